@@ -1,0 +1,1 @@
+//! Executes linked AMD code objects.

@@ -1,0 +1,116 @@
+//! The small floating-point formats, from their definitions (IEEE 754 and OCP OFP8).
+//!
+//! Every value of these formats is an `f32`, and encoding rounds once, from an `f64`.
+
+/// A binary format of at most 16 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    exponent_bits: u32,
+    mantissa_bits: u32,
+    /// Without infinities, the top exponent holds numbers, and only all ones is NaN.
+    has_infinity: bool,
+}
+
+/// IEEE binary16.
+pub const F16: Format = Format { exponent_bits: 5, mantissa_bits: 10, has_infinity: true };
+/// bfloat16.
+pub const BF16: Format = Format { exponent_bits: 8, mantissa_bits: 7, has_infinity: true };
+/// OCP E4M3.
+pub const E4M3: Format = Format { exponent_bits: 4, mantissa_bits: 3, has_infinity: false };
+/// OCP E5M2.
+pub const E5M2: Format = Format { exponent_bits: 5, mantissa_bits: 2, has_infinity: true };
+
+#[inline]
+fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
+
+impl Format {
+    const fn sign(self) -> u32 {
+        1 << (self.exponent_bits + self.mantissa_bits)
+    }
+
+    const fn least_exponent(self) -> i32 {
+        2 - (1 << (self.exponent_bits - 1))
+    }
+
+    /// The code after the largest number: infinity, or NaN where there is none.
+    const fn overflow(self) -> u32 {
+        self.sign() - if self.has_infinity { 1 << self.mantissa_bits } else { 1 }
+    }
+
+    /// The value of a code. Bits above the format's width are ignored.
+    #[inline]
+    pub fn decode(self, code: u32) -> f32 {
+        let magnitude = code & (self.sign() - 1);
+        let size = if magnitude < self.overflow() {
+            let binade = (magnitude >> self.mantissa_bits).saturating_sub(1);
+            let steps = magnitude - (binade << self.mantissa_bits);
+            let step = self.least_exponent() + binade as i32 - self.mantissa_bits as i32;
+            (f64::from(steps) * power_of_two(step)) as f32
+        } else if self.has_infinity && magnitude == self.overflow() {
+            f32::INFINITY
+        } else {
+            f32::NAN
+        };
+        if code & self.sign() == 0 { size } else { -size }
+    }
+
+    /// The nearest code, ties to even. Overflow gives infinity, or NaN where there is none.
+    #[inline]
+    pub fn encode(self, value: f64) -> u32 {
+        self.round(value, f64::round_ties_even, self.overflow())
+    }
+
+    /// As [`Format::encode`], but overflow and infinity give the largest number.
+    #[inline]
+    pub fn encode_saturating(self, value: f64) -> u32 {
+        self.round(value, f64::round_ties_even, self.overflow() - 1)
+    }
+
+    /// The nearest code that is no larger in magnitude.
+    #[inline]
+    pub fn encode_toward_zero(self, value: f64) -> u32 {
+        self.round(value, f64::trunc, self.overflow() - u32::from(value.is_finite()))
+    }
+
+    #[inline]
+    fn round(self, value: f64, to_integer: impl Fn(f64) -> f64, limit: u32) -> u32 {
+        if value.is_nan() {
+            return self.sign() - 1;
+        }
+        let size = value.abs().min(power_of_two(200));
+        let exponent = ((size.to_bits() >> 52) as i32 - 1023).max(self.least_exponent());
+        let steps = to_integer(size * power_of_two(self.mantissa_bits as i32 - exponent)) as u32;
+        let binade = (exponent - self.least_exponent()) as u32;
+        let magnitude = ((binade << self.mantissa_bits) + steps).min(limit);
+        if value.is_sign_negative() { magnitude | self.sign() } else { magnitude }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_number_survives_a_round_trip() {
+        for format in [F16, BF16, E4M3, E5M2] {
+            for code in (0..2 * format.sign()).filter(|&code| !format.decode(code).is_nan()) {
+                assert_eq!(format.encode(format.decode(code).into()), code, "{format:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn known_codes() {
+        assert_eq!(F16.decode(0x3c00), 1.0);
+        assert_eq!(F16.encode(65520.0), 0x7c00);
+        assert_eq!(F16.encode_toward_zero(1e9), 0x7bff);
+        assert_eq!(E4M3.decode(0x7e), 448.0);
+        assert_eq!(E4M3.encode(1.0625), 0x38);
+        assert_eq!(E4M3.encode(1.0625001), 0x39);
+        assert_eq!(E4M3.encode(466.0), 0x7f);
+        assert_eq!(E4M3.encode_saturating(466.0), 0x7e);
+        assert_eq!(E5M2.encode(9.0), 0x48);
+    }
+}

@@ -1,0 +1,1 @@
+//! Executes PTX text.

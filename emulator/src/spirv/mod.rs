@@ -1,0 +1,1 @@
+//! Executes SPIR-V compute modules.
