@@ -25,6 +25,12 @@ fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
+/// Rounds a small positive number, ties to even: at 2^52, the low bits of an f64 count units.
+#[inline]
+fn nearest_integer(value: f64) -> u32 {
+    (value + power_of_two(52)).to_bits() as u32
+}
+
 impl Format {
     const fn sign(self) -> u32 {
         1 << (self.exponent_bits + self.mantissa_bits)
@@ -43,45 +49,46 @@ impl Format {
     #[inline]
     pub fn decode(self, code: u32) -> f32 {
         let magnitude = code & (self.sign() - 1);
-        let size = if magnitude < self.overflow() {
-            let binade = (magnitude >> self.mantissa_bits).saturating_sub(1);
-            let steps = magnitude - (binade << self.mantissa_bits);
-            let step = self.least_exponent() + binade as i32 - self.mantissa_bits as i32;
-            (f64::from(steps) * power_of_two(step)) as f32
+        let size = if magnitude >> self.mantissa_bits == 0 {
+            let step = self.least_exponent() - self.mantissa_bits as i32;
+            (f64::from(magnitude) * power_of_two(step)) as f32
+        } else if magnitude < self.overflow() {
+            let bias_change = ((126 + self.least_exponent()) as u32) << 23;
+            f32::from_bits((magnitude << (23 - self.mantissa_bits)) + bias_change)
         } else if self.has_infinity && magnitude == self.overflow() {
             f32::INFINITY
         } else {
             f32::NAN
         };
-        if code & self.sign() == 0 { size } else { -size }
+        f32::from_bits(size.to_bits() | u32::from(code & self.sign() != 0) << 31)
     }
 
     /// The nearest code, ties to even. Overflow gives infinity, or NaN where there is none.
     #[inline]
     pub fn encode(self, value: f64) -> u32 {
-        self.round(value, f64::round_ties_even, self.overflow())
+        self.round(value, nearest_integer, self.overflow())
     }
 
     /// As [`Format::encode`], but overflow and infinity give the largest number.
     #[inline]
     pub fn encode_saturating(self, value: f64) -> u32 {
-        self.round(value, f64::round_ties_even, self.overflow() - 1)
+        self.round(value, nearest_integer, self.overflow() - 1)
     }
 
     /// The nearest code that is no larger in magnitude.
     #[inline]
     pub fn encode_toward_zero(self, value: f64) -> u32 {
-        self.round(value, f64::trunc, self.overflow() - u32::from(value.is_finite()))
+        self.round(value, |steps| steps as u32, self.overflow() - u32::from(value.is_finite()))
     }
 
     #[inline]
-    fn round(self, value: f64, to_integer: impl Fn(f64) -> f64, limit: u32) -> u32 {
+    fn round(self, value: f64, to_integer: impl Fn(f64) -> u32, limit: u32) -> u32 {
         if value.is_nan() {
             return self.sign() - 1;
         }
         let size = value.abs().min(power_of_two(200));
         let exponent = ((size.to_bits() >> 52) as i32 - 1023).max(self.least_exponent());
-        let steps = to_integer(size * power_of_two(self.mantissa_bits as i32 - exponent)) as u32;
+        let steps = to_integer(size * power_of_two(self.mantissa_bits as i32 - exponent));
         let binade = (exponent - self.least_exponent()) as u32;
         let magnitude = ((binade << self.mantissa_bits) + steps).min(limit);
         if value.is_sign_negative() { magnitude | self.sign() } else { magnitude }

@@ -1,0 +1,190 @@
+//! The memory that a workgroup sees. Every access is checked for bounds and alignment.
+
+use std::ops::Range;
+
+use super::{Program, fail};
+use crate::{Counts, Launch, Memory, Result};
+
+/// The first shared address. It is not zero, so that forgetting a variable's address faults.
+pub const SHARED_BASE: u64 = 1024;
+
+/// A byte that makes a NaN in every floating-point format.
+pub const POISON_BYTE: u8 = 0xff;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Space {
+    Generic,
+    Global,
+    Shared,
+    Local,
+    Parameter,
+}
+
+impl Space {
+    pub fn named(word: &str) -> Option<Space> {
+        Some(match word {
+            "global" => Space::Global,
+            "shared" | "shared::cta" => Space::Shared,
+            "local" => Space::Local,
+            "param" | "param::entry" => Space::Parameter,
+            _ => return None,
+        })
+    }
+
+    /// Where the space lies among generic addresses. The small ones are above all allocations.
+    pub fn window(self) -> u64 {
+        match self {
+            Space::Generic | Space::Global => 0,
+            Space::Shared => 0xffff_0001 << 32,
+            Space::Local => 0xffff_0002 << 32,
+            Space::Parameter => 0xffff_0003 << 32,
+        }
+    }
+
+    pub fn address_bits(self) -> u32 {
+        if self.window() == 0 { 64 } else { 32 }
+    }
+
+    /// The space that an access really goes to.
+    #[inline]
+    pub fn resolve(self, address: u64) -> Space {
+        if self != Space::Generic {
+            return self;
+        }
+        let mut small = [Space::Shared, Space::Local, Space::Parameter].into_iter();
+        small.find(|space| space.window() >> 32 == address >> 32).unwrap_or(Space::Global)
+    }
+}
+
+impl std::fmt::Display for Space {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Space::Generic => "generic",
+            Space::Global => "global",
+            Space::Shared => "shared",
+            Space::Local => "local",
+            Space::Parameter => "parameter",
+        })
+    }
+}
+
+/// One thread's access.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub space: Space,
+    pub address: u64,
+    /// A power of two, and also the alignment that the access needs.
+    pub bytes: usize,
+    pub thread: usize,
+}
+
+impl Place {
+    #[inline]
+    pub fn check_alignment(self) -> Result<()> {
+        if self.address as usize & (self.bytes - 1) != 0 {
+            self.fault("are misaligned")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The bytes' range in a small space of `size` bytes from address `base`.
+    #[inline]
+    fn within(self, base: u64, size: usize) -> Result<Range<usize>> {
+        let start = (self.address as u32).wrapping_sub(base as u32) as usize;
+        let end = start + self.bytes;
+        if end <= size { Ok(start..end) } else { self.fault("are out of bounds") }
+    }
+
+    #[cold]
+    pub fn fault<T>(self, cause: &str) -> Result<T> {
+        let Place { space, bytes, thread, .. } = self;
+        let address = self.address & super::types::low_bits(space.address_bits());
+        fail!("thread {thread}'s {bytes} bytes at {space} address {address:#x} {cause}")
+    }
+}
+
+pub struct Spaces<'a> {
+    pub counts: Counts,
+    global: &'a mut Memory,
+    parameters: &'a [u8],
+    shared: Vec<u8>,
+    /// Each thread's local memory.
+    local: Vec<Vec<u8>>,
+}
+
+impl<'a> Spaces<'a> {
+    pub fn new(
+        program: &Program,
+        launch: &Launch<'a>,
+        threads: usize,
+        global: &'a mut Memory,
+    ) -> Self {
+        Spaces {
+            counts: Counts::default(),
+            global,
+            parameters: &launch.arguments[..program.parameter_bytes],
+            shared: vec![0; program.shared_bytes + launch.dynamic_shared_bytes as usize],
+            local: vec![vec![0; program.local_bytes]; threads],
+        }
+    }
+
+    pub fn poison(&mut self) {
+        self.shared.fill(POISON_BYTE);
+        self.local.iter_mut().for_each(|bytes| bytes.fill(POISON_BYTE));
+    }
+
+    #[inline]
+    pub fn read_global(&mut self, address: u64, bytes: usize) -> Result<&[u8]> {
+        self.counts.global_read_bytes += bytes as u64;
+        self.global.bytes(address, bytes)
+    }
+
+    #[inline]
+    pub fn read(&mut self, place: Place) -> Result<&[u8]> {
+        place.check_alignment()?;
+        match place.space.resolve(place.address) {
+            Space::Generic | Space::Global => self.read_global(place.address, place.bytes),
+            Space::Parameter => Ok(&self.parameters[place.within(0, self.parameters.len())?]),
+            Space::Shared | Space::Local => self.write(place).map(|bytes| &*bytes),
+        }
+    }
+
+    #[inline]
+    pub fn write(&mut self, place: Place) -> Result<&mut [u8]> {
+        place.check_alignment()?;
+        let (bytes, base) = match place.space.resolve(place.address) {
+            Space::Generic | Space::Global => {
+                self.counts.global_written_bytes += place.bytes as u64;
+                return self.global.bytes_mut(place.address, place.bytes);
+            }
+            Space::Parameter => return place.fault("are read-only"),
+            Space::Shared => (&mut self.shared, SHARED_BASE),
+            Space::Local => (&mut self.local[place.thread], 0),
+        };
+        let range = place.within(base, bytes.len())?;
+        Ok(&mut bytes[range])
+    }
+}
+
+/// The little-endian number in 1, 2, 4 or 8 bytes.
+#[inline]
+pub fn get(bytes: &[u8]) -> u64 {
+    match *bytes {
+        [a, b] => u16::from_le_bytes([a, b]).into(),
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
+    }
+}
+
+/// Stores the low bytes of `value`.
+#[inline]
+pub fn put(bytes: &mut [u8], value: u64) {
+    let value = value.to_le_bytes();
+    match bytes.len() {
+        // Copies of a known length need no call.
+        2 => bytes.copy_from_slice(&value[..2]),
+        4 => bytes.copy_from_slice(&value[..4]),
+        length => bytes.copy_from_slice(&value[..length]),
+    }
+}
