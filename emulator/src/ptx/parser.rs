@@ -251,6 +251,13 @@ impl<'a> Parser<'a> {
             return Ok(Operand::Address(base, offset));
         }
         let first = self.value()?;
+        if let Initial::Constant(address) = first.initial
+            && !self.dynamic_arrays.iter().any(|array| array.0 == first.register)
+            && self.lexer.accept("+")
+        {
+            let address = address.wrapping_add(self.lexer.number()?);
+            return Ok(Operand::Value(self.symbols.constant(address)));
+        }
         Ok(if self.lexer.accept("|") {
             Operand::Pair(first, self.value()?)
         } else {

@@ -2,4 +2,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod errors;
+mod scalar;
+mod snippet;
 mod triton;
+mod warp;
