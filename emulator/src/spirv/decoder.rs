@@ -18,6 +18,9 @@ use crate::{Class, Error, Result};
 /// The most register rows, and the most steps, of a program.
 pub(super) const MOST_ROWS: usize = 1 << 21;
 
+/// The most registers of a workgroup, which take 2 GiB of the host's memory.
+const MOST_WORDS: usize = 1 << 28;
+
 /// Consecutive register rows. Values never change, so they may share rows.
 #[derive(Clone)]
 pub(super) struct Value {
@@ -77,6 +80,9 @@ impl<'a> Decoder<'a> {
         self.declare_globals(entry)?;
         self.inline(entry.word(1)?, &[], None)?;
         self.push(entry.place, None, Action::Exit);
+        let lanes: u32 = self.program.workgroup.iter().product();
+        let words = self.program.constants.len() * lanes as usize;
+        ensure!(words <= MOST_WORDS, "a workgroup holds {words} scalars; the most is {MOST_WORDS}");
         Ok(self.program)
     }
 

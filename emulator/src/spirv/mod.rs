@@ -9,6 +9,9 @@
 //! - As in Mesa's drivers, a conversion from f32 to f16 and back is removed unless both halves
 //!   are exact, GLSL's `Fma` is not fused for f16, and `PackHalf2x16` rounds toward zero.
 //!
+//! A subgroup's lanes run in lockstep and writes are visible at once, so a missing subgroup barrier
+//! or wrong memory semantics go unnoticed.
+//!
 //! Instructions that only name values (bit casts, extracts, phis, accesses to variables at
 //! constant indices) are not counted. Any other counts once, however wide its type.
 
