@@ -25,12 +25,6 @@ fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
-/// Rounds a small positive number, ties to even: at 2^52, the low bits of an f64 count units.
-#[inline]
-fn nearest_integer(value: f64) -> u32 {
-    (value + power_of_two(52)).to_bits() as u32
-}
-
 impl Format {
     const fn sign(self) -> u32 {
         1 << (self.exponent_bits + self.mantissa_bits)
@@ -64,33 +58,42 @@ impl Format {
     }
 
     /// The nearest code, ties to even. Overflow gives infinity, or NaN where there is none.
-    #[inline]
+    #[inline(always)]
     pub fn encode(self, value: f64) -> u32 {
-        self.round(value, nearest_integer, self.overflow())
+        self.round(value, true, self.overflow())
     }
 
     /// As [`Format::encode`], but overflow and infinity give the largest number.
     #[inline]
     pub fn encode_saturating(self, value: f64) -> u32 {
-        self.round(value, nearest_integer, self.overflow() - 1)
+        self.round(value, true, self.overflow() - 1)
     }
 
     /// The nearest code that is no larger in magnitude.
     #[inline]
     pub fn encode_toward_zero(self, value: f64) -> u32 {
-        self.round(value, |steps| steps as u32, self.overflow() - u32::from(value.is_finite()))
+        self.round(value, false, self.overflow() - u32::from(value.is_finite()))
     }
 
-    #[inline]
-    fn round(self, value: f64, to_integer: impl Fn(f64) -> u32, limit: u32) -> u32 {
+    #[inline(always)]
+    fn round(self, value: f64, to_nearest: bool, limit: u32) -> u32 {
         if value.is_nan() {
             return self.sign() - 1;
         }
-        let size = value.abs().min(power_of_two(200));
-        let exponent = ((size.to_bits() >> 52) as i32 - 1023).max(self.least_exponent());
-        let steps = to_integer(size * power_of_two(self.mantissa_bits as i32 - exponent));
-        let binade = (exponent - self.least_exponent()) as u32;
-        let magnitude = ((binade << self.mantissa_bits) + steps).min(limit);
+        let (size, dropped_bits) = (value.abs(), 52 - self.mantissa_bits);
+        let least_normal = power_of_two(self.least_exponent());
+        let magnitude = if size >= least_normal {
+            // Exponent and mantissa round as one integer, so a carry moves to the next binade.
+            let bits = size.to_bits().wrapping_sub(least_normal.to_bits() - (1 << 52));
+            let tie_to_even =
+                ((1u64 << (dropped_bits - 1)) - 1).wrapping_add(bits >> dropped_bits & 1);
+            let rounded = bits.wrapping_add(if to_nearest { tie_to_even } else { 0 });
+            (rounded >> dropped_bits).min(limit.into()) as u32
+        } else {
+            let steps = size * power_of_two(self.mantissa_bits as i32 - self.least_exponent());
+            // Beside 2^52, addition rounds to an integer and leaves it in the low bits.
+            if to_nearest { (steps + power_of_two(52)).to_bits() as u32 } else { steps as u32 }
+        };
         if value.is_sign_negative() { magnitude | self.sign() } else { magnitude }
     }
 }
@@ -104,6 +107,20 @@ mod tests {
         for format in [F16, BF16, E4M3, E5M2] {
             for code in (0..2 * format.sign()).filter(|&code| !format.decode(code).is_nan()) {
                 assert_eq!(format.encode(format.decode(code).into()), code, "{format:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_midpoint_rounds_to_even_and_its_neighbours_to_their_side() {
+        for format in [F16, BF16, E4M3, E5M2] {
+            for low in 0..format.overflow() - 1 {
+                let middle =
+                    f64::midpoint(format.decode(low).into(), format.decode(low + 1).into());
+                let codes =
+                    [middle.next_down(), middle, middle.next_up()].map(|x| format.encode(x));
+                assert_eq!(codes, [low, low + low % 2, low + 1], "{format:?}");
+                assert_eq!(format.encode_toward_zero(-middle.next_up()), low | format.sign());
             }
         }
     }

@@ -3,11 +3,12 @@
 
 use std::collections::VecDeque;
 
+use super::address::{Address, Gather};
 use super::decoder::Decoder;
 use super::fail;
 use super::instruction::Operation;
 use super::real::Real;
-use super::registers::{LANES, lanes};
+use super::registers::{LANES, each_lane, lanes};
 use super::spaces::{POISON_BYTE, Place, Space, get, put};
 use super::types::Type;
 use super::warp::Step;
@@ -35,26 +36,6 @@ const CACHE_HINTS: &[&str] = &[
     "L1::evict_last",
     "L1::no_allocate",
 ];
-
-/// An address operand. Its base is one of the instruction's sources.
-#[derive(Clone, Copy)]
-pub struct Address {
-    space: Space,
-    offset: u64,
-    bytes: usize,
-}
-
-impl Address {
-    pub fn decode(space: Space, bytes: usize, decoder: &mut Decoder<'_>) -> Result<Address> {
-        Ok(Address { space, offset: decoder.address(space.address_bits())?, bytes })
-    }
-
-    #[inline]
-    pub fn place(self, step: &Step<'_, '_>, source: usize, lane: usize) -> Place {
-        let address = step.source(source)[lane].wrapping_add(self.offset);
-        Place { space: self.space, address, bytes: self.bytes, thread: step.first_thread + lane }
-    }
-}
 
 /// An atomic's new value, from the old one and the operands.
 type Update = Box<dyn Fn(u64, u64, u64) -> u64 + Send + Sync>;
@@ -170,7 +151,7 @@ fn decode_copy(decoder: &mut Decoder<'_>) -> Result<Access> {
     if decoder.peek().is_some() {
         decoder.source(if ignores { 1 } else { 32 })?;
     }
-    Ok(Access::Copy { to: Address { bytes, ..to }, from: Address { bytes, ..from }, ignores })
+    Ok(Access::Copy { to: to.sized(bytes), from: from.sized(bytes), ignores })
 }
 
 /// One thread's unfinished asynchronous copies, oldest first.
@@ -202,8 +183,8 @@ impl Access {
     pub fn execute(&self, step: &mut Step<'_, '_>) -> Result<()> {
         let mut active = lanes(step.active);
         match *self {
-            Access::Load(at, of) => active.try_for_each(|lane| load(at, of, step, lane)),
-            Access::Store(at, of) => active.try_for_each(|lane| store(at, of, step, lane)),
+            Access::Load(at, of) => at.gather(step, |step, gather| load(gather, of, step)),
+            Access::Store(at, of) => at.gather(step, |step, gather| store(gather, of, step)),
             Access::Atomic(at, of, ref update) => {
                 active.try_for_each(|lane| atomic(at, of, update, step, lane))
             }
@@ -219,22 +200,30 @@ impl Access {
     }
 }
 
-#[inline]
-fn load(at: Address, of: Type, step: &mut Step<'_, '_>, lane: usize) -> Result<()> {
-    let bytes = step.spaces.read(at.place(step, 0, lane))?;
+fn load(gather: &Gather, of: Type, step: &mut Step<'_, '_>) -> Result<()> {
+    let bytes = step.spaces.read(gather.place)?;
     let (size, int) = (of.bits as usize / 8, of.integer());
     for (index, &register) in step.destinations.iter().enumerate() {
-        step.registers.set(register, lane, int.extend(get(&bytes[index * size..][..size])));
+        let bytes = &bytes[index * size..];
+        if gather.lanes.is_power_of_two() {
+            let lane = gather.lanes.trailing_zeros() as usize;
+            step.registers.set(register, lane, int.extend(get(bytes, size)));
+        } else {
+            let values = each_lane(|lane| int.extend(get(&bytes[gather.offsets[lane]..], size)));
+            step.registers.write(register, gather.lanes, &values);
+        }
     }
     Ok(())
 }
 
-#[inline]
-fn store(at: Address, of: Type, step: &mut Step<'_, '_>, lane: usize) -> Result<()> {
-    let bytes = step.spaces.write(at.place(step, 0, lane))?;
+fn store(gather: &Gather, of: Type, step: &mut Step<'_, '_>) -> Result<()> {
+    let bytes = step.spaces.write(gather.place)?;
     let size = of.bits as usize / 8;
     for (index, &register) in step.sources[1..].iter().enumerate() {
-        put(&mut bytes[index * size..][..size], step.registers[register][lane]);
+        let (bytes, values) = (&mut bytes[index * size..], &step.registers[register]);
+        for lane in lanes(gather.lanes) {
+            put(&mut bytes[gather.offsets[lane]..], size, values[lane]);
+        }
     }
     Ok(())
 }
@@ -251,8 +240,8 @@ fn atomic(
     // An atomic counts as a read as well as a write.
     step.spaces.read(place)?;
     for (index, element) in step.spaces.write(place)?.chunks_mut(of.bits as usize / 8).enumerate() {
-        let old = get(element);
-        put(element, update(old, operands[index], operands[operands.len() - 1]));
+        let old = get(element, element.len());
+        put(element, element.len(), update(old, operands[index], operands[operands.len() - 1]));
         if let Some(&register) = step.destinations.get(index) {
             step.registers.set(register, lane, old);
         }
@@ -279,7 +268,7 @@ fn start_copy(
     let mut data = [0; 16];
     if bytes > 0 {
         from.check_alignment()?;
-        data[..bytes].copy_from_slice(step.spaces.read_global(from.address, bytes)?);
+        data[..bytes].copy_from_slice(step.spaces.read_global(Place { bytes, ..from })?);
     }
     step.spaces.write(to)?.fill(POISON_BYTE);
     let copies = &mut step.copies[lane];

@@ -6,17 +6,15 @@
 //! its two halves of rows and then along K, and B's go along K. Of C and D, lane `l` has columns
 //! `2 * (l % 4)..` of row `l / 4`, and then of row `l / 4 + 8`.
 
-use super::access::Address;
+use super::address::{Address, Gather};
 use super::decoder::Decoder;
 use super::fail;
-use super::real::Real;
-use super::registers::{LANES, Row, each_lane};
-use super::spaces::{Place, Space, get, put};
+use super::real::{Numbers, Real};
+use super::registers::{LANES, Mask, Row, each_lane, lanes};
+use super::spaces::{Space, get, put};
 use super::warp::Step;
 use crate::{Class, Result};
 
-const ROWS: usize = 16;
-const COLUMNS: usize = 8;
 const LINE_BYTES: usize = 16;
 
 pub enum Matrix {
@@ -77,26 +75,40 @@ impl Matrix {
         match *self {
             Matrix::Multiply(ref product) => product.execute(step),
             Matrix::Load { at, transposes } => {
-                // A destination may also be the address, so all are read before any is written.
                 let mut blocks = [[0; LANES]; 4];
-                let blocks = &mut blocks[..step.destinations.len()];
-                for (line, words) in blocks.as_flattened_mut().chunks_mut(4).enumerate() {
-                    let bytes = step.spaces.read(line_place(at, step, line)?)?;
-                    words.iter_mut().zip(bytes.chunks(4)).for_each(|(word, b)| *word = get(b));
-                }
-                for (index, block) in blocks.iter().enumerate() {
+                let words = blocks.as_flattened_mut();
+                gather_lines(at, step.destinations.len(), step, |step, gather| {
+                    let bytes = step.spaces.read(gather.place)?;
+                    for line in lanes(gather.lanes) {
+                        let bytes = &bytes[gather.offsets[line]..][..LINE_BYTES];
+                        let line_words = [
+                            get(bytes, 4),
+                            get(&bytes[4..], 4),
+                            get(&bytes[8..], 4),
+                            get(&bytes[12..], 4),
+                        ];
+                        words.as_chunks_mut().0[line] = line_words;
+                    }
+                    Ok(())
+                })?;
+                for (index, block) in blocks[..step.destinations.len()].iter().enumerate() {
                     step.write(index, &if transposes { transpose(block) } else { *block });
                 }
             }
             Matrix::Store { at, transposes } => {
-                for index in 0..step.sources.len() - 1 {
-                    let block = step.source(1 + index);
-                    let block = if transposes { transpose(block) } else { *block };
-                    for (line, words) in block.chunks(4).enumerate() {
-                        let bytes = step.spaces.write(line_place(at, step, 8 * index + line)?)?;
-                        bytes.chunks_mut(4).zip(words).for_each(|(b, &word)| put(b, word));
+                let blocks = step.sources[1..].iter().map(|&register| &step.registers[register]);
+                let words: Vec<Row> = blocks
+                    .map(|block| if transposes { transpose(block) } else { *block })
+                    .collect();
+                gather_lines(at, words.len(), step, |step, gather| {
+                    let bytes = step.spaces.write(gather.place)?;
+                    for line in lanes(gather.lanes) {
+                        let line_bytes = bytes[gather.offsets[line]..][..LINE_BYTES].chunks_mut(4);
+                        let line_words = &words.as_flattened()[4 * line..];
+                        line_bytes.zip(line_words).for_each(|(bytes, &word)| put(bytes, 4, word));
                     }
-                }
+                    Ok(())
+                })?;
             }
             Matrix::Transpose => step.write(0, &transpose(step.source(0))),
         }
@@ -104,14 +116,20 @@ impl Matrix {
     }
 }
 
-/// Lane `line` gives the address of that line, counting through all the blocks.
-#[inline]
-fn line_place(at: Address, step: &Step<'_, '_>, line: usize) -> Result<Place> {
-    let place = at.place(step, 0, line);
-    match place.space.resolve(place.address) {
-        Space::Shared => Ok(place),
-        _ => place.fault("are not in shared memory"),
-    }
+/// Lane `l` gives the address of line `l`, counting through all the blocks.
+fn gather_lines(
+    at: Address,
+    blocks: usize,
+    step: &mut Step<'_, '_>,
+    mut access: impl FnMut(&mut Step<'_, '_>, &Gather) -> Result<()>,
+) -> Result<()> {
+    step.active = Mask::MAX >> (LANES - 8 * blocks);
+    let outcome = at.gather(step, |step, gather| match at.space.resolve(gather.place.address) {
+        Space::Shared => access(step, gather),
+        _ => gather.place.fault("are not in shared memory"),
+    });
+    step.active = Mask::MAX;
+    outcome
 }
 
 /// Transposes a block of 16-bit elements.
@@ -154,44 +172,41 @@ impl Product {
     }
 
     fn execute(&self, step: &mut Step<'_, '_>) {
-        let sums = self.sums(step);
-        let results = [0, 1, 2, 3].map(|element| {
-            let fields = per_register(self.c);
+        // Element `i` of every lane. Negative zero is the identity of addition.
+        let mut sums = [[-0.0; LANES]; 4];
+        for block in 0..self.blocks {
+            for field in 0..per_register(self.a) as u32 {
+                let b = self.b.unpack(step.source(2 * self.blocks + block), field);
+                for (half, [even, odd]) in sums.as_chunks_mut().0.iter_mut().enumerate() {
+                    let a = self.a.unpack(step.source(2 * block + half), field);
+                    accumulate(&a, &b, even, odd);
+                }
+            }
+        }
+        let fields = per_register(self.c);
+        for (element, sums) in sums.iter_mut().enumerate() {
             let register = step.source(3 * self.blocks + element / fields);
             let c = self.c.unpack(register, (element % fields) as u32);
-            each_lane(|lane| {
-                let sum = sums[lane / 4 + element / 2 * 8][lane % 4 * 2 + element % 2];
-                f64::from((sum + c[lane]) as f32)
-            })
-        });
-        for (index, fields) in results.chunks(per_register(self.d)).enumerate() {
+            *sums = each_lane(|lane| f64::from((sums[lane] + c[lane]) as f32));
+        }
+        for (index, fields) in sums.chunks(per_register(self.d)).enumerate() {
             let codes = |field| self.d.nearest(&fields[field as usize]);
             step.write(index, &self.d.pack(fields.len() as u32, codes));
         }
     }
+}
 
-    fn sums(&self, step: &Step<'_, '_>) -> [[f64; COLUMNS]; ROWS] {
-        // Negative zero is the identity of addition.
-        let mut sums = [[-0.0; COLUMNS]; ROWS];
-        for block in 0..self.blocks {
-            for field in 0..per_register(self.a) as u32 {
-                // This field of the four lanes of a line covers four values of K.
-                let b = self.b.unpack(step.source(2 * self.blocks + block), field);
-                let b: [[f64; COLUMNS]; 4] =
-                    std::array::from_fn(|k| std::array::from_fn(|column| b[4 * column + k]));
-                for (half, sums) in sums.chunks_mut(8).enumerate() {
-                    let a = self.a.unpack(step.source(2 * block + half), field);
-                    for (sums, a) in sums.iter_mut().zip(a.as_chunks::<4>().0) {
-                        for (column, sum) in sums.iter_mut().enumerate() {
-                            *sum += a[0] * b[0][column]
-                                + a[1] * b[1][column]
-                                + a[2] * b[2][column]
-                                + a[3] * b[3][column];
-                        }
-                    }
-                }
-            }
+/// Adds the products at four values of K: one field of the four lanes of each line. The sums of
+/// the even and the odd columns are apart, each in the order of the lanes that hold them.
+#[inline]
+fn accumulate(a: &Numbers, b: &Numbers, even: &mut Numbers, odd: &mut Numbers) {
+    let (rows, columns) = (a.as_chunks::<4>().0, b.as_chunks::<4>().0);
+    for (parity, sums) in [even, odd].into_iter().enumerate() {
+        let [w, x, y, z] =
+            [&columns[parity], &columns[parity + 2], &columns[parity + 4], &columns[parity + 6]];
+        for (sums, a) in sums.as_chunks_mut::<4>().0.iter_mut().zip(rows) {
+            let dot = |b: &[f64; 4]| a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3];
+            *sums = [sums[0] + dot(w), sums[1] + dot(x), sums[2] + dot(y), sums[3] + dot(z)];
         }
-        sums
     }
 }

@@ -12,6 +12,7 @@
 //! - One `mma` sums its products and C in f64, then rounds to f32, then to the result's type.
 
 mod access;
+mod address;
 mod compare;
 mod convert;
 mod decoder;

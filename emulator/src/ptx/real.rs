@@ -4,15 +4,40 @@
 //! Everything is computed in f64 and then rounded. For operands of at most 24 bits that gives the
 //! correctly rounded sum, product, quotient and root; `fma` needs [`fused`].
 
+use std::sync::LazyLock;
+
 use super::decoder::Decoder;
 use super::fail;
 use super::instruction::Operation;
 use super::registers::{LANES, Row, each_lane};
 use super::types::low_bits;
 use crate::Result;
-use crate::float::{BF16, E4M3, E5M2, F16};
+use crate::float::{BF16, E4M3, E5M2, F16, Format};
 
 pub type Numbers = [f64; LANES];
+
+static F16_VALUES: LazyLock<Box<[f32; 1 << 16]>> = LazyLock::new(|| values(F16));
+static E4M3_VALUES: LazyLock<Box<[f32; 1 << 8]>> = LazyLock::new(|| values(E4M3));
+
+fn values<const N: usize>(format: Format) -> Box<[f32; N]> {
+    let values: Vec<f32> = (0..N as u32).map(|code| format.decode(code)).collect();
+    values.try_into().expect("there are N codes")
+}
+
+#[inline(always)]
+fn look_up<const N: usize>(values: &[f32; N], row: &Row, shift: u32) -> Numbers {
+    each_lane(|lane| values[(row[lane] >> shift) as usize % N].into())
+}
+
+#[inline(always)]
+fn from_f32(code: u64) -> f64 {
+    f32::from_bits(code as u32).into()
+}
+
+#[inline(always)]
+fn to_f32(number: f64) -> u64 {
+    if number.is_nan() { 0x7fff_ffff } else { (number as f32).to_bits().into() }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Real {
@@ -63,14 +88,13 @@ impl Real {
 
     /// The numbers in one field of each lane's value, counting from the lowest.
     pub fn unpack(self, row: &Row, field: u32) -> Numbers {
-        let shift = field * self.bits();
-        let code = |lane: usize| (row[lane] >> shift) as u32;
+        let shift = field * self.bits() % 32;
         match self {
-            Real::F32 => each_lane(|lane| f32::from_bits(code(lane)).into()),
-            Real::F16 => each_lane(|lane| F16.decode(code(lane)).into()),
-            Real::BF16 => each_lane(|lane| BF16.decode(code(lane)).into()),
-            Real::E4M3 => each_lane(|lane| E4M3.decode(code(lane)).into()),
-            Real::E5M2 => each_lane(|lane| E5M2.decode(code(lane)).into()),
+            Real::F32 => each_lane(|lane| from_f32(row[lane])),
+            Real::F16 => look_up(&F16_VALUES, row, shift),
+            Real::BF16 => each_lane(|lane| from_f32(row[lane] >> shift << 16)),
+            Real::E4M3 => look_up(&E4M3_VALUES, row, shift),
+            Real::E5M2 => each_lane(|lane| E5M2.decode((row[lane] >> shift) as u32).into()),
         }
     }
 
@@ -88,10 +112,7 @@ impl Real {
     /// The nearest codes. Every NaN becomes the canonical one: positive, with all bits set.
     pub fn nearest(self, numbers: &Numbers) -> Row {
         match self {
-            Real::F32 => each_lane(|lane| {
-                let number = numbers[lane] as f32;
-                if number.is_nan() { 0x7fff_ffff } else { number.to_bits().into() }
-            }),
+            Real::F32 => each_lane(|lane| to_f32(numbers[lane])),
             Real::F16 => each_lane(|lane| F16.encode(numbers[lane]).into()),
             Real::BF16 => each_lane(|lane| BF16.encode(numbers[lane]).into()),
             Real::E4M3 => each_lane(|lane| E4M3.encode(numbers[lane]).into()),
@@ -198,6 +219,25 @@ impl Form {
         let Form { encoding, count } = self;
         let bits = count * encoding.real.bits();
         decoder.signature(bits, &[bits; N])?;
+        // The commonest forms take one pass over the lanes.
+        let is_plain = !(encoding.flushes || encoding.saturates || encoding.relu);
+        if is_plain && encoding.real == Real::F32 {
+            return Ok(Operation::lanewise(move |a, b, c| {
+                to_f32(function(from_f32(a), from_f32(b), from_f32(c)))
+            }));
+        }
+        if is_plain && encoding.real == Real::F16 {
+            let values: &[f32; 1 << 16] = &F16_VALUES;
+            return Ok(Operation::lanewise(move |a, b, c| {
+                let value = |code: u64| f64::from(values[usize::from(code as u16)]);
+                let low = F16.encode(function(value(a), value(b), value(c)));
+                if count == 1 {
+                    return low.into();
+                }
+                let high = F16.encode(function(value(a >> 16), value(b >> 16), value(c >> 16)));
+                (high << 16 | low).into()
+            }));
+        }
         Ok(Operation::rows(move |rows| {
             encoding.real.pack(count, |field| {
                 let read = |at: usize| encoding.real.read(rows[at], field, encoding.flushes);
@@ -224,6 +264,8 @@ pub fn decode(name: &str, decoder: &mut Decoder<'_>) -> Result<Operation> {
         "add" => form.apply::<2>(decoder, |a, b, _| a + b),
         "sub" => form.apply::<2>(decoder, |a, b, _| a - b),
         "mul" => form.apply::<2>(decoder, |a, b, _| a * b),
+        // Halves have so narrow a range that f64 loses only what cannot decide a rounding.
+        "fma" if real == Real::F16 => form.apply::<3>(decoder, |a, b, c| a * b + c),
         "fma" | "mad" => form.apply::<3>(decoder, fused),
         // This form multiplies by a reciprocal, which is zero for divisors above 2^126.
         "div" if precision == Some("approx") => form.apply::<2>(decoder, |a, b, _| {
@@ -277,7 +319,7 @@ fn fused(a: f64, b: f64, c: f64) -> f64 {
     let from_c = sum - product;
     let lost = (product - (sum - from_c)) + (c - from_c);
     if lost.abs() > 0.0 {
-        let truncated = sum.to_bits() - u64::from((lost < 0.0) != (sum < 0.0));
+        let truncated = sum.to_bits().wrapping_sub((lost.to_bits() ^ sum.to_bits()) >> 63);
         f64::from_bits(truncated | 1)
     } else {
         sum

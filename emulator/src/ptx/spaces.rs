@@ -68,17 +68,30 @@ impl std::fmt::Display for Space {
     }
 }
 
-/// One thread's access.
+/// The access of one thread, or of several at once.
 #[derive(Clone, Copy)]
 pub struct Place {
     pub space: Space,
+    /// The lowest address.
     pub address: u64,
-    /// A power of two, and also the alignment that the access needs.
+    /// The distance to the highest address.
+    pub spread_bytes: usize,
+    /// What each thread accesses: a power of two, and also the alignment that it needs.
     pub bytes: usize,
+    /// The first thread, and how many there are.
     pub thread: usize,
+    pub threads: u32,
 }
 
 impl Place {
+    fn length(self) -> usize {
+        self.spread_bytes + self.bytes
+    }
+
+    fn traffic_bytes(self) -> u64 {
+        self.bytes as u64 * u64::from(self.threads)
+    }
+
     #[inline]
     pub fn check_alignment(self) -> Result<()> {
         if self.address as usize & (self.bytes - 1) != 0 {
@@ -92,7 +105,7 @@ impl Place {
     #[inline]
     fn within(self, base: u64, size: usize) -> Result<Range<usize>> {
         let start = (self.address as u32).wrapping_sub(base as u32) as usize;
-        let end = start + self.bytes;
+        let end = start + self.length();
         if end <= size { Ok(start..end) } else { self.fault("are out of bounds") }
     }
 
@@ -134,17 +147,19 @@ impl<'a> Spaces<'a> {
         self.local.iter_mut().for_each(|bytes| bytes.fill(POISON_BYTE));
     }
 
+    /// Reads global memory at any alignment.
     #[inline]
-    pub fn read_global(&mut self, address: u64, bytes: usize) -> Result<&[u8]> {
-        self.counts.global_read_bytes += bytes as u64;
-        self.global.bytes(address, bytes)
+    pub fn read_global(&mut self, place: Place) -> Result<&[u8]> {
+        let bytes = self.global.bytes(place.address, place.length())?;
+        self.counts.global_read_bytes += place.traffic_bytes();
+        Ok(bytes)
     }
 
     #[inline]
     pub fn read(&mut self, place: Place) -> Result<&[u8]> {
         place.check_alignment()?;
         match place.space.resolve(place.address) {
-            Space::Generic | Space::Global => self.read_global(place.address, place.bytes),
+            Space::Generic | Space::Global => self.read_global(place),
             Space::Parameter => Ok(&self.parameters[place.within(0, self.parameters.len())?]),
             Space::Shared | Space::Local => self.write(place).map(|bytes| &*bytes),
         }
@@ -155,8 +170,9 @@ impl<'a> Spaces<'a> {
         place.check_alignment()?;
         let (bytes, base) = match place.space.resolve(place.address) {
             Space::Generic | Space::Global => {
-                self.counts.global_written_bytes += place.bytes as u64;
-                return self.global.bytes_mut(place.address, place.bytes);
+                let bytes = self.global.bytes_mut(place.address, place.length())?;
+                self.counts.global_written_bytes += place.traffic_bytes();
+                return Ok(bytes);
             }
             Space::Parameter => return place.fault("are read-only"),
             Space::Shared => (&mut self.shared, SHARED_BASE),
@@ -167,24 +183,23 @@ impl<'a> Spaces<'a> {
     }
 }
 
-/// The little-endian number in 1, 2, 4 or 8 bytes.
-#[inline]
-pub fn get(bytes: &[u8]) -> u64 {
-    match *bytes {
-        [a, b] => u16::from_le_bytes([a, b]).into(),
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        _ => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
+/// The little-endian number in the first `size` bytes: 1, 2, 4 or 8.
+#[inline(always)]
+pub fn get(bytes: &[u8], size: usize) -> u64 {
+    match (size, bytes) {
+        (4, &[a, b, c, d, ..]) => u32::from_le_bytes([a, b, c, d]).into(),
+        (2, &[a, b, ..]) => u16::from_le_bytes([a, b]).into(),
+        _ => bytes[..size].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
     }
 }
 
-/// Stores the low bytes of `value`.
-#[inline]
-pub fn put(bytes: &mut [u8], value: u64) {
+/// Stores the low `size` bytes of `value`.
+#[inline(always)]
+pub fn put(bytes: &mut [u8], size: usize, value: u64) {
     let value = value.to_le_bytes();
-    match bytes.len() {
-        // Copies of a known length need no call.
-        2 => bytes.copy_from_slice(&value[..2]),
-        4 => bytes.copy_from_slice(&value[..4]),
-        length => bytes.copy_from_slice(&value[..length]),
+    match (size, bytes) {
+        (4, [a, b, c, d, ..]) => [*a, *b, *c, *d, _, _, _, _] = value,
+        (2, [a, b, ..]) => [*a, *b, ..] = value,
+        (_, bytes) => bytes[..size].copy_from_slice(&value[..size]),
     }
 }

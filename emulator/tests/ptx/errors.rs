@@ -39,6 +39,8 @@ fn bad_accesses() {
     check(&[
         ("ld.global.v2.b32 {r0, r1}, [data+4]", "misaligned"),
         ("ld.global.b32 r0, [data+1024]", "not inside any allocation"),
+        ("mov.u32 r1, tile; mad.lo.u32 r1, t, 64, r1; st.shared.b32 [r1], 0", "thread 16's"),
+        ("mad.wide.u32 d0, t, 6, data; ld.global.b32 r0, [d0]", "thread 1's"),
         ("st.global.b8 [d0], 0", "not inside any allocation"),
         ("st.shared.b32 [tile+1024], 0", "out of bounds"),
         ("ld.shared.b32 r0, [0]", "out of bounds"),

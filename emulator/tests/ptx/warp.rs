@@ -25,6 +25,9 @@ fn loads_stores_and_atomics() {
         (".local .align 8 .b8 own[8]; st.local.v2.b32 [own], {7, t}; ld.local.b32 r0, [own+4]", |t| t),
         ("cvta.shared.u64 d0, tile; mad.wide.u32 d1, t, 4, d0; st.b32 [d1], t; bar.warp.sync -1;
           cvta.to.shared.u64 d2, d0; ld.volatile.shared.b32 r0, [d2+20]", |_| 5),
+        // One instruction reaches two spaces, and overwrites its own address.
+        ("cvta.shared.u64 d0, tile; setp.lt.u32 p0, t, 9; selp.b64 d0, d0, data, p0;
+          ld.u32 d0, [d0+8]; cvt.u32.u64 r0, d0", |t| if t < 9 { 2 } else { word(8) }),
         ("mov.u32 r1, tile+8; ld.shared.b32 r0, [r1+4]", |_| 3),
         ("atom.relaxed.gpu.global.add.u32 r0, [data], 2", |t| word(0) + 2 * t),
         ("red.shared.max.s32 [tile], t; ld.shared.b32 r0, [tile]", |_| 31),
