@@ -127,3 +127,11 @@ fn a_switch_on_64_bits() {
     let module = assembly("", body);
     assert_eq!([u32::MAX, 5].map(|a| run(&module, &[a, 0, 0], 1)[0]), [2, 0]);
 }
+
+#[test]
+fn lanes_that_break_wait_for_the_others() {
+    let body = "uint i = 0; for (;;) { if (i == lane) break; i++; }
+        y[id] = subgroupShuffleXor(i, 1u);";
+    let expected: Vec<_> = (0..32).map(|lane| lane ^ 1).collect();
+    assert_eq!(run(&glsl(32, "", body), &[], 32), expected);
+}
