@@ -97,7 +97,7 @@ fn bad_launches() {
 
 #[test]
 fn text_cut_short_is_an_error() {
-    let text = kernel(&["/* é */ @!p0 ld.global.v2.b32 {r0, r1}, [data+-8]; .pragma \"nounroll\""]);
+    let text = kernel(&["/* é */ @!p0 ld.global.v2.b32 {r0, r1}, [d0+-8]; .pragma \"nounroll\""]);
     ptx::load(&text, "test").unwrap();
     for (end, _) in text.trim_end().char_indices() {
         assert!(ptx::load(&text[..end], "test").is_err(), "{}", &text[..end]);

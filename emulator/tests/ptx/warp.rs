@@ -19,10 +19,12 @@ fn word(first_byte: u32) -> u32 {
 #[test]
 fn loads_stores_and_atomics() {
     check(&[
-        ("mad.wide.u32 d0, t, 16, data; ld.global.nc.v4.b32 {r1, _, r0, r2}, [d0]", |t| word(16 * t + 8)),
+        ("mad.wide.u32 d0, t, 16, data;
+         ld.global.nc.v4.b32 {r1, _, r0, r2}, [d0]", |t| word(16 * t + 8)),
         ("add.s64 d0, data, 256; ld.global.L1::evict_last.s8 r0, [d0+-2]", |_| -2i32 as u32),
         ("ld.acquire.gpu.global.u16 r0, [data+254]; fence.acq_rel.gpu; membar.gl", |_| 0xfffe),
-        (".local .align 8 .b8 own[8]; st.local.v2.b32 [own], {7, t}; ld.local.b32 r0, [own+4]", |t| t),
+        (".local .align 8 .b8 own[8];
+         st.local.v2.b32 [own], {7, t}; ld.local.b32 r0, [own+4]", |t| t),
         ("cvta.shared.u64 d0, tile; mad.wide.u32 d1, t, 4, d0; st.b32 [d1], t; bar.warp.sync -1;
           cvta.to.shared.u64 d2, d0; ld.volatile.shared.b32 r0, [d2+20]", |_| 5),
         // One instruction reaches two spaces, and overwrites its own address.
@@ -34,7 +36,8 @@ fn loads_stores_and_atomics() {
         ("atom.shared.inc.u32 r0, [tile+4], 2", |t| (t + 1) % 3),
         ("atom.shared.dec.u32 r0, [tile+8], 2", |t| 2 - t % 3),
         ("atom.shared.cas.b32 r0, [tile+16], t, 99", |t| if t <= 4 { 4 } else { 99 }),
-        ("st.global.b32 [data], 0; atom.global.add.f32 r0, [data], 0.5", |t| (t as f32 / 2.0).to_bits()),
+        ("st.global.b32 [data], 0;
+         atom.global.add.f32 r0, [data], 0.5", |t| (t as f32 / 2.0).to_bits()),
         ("st.global.b32 [data], 0; mov.b32 r1, 0x3c000001; red.global.add.noftz.f16x2 [data], r1;
           ld.global.b32 r0, [data]", |_| 0x5000_0020),
     ]);
@@ -54,9 +57,12 @@ fn copies_land_at_their_wait() {
         (&case("wait_group 1", 4), |_| word(20) & 0xffff),
         (&case("wait_group 1", 16), |_| u32::MAX),
         (&case("wait_all", 16), |_| word(32)),
-        ("setp.lt.u32 p0, t, 5; mov.u32 r1, tile; mad.lo.u32 r1, t, 4, r1;
-          cp.async.ca.shared.global [r1], [data+4], 4, p0; cp.async.wait_all; ld.shared.b32 r0, [r1]",
-         |t| if t < 5 { 0 } else { word(4) }),
+        (
+            "setp.lt.u32 p0, t, 5; mov.u32 r1, tile; mad.lo.u32 r1, t, 4, r1;
+          cp.async.ca.shared.global [r1], [data+4], 4, p0;
+           cp.async.wait_all; ld.shared.b32 r0, [r1]",
+            |t| if t < 5 { 0 } else { word(4) },
+        ),
     ]);
 }
 
@@ -122,13 +128,15 @@ fn matrix_moves() {
         ),
         (
             &format!(
-                "{block}; {store}.x1.shared.b16 [r2], {{r1}}; {load}.x1.trans.shared.b16 {{r0}}, [r2]"
+                "{block};
+                 {store}.x1.shared.b16 [r2], {{r1}}; {load}.x1.trans.shared.b16 {{r0}}, [r2]"
             ),
             transposed,
         ),
         (
             &format!(
-                "{block}; st.shared.v4.b32 [r2], {{t, t, t, t}}; {load}.x4.shared.b16 {{r2, r3, r4, r0}}, [r2]"
+                "{block};
+                 st.shared.v4.b32 [r2], {{t, t, t, t}}; {load}.x4.shared.b16 {{r2, r3, r4, r0}}, [r2]"
             ),
             |t| 24 + t / 4,
         ),
@@ -189,7 +197,8 @@ fn a_missing_barrier_shows_whichever_warp_writes() {
     for writer in [0, 63] {
         let right = |barrier| {
             let text = format!(
-                "setp.eq.u32 p0, t, {writer}; @p0 st.shared.b32 [tile], 7; {barrier} ld.shared.b32 r0, [tile]"
+                "setp.eq.u32 p0, t, {writer};
+                 @p0 st.shared.b32 [tile], 7; {barrier} ld.shared.b32 r0, [tile]"
             );
             run(&[&text], 64, 2).unwrap().0[0].iter().filter(|&&value| value == 7).count()
         };
