@@ -1,0 +1,159 @@
+//! LLVM's C disassembler, loaded at run time so that nothing links against LLVM.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::ptr::null;
+use std::sync::OnceLock;
+
+use libloading::Library;
+
+use super::code_object::CodeObject;
+use super::fail;
+use super::processor::Family;
+use crate::{Error, Result};
+
+/// Earlier versions abort on some of our processors, or cannot print halves of registers.
+const LEAST_VERSION: c_uint = 21;
+
+/// One disassembled instruction.
+pub struct Listed {
+    /// Its place in the code object's image.
+    pub offset: usize,
+    pub text: String,
+}
+
+type Text = *const c_char;
+type Opaque = *const c_void;
+
+/// The functions of `llvm-c/Disassembler.h`, and the library that keeps them alive.
+struct Llvm {
+    create: unsafe extern "C" fn(Text, Text, Text, Opaque, c_int, Opaque, Opaque) -> Opaque,
+    instruction: unsafe extern "C" fn(Opaque, *const u8, u64, u64, *mut u8, usize) -> usize,
+    dispose: unsafe extern "C" fn(Opaque),
+    _library: Library,
+}
+
+impl Llvm {
+    fn open(path: &Path) -> std::result::Result<Llvm, Box<dyn std::error::Error>> {
+        type Version = unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint);
+        // SAFETY: the file is an LLVM library, whose initialisers have no preconditions. Each
+        // symbol is given its type from LLVM's C headers, and the library outlives the pointers.
+        unsafe {
+            let library = Library::new(path)?;
+            let (mut major, mut minor, mut patch) = (0, 0, 0);
+            library.get::<Version>(b"LLVMGetVersion")?(&mut major, &mut minor, &mut patch);
+            if major < LEAST_VERSION {
+                return Err(format!("{} is LLVM {major}", path.display()).into());
+            }
+            for part in ["TargetInfo", "TargetMC", "Disassembler"] {
+                let name = format!("LLVMInitializeAMDGPU{part}");
+                library.get::<unsafe extern "C" fn()>(name.as_bytes())?();
+            }
+            Ok(Llvm {
+                create: *library.get(b"LLVMCreateDisasmCPUFeatures")?,
+                instruction: *library.get(b"LLVMDisasmInstruction")?,
+                dispose: *library.get(b"LLVMDisasmDispose")?,
+                _library: library,
+            })
+        }
+    }
+
+    fn find() -> Result<Llvm> {
+        let mut causes = String::new();
+        for path in candidates() {
+            match Llvm::open(&path) {
+                Ok(llvm) => return Ok(llvm),
+                Err(cause) => causes += &format!("\n  {cause}"),
+            }
+        }
+        fail!(
+            "the AMD emulator needs LLVM {LEAST_VERSION} or later with the AMDGPU back end; install \
+             Rust with rustup, or set TILEKILN_LLVM to a libLLVM shared library. Tried:{causes}"
+        )
+    }
+}
+
+/// Libraries to try, best first.
+fn candidates() -> impl Iterator<Item = PathBuf> {
+    let chosen = std::env::var_os("TILEKILN_LLVM").into_iter().flat_map(|p| libraries(p.into()));
+    let toolchain = std::iter::once_with(|| {
+        let output = Command::new("rustc").args(["--print", "sysroot"]).output().ok()?;
+        let sysroot = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
+        Some(libraries(Path::new(sysroot.trim()).join("lib")))
+    });
+    let versioned = (LEAST_VERSION..LEAST_VERSION + 4).rev().map(|v| format!("libLLVM.so.{v}.1"));
+    let system = versioned.map(PathBuf::from).chain([libloading::library_filename("LLVM").into()]);
+    chosen.chain(toolchain.flatten().flatten()).chain(system)
+}
+
+/// The LLVM libraries in a directory, or the path itself if it is no directory.
+fn libraries(path: PathBuf) -> Vec<PathBuf> {
+    let Ok(entries) = path.read_dir() else { return vec![path] };
+    let is_llvm = |name: &str| name.starts_with("libLLVM") && name.contains(".so");
+    let entries = entries.flatten().filter(|entry| is_llvm(&entry.file_name().to_string_lossy()));
+    let mut found: Vec<_> = entries.map(|entry| entry.path()).collect();
+    found.sort_by(|a, b| b.cmp(a));
+    found
+}
+
+struct Disassembler {
+    llvm: &'static Llvm,
+    context: Opaque,
+}
+
+impl Disassembler {
+    fn new(object: &CodeObject) -> Result<Disassembler> {
+        static LLVM: OnceLock<Result<Llvm>> = OnceLock::new();
+        let llvm = LLVM.get_or_init(Llvm::find).as_ref().map_err(Error::clone)?;
+        let name = CString::new(object.processor).expect("processor names are plain text");
+        // Without this, the high half of v1 is printed as v129.
+        let features = if object.family >= Family::Rdna3 { c"+real-true16" } else { c"" };
+        let triple = c"amdgcn-amd-amdhsa".as_ptr();
+        // SAFETY: the strings end in NUL and outlive the call, and the callbacks are optional.
+        let context = unsafe {
+            (llvm.create)(triple, name.as_ptr(), features.as_ptr(), null(), 0, null(), null())
+        };
+        if context.is_null() {
+            fail!("LLVM has no disassembler for {}", object.processor);
+        }
+        Ok(Disassembler { llvm, context })
+    }
+
+    /// The length and text of the instruction at the start of `code`.
+    fn first(&self, code: &[u8]) -> Option<(usize, String)> {
+        let mut text = [0; 512];
+        let (read, size) = (self.llvm.instruction, code.len() as u64);
+        // SAFETY: the context is live, and both buffers are passed with their lengths.
+        let length =
+            unsafe { read(self.context, code.as_ptr(), size, 0, text.as_mut_ptr(), text.len()) };
+        let text = CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy();
+        (length > 0).then(|| (length, text.trim().to_owned()))
+    }
+}
+
+impl Drop for Disassembler {
+    fn drop(&mut self) {
+        // SAFETY: the context came from this library, and is not used again.
+        unsafe { (self.llvm.dispose)(self.context) }
+    }
+}
+
+/// All instructions of the kernel, in order.
+pub fn disassemble(object: &CodeObject) -> Result<Vec<Listed>> {
+    let disassembler = Disassembler::new(object)?;
+    let mut listing = Vec::new();
+    let mut offset = object.code.start;
+    while offset < object.code.end {
+        let code = &object.image[offset..object.code.end];
+        let Some((length, text)) = disassembler.first(code) else {
+            let (place, bytes) = (offset - object.code.start, &code[..code.len().min(8)]);
+            fail!("at +{place:#x}: {bytes:02x?} is no instruction of {}", object.processor);
+        };
+        listing.push(Listed { offset, text });
+        offset += length;
+    }
+    Ok(listing)
+}

@@ -1,0 +1,198 @@
+//! The matrix instructions: RDNA's WMMA and CDNA's MFMA.
+//!
+//! A step sums its products in `f64`, adds C and rounds once. Hardware rounds in an order that AMD
+//! does not document. The layouts are from the chapters "Wave Matrix Multiply Accumulate" (RDNA3,
+//! RDNA4) and "Matrix Arithmetic Instructions" (CDNA3): a lane holds part of a row of A and of a
+//! column of B, with the same values of k in the same places, and part of a column of C and D.
+
+use std::sync::LazyLock;
+
+use super::arithmetic::{narrow, round_to_odd, widen};
+use super::decode::{Context, Decoded, instruction};
+use super::fail;
+use super::processor::Family;
+use super::syntax::{Line, Place};
+use super::vector::Field;
+use super::wave::Wave;
+use crate::float::{E4M3, E5M2};
+use crate::{Class, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Element {
+    F32,
+    F16,
+    Bf16,
+    Fp8,
+    Bf8,
+}
+
+impl Element {
+    fn bits(self) -> usize {
+        match self {
+            Element::F32 => 32,
+            Element::F16 | Element::Bf16 => 16,
+            Element::Fp8 | Element::Bf8 => 8,
+        }
+    }
+
+    /// Decodes the element that starts at bit `shift` of each word.
+    #[inline]
+    fn decode(self, words: &[u32], shift: u32, values: &mut [f64]) {
+        static FP8: LazyLock<[[f32; 256]; 2]> = LazyLock::new(|| {
+            [E4M3, E5M2].map(|format| std::array::from_fn(|code| format.decode(code as u32)))
+        });
+        let pairs = values.iter_mut().zip(words.iter().map(|word| word >> shift));
+        match self {
+            Element::F32 => pairs.for_each(|(value, x)| *value = f32::from_bits(x).into()),
+            Element::F16 => pairs.for_each(|(value, x)| *value = widen(x).into()),
+            Element::Bf16 => pairs.for_each(|(value, x)| *value = f32::from_bits(x << 16).into()),
+            Element::Fp8 | Element::Bf8 => {
+                let table = &FP8[usize::from(self == Element::Bf8)];
+                pairs.for_each(|(value, x)| *value = table[x as usize & 0xff].into());
+            }
+        }
+    }
+}
+
+/// The side of D, and the elements of A, B and D. A and B always have 256 elements.
+fn table(name: &str) -> Option<(usize, [Element; 3])> {
+    use Element::*;
+    Some(match name {
+        "v_wmma_f32_16x16x16_f16" | "v_mfma_f32_16x16x16_f16" => (16, [F16, F16, F32]),
+        "v_wmma_f32_16x16x16_bf16" | "v_mfma_f32_16x16x16_bf16" => (16, [Bf16, Bf16, F32]),
+        "v_wmma_f16_16x16x16_f16" => (16, [F16, F16, F16]),
+        "v_wmma_f32_16x16x16_fp8_fp8" => (16, [Fp8, Fp8, F32]),
+        "v_wmma_f32_16x16x16_fp8_bf8" => (16, [Fp8, Bf8, F32]),
+        "v_wmma_f32_16x16x16_bf8_fp8" => (16, [Bf8, Fp8, F32]),
+        "v_wmma_f32_16x16x16_bf8_bf8" => (16, [Bf8, Bf8, F32]),
+        "v_mfma_f32_32x32x8_f16" => (32, [F16, F16, F32]),
+        "v_mfma_f32_32x32x8_bf16" => (32, [Bf16, Bf16, F32]),
+        _ => return None,
+    })
+}
+
+const INPUT_ELEMENTS: usize = 256;
+
+/// Where one row of C and D lies.
+struct RowPlace {
+    register: usize,
+    first_lane: usize,
+    field: Field,
+}
+
+enum Addend {
+    Registers(usize),
+    Constant(f64),
+}
+
+struct Product {
+    /// The first register and the element of A and of B.
+    inputs: [(usize, Element); 2],
+    /// The lanes that hold distinct parts of A and B. Any others must repeat them.
+    input_lanes: usize,
+    addend: Addend,
+    result: usize,
+    result_element: Element,
+    rows: Vec<RowPlace>,
+}
+
+pub fn decode(line: &mut Line<'_>, context: &Context<'_>) -> Decoded {
+    let Some((side, [a, b, result_element])) = table(line.name) else { return Ok(None) };
+    let family = context.family;
+    let input_lanes = if family == Family::Rdna3 { 16 } else { family.lanes() };
+    let high = family == Family::Rdna3 && line.list("op_sel")?.get(2) == Some(&1);
+    let rows: Vec<_> =
+        (0..side).map(|row| place(family, side, result_element, high, row)).collect();
+    let registers = rows.iter().map(|place| place.register + 1).max().unwrap_or(0);
+    let input = |index, element: Element| {
+        let first = line.operand(index)?.rows(INPUT_ELEMENTS / input_lanes * element.bits() / 32);
+        first.map(|first| (first, element))
+    };
+    let addend = match line.operand(3)?.place {
+        Place::Integer(0) => Addend::Constant(0.0),
+        Place::Real(value) => Addend::Constant(value),
+        _ => Addend::Registers(line.operand(3)?.rows(registers)?),
+    };
+    let (inputs, result) = ([input(1, a)?, input(2, b)?], line.operand(0)?.rows(registers)?);
+    let product = Product { inputs, input_lanes, addend, result, result_element, rows };
+    match side {
+        16 => instruction(Class::Matrix, move |wave, _| product.execute::<16>(wave)),
+        _ => instruction(Class::Matrix, move |wave, _| product.execute::<32>(wave)),
+    }
+}
+
+fn place(family: Family, side: usize, element: Element, high: bool, row: usize) -> RowPlace {
+    let groups = family.lanes() / side;
+    let (index, group) = match family {
+        Family::Rdna3 => (row / 2, row % 2),
+        Family::Rdna4 => (row % 8, row / 8),
+        _ => (row / (4 * groups) * 4 + row % 4, row / 4 % groups),
+    };
+    let (register, field) = match (element, family) {
+        (Element::F32, _) => (index, Field::WORD),
+        (_, Family::Rdna3) => (index, Field::half(high)),
+        _ => (index / 2, Field::half(index % 2 == 1)),
+    };
+    RowPlace { register, first_lane: group * side, field }
+}
+
+impl Product {
+    /// A transposed, or B: a run of `SIDE` values for each k.
+    fn read_input(&self, wave: &Wave, which: usize) -> Result<[f64; INPUT_ELEMENTS]> {
+        let ((first, element), lanes) = (self.inputs[which], self.input_lanes);
+        let mut values = [0.0; INPUT_ELEMENTS];
+        for (index, values) in values.chunks_exact_mut(lanes).enumerate() {
+            let (register, shift) = (index * element.bits() / 32, index * element.bits() % 32);
+            let words = &wave.vectors[first + register];
+            if shift == 0 && lanes < wave.lanes && words[..16] != words[16..32] {
+                fail!("lanes 16 to 31 of {} do not repeat lanes 0 to 15", ["A", "B"][which]);
+            }
+            element.decode(&words[..lanes], shift as u32, values);
+        }
+        Ok(values)
+    }
+
+    fn execute<const SIDE: usize>(&self, wave: &mut Wave) -> Result<()> {
+        if wave.exec() != wave.all_lanes() {
+            fail!("a matrix instruction needs every lane, but EXEC is {:#x}", wave.exec());
+        }
+        let (a, b) = (self.read_input(wave, 0)?, self.read_input(wave, 1)?);
+        let mut sums = [[0.0; SIDE]; SIDE];
+        for (row, (sums, place)) in sums.iter_mut().zip(&self.rows).enumerate() {
+            *sums = multiply_row(&a, &b, row);
+            let mut addends = [0.0; SIDE];
+            match self.addend {
+                Addend::Constant(value) => addends.fill(value),
+                Addend::Registers(first) => {
+                    let words = &wave.vectors[first + place.register][place.first_lane..][..SIDE];
+                    self.result_element.decode(words, place.field.shift, &mut addends);
+                }
+            }
+            sums.iter_mut().zip(addends).for_each(|(sum, addend)| *sum += addend);
+        }
+        let saturate = wave.saturates();
+        for (sums, place) in sums.iter().zip(&self.rows) {
+            let words = &mut wave.vectors[self.result + place.register][place.first_lane..];
+            let (pairs, field) = (words.iter_mut().zip(sums), place.field);
+            match self.result_element {
+                Element::F32 => pairs.for_each(|(word, &sum)| *word = (sum as f32).to_bits()),
+                _ => pairs.for_each(|(word, &sum)| {
+                    let code = narrow(round_to_odd(sum), saturate);
+                    *word = *word & !field.mask() | code << field.shift;
+                }),
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn multiply_row<const SIDE: usize>(a: &[f64], b: &[f64], row: usize) -> [f64; SIDE] {
+    let mut sums = [-0.0; SIDE];
+    for (a, b) in a.as_chunks::<SIDE>().0.iter().zip(b.as_chunks::<SIDE>().0) {
+        for column in 0..SIDE {
+            sums[column] += a[row] * b[column];
+        }
+    }
+    sums
+}
