@@ -1,4 +1,7 @@
 //! LLVM's C disassembler, loaded at run time so that nothing links against LLVM.
+//!
+//! It runs in this process, and a few malformed encodings crash it, so the code must be a
+//! compiler's output.
 
 #![allow(unsafe_code)]
 

@@ -165,6 +165,7 @@ fn table(name: &str) -> Option<Operation> {
         "flbit_i32_b32" | "clz_i32_u32" => plain(|a: u32, (): ()| position(a.leading_zeros(), 32)),
         "flbit_i32_b64" | "clz_i32_u64" => plain(|a: u64, (): ()| position(a.leading_zeros(), 64)),
         "flbit_i32" | "cls_i32" => plain(|a: i32, (): ()| leading_sign_bits(a)),
+        "flbit_i32_i64" | "cls_i32_i64" => plain(|a: i64, (): ()| position((a ^ a >> 63).leading_zeros(), 64)),
         "sext_i32_i8" => plain(|a: i32, (): ()| i32::from(a as i8)),
         "sext_i32_i16" => plain(|a: i32, (): ()| i32::from(a as i16)),
         "bitset0_b32" => plain(|a: u32, old: u32| old & !1u32.wrapping_shl(a)),

@@ -191,6 +191,7 @@ fn half(name: &str) -> Option<Operation> {
         "lshrrev_b16" => op(|a: u16, b: u16| b >> (a & 15)),
         "ashrrev_i16" => op(|a: u16, b: i16| b >> (a & 15)),
         "mad_u16" | "mad_i16" | "mad_legacy_i16" => op(|a: u16, b: u16, c: u16| a.wrapping_mul(b).wrapping_add(c)),
+        "sat_pk_u8_i16" => op(|a: i32| u16::from_le_bytes([a as i16, (a >> 16) as i16].map(|x| x.clamp(0, 255) as u8))),
         "mad_u32_u16" => op(|a: u16, b: u16, c: u32| c.wrapping_add(u32::from(a) * u32::from(b))),
         "mad_i32_i16" => op(|a: i16, b: i16, c: i32| c.wrapping_add(i32::from(a) * i32::from(b))),
         "sad_u16" => op(|a: u32, b: u32, c: u32| c.wrapping_add((a >> 16).abs_diff(b >> 16) + (a & 0xffff).abs_diff(b & 0xffff))),

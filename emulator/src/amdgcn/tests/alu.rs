@@ -33,6 +33,7 @@ fn integers() {
     gives(Rdna4, "v_mad_co_u64_u32 v[0:1], null, v1, v2, -1", &[1 << 31, 8], 3);
     gives(Rdna4, "v_add_co_u32 v2, s4, v1, 1; v_add_co_ci_u32_e64 v1, null, 5, 0, s4", &[!0], 6);
     gives(Rdna3, "v_dual_mov_b32 v2, v1 :: v_dual_add_nc_u32 v1, 1, v2", &[10, 20], 21);
+    gives(Rdna3, "v_sat_pk_u8_i16_e32 v1.h, v1", &[0x0123_ff00], 0xff00_ff00);
     gives(Rdna3, "v_swap_b16 v1.l, v1.h", &[0x1111_2222], 0x2222_1111);
     gives(Rdna3, "v_pk_sub_i16 v1, v1, v2 clamp", &[0x8001_0005, 0x0009_0007], 0x8000_fffe);
     gives(Rdna3, "v_pk_lshrrev_b16 v1, 4, v1 op_sel_hi:[0,1]", &[0x1230_4560], 0x0123_0456);
@@ -50,6 +51,7 @@ fn scalars() {
     scalar("s_add_co_u32 s4, -1, 2; s_add_co_ci_u32 s5, 7, 0", 8);
     scalar("s_bfe_i32 s5, 0xf80, 0x80004", -8i32 as u32);
     scalar("s_mov_b64 s[4:5], 0xfffffff0", 0);
+    scalar("s_cls_i32_i64 s5, -4", 62);
     scalar("s_mul_u64 s[4:5], 0x80000000, 6", 3);
     scalar("s_cmp_lt_i32 -1, 0; s_cselect_b32 s5, 1, 2", 1);
     scalar("s_cmp_lt_u32 -1, 0; s_cselect_b32 s5, 1, 2", 2);
