@@ -1,0 +1,1 @@
+//! Internal to tilekiln: lane IR to AMD code objects.

@@ -1,0 +1,1 @@
+//! Write tilekiln kernels as Rust functions or TOML descriptors.

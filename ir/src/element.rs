@@ -1,0 +1,167 @@
+//! Element types and the numerics modes.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// The type of one element of a tile or tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Element {
+    /// A truth value. Tiles hold it; tensors do not.
+    Bool,
+    /// An unsigned byte.
+    U8,
+    /// An unsigned 16-bit integer.
+    U16,
+    /// An unsigned 32-bit integer.
+    U32,
+    /// A signed 32-bit integer, the type of indices.
+    I32,
+    /// OCP FP8 E4M3: no infinity, and 448 at most.
+    E4M3,
+    /// IEEE binary16.
+    F16,
+    /// IEEE binary32.
+    F32,
+}
+
+impl Element {
+    /// Every element type.
+    pub const ALL: &[Element] = {
+        use Element::*;
+        &[Bool, U8, U16, U32, I32, E4M3, F16, F32]
+    };
+
+    /// Its size in memory.
+    pub fn bytes(self) -> u32 {
+        match self {
+            Element::Bool | Element::U8 | Element::E4M3 => 1,
+            Element::U16 | Element::F16 => 2,
+            Element::U32 | Element::I32 | Element::F32 => 4,
+        }
+    }
+
+    /// Whether it is a floating-point type.
+    pub fn is_float(self) -> bool {
+        matches!(self, Element::E4M3 | Element::F16 | Element::F32)
+    }
+
+    /// Whether it is an integer type.
+    pub fn is_integer(self) -> bool {
+        !self.is_float() && self != Element::Bool
+    }
+
+    /// Its name in descriptors, manifests and messages.
+    pub fn name(self) -> &'static str {
+        match self {
+            Element::Bool => "bool",
+            Element::U8 => "u8",
+            Element::U16 => "u16",
+            Element::U32 => "u32",
+            Element::I32 => "i32",
+            Element::E4M3 => "e4m3",
+            Element::F16 => "f16",
+            Element::F32 => "f32",
+        }
+    }
+
+    /// The number that `bits` encode. Every value of every type is an `f64`.
+    pub fn decode(self, bits: u32) -> f64 {
+        match self {
+            Element::Bool | Element::U8 | Element::U16 | Element::U32 => f64::from(bits),
+            Element::I32 => f64::from(bits as i32),
+            Element::E4M3 if bits & 0x7f == 0x7f => f64::NAN,
+            // Its fields line up with a half's, whose exponent bias is larger by 8.
+            Element::E4M3 => Element::F16.decode((bits & 0x7f) << 7 | (bits & 0x80) << 8) * 256.0,
+            Element::F16 => half::f16::from_bits(bits as u16).to_f64(),
+            Element::F32 => f64::from(f32::from_bits(bits)),
+        }
+    }
+
+    /// The bits of `value` in this type, rounded once, ties to even.
+    ///
+    /// E4M3 saturates and keeps NaN. Integers round toward zero and saturate, and NaN gives 0.
+    pub fn encode(self, value: f64) -> u32 {
+        match self {
+            Element::Bool => u32::from(value != 0.0),
+            Element::U8 => u32::from(value as u8),
+            Element::U16 => u32::from(value as u16),
+            Element::U32 => value as u32,
+            Element::I32 => value as i32 as u32,
+            Element::E4M3 if value.is_nan() => 0x7f,
+            Element::E4M3 => {
+                let half = Element::F16.encode(round_to(value.clamp(-448.0, 448.0), 3, -6) / 256.0);
+                (half >> 7 & 0x7f) | (half >> 8 & 0x80)
+            }
+            // `half` narrows an f64 by way of f32, which would round twice.
+            Element::F16 => u32::from(half::f16::from_f64(round_to(value, 10, -14)).to_bits()),
+            Element::F32 => (value as f32).to_bits(),
+        }
+    }
+}
+
+/// Rounds to a format with so many mantissa bits, whose normal numbers start at `least_exponent`.
+fn round_to(value: f64, mantissa_bits: i32, least_exponent: i32) -> f64 {
+    let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(least_exponent, 100);
+    let step = f64::from_bits(((exponent - mantissa_bits + 1023) as u64) << 52);
+    (value / step).round_ties_even() * step
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// How closely compiled code keeps to the rounding that a kernel states.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Numerics {
+    /// Every stated rounding is kept. Without matrix units, all devices give the same bits.
+    Exact,
+    /// Accumulators may be wider, operations may fuse, and hardware approximations are used.
+    #[default]
+    Fast,
+}
+
+impl Numerics {
+    /// The modes that binaries are compiled in.
+    pub const COMPILED: &[Numerics] = &[Numerics::Exact, Numerics::Fast];
+
+    /// Its name on the command line and in manifests.
+    pub fn name(self) -> &'static str {
+        match self {
+            Numerics::Exact => "exact",
+            Numerics::Fast => "fast",
+        }
+    }
+}
+
+impl fmt::Display for Numerics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Element::{E4M3, F16};
+
+    #[test]
+    fn halves_become_the_known_e4m3_codes() {
+        let halves = [0x1400, 0x1a00, 0x245a, 0x4c40, 0x4cc0, 0x5f40, 0x70e2, 0x9019, 0xfc00];
+        let codes = halves.map(|half| E4M3.encode(F16.decode(half)));
+        assert_eq!(codes, [0x00, 0x02, 0x09, 0x58, 0x5a, 0x7e, 0x7e, 0x80, 0xfe]);
+    }
+
+    #[test]
+    fn narrowing_rounds_once() {
+        assert_eq!(E4M3.encode(1.0625001), 0x39);
+        assert_eq!(F16.encode(1.0 + 2f64.powi(-11) + 2f64.powi(-40)), 0x3c01);
+        assert_eq!(F16.encode(65520.0), 0x7c00);
+    }
+}

@@ -1,0 +1,158 @@
+//! The lane IR: the program of one lane, with matrix steps, shuffles, shared memory and barriers.
+//!
+//! Values are in SSA form, and visible in their own block and those inside it. There are no phis:
+//! what changes from one iteration or branch to the next lives in a private [`Array`]. Integers
+//! have no sign; operations do. An emitter only selects instructions: lowering has already
+//! replaced what the target's row says is missing. The comments on [`Op`] are the specification.
+
+mod op;
+
+pub use op::*;
+
+use crate::abi::Abi;
+use crate::{Numerics, Target};
+
+/// A value's number in its function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(pub u32);
+
+impl Value {
+    /// Its place in side tables.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The type of one component.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scalar {
+    /// A truth value. It is never in a longer vector, an array or memory.
+    Bool,
+    /// Eight bits. As an operand of a matrix step, an E4M3 code.
+    B8,
+    /// Sixteen bits.
+    B16,
+    /// Thirty-two bits.
+    B32,
+    /// IEEE binary16.
+    F16,
+    /// IEEE binary32.
+    F32,
+}
+
+impl Scalar {
+    /// Its size in memory.
+    pub fn bytes(self) -> u32 {
+        match self {
+            Scalar::Bool | Scalar::B8 => 1,
+            Scalar::B16 | Scalar::F16 => 2,
+            Scalar::B32 | Scalar::F32 => 4,
+        }
+    }
+}
+
+/// A matrix's part in `D = A × B + C`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// The M×K operand.
+    A,
+    /// The K×N operand.
+    B,
+    /// The M×N accumulator.
+    Accumulator,
+}
+
+/// The type of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    /// 1, 2, 4, 8 or 16 components. With one, it is a scalar.
+    Vector(Scalar, u8),
+    /// A cooperative matrix of these rows and columns, which a whole subgroup holds in an
+    /// unknown layout. Its components are `F16`, `F32`, or `B8` for E4M3.
+    Matrix(Role, Scalar, [u8; 2]),
+}
+
+impl Type {
+    /// The type of its components.
+    pub fn scalar(self) -> Scalar {
+        match self {
+            Type::Vector(scalar, _) | Type::Matrix(_, scalar, _) => scalar,
+        }
+    }
+
+    /// The components of a vector, or the elements of a whole matrix.
+    pub fn components(self) -> u32 {
+        match self {
+            Type::Vector(_, length) => length.into(),
+            Type::Matrix(_, _, [rows, columns]) => u32::from(rows) * u32::from(columns),
+        }
+    }
+
+    /// The size of all its components.
+    pub fn bytes(self) -> u32 {
+        self.components() * self.scalar().bytes()
+    }
+}
+
+impl From<Scalar> for Type {
+    fn from(scalar: Scalar) -> Type {
+        Type::Vector(scalar, 1)
+    }
+}
+
+/// Variables private to a lane, undefined until set. Unless the target keeps loops rolled, every
+/// index is a [`Op::Constant`], so each element is a register.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    /// The type of each element.
+    pub ty: Type,
+    /// How many there are.
+    pub length: u32,
+}
+
+/// An operation, and the value that it defines.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Inst {
+    /// The result, if the operation has one.
+    pub result: Option<Value>,
+    /// The operation.
+    pub op: Op,
+}
+
+/// Instructions in order.
+pub type Block = Vec<Inst>;
+
+/// Calls `visit` on every instruction, a loop, branch or map before those inside it.
+pub fn walk<'a>(block: &'a Block, visit: &mut impl FnMut(&'a Inst)) {
+    for inst in block {
+        visit(inst);
+        inst.op.blocks().into_iter().for_each(|inner| walk(inner, visit));
+    }
+}
+
+/// A kernel, lowered for one target.
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// The entry point's name: ASCII letters, digits and `_`.
+    pub name: String,
+    /// The target.
+    pub target: &'static Target,
+    /// In `Exact`, no floating-point operations may be fused, and no rounding dropped. In `Fast`
+    /// a product may fuse with a sum, unless the sum is [`Binary::StrictAdd`].
+    pub numerics: Numerics,
+    /// The arguments, the workgroup's size and its shared memory.
+    pub abi: Abi,
+    /// The type of each value, by number.
+    pub types: Vec<Type>,
+    /// The private arrays, by number.
+    pub arrays: Vec<Array>,
+    /// The program.
+    pub body: Block,
+}
+
+impl Function {
+    /// The type of `value`.
+    pub fn ty(&self, value: Value) -> Type {
+        self.types[value.index()]
+    }
+}

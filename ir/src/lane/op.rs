@@ -1,0 +1,309 @@
+//! The operations of the lane IR.
+//!
+//! Arithmetic takes scalars, or pairs of `F16`. Longer vectors are only composed, bit-cast,
+//! loaded, stored, kept in arrays, converted to and from E4M3, and given to matrix steps.
+
+use super::{Block, Value};
+pub use crate::tile::Atomic;
+
+/// An operation of one lane. The type of its result is in the function's table.
+///
+/// Shuffles, matrix operations and barriers are reached by every lane of their scope.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// A vector or matrix whose components all have these bits.
+    Constant(u32),
+    /// The 32-bit field of this number in the ABI's arguments, as a `B32`.
+    Argument(u32),
+    /// The workgroup's coordinate in this launch, on axis 0, 1 or 2.
+    Workgroup(u32),
+    /// The subgroup's number in its workgroup. Where the ABI needs no subgroup size, it is the
+    /// lane's number in the workgroup divided by the target's `subgroup_lanes`.
+    Subgroup,
+    /// The lane's number in its subgroup; likewise the remainder of that division.
+    Lane,
+
+    /// A function of one value.
+    Unary(Unary, Value),
+    /// A function of two values of one type.
+    Binary(Binary, Value, Value),
+    /// `a * b + c` on `F32` or `F16`, rounded once; except that the `F16` form may round twice on
+    /// a target without `fused_f16_fma`.
+    Fma(Value, Value, Value),
+    /// A comparison of two scalars.
+    Compare(Compare, Value, Value),
+    /// The second operand if the first, a `Bool`, is true, and otherwise the third. They are
+    /// vectors of at most four bytes, and not `Bool`.
+    Select(Value, Value, Value),
+    /// A change of type, component by component. No conversion may be folded into another.
+    Convert(Conversion, Value),
+    /// The same bytes as another vector type, with component 0 lowest.
+    Bitcast(Value),
+    /// A vector of the listed components of other vectors, which all have its scalar type.
+    Compose(Vec<(Value, u8)>),
+    /// The `B32` that the lane whose number differs by this mask has.
+    ShuffleXor(Value, u32),
+
+    /// Reads a vector of at most 16 bytes, aligned to its size. Under a false guard nothing is
+    /// read, and the result is zero.
+    Load(Address, Option<Value>),
+    /// Writes a vector of at most 16 bytes, aligned to its size, unless the guard is false.
+    Store(Address, Value, Option<Value>),
+    /// Updates a `B32` or `F32` of global memory, with acquire and release order for the device,
+    /// and gives what was there. Under a false guard nothing happens, and the result is zero.
+    Atomic(Atomic, Address, Value, Option<Value>),
+    /// PTX's `ldmatrix`, on a target with `shared_row_loads`: 1, 2 or 4 `B32` from as many 8×8
+    /// matrices of 16-bit elements. Lane `8i + r` gives the address of row `r` of matrix `i`,
+    /// and lane `4r + j` gets its elements `2j` and `2j + 1`.
+    LoadRows {
+        /// The start of a row in shared memory, a multiple of 16.
+        address: Address,
+        /// Whether each matrix is transposed on the way.
+        transposed: bool,
+    },
+    /// The element of the array of this number at a `B32` index.
+    Get(u32, Value),
+    /// Sets the element of the array of this number at an index (first) to a value (second).
+    Set(u32, Value, Value),
+
+    /// `A × B + C` by the target's matrix step of this number. The operands are the lane's
+    /// fragments as the step's layouts say, or cooperative matrices where it has none.
+    Mma(u32, [Value; 3]),
+    /// Reads a cooperative matrix.
+    LoadMatrix(MatrixPlace),
+    /// Writes a cooperative matrix.
+    StoreMatrix(MatrixPlace, Value),
+    /// A cooperative matrix of the same role and shape as `matrix`, in which each element is a
+    /// function of the one in its place. The scalar type may differ.
+    MapMatrix {
+        /// The input.
+        matrix: Value,
+        /// Defined here: one element of the input, as a scalar.
+        element: Value,
+        /// Arithmetic with no effects.
+        body: Block,
+        /// The element of the result.
+        mapped: Value,
+    },
+
+    /// Waits for the other lanes of a scope, and makes their writes visible.
+    Barrier(Barrier),
+    /// Runs `body` with `counter` from 0 up to `count`, which is signed and alike in all lanes.
+    /// Lowering has unrolled what should be, so the loop is to stay a loop.
+    Loop {
+        /// Defined here: a `B32`.
+        counter: Value,
+        /// How many times; none if it is negative.
+        count: Value,
+        /// The body.
+        body: Block,
+    },
+    /// Runs the first block if the `Bool` is true, and otherwise the second. The condition is
+    /// alike in all lanes of a subgroup.
+    If(Value, Block, Block),
+}
+
+/// A function of one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    /// Negation of `F16` or `F32`.
+    Neg,
+    /// Magnitude of `F16` or `F32`.
+    Abs,
+    /// The greatest whole number not above an `F32`.
+    Floor,
+    /// The whole number nearest to an `F32`, ties to even.
+    Round,
+    /// The correctly rounded root of an `F32`, on a target with `ieee_division`.
+    Sqrt,
+    /// The hardware's square root of an `F32`.
+    ApproximateSqrt,
+    /// The hardware's `1 / x` of an `F32`.
+    ApproximateReciprocal,
+    /// The hardware's `1 / sqrt(x)` of an `F32`.
+    ApproximateRsqrt,
+    /// The hardware's `2^x` of an `F32`.
+    ApproximateExp2,
+    /// The hardware's base-2 logarithm of an `F32`.
+    ApproximateLog2,
+    /// The hardware's sine of an `F32` in radians.
+    ApproximateSin,
+    /// The hardware's cosine of an `F32` in radians.
+    ApproximateCos,
+}
+
+/// A function of two values. Integer ones take `B32`, and wrap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    /// The sum of integers or floats.
+    Add,
+    /// A sum of floats that no mode may fuse, reassociate or cancel.
+    StrictAdd,
+    /// The difference of integers or floats.
+    Sub,
+    /// The product of integers or floats.
+    Mul,
+    /// The unsigned quotient, never by zero. Also the correctly rounded quotient of `F32`, on a
+    /// target with `ieee_division`.
+    Div,
+    /// The signed quotient, toward zero; never by zero, and never overflowing.
+    DivSigned,
+    /// The smaller unsigned integer or float. A NaN loses to a number.
+    Min,
+    /// The larger unsigned integer or float. A NaN loses to a number.
+    Max,
+    /// The smaller signed integer.
+    MinSigned,
+    /// The larger signed integer.
+    MaxSigned,
+    /// Conjunction, of `B32` or `Bool`.
+    And,
+    /// Disjunction, of `B32` or `Bool`.
+    Or,
+    /// Exclusive or, of `B32` or `Bool`.
+    Xor,
+    /// A left shift by less than 32.
+    Shl,
+    /// A logical right shift by less than 32.
+    Shr,
+    /// An arithmetic right shift by less than 32.
+    ShrSigned,
+}
+
+/// A comparison of `B32`, `F16` or `F32`. With a NaN, only `NotEqual` holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Compare {
+    /// `a == b`.
+    Equal,
+    /// `a != b`.
+    NotEqual,
+    /// `a < b`, of floats or unsigned integers.
+    Less,
+    /// `a <= b`, of floats or unsigned integers.
+    LessEqual,
+    /// `a < b`, of signed integers.
+    LessSigned,
+    /// `a <= b`, of signed integers.
+    LessEqualSigned,
+}
+
+/// A change of type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Conversion {
+    /// `F16` to `F32` or back, ties to even, on one or two components.
+    Float,
+    /// A `B8` or `B16` to `B32` with zeros, or a `B32` cut to one of those.
+    Resize,
+    /// An unsigned `B32` to the nearest `F32`.
+    FromUnsigned,
+    /// A signed `B32` to the nearest `F32`.
+    FromSigned,
+    /// An `F32` to an unsigned `B32`: toward zero, saturating, and 0 for NaN.
+    ToUnsigned,
+    /// An `F32` to a signed `B32`: toward zero, saturating, and 0 for NaN.
+    ToSigned,
+    /// `F16` or `F32` to E4M3 codes in `B8`: ties to even, saturating (infinity too), keeping NaN.
+    /// It has as many components as the target's `e4m3_conversion_width`.
+    ToE4m3,
+    /// Two E4M3 codes in `B8` to `F16`, on a target with an `e4m3_conversion_width`.
+    FromE4m3,
+}
+
+/// A memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    /// The workgroup's shared memory, which starts at a multiple of 16 bytes.
+    Shared,
+    /// The buffer whose address is the field of this number in the ABI's arguments. No two
+    /// overlap, unless neither is written.
+    Global(u32),
+}
+
+/// A place in memory: the space's start, plus `offset_bytes`, plus `constant_bytes`. Where the
+/// access is made, their sum as unsigned numbers is under 2^31.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    /// The memory.
+    pub space: Space,
+    /// A `B32`.
+    pub offset_bytes: Value,
+    /// What is known at compile time.
+    pub constant_bytes: u32,
+}
+
+/// Where a cooperative matrix lies. The address is alike in all lanes of the subgroup, and it and
+/// the stride are multiples of 16.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatrixPlace {
+    /// Its first element.
+    pub address: Address,
+    /// From one row to the next, or one column to the next.
+    pub stride_bytes: u32,
+    /// Whether a column's elements are neighbours, and not a row's.
+    pub column_major: bool,
+}
+
+/// Who waits at a barrier, and for which memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Barrier {
+    /// The subgroup, for shared memory. Only targets with cooperative matrices have it.
+    Subgroup,
+    /// The workgroup, for shared memory.
+    Workgroup,
+    /// The workgroup, for shared and global memory.
+    WorkgroupGlobal,
+}
+
+impl Op {
+    /// Calls `visit` on each value that it reads, not counting those read inside its blocks.
+    pub fn for_each_operand(&self, mut visit: impl FnMut(Value)) {
+        let mut all = |values: &[Value], guard: &Option<Value>| {
+            values.iter().chain(guard).for_each(|&value| visit(value));
+        };
+        match self {
+            Op::Constant(_) | Op::Argument(_) | Op::Workgroup(_) | Op::Subgroup | Op::Lane => {}
+            Op::Barrier(_) => {}
+            Op::Unary(_, a)
+            | Op::Convert(_, a)
+            | Op::Bitcast(a)
+            | Op::ShuffleXor(a, _)
+            | Op::Get(_, a)
+            | Op::Loop { count: a, .. }
+            | Op::If(a, ..) => all(&[*a], &None),
+            Op::Binary(_, a, b)
+            | Op::Compare(_, a, b)
+            | Op::Set(_, a, b)
+            | Op::MapMatrix { matrix: a, mapped: b, .. } => all(&[*a, *b], &None),
+            Op::Fma(a, b, c) | Op::Select(a, b, c) | Op::Mma(_, [a, b, c]) => {
+                all(&[*a, *b, *c], &None);
+            }
+            Op::Compose(parts) => parts.iter().for_each(|part| all(&[part.0], &None)),
+            Op::Load(address, guard) => all(&[address.offset_bytes], guard),
+            Op::Store(address, a, guard) | Op::Atomic(_, address, a, guard) => {
+                all(&[address.offset_bytes, *a], guard);
+            }
+            Op::LoadRows { address, .. } | Op::LoadMatrix(MatrixPlace { address, .. }) => {
+                all(&[address.offset_bytes], &None);
+            }
+            Op::StoreMatrix(place, a) => all(&[place.address.offset_bytes, *a], &None),
+        }
+    }
+
+    /// The blocks inside it.
+    pub fn blocks(&self) -> Vec<&Block> {
+        match self {
+            Op::Loop { body, .. } | Op::MapMatrix { body, .. } => vec![body],
+            Op::If(_, then, otherwise) => vec![then, otherwise],
+            _ => vec![],
+        }
+    }
+
+    /// The blocks inside it, to be changed.
+    pub fn blocks_mut(&mut self) -> Vec<&mut Block> {
+        match self {
+            Op::Loop { body, .. } | Op::MapMatrix { body, .. } => vec![body],
+            Op::If(_, then, otherwise) => vec![then, otherwise],
+            _ => vec![],
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The tile IR, the lane IR, the targets, and the lowering from one IR to the other.
+//!
+//! This crate is internal to tilekiln and may change in any release. The few types that the DSL,
+//! the driver and the runtime re-export are stable there.
+
+pub mod abi;
+pub mod diagnostic;
+mod element;
+pub mod expr;
+pub mod interpret;
+pub mod lane;
+pub mod lower;
+pub mod manifest;
+pub mod signature;
+pub mod simulate;
+pub mod storage;
+pub mod target;
+pub mod tile;
+
+pub use diagnostic::{Diagnostic, Location};
+pub use element::{Element, Numerics};
+pub use target::Target;

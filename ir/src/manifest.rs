@@ -1,0 +1,70 @@
+//! `manifest.json`: everything that a host needs to launch compiled kernels.
+//!
+//! Every later release reads what an earlier one wrote. A new field needs a serde default; any
+//! other change needs a new [`VERSION`] and a migration.
+
+use crate::Numerics;
+use crate::abi::Abi;
+use crate::signature::Signature;
+use serde::{Deserialize, Serialize};
+
+/// The version of the format that this release writes.
+pub const VERSION: u32 = 1;
+
+/// The contents of `manifest.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// The format's version.
+    pub version: u32,
+    /// The kernels, by name.
+    pub kernels: Vec<KernelEntry>,
+}
+
+impl Manifest {
+    /// A manifest of the current version.
+    pub fn new(kernels: Vec<KernelEntry>) -> Self {
+        Manifest { version: VERSION, kernels }
+    }
+}
+
+/// One kernel and its binaries.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KernelEntry {
+    /// Its name, arguments and grid.
+    pub signature: Signature,
+    /// One for each target and numerics mode.
+    pub binaries: Vec<BinaryEntry>,
+}
+
+impl KernelEntry {
+    /// An entry with no binaries yet.
+    pub fn new(signature: Signature) -> Self {
+        KernelEntry { signature, binaries: Vec::new() }
+    }
+}
+
+/// One compiled form of a kernel. Its entry point is the kernel's name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BinaryEntry {
+    /// The target's name.
+    pub target: String,
+    /// The mode that it was compiled in.
+    pub numerics: Numerics,
+    /// Its path from the manifest's folder, with `/` between the parts.
+    pub file: String,
+    /// How to launch it.
+    pub abi: Abi,
+    /// What a Vulkan device must have and enable, in Vulkan's spelling: extensions
+    /// (`VK_KHR_cooperative_matrix`), and members of feature and property structs (`shaderInt8`).
+    pub features: Vec<String>,
+}
+
+impl BinaryEntry {
+    /// An entry that needs no features.
+    pub fn new(target: String, numerics: Numerics, file: String, abi: Abi) -> Self {
+        BinaryEntry { target, numerics, file, abi, features: Vec::new() }
+    }
+}

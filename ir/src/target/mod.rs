@@ -1,0 +1,79 @@
+//! Targets as data. Passes ask a target for a capability, never for its name.
+
+mod matrix;
+mod table;
+
+pub use matrix::{FragmentLayout, Instruction, MatrixStep, StepLayouts};
+
+/// Which emitter makes a target's binaries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Family {
+    /// A SPIR-V module for Vulkan.
+    Spirv,
+    /// An AMD code object. The target's name is the processor's.
+    Amdgcn,
+    /// PTX text. The target's name is the architecture's.
+    Ptx,
+}
+
+impl Family {
+    /// The ending of its binaries' file names.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Family::Spirv => "spv",
+            Family::Amdgcn => "hsaco",
+            Family::Ptx => "ptx",
+        }
+    }
+}
+
+/// A kind of device, and what its driver is known to need.
+#[derive(Debug, PartialEq)]
+pub struct Target {
+    /// Its name on the command line and in `tilekiln.toml`.
+    pub name: &'static str,
+    /// The devices that it is for.
+    pub devices: &'static str,
+    /// Its emitter.
+    pub family: Family,
+    /// Lanes in a subgroup. Without matrix steps lanes never exchange registers, so this is only
+    /// the unit in which work is dealt out.
+    pub subgroup_lanes: u32,
+    /// The most subgroups in a workgroup.
+    pub most_subgroups: u32,
+    /// Its matrix steps, the preferred ones first. All have one accumulator shape and layout.
+    pub matrix_steps: &'static [MatrixStep],
+    /// The most shared memory that a workgroup may declare.
+    pub shared_bytes: u32,
+    /// The sizes that a declaration of shared memory is rounded up to, if some are better.
+    pub shared_sizes_bytes: &'static [u32],
+    /// The 32-bit registers of a lane that tiles may fill, leaving room for temporaries.
+    pub tile_registers: u32,
+    /// Whether loops over fragments stay loops, for drivers that compile long code slowly.
+    pub rolled: bool,
+    /// How many values one instruction converts to E4M3, if one does.
+    pub e4m3_conversion_width: Option<u8>,
+    /// Whether an f16 multiply-add rounds once.
+    pub fused_f16_fma: bool,
+    /// Whether f32 quotients and square roots can be had correctly rounded.
+    pub ieee_division: bool,
+    /// Whether it has PTX's `ldmatrix`.
+    pub shared_row_loads: bool,
+    /// Whether a module must ask for f16 subnormals to be kept.
+    pub requests_f16_subnormals: bool,
+    /// Whether its driver folds an f32 → f16 → f32 round trip even when told not to, so that
+    /// the rounding has to pass through integer operations.
+    pub folds_round_trips: bool,
+}
+
+impl Target {
+    /// Every target.
+    pub fn all() -> &'static [Target] {
+        table::TARGETS
+    }
+
+    /// The target of this name.
+    pub fn named(name: &str) -> Option<&'static Target> {
+        Target::all().iter().find(|target| target.name == name)
+    }
+}

@@ -1,0 +1,210 @@
+//! One row for each target. `docs/targets.md` gives the reason for each driver rule.
+
+use super::matrix::{MFMA, MMA_K8, MMA_K16, MMA_K32, WMMA_GFX11, WMMA_GFX12};
+use super::{Family, Instruction, MatrixStep, StepLayouts, Target};
+use crate::lane::Scalar::{self, B8, F16, F32};
+
+const KIB: u32 = 1024;
+
+const fn cooperative(shape: [u32; 3], operand: Scalar, accumulator: Scalar) -> MatrixStep {
+    MatrixStep { instruction: Instruction::Cooperative, shape, operand, accumulator, layouts: None }
+}
+
+const fn mma(k: u32, operand: Scalar, accumulator: Scalar) -> MatrixStep {
+    let layouts = match k {
+        8 => &MMA_K8,
+        16 => &MMA_K16,
+        _ => &MMA_K32,
+    };
+    let (instruction, layouts) = (Instruction::Mma, Some(layouts));
+    MatrixStep { instruction, shape: [16, 8, k], operand, accumulator, layouts }
+}
+
+const fn amd(instruction: Instruction, operand: Scalar, of: &'static StepLayouts) -> MatrixStep {
+    MatrixStep { instruction, shape: [16, 16, 16], operand, accumulator: F32, layouts: Some(of) }
+}
+
+const PORTABLE: Target = Target {
+    name: "spirv-portable",
+    devices: "any Vulkan 1.3 device, without matrix units",
+    family: Family::Spirv,
+    subgroup_lanes: 32,
+    most_subgroups: 4,
+    matrix_steps: &[],
+    // AMD's Windows driver gives no more, so no module asks for more.
+    shared_bytes: 32 * KIB,
+    shared_sizes_bytes: &[],
+    tile_registers: 160,
+    rolled: true,
+    e4m3_conversion_width: None,
+    fused_f16_fma: false,
+    ieee_division: false,
+    shared_row_loads: false,
+    requests_f16_subnormals: false,
+    folds_round_trips: true,
+};
+
+const VULKAN_MATRICES: Target = Target {
+    most_subgroups: 8,
+    // AMD's Windows compiler crashes on arrays of matrices that are indexed at run time.
+    rolled: false,
+    requests_f16_subnormals: true,
+    folds_round_trips: false,
+    ..PORTABLE
+};
+
+const INTEL: Target = Target {
+    most_subgroups: 16,
+    shared_sizes_bytes: &[KIB, 2 * KIB, 4 * KIB, 8 * KIB, 16 * KIB, 24 * KIB, 32 * KIB],
+    tile_registers: 96,
+    folds_round_trips: true,
+    ..VULKAN_MATRICES
+};
+
+const RDNA3: Target = Target {
+    name: "gfx1100",
+    devices: "Radeon RX 7900",
+    family: Family::Amdgcn,
+    subgroup_lanes: 32,
+    most_subgroups: 8,
+    matrix_steps: &[amd(Instruction::Wmma, F16, &WMMA_GFX11)],
+    shared_bytes: 64 * KIB,
+    shared_sizes_bytes: &[],
+    tile_registers: 176,
+    rolled: false,
+    e4m3_conversion_width: None,
+    fused_f16_fma: true,
+    ieee_division: true,
+    shared_row_loads: false,
+    requests_f16_subnormals: false,
+    folds_round_trips: false,
+};
+
+const RDNA4: Target = Target {
+    matrix_steps: &[
+        amd(Instruction::Wmma, B8, &WMMA_GFX12),
+        amd(Instruction::Wmma, F16, &WMMA_GFX12),
+    ],
+    e4m3_conversion_width: Some(4),
+    ..RDNA3
+};
+
+const AMPERE: Target = Target {
+    name: "sm_80",
+    devices: "NVIDIA Ampere",
+    family: Family::Ptx,
+    matrix_steps: &[mma(16, F16, F16), mma(16, F16, F32)],
+    // More than this must be asked for at launch.
+    shared_bytes: 48 * KIB,
+    shared_row_loads: true,
+    ..RDNA3
+};
+
+const ADA: Target = Target {
+    name: "sm_89",
+    devices: "NVIDIA Ada",
+    matrix_steps: &[mma(32, B8, F16), mma(32, B8, F32), mma(16, F16, F16), mma(16, F16, F32)],
+    e4m3_conversion_width: Some(2),
+    ..AMPERE
+};
+
+pub(super) static TARGETS: &[Target] = &[
+    PORTABLE,
+    Target {
+        name: "spirv-lavapipe",
+        devices: "Mesa's software Vulkan driver",
+        subgroup_lanes: 8,
+        most_subgroups: 8,
+        matrix_steps: &[cooperative([8, 8, 8], F16, F32)],
+        ieee_division: true,
+        folds_round_trips: false,
+        ..PORTABLE
+    },
+    Target {
+        name: "spirv-xe-hpg",
+        devices: "Intel Arc A-series",
+        subgroup_lanes: 8,
+        matrix_steps: &[cooperative([8, 8, 16], F16, F32)],
+        ..INTEL
+    },
+    Target {
+        name: "spirv-xe2",
+        devices: "Intel Arc B-series and Lunar Lake",
+        subgroup_lanes: 16,
+        matrix_steps: &[cooperative([8, 16, 16], F16, F32)],
+        ..INTEL
+    },
+    Target {
+        name: "spirv-rdna3",
+        devices: "AMD RDNA3",
+        matrix_steps: &[cooperative([16, 16, 16], F16, F32)],
+        ..VULKAN_MATRICES
+    },
+    Target {
+        name: "spirv-rdna4",
+        devices: "AMD RDNA4, with FP8",
+        matrix_steps: &[cooperative([16, 16, 16], B8, F32), cooperative([16, 16, 16], F16, F32)],
+        e4m3_conversion_width: Some(4),
+        ..VULKAN_MATRICES
+    },
+    Target {
+        name: "spirv-nvidia",
+        devices: "NVIDIA Turing and later",
+        matrix_steps: &[cooperative([16, 16, 16], F16, F16), cooperative([16, 16, 16], F16, F32)],
+        requests_f16_subnormals: false,
+        ..VULKAN_MATRICES
+    },
+    Target {
+        name: "spirv-nvidia-fp8",
+        devices: "NVIDIA Ada and later, with FP8",
+        matrix_steps: &[
+            cooperative([16, 16, 32], B8, F16),
+            cooperative([16, 16, 32], B8, F32),
+            cooperative([16, 16, 16], F16, F16),
+            cooperative([16, 16, 16], F16, F32),
+        ],
+        e4m3_conversion_width: Some(4),
+        requests_f16_subnormals: false,
+        ..VULKAN_MATRICES
+    },
+    RDNA3,
+    Target { name: "gfx1101", devices: "Radeon RX 7700 and 7800", ..RDNA3 },
+    Target { name: "gfx1102", devices: "Radeon RX 7600", ..RDNA3 },
+    Target { name: "gfx11-generic", devices: "any RDNA3 or RDNA3.5", ..RDNA3 },
+    Target { name: "gfx1200", devices: "Radeon RX 9060", ..RDNA4 },
+    Target { name: "gfx1201", devices: "Radeon RX 9070", ..RDNA4 },
+    Target {
+        name: "gfx942",
+        devices: "Instinct MI300, whose FP8 is another format",
+        subgroup_lanes: 64,
+        most_subgroups: 4,
+        matrix_steps: &[amd(Instruction::Mfma, F16, &MFMA)],
+        ..RDNA3
+    },
+    Target {
+        name: "gfx9-generic",
+        devices: "AMD Vega, without matrix units",
+        subgroup_lanes: 64,
+        most_subgroups: 4,
+        matrix_steps: &[],
+        rolled: true,
+        ..RDNA3
+    },
+    Target {
+        name: "gfx10-3-generic",
+        devices: "AMD RDNA2, without matrix units",
+        matrix_steps: &[],
+        rolled: true,
+        ..RDNA3
+    },
+    Target { name: "sm_75", devices: "NVIDIA Turing", matrix_steps: &[mma(8, F16, F32)], ..AMPERE },
+    AMPERE,
+    ADA,
+    Target {
+        name: "sm_90",
+        devices: "NVIDIA Hopper, which only emulates the FP8 form of mma.sync",
+        matrix_steps: AMPERE.matrix_steps,
+        ..ADA
+    },
+    Target { name: "sm_120", devices: "NVIDIA Blackwell (GeForce and RTX PRO)", ..ADA },
+];

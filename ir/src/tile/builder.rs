@@ -1,0 +1,110 @@
+//! Builds a kernel one checked operation at a time. Both front ends and the passes use it.
+
+use super::{Block, Inst, Kernel, Op, SCALAR, Type, Value, ValueInfo, result_type};
+use crate::signature::Signature;
+use crate::{Diagnostic, Element, Location};
+
+/// A kernel under construction. An operation that is refused leaves it unchanged.
+#[derive(Debug)]
+pub struct Builder {
+    /// The signature. Arguments may be added at any time before they are used.
+    pub signature: Signature,
+    /// The place given to the operations and errors that follow.
+    pub location: Location,
+    declared_at: Location,
+    values: Vec<ValueInfo>,
+    /// Whether each value's block is still open.
+    visible: Vec<bool>,
+    body: Block,
+    nested: Vec<Block>,
+}
+
+impl Builder {
+    /// Starts a kernel that the user declared at `location`.
+    pub fn new(signature: Signature, location: Location) -> Self {
+        let (values, visible, body, nested) = Default::default();
+        let declared_at = location.clone();
+        Builder { signature, location, declared_at, values, visible, body, nested }
+    }
+
+    /// The type of `value`.
+    pub fn ty(&self, value: Value) -> Type {
+        self.values[value.index()].ty
+    }
+
+    /// Names a value in the text form, unless it has a name.
+    pub fn name(&mut self, value: Value, name: &str) {
+        self.values[value.index()].name.get_or_insert_with(|| name.to_owned());
+    }
+
+    /// The operation that defines `value`, if it is visible and not a block's parameter.
+    pub fn definition(&self, value: Value) -> Option<&Op> {
+        let insts = self.nested.iter().rev().chain([&self.body]).flat_map(|b| b.insts.iter().rev());
+        insts.into_iter().find(|inst| inst.results.contains(&value)).map(|inst| &inst.op)
+    }
+
+    /// Adds a scalar constant: `value`, rounded to `element`.
+    pub fn constant(&mut self, element: Element, value: f64) -> Value {
+        self.append(Op::Constant(element, element.encode(value)), &[Type::new(element, SCALAR)])[0]
+    }
+
+    /// Adds an operation that has one result.
+    pub fn value(&mut self, op: Op) -> Result<Value, Diagnostic> {
+        self.push(op)?.pop().ok_or_else(|| Diagnostic::internal("an operation has no result"))
+    }
+
+    /// Adds any operation, and gives its results. The blocks of a loop or branch come from
+    /// [`Builder::close_block`].
+    pub fn push(&mut self, op: Op) -> Result<Vec<Value>, Diagnostic> {
+        self.check_visible(&op.operands())?;
+        let types = result_type(&op, &self.signature, &self.values);
+        let types = types.map_err(|error| error.at(&self.location))?;
+        Ok(self.append(op, &types))
+    }
+
+    /// Opens a block with parameters of these types. Operations go there until it is closed.
+    pub fn open_block(&mut self, params: &[Type]) -> Vec<Value> {
+        let params = self.define(params);
+        self.nested.push(Block { params: params.clone(), ..Block::default() });
+        params
+    }
+
+    /// Closes the innermost block, even if `yields` are refused.
+    pub fn close_block(&mut self, yields: Vec<Value>) -> Result<Block, Diagnostic> {
+        let checked = self.check_visible(&yields);
+        let block = self.nested.pop().ok_or_else(|| Diagnostic::internal("no block is open"))?;
+        for value in block.params.iter().chain(block.insts.iter().flat_map(|inst| &inst.results)) {
+            self.visible[value.index()] = false;
+        }
+        checked.map(|()| Block { yields, ..block })
+    }
+
+    /// The finished kernel.
+    pub fn finish(self) -> Kernel {
+        let Builder { signature, values, body, declared_at: location, .. } = self;
+        Kernel { signature, values, body, location }
+    }
+
+    fn check_visible(&self, values: &[Value]) -> Result<(), Diagnostic> {
+        if values.iter().all(|value| self.visible.get(value.index()) == Some(&true)) {
+            return Ok(());
+        }
+        Err(Diagnostic::new("a tile is used outside the loop or branch that made it")
+            .with_help("carry it out as a result of that loop or branch")
+            .at(&self.location))
+    }
+
+    fn define(&mut self, types: &[Type]) -> Vec<Value> {
+        let first = self.values.len() as u32;
+        self.values.extend(types.iter().map(|&ty| ValueInfo { ty, name: None }));
+        self.visible.resize(self.values.len(), true);
+        (first..self.values.len() as u32).map(Value).collect()
+    }
+
+    fn append(&mut self, op: Op, types: &[Type]) -> Vec<Value> {
+        let results = self.define(types);
+        let inst = Inst { results: results.clone(), op, location: self.location.clone() };
+        self.nested.last_mut().unwrap_or(&mut self.body).insts.push(inst);
+        results
+    }
+}

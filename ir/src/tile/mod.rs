@@ -1,0 +1,129 @@
+//! The tile IR: target-free SSA over two-dimensional tiles, with structured loops and branches.
+//!
+//! A kernel is the program of one workgroup. Every value is a tile of static shape; a scalar is a
+//! 1×1 tile. Element-wise operations, indices and masks *broadcast*: an axis of extent 1 repeats
+//! to fit the other operands. The comments on [`Op`] are the specification, and the interpreter
+//! is its executable form.
+//!
+//! Floating-point operations round once, ties to even, and keep f16 subnormals. Four things may
+//! differ between devices even in `exact`: the sign and payload of a NaN, the sign of
+//! `min(0, -0)` and `max(0, -0)`, f32 subnormals (which may be flushed), and which of several
+//! stores to one place in one operation wins.
+
+mod builder;
+mod expand;
+mod op;
+mod typing;
+
+pub use builder::Builder;
+pub use expand::expand;
+pub use op::*;
+pub use typing::{LARGEST_TILE_ELEMENTS, result_type};
+
+use crate::signature::Signature;
+use crate::{Element, Location};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// A value's number in its kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Value(pub u32);
+
+impl Value {
+    /// Its place in side tables.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Rows and columns, each at least 1.
+pub type Shape = [u32; 2];
+
+/// The shape of a scalar.
+pub const SCALAR: Shape = [1, 1];
+
+/// The type of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Type {
+    /// The type of its elements.
+    pub element: Element,
+    /// Its rows and columns.
+    pub shape: Shape,
+}
+
+impl Type {
+    /// A tile's type.
+    pub fn new(element: Element, shape: Shape) -> Type {
+        Type { element, shape }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.shape {
+            SCALAR => write!(f, "{}", self.element),
+            [rows, columns] => write!(f, "{}[{rows}x{columns}]", self.element),
+        }
+    }
+}
+
+/// What is known of a value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ValueInfo {
+    /// Its type.
+    pub ty: Type,
+    /// The name that the user gave it, which need not be unique.
+    pub name: Option<String>,
+}
+
+/// An operation, and the values that it defines.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inst {
+    /// None for a store, any number for a loop or branch, and otherwise one.
+    pub results: Vec<Value>,
+    /// The operation.
+    pub op: Op,
+    /// Where the user wrote it.
+    pub location: Location,
+}
+
+/// Instructions in order. They may use what was defined before them, here or in enclosing blocks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    /// In a loop's body, the counter and then the carried values. Otherwise none.
+    pub params: Vec<Value>,
+    /// The instructions.
+    pub insts: Vec<Inst>,
+    /// The next iteration's carried values, or a branch's results.
+    pub yields: Vec<Value>,
+}
+
+impl Block {
+    /// Calls `visit` on every instruction, a loop or branch before those inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Inst)) {
+        for inst in &self.insts {
+            visit(inst);
+            inst.op.blocks().into_iter().for_each(|block| block.walk(visit));
+        }
+    }
+}
+
+/// A whole kernel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    /// Its name, arguments and grid.
+    pub signature: Signature,
+    /// Its values, by number.
+    pub values: Vec<ValueInfo>,
+    /// Its program.
+    pub body: Block,
+    /// Where the user declared it.
+    pub location: Location,
+}
+
+impl Kernel {
+    /// The type of `value`.
+    pub fn ty(&self, value: Value) -> Type {
+        self.values[value.index()].ty
+    }
+}

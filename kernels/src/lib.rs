@@ -1,0 +1,1 @@
+//! tilekiln's built-in kernels.

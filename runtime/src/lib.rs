@@ -1,0 +1,1 @@
+//! Runs tilekiln kernels on the CPU and through Vulkan, CUDA and HIP.

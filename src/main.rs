@@ -1,0 +1,3 @@
+//! The `tilekiln` program.
+
+fn main() {}
