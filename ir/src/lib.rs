@@ -11,6 +11,7 @@ pub mod interpret;
 pub mod lane;
 pub mod lower;
 pub mod manifest;
+pub mod pack;
 pub mod signature;
 pub mod simulate;
 pub mod storage;

@@ -6,8 +6,13 @@
 //! replaced what the target's row says is missing. The comments on [`Op`] are the specification.
 
 mod op;
+mod summary;
+mod text;
+mod verify;
 
 pub use op::*;
+pub use summary::summary;
+pub use verify::verify;
 
 use crate::abi::Abi;
 use crate::{Numerics, Target};

@@ -289,6 +289,14 @@ impl Op {
         }
     }
 
+    /// The value that it defines for its body: a loop's counter, or a map's element.
+    pub fn parameter(&self) -> Option<Value> {
+        match self {
+            Op::Loop { counter: value, .. } | Op::MapMatrix { element: value, .. } => Some(*value),
+            _ => None,
+        }
+    }
+
     /// The blocks inside it.
     pub fn blocks(&self) -> Vec<&Block> {
         match self {

@@ -1,0 +1,358 @@
+//! Checks a function against the rules of the lane IR and the capabilities of its target.
+//!
+//! It assumes nothing. In a function that passes, every number of a value, array, argument and
+//! matrix step is in range, so later code may index freely. What depends on run-time values, such
+//! as bounds, uniformity and races, is left to the simulator.
+
+use super::Scalar::{self, B8, B16, B32, Bool, F16, F32};
+use super::{Address, Atomic, Barrier, Binary, Block, Compare, Conversion, Function, Inst};
+use super::{MatrixPlace, Op, Role, Space, Type, Unary, Value};
+use crate::Diagnostic;
+use crate::abi::ArgumentKind;
+use crate::target::MatrixStep;
+
+type Check<T = ()> = Result<T, String>;
+
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if $condition { Ok(()) } else { Err(format!($($message)+)) }
+    };
+}
+
+/// Checks scoping, types, and that the target has every operation used.
+pub fn verify(function: &Function) -> Result<(), Diagnostic> {
+    let states = vec![State::Undefined; function.types.len()];
+    let mut verifier = Verifier { function, states };
+    let checked = verifier.resources().and_then(|()| verifier.block(&function.body, None));
+    checked.map_err(|why| {
+        let Function { name, target, .. } = function;
+        Diagnostic::internal(format!("the lane IR of `{name}` for {}: {why}", target.name))
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Undefined,
+    Visible,
+    Constant(u32),
+    OutOfScope,
+}
+
+struct Verifier<'a> {
+    function: &'a Function,
+    states: Vec<State>,
+}
+
+/// The types of A, B and the accumulator of a matrix step.
+fn step_types(step: &MatrixStep) -> [Type; 3] {
+    let [m, n, k] = step.shape.map(|extent| extent as u8);
+    match step.layouts {
+        Some(layouts) => [
+            Type::Vector(step.operand, layouts.a.components() as u8),
+            Type::Vector(step.operand, layouts.b.components() as u8),
+            Type::Vector(step.accumulator, layouts.c.components() as u8),
+        ],
+        None => [
+            Type::Matrix(Role::A, step.operand, [m, k]),
+            Type::Matrix(Role::B, step.operand, [k, n]),
+            Type::Matrix(Role::Accumulator, step.accumulator, [m, n]),
+        ],
+    }
+}
+
+/// Whether the operation is arithmetic, which a map's body may hold.
+fn is_arithmetic(op: &Op) -> bool {
+    use Op::*;
+    matches!(op, Constant(_) | Unary(..) | Binary(..) | Fma(..) | Compare(..) | Select(..))
+        || matches!(op, Convert(..) | Bitcast(_) | Compose(_))
+}
+
+fn same(found: Type, wanted: impl Into<Type>) -> Check {
+    let wanted = wanted.into();
+    require!(found == wanted, "found {found} where {wanted} is needed")
+}
+
+fn arithmetic(ty: Type, allowed: &[Scalar]) -> Check {
+    let shaped = matches!(ty, Type::Vector(_, 1) | Type::Vector(F16, 2));
+    require!(shaped && allowed.contains(&ty.scalar()), "it does not take {ty}")
+}
+
+fn data_vector(ty: Type, most_bytes: u32) -> Check {
+    let fits = matches!(ty, Type::Vector(scalar, _) if scalar != Bool) && ty.bytes() <= most_bytes;
+    require!(fits, "it takes vectors of at most {most_bytes} bytes that are not bool, not {ty}")
+}
+
+impl Verifier<'_> {
+    fn resources(&self) -> Check {
+        let Function { target, abi, arrays, .. } = self.function;
+        let (lanes, most) = (target.subgroup_lanes, target.most_subgroups);
+        require!(
+            abi.workgroup_lanes % lanes == 0 && (1..=most).contains(&(abi.workgroup_lanes / lanes)),
+            "{} lanes are not 1 to {most} subgroups of {lanes}",
+            abi.workgroup_lanes
+        )?;
+        require!(abi.subgroup_lanes.is_none_or(|l| l == lanes), "subgroups have {lanes} lanes")?;
+        let (used, limit) = (abi.shared_bytes, target.shared_bytes);
+        require!(used <= limit, "it declares {used} bytes of shared memory, over {limit}")?;
+        arrays.iter().enumerate().try_for_each(|(number, array)| {
+            require!(array.ty.scalar() != Bool, "array{number} holds bool")?;
+            self.valid(array.ty)
+        })
+    }
+
+    fn valid(&self, ty: Type) -> Check {
+        let valid = match ty {
+            Type::Vector(Bool, length) => length == 1,
+            Type::Vector(_, length) => length.is_power_of_two() && length <= 16,
+            Type::Matrix(role, scalar, shape) => {
+                let mut types = self.function.target.matrix_steps.iter().flat_map(step_types);
+                [B8, F16, F32].contains(&scalar)
+                    && types.any(|ty| ty == Type::Matrix(role, ty.scalar(), shape))
+            }
+        };
+        require!(valid, "the target has no type {ty}")
+    }
+
+    fn define(&mut self, value: Value, state: State) -> Check {
+        let old = self.states.get_mut(value.index()).ok_or("a value has no type")?;
+        require!(std::mem::replace(old, state) == State::Undefined, "a value is defined twice")?;
+        self.valid(self.ty(value))
+    }
+
+    fn visible(&self, value: Value) -> Check {
+        let state = self.states.get(value.index());
+        let visible = matches!(state, Some(State::Visible | State::Constant(_)));
+        require!(visible, "an operand is used before its definition or outside its block")
+    }
+
+    /// Checks a block of `owner`, and hides its values afterwards.
+    fn block(&mut self, block: &Block, owner: Option<&Inst>) -> Check {
+        let function = self.function;
+        let at = |inst, why| format!("{why}, in `{}`", function.line(inst));
+        let parameter = owner.and_then(|owner| owner.op.parameter());
+        parameter.map_or(Ok(()), |value| self.define(value, State::Visible))?;
+        for inst in block {
+            self.operands(&inst.op).map_err(|why| at(inst, why))?;
+            inst.op.blocks().into_iter().try_for_each(|inner| self.block(inner, Some(inst)))?;
+            self.instruction(inst).map_err(|why| at(inst, why))?;
+        }
+        if let Some(owner @ Inst { op: Op::MapMatrix { mapped, .. }, .. }) = owner {
+            self.visible(*mapped).map_err(|why| at(owner, why))?;
+        }
+        for value in block.iter().filter_map(|inst| inst.result).chain(parameter) {
+            self.states[value.index()] = State::OutOfScope;
+        }
+        Ok(())
+    }
+
+    fn operands(&self, op: &Op) -> Check {
+        if let Op::MapMatrix { matrix, .. } = op {
+            return self.visible(*matrix);
+        }
+        let mut checked = Ok(());
+        op.for_each_operand(|value| checked = checked.clone().and(self.visible(value)));
+        checked
+    }
+
+    fn instruction(&mut self, inst: &Inst) -> Check {
+        let Some(result) = inst.result else { return self.effect(&inst.op) };
+        let state =
+            if let Op::Constant(bits) = inst.op { State::Constant(bits) } else { State::Visible };
+        self.define(result, state)?;
+        self.value(&inst.op, self.ty(result))
+    }
+
+    fn ty(&self, value: Value) -> Type {
+        self.function.ty(value)
+    }
+
+    fn all(&self, values: &[Value], wanted: impl Into<Type> + Copy) -> Check {
+        values.iter().try_for_each(|&value| same(self.ty(value), wanted))
+    }
+
+    fn effect(&self, op: &Op) -> Check {
+        match *op {
+            Op::Store(address, value, guard) => {
+                data_vector(self.ty(value), 16)?;
+                self.access(address, guard, true)
+            }
+            // Nothing need use what was there.
+            Op::Atomic(_, _, value, _) => self.value(op, self.ty(value)),
+            Op::Set(array, index, value) => self.array(array, index, self.ty(value)),
+            Op::StoreMatrix(place, value) => self.matrix_place(place, self.ty(value), true),
+            Op::Barrier(Barrier::Subgroup) => {
+                let steps = self.function.target.matrix_steps;
+                let cooperative = steps.iter().any(|step| step.layouts.is_none());
+                require!(cooperative, "the target has no subgroup barrier")
+            }
+            Op::Barrier(Barrier::Workgroup | Barrier::WorkgroupGlobal) => Ok(()),
+            Op::Loop { counter, count, .. } => self.all(&[counter, count], B32),
+            Op::If(condition, ..) => self.all(&[condition], Bool),
+            _ => Err("it needs a result".into()),
+        }
+    }
+
+    fn value(&self, op: &Op, ty: Type) -> Check {
+        let target = self.function.target;
+        match *op {
+            Op::Constant(bits) => {
+                let width = if ty.scalar() == Bool { 1 } else { 8 * ty.scalar().bytes() };
+                require!(u64::from(bits) >> width == 0, "it has too many bits")
+            }
+            Op::Argument(number) => {
+                require!(self.argument(number)?.bytes() == 4, "the field is an address")?;
+                same(ty, B32)
+            }
+            Op::Workgroup(axis) => require!(axis < 3, "a grid has three axes").and(same(ty, B32)),
+            Op::Subgroup | Op::Lane => same(ty, B32),
+            Op::Unary(function, a) => self.all(&[a], ty).and(self.unary(function, ty)),
+            Op::Binary(function, a, b) => self.all(&[a, b], ty).and(self.binary(function, ty)),
+            Op::Fma(a, b, c) => self.all(&[a, b, c], ty).and(arithmetic(ty, &[F16, F32])),
+            Op::Compare(comparison, a, b) => {
+                let signed = matches!(comparison, Compare::LessSigned | Compare::LessEqualSigned);
+                arithmetic(self.ty(a), if signed { &[B32] } else { &[B32, F16, F32] })?;
+                self.all(&[a, b], self.ty(a).scalar()).and(same(ty, Bool))
+            }
+            Op::Select(condition, a, b) => {
+                self.all(&[condition], Bool).and(self.all(&[a, b], ty)).and(data_vector(ty, 4))
+            }
+            Op::Convert(conversion, a) => self.convert(conversion, self.ty(a), ty),
+            Op::Bitcast(a) => {
+                require!(self.ty(a).bytes() == ty.bytes(), "{} has another size", self.ty(a))?;
+                data_vector(self.ty(a), 64).and(data_vector(ty, 64))
+            }
+            Op::Compose(ref parts) => self.compose(parts, ty),
+            Op::ShuffleXor(a, mask) => {
+                require!(mask < target.subgroup_lanes, "the mask leaves the subgroup")?;
+                self.all(&[a], B32).and(same(ty, B32)).and(self.sized_subgroups())
+            }
+            Op::Load(address, guard) => data_vector(ty, 16).and(self.access(address, guard, false)),
+            Op::Atomic(function, address, a, guard) => {
+                require!(address.space != Space::Shared, "atomics are for global memory")?;
+                arithmetic(ty, if function == Atomic::Add { &[B32, F32] } else { &[B32] })?;
+                self.all(&[a], ty).and(self.access(address, guard, true))
+            }
+            Op::LoadRows { address, .. } => {
+                require!(target.shared_row_loads, "the target has no row loads")?;
+                require!(address.space == Space::Shared, "rows come from shared memory")?;
+                require!(matches!(ty, Type::Vector(B32, 1 | 2 | 4)), "it does not give {ty}")?;
+                self.access(address, None, false)
+            }
+            Op::Get(array, index) => self.array(array, index, ty),
+            Op::Mma(step, operands) => {
+                let step = target.matrix_steps.get(step as usize).ok_or("no such matrix step")?;
+                let types = step_types(step);
+                (0..3).try_for_each(|i| same(self.ty(operands[i]), types[i]))?;
+                same(ty, types[2]).and(self.sized_subgroups())
+            }
+            Op::LoadMatrix(place) => self.matrix_place(place, ty, false),
+            Op::MapMatrix { matrix, element, ref body, mapped } => {
+                let Type::Matrix(role, from, shape) = self.ty(matrix) else {
+                    return Err("it takes a cooperative matrix".into());
+                };
+                require!(body.iter().all(|inst| is_arithmetic(&inst.op)), "it has effects")?;
+                same(ty, Type::Matrix(role, ty.scalar(), shape))?;
+                self.all(&[element], from).and(self.all(&[mapped], ty.scalar()))
+            }
+            Op::Store(..) | Op::Set(..) | Op::StoreMatrix(..) => Err("it has no result".into()),
+            Op::Barrier(_) | Op::Loop { .. } | Op::If(..) => Err("it has no result".into()),
+        }
+    }
+
+    fn unary(&self, function: Unary, ty: Type) -> Check {
+        match function {
+            Unary::Neg | Unary::Abs => arithmetic(ty, &[F16, F32]),
+            Unary::Sqrt => same(ty, F32).and(self.ieee_division()),
+            Unary::Floor
+            | Unary::Round
+            | Unary::ApproximateSqrt
+            | Unary::ApproximateReciprocal
+            | Unary::ApproximateRsqrt
+            | Unary::ApproximateExp2
+            | Unary::ApproximateLog2
+            | Unary::ApproximateSin
+            | Unary::ApproximateCos => same(ty, F32),
+        }
+    }
+
+    fn binary(&self, function: Binary, ty: Type) -> Check {
+        use Binary::*;
+        match function {
+            Add | Sub | Mul | Min | Max => arithmetic(ty, &[B32, F16, F32]),
+            StrictAdd => arithmetic(ty, &[F16, F32]),
+            Div if ty == F32.into() => self.ieee_division(),
+            Div | DivSigned | MinSigned | MaxSigned | Shl | Shr | ShrSigned => same(ty, B32),
+            And | Or | Xor => arithmetic(ty, &[B32, Bool]),
+        }
+    }
+
+    fn ieee_division(&self) -> Check {
+        require!(self.function.target.ieee_division, "the target cannot round it correctly")
+    }
+
+    fn sized_subgroups(&self) -> Check {
+        require!(self.function.abi.subgroup_lanes.is_some(), "the ABI fixes no subgroup size")
+    }
+
+    fn convert(&self, conversion: Conversion, from: Type, to: Type) -> Check {
+        let (Type::Vector(a, length), Type::Vector(b, other)) = (from, to) else {
+            return Err("it does not take matrices".into());
+        };
+        let width = self.function.target.e4m3_conversion_width;
+        let valid = match conversion {
+            Conversion::Float => matches!((a, b, length), (F16, F32, 1 | 2) | (F32, F16, 1 | 2)),
+            Conversion::Resize => matches!((a, b, length), (B8 | B16, B32, 1) | (B32, B8 | B16, 1)),
+            Conversion::FromUnsigned | Conversion::FromSigned => (a, b, length) == (B32, F32, 1),
+            Conversion::ToUnsigned | Conversion::ToSigned => (a, b, length) == (F32, B32, 1),
+            Conversion::ToE4m3 => matches!((a, b), (F16 | F32, B8)) && width == Some(length),
+            Conversion::FromE4m3 => (a, b, length) == (B8, F16, 2) && width.is_some(),
+        };
+        require!(valid && length == other, "on this target it does not turn {from} into {to}")
+    }
+
+    fn compose(&self, parts: &[(Value, u8)], ty: Type) -> Check {
+        data_vector(ty, 64)?;
+        require!(parts.len() == ty.components() as usize, "{ty} has another length")?;
+        parts.iter().try_for_each(|&(value, component)| {
+            let from = self.ty(value);
+            let has =
+                matches!(from, Type::Vector(s, length) if s == ty.scalar() && component < length);
+            require!(has, "{from} has no {} component {component}", ty.scalar())
+        })
+    }
+
+    fn argument(&self, number: u32) -> Check<ArgumentKind> {
+        let field = self.function.abi.arguments.get(number as usize);
+        Ok(field.ok_or("the ABI has no such field")?.kind)
+    }
+
+    fn access(&self, address: Address, guard: Option<Value>, writes: bool) -> Check {
+        self.all(&[address.offset_bytes], B32)?;
+        self.all(guard.as_slice(), Bool)?;
+        let Space::Global(number) = address.space else { return Ok(()) };
+        match self.argument(number)? {
+            ArgumentKind::Tensor(_) => Ok(()),
+            ArgumentKind::Weights => require!(!writes, "the weights are never written"),
+            ArgumentKind::Scalar(_) | ArgumentKind::FirstWorkgroup(_) => {
+                Err("the field is not an address".into())
+            }
+        }
+    }
+
+    fn matrix_place(&self, place: MatrixPlace, ty: Type, writes: bool) -> Check {
+        require!(matches!(ty, Type::Matrix(..)), "{ty} is not a cooperative matrix")?;
+        require!(place.stride_bytes.is_multiple_of(16), "the stride is not a multiple of 16")?;
+        self.access(place.address, None, writes).and(self.sized_subgroups())
+    }
+
+    fn array(&self, number: u32, index: Value, ty: Type) -> Check {
+        let array = self.function.arrays.get(number as usize).ok_or("there is no such array")?;
+        same(ty, array.ty).and(self.all(&[index], B32))?;
+        match self.states[index.index()] {
+            State::Constant(index) => {
+                require!(index < array.length, "the array has {} elements", array.length)
+            }
+            _ => require!(self.function.target.rolled, "the target needs a constant index"),
+        }
+    }
+}
