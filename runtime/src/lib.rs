@@ -1,1 +1,52 @@
-//! Runs tilekiln kernels on the CPU and through Vulkan, CUDA and HIP.
+//! Runs tilekiln kernels on the CPU and on GPUs.
+//!
+//! A [`Program`] is a kernel's signature and binaries. A [`Device`] loads it as a [`Kernel`], which
+//! packs its weights once and binds [`Arguments`] into a [`Launch`]. Binding checks all that the
+//! compiled code relies on, so a launch stays inside its buffers. The binaries themselves are code,
+//! and are trusted as a program's libraries are.
+//!
+//! ```no_run
+//! use tilekiln_runtime::{Arguments, Device, Library, LoadOptions};
+//!
+//! # fn main() -> tilekiln_runtime::Result<()> {
+//! let program = Library::open("compiled")?.program("matmul_f16")?;
+//! let device = Device::open("vulkan")?;
+//! let kernel = device.load(&program, &LoadOptions::new())?;
+//! let ones = 0x3c00u16.to_le_bytes().repeat(64 * 64);
+//! let (a, c) = (device.upload(&ones)?, device.zeroed(2 * 64 * 64)?);
+//! let sizes = Arguments::new().scalar("m", 64).scalar("n", 64).scalar("k", 64);
+//! let report = kernel.bind(&sizes.tensor("a", &a).tensor("b", &a).tensor("c", &c))?.run()?;
+//! println!("{} bytes in {:?}", c.download()?.len(), report.time);
+//! # Ok(())
+//! # }
+//! ```
+
+mod backend;
+mod buffer;
+mod choice;
+mod description;
+mod device;
+mod dispatch;
+mod emulated;
+mod error;
+mod host;
+mod kernel;
+mod launch;
+mod library;
+mod program;
+mod sizes;
+mod vulkan;
+
+pub use buffer::Buffer;
+pub use choice::Listing;
+pub use description::{Api, Description, MatrixConfiguration};
+pub use device::Device;
+pub use error::{Error, ErrorKind, Result};
+pub use kernel::{Kernel, LoadOptions, PackedWeights, Weights};
+pub use launch::{Arguments, Counts, Launch, Report};
+pub use library::Library;
+pub use program::{Binary, Program};
+pub use sizes::Sizes;
+pub use tilekiln_ir::manifest::BinaryEntry;
+pub use tilekiln_ir::signature::Signature;
+pub use tilekiln_ir::{Element, Numerics};

@@ -1,0 +1,69 @@
+//! What each kind of device implements.
+//!
+//! A back end checks nothing about its caller: sizes, ownership, aliasing and the fit of a binary
+//! are checked before it is called. Every call is complete when it returns, and may come from any
+//! thread. Allocations and loaded code keep alive whatever they need in order to be destroyed.
+
+use crate::{Description, Error, Launch, Numerics, Program, Report, Result};
+use std::any::Any;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use tilekiln_ir::Target;
+use tilekiln_ir::abi::Abi;
+
+pub(crate) trait Backend: Send + Sync {
+    fn description(&self) -> &Description;
+
+    /// Memory of unspecified contents, aligned to `BUFFER_ALIGNMENT`. `bytes` may be zero.
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>>;
+
+    /// Prepares a program. `target` fits the device, and only `cpu` gets none. A device that runs
+    /// binaries starts with [`Program::binary_for`].
+    fn load(
+        &self,
+        program: &Program,
+        target: Option<&'static Target>,
+        numerics: Numerics,
+    ) -> Result<Loaded>;
+
+    /// Runs the launches in order, each seeing what the earlier ones wrote, and reports on each.
+    /// A device that runs binaries uses [`Launch::code`] and [`Launch::dispatches`].
+    fn run(&self, launches: &[Launch]) -> Result<Vec<Report>>;
+}
+
+/// Device memory, which is freed when it is dropped. Ranges are inside it and not empty.
+pub(crate) trait Allocation: Any + Send + Sync {
+    /// What the argument block holds for it.
+    fn address(&self) -> u64;
+
+    fn write(&self, offset_bytes: usize, bytes: &[u8]) -> Result<()>;
+
+    fn read(&self, offset_bytes: usize, bytes: &mut [u8]) -> Result<()>;
+}
+
+/// A kernel as a back end has prepared it.
+pub(crate) struct Loaded {
+    /// The back end's own form of it.
+    pub code: Box<dyn Any + Send + Sync>,
+    /// `None` for the interpreter, which takes row-major weights and no argument block.
+    pub abi: Option<Abi>,
+}
+
+/// The target of a device that needs one.
+pub(crate) fn required(target: Option<&'static Target>) -> Result<&'static Target> {
+    target.ok_or_else(|| Error::unsupported("this device needs a target"))
+}
+
+/// Locks a mutex whose contents are valid whatever a panicking thread left there.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Zeroed host memory, or an error where `vec!` would abort.
+pub(crate) fn host_bytes(bytes: usize) -> Result<Vec<u8>> {
+    let mut memory = Vec::new();
+    memory
+        .try_reserve_exact(bytes)
+        .map_err(|_| Error::failed(format_args!("the host has no room for {bytes} bytes")))?;
+    memory.resize(bytes, 0);
+    Ok(memory)
+}

@@ -1,0 +1,79 @@
+//! Finds devices, and turns a name into one.
+
+use crate::description::target_named;
+use crate::emulated::Emulated;
+use crate::host::Host;
+use crate::vulkan::{self, Vulkan};
+use crate::{Description, Device, Error, Result};
+
+/// A device that is present, or a driver that could not be used.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listing {
+    /// The name for [`Device::open`].
+    pub name: String,
+    /// The device, or why there is none.
+    pub description: Result<Description>,
+}
+
+pub(crate) fn list() -> Vec<Listing> {
+    let cpu = Listing { name: "cpu".into(), description: Ok(Description::cpu()) };
+    [vec![cpu], numbered("vulkan", vulkan::describe_all())].concat()
+}
+
+fn numbered(driver: &str, found: Result<Vec<Description>>) -> Vec<Listing> {
+    let device = |(number, description)| Listing {
+        name: format!("{driver}:{number}"),
+        description: Ok(description),
+    };
+    match found {
+        Ok(descriptions) => descriptions.into_iter().enumerate().map(device).collect(),
+        Err(error) => vec![Listing { name: driver.into(), description: Err(error) }],
+    }
+}
+
+pub(crate) fn open(name: &str) -> Result<Device> {
+    let (kind, detail) = name.split_once(':').map_or((name, None), |(a, b)| (a, Some(b)));
+    let number = || {
+        detail.map_or(Ok(0), str::parse::<usize>).map_err(|_| {
+            Error::invalid(format_args!("`{name}` needs a device's number, as in `{kind}:0`"))
+        })
+    };
+    match (kind, detail) {
+        ("auto", None) => Ok(auto()),
+        ("cpu", None) => Ok(cpu()),
+        ("sim", Some(target)) => Ok(Device::new(name, Host::simulator(target_named(target)?))),
+        ("emu", Some(target)) => Ok(Device::new(name, Emulated::new(target_named(target)?))),
+        ("vulkan", _) => {
+            let number = number()?;
+            Ok(Device::new(format!("vulkan:{number}"), Vulkan::open(number)?))
+        }
+        ("cuda" | "hip", _) => {
+            Err(Error::unavailable(format_args!("this build has no {kind} device; use `vulkan`")))
+        }
+        _ => {
+            let names = ["auto", "cpu", "vulkan[:N]", "cuda[:N]", "hip[:N]"];
+            Err(Error::unknown(
+                "device",
+                name,
+                names.into_iter().chain(["sim:TARGET", "emu:TARGET"]),
+            ))
+        }
+    }
+}
+
+fn cpu() -> Device {
+    Device::new("cpu", Host::interpreter())
+}
+
+/// A GPU that opens and that some target fits, discrete ones first. The interpreter comes before
+/// a software driver, which is slower.
+fn auto() -> Device {
+    let mut gpus: Vec<_> = list()
+        .into_iter()
+        .filter_map(|listing| Some((listing.name, listing.description.ok()?)))
+        .filter(|(_, description)| !description.software && !description.targets().is_empty())
+        .collect();
+    gpus.sort_by_key(|(_, description)| !description.discrete);
+    gpus.iter().find_map(|(name, _)| open(name).ok()).unwrap_or_else(cpu)
+}

@@ -1,0 +1,265 @@
+//! A device as plain data, and the pure functions that say what fits it.
+//!
+//! Drivers do not refuse a module whose matrix types they lack: they crash, or compute something
+//! else. So nothing reaches a driver without passing the checks here.
+
+use crate::{BinaryEntry, Element, Error, Result};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::fmt;
+use tilekiln_ir::Target;
+use tilekiln_ir::lane::Scalar;
+use tilekiln_ir::target::{Family, MatrixStep};
+
+/// How a device is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Api {
+    /// The tile interpreter.
+    Cpu,
+    /// The lane simulator.
+    Simulator,
+    /// The emulator of finished binaries.
+    Emulator,
+    /// A Vulkan driver.
+    Vulkan,
+    /// NVIDIA's CUDA driver.
+    Cuda,
+    /// AMD's HIP runtime.
+    Hip,
+}
+
+/// A matrix product that a subgroup can do in one step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MatrixConfiguration {
+    /// M, N and K.
+    pub shape: [u32; 3],
+    /// The type of A and B.
+    pub operand: Element,
+    /// The type of C and of the result.
+    pub accumulator: Element,
+}
+
+impl MatrixConfiguration {
+    /// A configuration with these fields.
+    pub fn new(shape: [u32; 3], operand: Element, accumulator: Element) -> Self {
+        MatrixConfiguration { shape, operand, accumulator }
+    }
+
+    #[doc(hidden)]
+    pub fn of_step(step: &MatrixStep) -> Self {
+        let element = |scalar| match scalar {
+            Scalar::B8 => Element::E4M3,
+            Scalar::F16 => Element::F16,
+            Scalar::F32 => Element::F32,
+            Scalar::Bool => Element::Bool,
+            Scalar::B16 => Element::U16,
+            Scalar::B32 => Element::U32,
+        };
+        MatrixConfiguration::new(step.shape, element(step.operand), element(step.accumulator))
+    }
+}
+
+impl fmt::Display for MatrixConfiguration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [m, n, k] = self.shape;
+        write!(f, "{m}x{n}x{k} {}->{}", self.operand, self.accumulator)
+    }
+}
+
+/// What a device is, and what it can do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Description {
+    /// How it is reached.
+    pub api: Api,
+    /// Its product name.
+    pub name: String,
+    /// Its driver's name and version.
+    pub driver: String,
+    /// Its maker's PCI or Khronos number, or 0.
+    pub vendor_id: u32,
+    /// Whether its work is done by the CPU.
+    pub software: bool,
+    /// Whether it is a card with memory of its own.
+    pub discrete: bool,
+    /// Its instruction set, where that decides the target: `sm_86`, `gfx1100`, or the target that
+    /// is simulated or emulated.
+    pub architecture: Option<String>,
+    /// Its cooperative-matrix products, in the types that kernels have.
+    pub matrices: Vec<MatrixConfiguration>,
+    /// The subgroup sizes that a kernel can ask for.
+    pub subgroup_lanes: Vec<u32>,
+    /// The most shared memory in a workgroup.
+    pub shared_bytes: u32,
+    /// The most lanes in a workgroup.
+    pub workgroup_lanes: u32,
+    /// The most subgroups in a workgroup whose subgroup size is fixed.
+    pub workgroup_subgroups: u32,
+    /// The most workgroups along each axis of one dispatch. Larger grids are cut.
+    pub grid: [u32; 3],
+    /// The largest argument block.
+    pub argument_bytes: u32,
+    /// The largest buffer.
+    pub allocation_bytes: u64,
+    /// Its Vulkan versions, extensions, features and properties that kernels use, in Vulkan's
+    /// spelling.
+    pub features: BTreeSet<String>,
+}
+
+/// What every SPIR-V target needs. A binary lists the rest.
+const VULKAN_BASE: &[&str] = &[
+    "VK_VERSION_1_3",
+    "bufferDeviceAddress",
+    "shaderFloat16",
+    "shaderInt16",
+    "shaderInt8",
+    "storageBuffer16BitAccess",
+    "storageBuffer8BitAccess",
+    "vulkanMemoryModel",
+];
+
+/// Each maker's SPIR-V targets, fastest first. Another maker's may fit too, but has the wrong
+/// driver rules.
+const VULKAN_PREFERENCES: &[(u32, &[&str])] = &[
+    (0x1002, &["spirv-rdna4", "spirv-rdna3"]),
+    (0x10de, &["spirv-nvidia-fp8", "spirv-nvidia"]),
+    (0x8086, &["spirv-xe2", "spirv-xe-hpg"]),
+    (0x10005, &["spirv-lavapipe"]),
+];
+
+impl Description {
+    /// A device with no features and no limits, to be filled in.
+    pub fn new(api: Api, name: impl Into<String>) -> Self {
+        Description {
+            api,
+            name: name.into(),
+            driver: String::new(),
+            vendor_id: 0,
+            software: matches!(api, Api::Cpu | Api::Simulator | Api::Emulator),
+            discrete: false,
+            architecture: None,
+            matrices: Vec::new(),
+            subgroup_lanes: Vec::new(),
+            shared_bytes: u32::MAX,
+            workgroup_lanes: u32::MAX,
+            workgroup_subgroups: u32::MAX,
+            grid: [u32::MAX; 3],
+            argument_bytes: u32::MAX,
+            allocation_bytes: u64::MAX,
+            features: BTreeSet::new(),
+        }
+    }
+
+    pub(crate) fn cpu() -> Self {
+        Description::new(Api::Cpu, "the tile interpreter")
+    }
+
+    /// A device that has just what `target` assumes.
+    pub(crate) fn of_target(api: Api, name: String, target: &Target) -> Self {
+        Description {
+            architecture: Some(target.name.into()),
+            matrices: target.matrix_steps.iter().map(MatrixConfiguration::of_step).collect(),
+            subgroup_lanes: vec![target.subgroup_lanes],
+            shared_bytes: target.shared_bytes,
+            ..Description::new(api, name)
+        }
+    }
+
+    /// Whether code for this target can run here; the error says why not.
+    pub fn fits(&self, target: &str) -> Result<()> {
+        let target = target_named(target)?;
+        let fit = match self.api {
+            Api::Cpu => Err("it interprets the tile IR, and takes no target".into()),
+            Api::Vulkan => self.fits_vulkan(target),
+            Api::Simulator | Api::Emulator | Api::Cuda | Api::Hip => self.fits_architecture(target),
+        };
+        fit.map_err(|why| {
+            Error::unsupported(format_args!("{} does not fit this device: {why}", target.name))
+        })
+    }
+
+    /// The targets that fit it and are meant for it, fastest first.
+    pub fn targets(&self) -> Vec<&'static str> {
+        let mut names: Vec<_> = if self.api == Api::Vulkan {
+            let own = VULKAN_PREFERENCES.iter().filter(|(vendor, _)| *vendor == self.vendor_id);
+            own.flat_map(|(_, names)| *names).copied().chain(["spirv-portable"]).collect()
+        } else {
+            Target::all().iter().map(|target| target.name).collect()
+        };
+        names.retain(|name| self.fits(name).is_ok());
+        names
+    }
+
+    /// Whether this binary can run here; the error says why not.
+    pub fn fits_binary(&self, binary: &BinaryEntry) -> Result<()> {
+        self.fits(&binary.target)?;
+        self.fits_resources(binary).map_err(|why| {
+            Error::unsupported(format_args!("its {} binary does not fit: {why}", binary.target))
+        })
+    }
+
+    fn fits_architecture(&self, target: &Target) -> Result<(), String> {
+        match self.architecture.as_deref() {
+            Some(own) if own == target.name => Ok(()),
+            own => Err(format!("it runs {}", own.unwrap_or("another instruction set"))),
+        }
+    }
+
+    fn fits_vulkan(&self, target: &Target) -> Result<(), String> {
+        if target.family != Family::Spirv {
+            return Err("Vulkan runs only the spirv-* targets".into());
+        }
+        let subnormals = target.requests_f16_subnormals.then_some("shaderDenormPreserveFloat16");
+        self.has(VULKAN_BASE.iter().copied())?;
+        for step in target.matrix_steps.iter().map(MatrixConfiguration::of_step) {
+            if !self.matrices.contains(&step) {
+                return Err(format!("it has no {step} matrix step"));
+            }
+            self.has_subgroups_of(target.subgroup_lanes)?;
+        }
+        self.has(subnormals)?;
+        within("bytes of shared memory", target.shared_bytes, self.shared_bytes)?;
+        let lanes = target.subgroup_lanes * target.most_subgroups;
+        within("lanes in a workgroup", lanes, self.workgroup_lanes)
+    }
+
+    fn fits_resources(&self, binary: &BinaryEntry) -> Result<(), String> {
+        let abi = &binary.abi;
+        if self.api == Api::Vulkan {
+            self.has(binary.features.iter().map(String::as_str))?;
+        }
+        if let Some(lanes) = abi.subgroup_lanes {
+            self.has_subgroups_of(lanes)?;
+            let subgroups = abi.workgroup_lanes.div_ceil(lanes.max(1));
+            within("subgroups in a workgroup", subgroups, self.workgroup_subgroups)?;
+        }
+        within("bytes of shared memory", abi.shared_bytes, self.shared_bytes)?;
+        within("lanes in a workgroup", abi.workgroup_lanes, self.workgroup_lanes)?;
+        within("bytes of arguments", abi.argument_bytes, self.argument_bytes)
+    }
+
+    fn has<'a>(&self, features: impl IntoIterator<Item = &'a str>) -> Result<(), String> {
+        let missing: Vec<_> =
+            features.into_iter().filter(|&f| !self.features.contains(f)).collect();
+        if missing.is_empty() { Ok(()) } else { Err(format!("it lacks {}", missing.join(", "))) }
+    }
+
+    fn has_subgroups_of(&self, lanes: u32) -> Result<(), String> {
+        if self.subgroup_lanes.contains(&lanes) {
+            return Ok(());
+        }
+        Err(format!("it has subgroups of {:?} lanes, not {lanes}", self.subgroup_lanes))
+    }
+}
+
+fn within(what: &str, needed: u32, most: u32) -> Result<(), String> {
+    if needed <= most { Ok(()) } else { Err(format!("it allows {most} {what}, not {needed}")) }
+}
+
+pub(crate) fn target_named(name: &str) -> Result<&'static Target> {
+    Target::named(name)
+        .ok_or_else(|| Error::unknown("target", name, Target::all().iter().map(|t| t.name)))
+}

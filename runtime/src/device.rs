@@ -1,0 +1,108 @@
+//! An open device.
+
+use crate::backend::Backend;
+use crate::{Buffer, Description, Error, Kernel, Launch, Listing, LoadOptions, Program, Report};
+use crate::{Result, choice};
+use std::fmt;
+use std::sync::Arc;
+
+/// Something that runs kernels. A clone is the same device.
+#[derive(Clone)]
+pub struct Device {
+    pub(crate) backend: Arc<dyn Backend>,
+    name: Arc<str>,
+}
+
+impl Device {
+    /// Opens a device by its name:
+    ///
+    /// - `auto`: the best one present.
+    /// - `cpu`: the tile interpreter.
+    /// - `vulkan`, `cuda` or `hip`, with `:N` for a device other than the first.
+    /// - `sim:TARGET`: that target's lane IR in the simulator.
+    /// - `emu:TARGET`: that target's finished binary in the emulator.
+    pub fn open(name: &str) -> Result<Device> {
+        choice::open(name)
+    }
+
+    /// The devices present, and the drivers that could not be used. It leaves out `sim:` and
+    /// `emu:`, which exist for every target.
+    pub fn list() -> Vec<Listing> {
+        choice::list()
+    }
+
+    pub(crate) fn new(name: impl Into<Arc<str>>, backend: impl Backend + 'static) -> Device {
+        Device { backend: Arc::new(backend), name: name.into() }
+    }
+
+    /// The name that opens this device, such as `vulkan:0`. It is never `auto`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it is, and what it can do.
+    pub fn description(&self) -> &Description {
+        self.backend.description()
+    }
+
+    /// A new buffer that holds `bytes`.
+    pub fn upload(&self, bytes: &[u8]) -> Result<Buffer> {
+        let buffer = self.allocate(bytes.len())?;
+        buffer.write(0, bytes)?;
+        Ok(buffer)
+    }
+
+    /// A new buffer of zeros.
+    pub fn zeroed(&self, bytes: usize) -> Result<Buffer> {
+        const PIECE_BYTES: usize = 16 << 20;
+        let buffer = self.allocate(bytes)?;
+        let zeros = vec![0; bytes.min(PIECE_BYTES)];
+        for offset in (0..bytes).step_by(PIECE_BYTES) {
+            buffer.write(offset, &zeros[..PIECE_BYTES.min(bytes - offset)])?;
+        }
+        Ok(buffer)
+    }
+
+    /// Prepares a program to run here. A target or a binary that does not fit is refused.
+    pub fn load(&self, program: &Program, options: &LoadOptions) -> Result<Kernel> {
+        Kernel::load(self, program, options)
+            .map_err(|error| error.about(format_args!("{} on {}", program.name(), self.name)))
+    }
+
+    /// Runs launches in order, with no return to the host between them, and waits for the last.
+    /// Gives one report for each.
+    pub fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
+        if let Some(launch) = launches.iter().find(|launch| !launch.kernel.device().is(self)) {
+            let (name, here) = (&launch.kernel.signature().name, &self.name);
+            return Err(Error::invalid(format_args!(
+                "{name} was loaded on another device, so it cannot run on this {here}"
+            )));
+        }
+        if launches.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.backend.run(launches).map_err(|error| error.about(&self.name))
+    }
+
+    /// Whether the two came from one call to `open`.
+    pub(crate) fn is(&self, other: &Device) -> bool {
+        Arc::ptr_eq(&self.backend, &other.backend)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        let (name, most) = (&self.name, self.description().allocation_bytes);
+        if bytes as u64 > most {
+            return Err(Error::unsupported(format_args!(
+                "{name}: a buffer of {bytes} bytes is more than the device's limit of {most}"
+            )));
+        }
+        let allocation = self.backend.allocate(bytes).map_err(|error| error.about(name))?;
+        Ok(Buffer { allocation: allocation.into(), device: self.clone(), bytes })
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({})", self.name)
+    }
+}

@@ -1,0 +1,158 @@
+//! The `emu:` devices: a finished binary and its real argument block, in the emulator.
+//!
+//! Buffers have exactly their stated size, so an access past the end of one is an error.
+
+use crate::backend::{Allocation, Backend, Loaded, host_bytes, lock, required};
+use crate::{Api, Counts, Description, Element, Error, Launch, Numerics, Program, Report, Result};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+use tilekiln_emulator::{self as emulator, Class, Memory, amdgcn, ptx, spirv};
+use tilekiln_ir::Target;
+use tilekiln_ir::target::Family;
+
+/// Chooses the hidden layout of cooperative matrices. No result may depend on it.
+const SEED_VARIABLE: &str = "TILEKILN_EMULATOR_SEED";
+
+pub(crate) struct Emulated {
+    description: Description,
+    memory: Arc<Mutex<Memory>>,
+}
+
+struct Code {
+    kernel: Box<dyn emulator::Kernel>,
+    workgroup_lanes: u32,
+}
+
+struct EmulatedMemory {
+    memory: Arc<Mutex<Memory>>,
+    address: u64,
+}
+
+impl Emulated {
+    pub fn new(target: &Target) -> Self {
+        let name = format!("the emulator, as {}", target.name);
+        // The least that a device of each family allows.
+        let (grid_x, argument_bytes) = match target.family {
+            Family::Spirv => (65_535, 256),
+            Family::Amdgcn => (u32::MAX / 1024, 4096),
+            Family::Ptx => (i32::MAX as u32, 4096),
+        };
+        let description = Description {
+            grid: [grid_x, 65_535, 65_535],
+            argument_bytes,
+            workgroup_lanes: 1024,
+            ..Description::of_target(Api::Emulator, name, target)
+        };
+        Emulated { description, memory: Arc::default() }
+    }
+
+    fn spirv_device(&self, target: &Target) -> Result<spirv::Device> {
+        let number = |element| match element {
+            Element::E4M3 => spirv::Number::E4M3,
+            Element::F16 => spirv::Number::F16,
+            _ => spirv::Number::F32,
+        };
+        let matrices = self.description.matrices.iter().map(|matrix| {
+            let ([m, n, k], operand) = (matrix.shape, number(matrix.operand));
+            spirv::MatrixConfiguration { m, n, k, operand, accumulator: number(matrix.accumulator) }
+        });
+        let seed = std::env::var(SEED_VARIABLE).map_or(Ok(1), |text| text.parse());
+        Ok(spirv::Device {
+            subgroup_size: target.subgroup_lanes,
+            matrices: matrices.collect(),
+            shared_limit_bytes: target.shared_bytes,
+            seed: seed.map_err(|error| Error::invalid(error).about(SEED_VARIABLE))?,
+        })
+    }
+
+    fn run_one(&self, launch: &Launch) -> Result<Report> {
+        let code: &Code = launch.code()?;
+        let mut memory = lock(&self.memory);
+        let instructions = Class::ALL.map(|class| (class.name(), 0)).into();
+        let (mut total, start) = (Counts { instructions, ..Counts::default() }, Instant::now());
+        for dispatch in launch.dispatches() {
+            let part = emulator::Launch {
+                grid: dispatch.grid,
+                workgroup: [code.workgroup_lanes, 1, 1],
+                arguments: &dispatch.arguments,
+                dynamic_shared_bytes: 0,
+            };
+            let counts = code.kernel.run(&part, &mut memory).map_err(|e| launch.failure(e))?;
+            for class in Class::ALL {
+                *total.instructions.entry(class.name()).or_default() += counts.of(class);
+            }
+            total.global_read_bytes += counts.global_read_bytes;
+            total.global_written_bytes += counts.global_written_bytes;
+        }
+        Ok(Report { time: start.elapsed(), counts: Some(total) })
+    }
+}
+
+impl Backend for Emulated {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
+        let address = lock(&self.memory).allocate(host_bytes(bytes)?);
+        Ok(Box::new(EmulatedMemory { memory: self.memory.clone(), address }))
+    }
+
+    fn load(
+        &self,
+        program: &Program,
+        target: Option<&'static Target>,
+        numerics: Numerics,
+    ) -> Result<Loaded> {
+        let target = required(target)?;
+        let binary = program.binary_for(&self.description, target, numerics)?;
+        let (bytes, name, abi) = (&*binary.bytes, program.name(), binary.entry.abi);
+        let kernel = match target.family {
+            Family::Spirv => spirv::load(bytes, name, &self.spirv_device(target)?).map(boxed),
+            Family::Amdgcn => amdgcn::load(bytes, name).map(boxed),
+            Family::Ptx => ptx::load(&String::from_utf8_lossy(bytes), name).map(boxed),
+        };
+        let kernel = kernel.map_err(Error::failed)?;
+        let (read, given) = (kernel.argument_bytes(), abi.argument_bytes);
+        if read > given as usize {
+            return Err(Error::invalid(format_args!(
+                "the binary takes {read} bytes of arguments, but its ABI gives {given}"
+            )));
+        }
+        let code = Box::new(Code { kernel, workgroup_lanes: abi.workgroup_lanes });
+        Ok(Loaded { code, abi: Some(abi) })
+    }
+
+    fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
+        launches.iter().map(|launch| self.run_one(launch)).collect()
+    }
+}
+
+fn boxed(kernel: impl emulator::Kernel + 'static) -> Box<dyn emulator::Kernel> {
+    Box::new(kernel)
+}
+
+impl Allocation for EmulatedMemory {
+    fn address(&self) -> u64 {
+        self.address
+    }
+
+    fn write(&self, offset_bytes: usize, bytes: &[u8]) -> Result<()> {
+        let mut memory = lock(&self.memory);
+        let place = memory.bytes_mut(self.address + offset_bytes as u64, bytes.len());
+        place.map(|place| place.copy_from_slice(bytes)).map_err(Error::failed)
+    }
+
+    fn read(&self, offset_bytes: usize, bytes: &mut [u8]) -> Result<()> {
+        let memory = lock(&self.memory);
+        let place = memory.bytes(self.address + offset_bytes as u64, bytes.len());
+        place.map(|place| bytes.copy_from_slice(place)).map_err(Error::failed)
+    }
+}
+
+impl Drop for EmulatedMemory {
+    fn drop(&mut self) {
+        // It fails only for an address that `allocate` did not give.
+        let _ = lock(&self.memory).free(self.address);
+    }
+}

@@ -1,0 +1,185 @@
+//! A program loaded on a device, and its weights.
+
+use crate::backend::Loaded;
+use crate::description::target_named;
+use crate::{Api, Arguments, Buffer, Device, Error, Launch, Numerics, Program, Result, Signature};
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+use tilekiln_ir::{Target, pack};
+
+/// Which form of a program to load.
+#[derive(Clone, Debug, Default)]
+pub struct LoadOptions {
+    target: Option<String>,
+    numerics: Numerics,
+}
+
+impl LoadOptions {
+    /// The fastest target that fits, in `fast` numerics.
+    pub fn new() -> Self {
+        LoadOptions::default()
+    }
+
+    /// Asks for one target, by name.
+    #[must_use]
+    pub fn target(self, name: impl Into<String>) -> Self {
+        LoadOptions { target: Some(name.into()), ..self }
+    }
+
+    /// Asks for a numerics mode. `cpu` computes as `exact` in both.
+    #[must_use]
+    pub fn numerics(self, numerics: Numerics) -> Self {
+        LoadOptions { numerics, ..self }
+    }
+}
+
+/// A kernel's weights as a user has them.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Weights<'a> {
+    /// Each weight's name, and its elements: row-major and little-endian.
+    Tensors(&'a [(&'a str, &'a [u8])]),
+    /// The one image that the signature describes.
+    Image(&'a [u8]),
+}
+
+/// Weights on a device, in the layout of the kernel that packed them. A clone shares them.
+#[derive(Clone, Debug)]
+pub struct PackedWeights {
+    pub(crate) kernel: Kernel,
+    /// One packed blob; or for the interpreter, each weight row-major.
+    pub(crate) buffers: Vec<Buffer>,
+}
+
+/// A program loaded on a device. A clone is the same kernel.
+#[derive(Clone)]
+pub struct Kernel(Arc<Shared>);
+
+struct Shared {
+    loaded: Loaded,
+    device: Device,
+    signature: Arc<Signature>,
+    target: Option<&'static Target>,
+    numerics: Numerics,
+}
+
+impl Kernel {
+    pub(crate) fn load(device: &Device, program: &Program, options: &LoadOptions) -> Result<Self> {
+        let (description, numerics) = (device.description(), options.numerics);
+        let load = |target| {
+            let loaded = device.backend.load(program, target, numerics)?;
+            let (device, signature) = (device.clone(), program.signature.clone());
+            Ok(Kernel(Arc::new(Shared { loaded, device, signature, target, numerics })))
+        };
+        if let Some(name) = &options.target {
+            description.fits(name)?;
+            return load(Some(target_named(name)?));
+        }
+        if description.api == Api::Cpu {
+            return load(None);
+        }
+        let mut names = description.targets();
+        names.sort_by_key(|name| !program.can_give(name, numerics));
+        // A slower target may need less of the device. The first refusal is the one to report.
+        let mut refusal = None;
+        for name in names {
+            match load(Some(target_named(name)?)) {
+                Err(error) if error.kind() == crate::ErrorKind::Unsupported => {
+                    refusal.get_or_insert(error);
+                }
+                result => return result,
+            }
+        }
+        Err(refusal.unwrap_or_else(|| match description.fits("spirv-portable") {
+            Err(error) if description.api == Api::Vulkan => error,
+            _ => Error::unsupported("no target fits this device"),
+        }))
+    }
+
+    /// Its arguments and grid.
+    pub fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    /// The device that it is on.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// The name of the target that was loaded. `cpu` has none.
+    pub fn target(&self) -> Option<&'static str> {
+        self.0.target.map(|target| target.name)
+    }
+
+    /// The numerics that were asked for.
+    pub fn numerics(&self) -> Numerics {
+        self.0.numerics
+    }
+
+    /// Puts weights on the device in this kernel's layout, for any number of its launches.
+    pub fn pack(&self, weights: Weights<'_>) -> Result<PackedWeights> {
+        let buffers = self.upload(weights).map_err(|error| error.about(&self.signature().name))?;
+        Ok(PackedWeights { kernel: self.clone(), buffers })
+    }
+
+    /// Checks arguments against the signature, and makes a launch that can run any number of times.
+    pub fn bind(&self, arguments: &Arguments) -> Result<Launch> {
+        Launch::new(self, arguments).map_err(|error| error.about(&self.signature().name))
+    }
+
+    pub(crate) fn loaded(&self) -> &Loaded {
+        &self.0.loaded
+    }
+
+    pub(crate) fn is(&self, other: &Kernel) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    fn upload(&self, weights: Weights<'_>) -> Result<Vec<Buffer>> {
+        let tensors = row_major(self.signature(), weights)?;
+        let tensors: Vec<&[u8]> = tensors.iter().map(AsRef::as_ref).collect();
+        let Some(abi) = &self.loaded().abi else {
+            return tensors.iter().map(|bytes| self.device().upload(bytes)).collect();
+        };
+        let packed = pack::pack_weights(self.signature(), abi, &tensors).map_err(Error::invalid)?;
+        Ok(vec![self.device().upload(&packed)?])
+    }
+}
+
+/// The weights in the signature's order, each of the right size.
+fn row_major<'a>(signature: &Signature, weights: Weights<'a>) -> Result<Vec<Cow<'a, [u8]>>> {
+    let given = match weights {
+        Weights::Tensors(given) => given,
+        Weights::Image(image) => {
+            let tensors = pack::unpack_image(signature, image).map_err(Error::invalid)?;
+            return Ok(tensors.into_iter().map(Cow::Owned).collect());
+        }
+    };
+    let names = || signature.weights.iter().map(|weight| weight.name.as_str());
+    if let Some((name, _)) = given.iter().find(|(name, _)| !names().any(|known| known == *name)) {
+        return Err(Error::unknown("weight", name, names()));
+    }
+    let tensors = signature.weights.iter().map(|weight| {
+        let (name, shape, element) = (&weight.name, &weight.shape, weight.element);
+        let size =
+            shape.iter().fold(element.bytes().into(), |n: u64, &e| n.saturating_mul(e.into()));
+        let mut found = given.iter().filter(|(given, _)| given == name);
+        let problem = match (found.next(), found.next()) {
+            (Some(&(_, bytes)), None) if bytes.len() as u64 == size => return Ok(bytes.into()),
+            (Some((_, bytes)), None) => format!("has {} bytes", bytes.len()),
+            (Some(_), Some(_)) => "is given twice".into(),
+            (None, _) => "is missing".into(),
+        };
+        Err(Error::invalid(format_args!(
+            "weight `{name}` {problem}; it is {shape:?} elements of {element}, or {size} bytes"
+        )))
+    });
+    tensors.collect()
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({} on {})", self.signature().name, self.device().name())
+    }
+}

@@ -1,0 +1,174 @@
+//! Arguments, and launches: arguments that have passed every check.
+
+use crate::dispatch::{self, Dispatch, Fields};
+use crate::{Buffer, Error, Kernel, PackedWeights, Result, Sizes};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// A kernel's arguments by name. Setting a name again replaces its value.
+#[derive(Clone, Debug, Default)]
+pub struct Arguments {
+    scalars: BTreeMap<String, f64>,
+    tensors: BTreeMap<String, Buffer>,
+    weights: Option<PackedWeights>,
+}
+
+impl Arguments {
+    /// No arguments yet.
+    pub fn new() -> Self {
+        Arguments::default()
+    }
+
+    /// Sets a scalar. Every `i32`, `u32` and `f32` is an `f64`.
+    #[must_use]
+    pub fn scalar(mut self, name: &str, value: impl Into<f64>) -> Self {
+        self.scalars.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets a tensor, which lies at the start of `buffer` in its storage order.
+    #[must_use]
+    pub fn tensor(mut self, name: &str, buffer: &Buffer) -> Self {
+        self.tensors.insert(name.into(), buffer.clone());
+        self
+    }
+
+    /// Sets the weights.
+    #[must_use]
+    pub fn weights(self, weights: &PackedWeights) -> Self {
+        Arguments { weights: Some(weights.clone()), ..self }
+    }
+}
+
+/// What one launch took.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// Its time by the device's own timer, or by the host's clock where there is none.
+    pub time: Duration,
+    /// What it executed, on `emu:` devices.
+    pub counts: Option<Counts>,
+}
+
+impl Report {
+    pub(crate) fn timed(time: Duration) -> Self {
+        Report { time, counts: None }
+    }
+}
+
+/// What a launch executed in the emulator, over all its workgroups.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Instructions by class. Each counts once for every subgroup that executes it.
+    pub instructions: BTreeMap<&'static str, u64>,
+    /// Bytes read from global memory.
+    pub global_read_bytes: u64,
+    /// Bytes written to global memory.
+    pub global_written_bytes: u64,
+}
+
+/// A kernel with checked arguments. It keeps its kernel and buffers alive.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub(crate) kernel: Kernel,
+    pub(crate) sizes: Sizes,
+    /// In the signature's order.
+    pub(crate) tensors: Vec<Buffer>,
+    /// As in [`PackedWeights`]; none for a kernel without weights.
+    pub(crate) weights: Vec<Buffer>,
+    dispatches: Vec<Dispatch>,
+}
+
+impl Launch {
+    pub(crate) fn new(kernel: &Kernel, arguments: &Arguments) -> Result<Launch> {
+        let sizes = Sizes::new(kernel.signature(), &arguments.scalars)?;
+        let tensors = tensors(kernel, &sizes, &arguments.tensors)?;
+        let weights = weights(kernel, arguments.weights.as_ref())?;
+        let fields = Fields {
+            scalars: &sizes.scalar_bits,
+            tensors: tensors.iter().map(|buffer| buffer.allocation.address()).collect(),
+            weights: weights.first().map_or(0, |buffer| buffer.allocation.address()),
+        };
+        let dispatches = match &kernel.loaded().abi {
+            Some(abi) => {
+                dispatch::cut(abi, &fields, sizes.grid, kernel.device().description().grid)?
+            }
+            None => Vec::new(),
+        };
+        Ok(Launch { kernel: kernel.clone(), sizes, tensors, weights, dispatches })
+    }
+
+    /// Its grid and tensor sizes.
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+
+    /// Runs it, and waits for it.
+    pub fn run(&self) -> Result<Report> {
+        Ok(self.kernel.device().run(std::slice::from_ref(self))?.pop().unwrap_or_default())
+    }
+
+    /// The back end's own form of the kernel.
+    pub(crate) fn code<T: 'static>(&self) -> Result<&T> {
+        let code = self.kernel.loaded().code.downcast_ref();
+        code.ok_or_else(|| Error::invalid("the kernel was loaded on another kind of device"))
+    }
+
+    /// Parts of the grid that are within the device's limits, in any order. An empty grid has none.
+    pub(crate) fn dispatches(&self) -> &[Dispatch] {
+        &self.dispatches
+    }
+
+    /// Says which kernel an error in running it is about.
+    pub(crate) fn failure(&self, cause: impl std::fmt::Display) -> Error {
+        Error::failed(cause).about(&self.kernel.signature().name)
+    }
+}
+
+fn tensors(
+    kernel: &Kernel,
+    sizes: &Sizes,
+    given: &BTreeMap<String, Buffer>,
+) -> Result<Vec<Buffer>> {
+    let declared = &kernel.signature().tensors;
+    let names = || declared.iter().map(|tensor| tensor.name.as_str());
+    if let Some(name) = given.keys().find(|name| !names().any(|known| known == *name)) {
+        return Err(Error::unknown("tensor", name, names()));
+    }
+    let mut buffers: Vec<Buffer> = Vec::new();
+    for (number, tensor) in declared.iter().enumerate() {
+        let refuse = |why: &str| Error::invalid(format_args!("tensor `{}` {why}", tensor.name));
+        let buffer = given.get(&tensor.name).ok_or_else(|| refuse("is not set"))?;
+        if !buffer.device.is(kernel.device()) {
+            return Err(refuse("is in a buffer of another device; upload it to the kernel's"));
+        }
+        let (needed, extents) = (sizes.tensor_bytes[number], &sizes.extents[number]);
+        if buffer.bytes < needed {
+            return Err(refuse(&format!(
+                "is {extents:?} elements of {}, or {needed} bytes, but its buffer has {}",
+                tensor.element, buffer.bytes
+            )));
+        }
+        for (earlier, other) in declared.iter().zip(&buffers) {
+            if (tensor.writable || earlier.writable) && buffer.overlaps(other) && buffer.bytes > 0 {
+                return Err(refuse(&format!(
+                    "shares a buffer with `{}`; a tensor that is written needs its own",
+                    earlier.name
+                )));
+            }
+        }
+        buffers.push(buffer.clone());
+    }
+    Ok(buffers)
+}
+
+fn weights(kernel: &Kernel, given: Option<&PackedWeights>) -> Result<Vec<Buffer>> {
+    match given {
+        Some(weights) if weights.kernel.is(kernel) => Ok(weights.buffers.clone()),
+        Some(_) => Err(Error::invalid("the weights were packed by another loaded kernel")),
+        None if kernel.signature().weights.is_empty() => Ok(Vec::new()),
+        None => Err(Error::invalid("the weights are not set; pack them with `Kernel::pack`")),
+    }
+}

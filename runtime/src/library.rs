@@ -1,0 +1,80 @@
+//! The programs that one manifest describes.
+
+use crate::program::Contents;
+use crate::{Error, Program, Result};
+use serde::Deserialize;
+use std::path::{Component, Path};
+use tilekiln_ir::manifest::{Manifest, VERSION};
+
+/// The programs of one `manifest.json`.
+#[derive(Clone, Debug)]
+pub struct Library {
+    programs: Vec<Program>,
+}
+
+impl Library {
+    /// Reads `manifest.json` in `folder`. Each binary is read when it is loaded.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Library> {
+        let folder = folder.as_ref();
+        let path = folder.join("manifest.json");
+        let locate = |file: &str| {
+            let inside = Path::new(file).components().all(|c| matches!(c, Component::Normal(_)));
+            inside.then(|| Contents::File(folder.join(file)))
+        };
+        std::fs::read_to_string(&path)
+            .map_err(Error::invalid)
+            .and_then(|json| Library::read(&json, locate))
+            .map_err(|error| error.about(path.display()))
+    }
+
+    /// Takes a manifest's text, and its files by the paths that it gives them.
+    pub fn embedded(manifest_json: &str, files: &[(&str, &'static [u8])]) -> Result<Library> {
+        let locate = |file: &str| {
+            let found = files.iter().find(|(path, _)| *path == file);
+            found.map(|&(_, bytes)| Contents::Memory(bytes.into()))
+        };
+        Library::read(manifest_json, locate).map_err(|error| error.about("the embedded manifest"))
+    }
+
+    /// Every program, in the manifest's order.
+    pub fn programs(&self) -> &[Program] {
+        &self.programs
+    }
+
+    /// The program of this name.
+    pub fn program(&self, name: &str) -> Result<Program> {
+        let found = self.programs.iter().find(|program| program.name() == name).cloned();
+        found.ok_or_else(|| Error::unknown("kernel", name, self.programs.iter().map(Program::name)))
+    }
+
+    fn read(json: &str, locate: impl Fn(&str) -> Option<Contents>) -> Result<Library> {
+        let mut programs = Vec::new();
+        for kernel in parse(json)?.kernels {
+            let mut program = Program::new(kernel.signature);
+            for entry in kernel.binaries {
+                let contents = locate(&entry.file).ok_or_else(|| {
+                    Error::invalid(format_args!("`{}` is not one of its own files", entry.file))
+                })?;
+                program.binaries.push((entry, contents));
+            }
+            programs.push(program);
+        }
+        Ok(Library { programs })
+    }
+}
+
+/// Reads the version alone first, since a later format may differ in everything else.
+fn parse(json: &str) -> Result<Manifest> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let Versioned { version } = serde_json::from_str(json).map_err(Error::invalid)?;
+    if !(1..=VERSION).contains(&version) {
+        return Err(Error::unsupported(format_args!(
+            "its format is version {version}, and this release reads up to version {VERSION}; \
+             update tilekiln, or build the kernels again"
+        )));
+    }
+    serde_json::from_str(json).map_err(Error::invalid)
+}

@@ -1,0 +1,165 @@
+//! A kernel before it meets a device: its signature, and the forms in which it can run.
+
+use crate::{BinaryEntry, Description, Error, Numerics, Result, Signature};
+use std::borrow::Cow;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use tilekiln_ir::abi::{Abi, ArgumentKind};
+use tilekiln_ir::{Target, tile};
+
+/// One compiled form of a kernel.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Binary {
+    /// Its target, numerics, argument block and features.
+    pub entry: BinaryEntry,
+    /// The SPIR-V module, code object or PTX text.
+    pub bytes: Cow<'static, [u8]>,
+}
+
+impl Binary {
+    /// A binary with these fields.
+    pub fn new(entry: BinaryEntry, bytes: impl Into<Cow<'static, [u8]>>) -> Self {
+        Binary { entry, bytes: bytes.into() }
+    }
+}
+
+/// Where a binary's bytes are.
+#[derive(Clone)]
+pub(crate) enum Contents {
+    Memory(Cow<'static, [u8]>),
+    File(PathBuf),
+}
+
+type Compiler = dyn Fn(&str, Numerics) -> Result<Binary> + Send + Sync;
+
+/// A kernel's signature and binaries. The `cpu` and `sim:` devices need its tile IR too.
+#[derive(Clone)]
+pub struct Program {
+    pub(crate) signature: Arc<Signature>,
+    pub(crate) binaries: Vec<(BinaryEntry, Contents)>,
+    tile_ir: Option<Arc<tile::Kernel>>,
+    compiler: Option<Arc<Compiler>>,
+}
+
+impl Program {
+    /// A program with no binaries yet.
+    pub fn new(signature: Signature) -> Self {
+        Program { signature: signature.into(), binaries: Vec::new(), tile_ir: None, compiler: None }
+    }
+
+    /// Adds a binary, in place of any other of the same target and numerics.
+    #[must_use]
+    pub fn with_binary(mut self, binary: Binary) -> Self {
+        self.binaries.insert(0, (binary.entry, Contents::Memory(binary.bytes)));
+        self
+    }
+
+    /// Adds the tile IR, which must have this program's signature.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_tile_ir(mut self, kernel: impl Into<Arc<tile::Kernel>>) -> Self {
+        self.tile_ir = Some(kernel.into());
+        self
+    }
+
+    /// Adds a function that makes the binary for a target's name and numerics, where there is none.
+    #[must_use]
+    pub fn with_compiler(
+        mut self,
+        compile: impl Fn(&str, Numerics) -> Result<Binary> + Send + Sync + 'static,
+    ) -> Self {
+        self.compiler = Some(Arc::new(compile));
+        self
+    }
+
+    /// The kernel's name.
+    pub fn name(&self) -> &str {
+        &self.signature.name
+    }
+
+    /// The kernel's arguments and grid.
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// The binary for a target and numerics, compiled now if need be.
+    pub fn binary(&self, target: &str, numerics: Numerics) -> Result<Binary> {
+        let binary = match (self.stored(target, numerics), &self.compiler) {
+            (Some((entry, Contents::Memory(bytes))), _) => {
+                Binary::new(entry.clone(), bytes.clone())
+            }
+            (Some((entry, Contents::File(path))), _) => {
+                let bytes =
+                    std::fs::read(path).map_err(|e| Error::invalid(e).about(path.display()));
+                Binary::new(entry.clone(), bytes?)
+            }
+            (None, Some(compile)) => compile(target, numerics)?,
+            (None, None) => {
+                return Err(Error::unsupported(format_args!(
+                    "there is no {numerics} binary for {target}; build the kernel for that target"
+                )));
+            }
+        };
+        check_abi(&binary.entry.abi, &self.signature)?;
+        Ok(binary)
+    }
+
+    /// As [`Program::binary`], but one that does not fit `device` is refused.
+    pub(crate) fn binary_for(
+        &self,
+        device: &Description,
+        target: &Target,
+        numerics: Numerics,
+    ) -> Result<Binary> {
+        let binary = self.binary(target.name, numerics)?;
+        device.fits_binary(&binary.entry)?;
+        Ok(binary)
+    }
+
+    pub(crate) fn can_give(&self, target: &str, numerics: Numerics) -> bool {
+        self.compiler.is_some() || self.stored(target, numerics).is_some()
+    }
+
+    pub(crate) fn tile_ir(&self) -> Result<&tile::Kernel> {
+        let kernel = self.tile_ir.as_deref().ok_or_else(|| {
+            Error::unsupported("the program has only binaries; run it on a GPU or on `emu:TARGET`")
+        })?;
+        if kernel.signature != *self.signature {
+            return Err(Error::invalid("the tile IR belongs to another kernel"));
+        }
+        Ok(kernel)
+    }
+
+    fn stored(&self, target: &str, numerics: Numerics) -> Option<&(BinaryEntry, Contents)> {
+        self.binaries.iter().find(|(entry, _)| entry.target == target && entry.numerics == numerics)
+    }
+}
+
+/// Makes sure that the argument block can be filled from the signature.
+fn check_abi(abi: &Abi, signature: &Signature) -> Result<()> {
+    let fields_exist = abi.arguments.iter().all(|argument| {
+        let end = argument.offset_bytes.checked_add(argument.kind.bytes());
+        end.is_some_and(|end| end <= abi.argument_bytes)
+            && match argument.kind {
+                ArgumentKind::Tensor(number) => (number as usize) < signature.tensors.len(),
+                ArgumentKind::Scalar(number) => (number as usize) < signature.scalars.len(),
+                ArgumentKind::FirstWorkgroup(axis) => axis < 3,
+                ArgumentKind::Weights => true,
+                _ => false,
+            }
+    });
+    let whole_subgroups = abi.workgroup_lanes.is_multiple_of(abi.subgroup_lanes.unwrap_or(1));
+    let whole_words = abi.argument_bytes.is_multiple_of(4);
+    if fields_exist && whole_words && whole_subgroups && abi.workgroup_lanes > 0 {
+        return Ok(());
+    }
+    Err(Error::invalid("the binary's ABI does not agree with the signature; build it again"))
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Program({}, {} binaries)", self.name(), self.binaries.len())
+    }
+}

@@ -1,0 +1,87 @@
+//! Checks a launch's scalars, and works out the tensor sizes and the grid that follow from them.
+
+use crate::{Element, Error, Result, Signature};
+use std::collections::BTreeMap;
+use tilekiln_ir::expr::Expr;
+use tilekiln_ir::signature::{LARGEST_EXTENT, Scalar, TENSOR_BYTES_LIMIT, Tensor};
+
+/// What follows from a kernel's scalars. Lists are in the signature's order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sizes {
+    /// The bits of each scalar.
+    pub scalar_bits: Vec<u32>,
+    /// The extents of each tensor.
+    pub extents: Vec<Vec<u32>>,
+    /// The size of each tensor.
+    pub tensor_bytes: Vec<usize>,
+    /// Workgroups along each axis.
+    pub grid: [u32; 3],
+}
+
+impl Sizes {
+    /// Checks that `scalars` has a value within its limits for each of the signature's, and no
+    /// other, and that every tensor is small enough for 32-bit offsets.
+    pub fn new(signature: &Signature, scalars: &BTreeMap<String, f64>) -> Result<Sizes> {
+        let names = || signature.scalars.iter().map(|scalar| scalar.name.as_str());
+        if let Some(name) = scalars.keys().find(|name| !names().any(|known| known == *name)) {
+            return Err(Error::unknown("scalar", name, names()));
+        }
+        let bits = signature.scalars.iter().map(|s| encode(s, scalars.get(&s.name).copied()));
+        let scalar_bits = bits.collect::<Result<Vec<_>>>()?;
+        let value = |name: &str| Some(scalar_bits[names().position(|known| known == name)?] as i32);
+
+        let (mut extents, mut tensor_bytes) = (Vec::new(), Vec::new());
+        for tensor in &signature.tensors {
+            let about = |error: Error| error.about(format_args!("tensor `{}`", tensor.name));
+            let own = tensor.extents.iter().map(|extent| count(extent, &value, LARGEST_EXTENT));
+            let own = own.collect::<Result<Vec<_>>>().map_err(about)?;
+            tensor_bytes.push(bytes(tensor, &own).map_err(about)?);
+            extents.push(own);
+        }
+        let mut grid = [1; 3];
+        for (workgroups, formula) in grid.iter_mut().zip(&signature.grid) {
+            *workgroups = count(formula, &value, i32::MAX).map_err(|e| e.about("the grid"))?;
+        }
+        Ok(Sizes { scalar_bits, extents, tensor_bytes, grid })
+    }
+}
+
+fn encode(scalar: &Scalar, value: Option<f64>) -> Result<u32> {
+    let name = &scalar.name;
+    let value = value.ok_or_else(|| Error::invalid(format_args!("scalar `{name}` is not set")))?;
+    let (least, most, step) = match scalar.element {
+        Element::F32 => return Ok(Element::F32.encode(value)),
+        Element::I32 => (scalar.minimum.into(), scalar.maximum.into(), scalar.multiple_of.max(1)),
+        _ => (0.0, f64::from(u32::MAX), 1),
+    };
+    if (least..=most).contains(&value) && value % f64::from(step) == 0.0 {
+        return Ok(scalar.element.encode(value));
+    }
+    let kind = if step == 1 { "whole number".into() } else { format!("multiple of {step}") };
+    Err(Error::invalid(format_args!(
+        "scalar `{name}` is {value}, but must be a {kind} from {least} to {most}"
+    )))
+}
+
+fn count(formula: &Expr, value: &dyn Fn(&str) -> Option<i32>, most: i32) -> Result<u32> {
+    let found = match formula.evaluate(value) {
+        Some(count) if (0..=most).contains(&count) => return Ok(count as u32),
+        Some(count) => format!("is {count}"),
+        None => "overflows or divides by zero".into(),
+    };
+    Err(Error::invalid(format_args!("the extent `{formula}` {found}; it must be from 0 to {most}")))
+}
+
+fn bytes(tensor: &Tensor, extents: &[u32]) -> Result<usize> {
+    let element = u64::from(tensor.element.bytes());
+    let bytes = extents.iter().fold(element, |bytes, &n| bytes.saturating_mul(n.into()));
+    if bytes < TENSOR_BYTES_LIMIT {
+        return Ok(bytes as usize);
+    }
+    Err(Error::invalid(format_args!(
+        "{extents:?} elements of {} take 2 GiB or more, which kernels cannot address; \
+         split the work into smaller launches",
+        tensor.element
+    )))
+}

@@ -1,0 +1,151 @@
+//! A logical device, its one queue, and the submission of commands.
+
+use super::describe::can_require_subgroup_size;
+use super::failed;
+use super::features::Features;
+use super::instance::Instance;
+use crate::backend::lock;
+use crate::{Error, Result};
+use ash::vk;
+use std::sync::{Mutex, MutexGuard};
+
+pub(super) struct Context {
+    pub device: ash::Device,
+    pub memory: vk::PhysicalDeviceMemoryProperties,
+    /// Zero if the queue has no timer.
+    pub timestamp_bits: u32,
+    pub tick_nanoseconds: f64,
+    pub can_require_subgroup_size: bool,
+    /// Whoever holds this has the queue, and knows that the device is idle.
+    queue: Mutex<Queue>,
+    _instance: Instance,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    handle: vk::Queue,
+    pool: vk::CommandPool,
+    commands: vk::CommandBuffer,
+}
+
+/// A command buffer that is being recorded.
+pub(super) struct Commands<'a> {
+    pub device: &'a ash::Device,
+    pub buffer: vk::CommandBuffer,
+}
+
+impl Context {
+    pub fn new(
+        instance: Instance,
+        physical: vk::PhysicalDevice,
+        features: Features,
+    ) -> Result<Self> {
+        let mut v13 = vk::PhysicalDeviceVulkan13Properties::default();
+        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut v13);
+        // SAFETY: `physical` is one of this instance's devices, and has Vulkan 1.3.
+        let (families, memory) = unsafe {
+            instance.handle.get_physical_device_properties2(physical, &mut properties);
+            let families = instance.handle.get_physical_device_queue_family_properties(physical);
+            (families, instance.handle.get_physical_device_memory_properties(physical))
+        };
+        let family = families.iter().position(|f| f.queue_flags.contains(vk::QueueFlags::COMPUTE));
+        let family = family.ok_or_else(|| Error::unsupported("the device has no compute queue"))?;
+        let queue = vk::DeviceQueueCreateInfo::default().queue_family_index(family as u32);
+        let queues = [queue.queue_priorities(&[1.0])];
+        // SAFETY: the device has the family, and everything that the request enables.
+        let device = features.request(|info| unsafe {
+            instance.handle.create_device(physical, &info.queue_create_infos(&queues), None)
+        });
+        let context = Context {
+            device: device.map_err(failed("vkCreateDevice"))?,
+            memory,
+            timestamp_bits: families[family].timestamp_valid_bits,
+            tick_nanoseconds: properties.properties.limits.timestamp_period.into(),
+            can_require_subgroup_size: can_require_subgroup_size(&v13),
+            queue: Mutex::default(),
+            _instance: instance,
+        };
+        context.make_queue(family as u32)?;
+        Ok(context)
+    }
+
+    fn make_queue(&self, family: u32) -> Result<()> {
+        let (device, mut queue) = (&self.device, self.idle());
+        let pool = vk::CommandPoolCreateInfo::default().queue_family_index(family);
+        // SAFETY: the device was made with one queue of this family, and `drop` destroys the pool.
+        unsafe {
+            queue.handle = device.get_device_queue(family, 0);
+            queue.pool =
+                device.create_command_pool(&pool, None).map_err(failed("vkCreateCommandPool"))?;
+            let one = vk::CommandBufferAllocateInfo::default().command_pool(queue.pool);
+            let buffers = device.allocate_command_buffers(&one.command_buffer_count(1));
+            queue.commands = buffers.map_err(failed("vkAllocateCommandBuffers"))?[0];
+        }
+        Ok(())
+    }
+
+    /// Waits for other threads' work, and keeps new work out.
+    pub fn idle(&self) -> MutexGuard<'_, Queue> {
+        lock(&self.queue)
+    }
+
+    /// Runs what `record` records, and waits. It sees all earlier writes, and the host sees its own.
+    pub fn submit(&self, record: impl FnOnce(&Commands)) -> Result<()> {
+        let (device, queue) = (&self.device, self.idle());
+        let commands = Commands { device, buffer: queue.commands };
+        let once = vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT;
+        // SAFETY: the lock gives the pool to this thread, and the last submission has ended.
+        unsafe {
+            let reset = device.reset_command_pool(queue.pool, vk::CommandPoolResetFlags::empty());
+            reset.map_err(failed("vkResetCommandPool"))?;
+            let begin = vk::CommandBufferBeginInfo::default().flags(once);
+            device
+                .begin_command_buffer(queue.commands, &begin)
+                .map_err(failed("vkBeginCommandBuffer"))?;
+        }
+        record(&commands);
+        // This also orders the next submission after this one.
+        commands.barrier_to(
+            vk::PipelineStageFlags::ALL_COMMANDS | vk::PipelineStageFlags::HOST,
+            vk::AccessFlags::HOST_READ,
+        );
+        let buffers = [queue.commands];
+        let submission = [vk::SubmitInfo::default().command_buffers(&buffers)];
+        // SAFETY: the lock gives the queue to this thread, and the caller's borrows keep whatever
+        // was recorded alive until the wait ends.
+        unsafe {
+            device.end_command_buffer(queue.commands).map_err(failed("vkEndCommandBuffer"))?;
+            let submitted = device.queue_submit(queue.handle, &submission, vk::Fence::null());
+            submitted.map_err(failed("vkQueueSubmit"))?;
+            device.queue_wait_idle(queue.handle).map_err(failed("vkQueueWaitIdle"))
+        }
+    }
+}
+
+impl Commands<'_> {
+    /// Makes later commands wait for the earlier ones, and see what they wrote.
+    pub fn barrier(&self) {
+        self.barrier_to(vk::PipelineStageFlags::ALL_COMMANDS, vk::AccessFlags::empty());
+    }
+
+    fn barrier_to(&self, stages: vk::PipelineStageFlags, access: vk::AccessFlags) {
+        let barrier = vk::MemoryBarrier::default()
+            .src_access_mask(vk::AccessFlags::MEMORY_WRITE)
+            .dst_access_mask(vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE | access);
+        let (all, flags) = (vk::PipelineStageFlags::ALL_COMMANDS, vk::DependencyFlags::empty());
+        // SAFETY: the buffer is being recorded.
+        unsafe {
+            self.device.cmd_pipeline_barrier(self.buffer, all, stages, flags, &[barrier], &[], &[])
+        }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: every other object of the device holds the context, so it is gone already.
+        unsafe {
+            self.device.destroy_command_pool(self.idle().pool, None);
+            self.device.destroy_device(None);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The extensions and features that kernels may use, by their names in manifests.
+//!
+//! A device is made before any binary is known, so it enables all of these that it has, and no
+//! others: robust access, for one, costs time.
+
+use ash::vk;
+use std::collections::BTreeSet;
+use std::ffi::{CStr, c_void};
+
+pub(super) const COOPERATIVE_MATRIX: &CStr = ash::khr::cooperative_matrix::NAME;
+const EXPLICIT_LAYOUT: &CStr = ash::khr::workgroup_memory_explicit_layout::NAME;
+const ATOMIC_FLOAT: &CStr = ash::ext::shader_atomic_float::NAME;
+const FLOAT_CONTROLS_2: &CStr = ash::khr::shader_float_controls2::NAME;
+const FLOAT_8: &CStr = c"VK_EXT_shader_float8";
+
+pub(super) const EXTENSIONS: [&CStr; 5] =
+    [COOPERATIVE_MATRIX, EXPLICIT_LAYOUT, ATOMIC_FLOAT, FLOAT_CONTROLS_2, FLOAT_8];
+
+/// `VkPhysicalDeviceShaderFloat8FeaturesEXT`, which is newer than ash.
+#[repr(C)]
+struct Float8Features {
+    s_type: vk::StructureType,
+    p_next: *mut c_void,
+    shader_float8: vk::Bool32,
+    shader_float8_cooperative_matrix: vk::Bool32,
+}
+
+impl Default for Float8Features {
+    fn default() -> Self {
+        Float8Features {
+            s_type: vk::StructureType::from_raw(1_000_567_000),
+            p_next: std::ptr::null_mut(),
+            shader_float8: vk::FALSE,
+            shader_float8_cooperative_matrix: vk::FALSE,
+        }
+    }
+}
+
+// SAFETY: it starts with `sType` and `pNext`, and the extension lets it extend this struct.
+unsafe impl vk::ExtendsPhysicalDeviceFeatures2 for Float8Features {}
+
+#[derive(Default)]
+struct Structs {
+    core: vk::PhysicalDeviceFeatures,
+    v11: vk::PhysicalDeviceVulkan11Features<'static>,
+    v12: vk::PhysicalDeviceVulkan12Features<'static>,
+    v13: vk::PhysicalDeviceVulkan13Features<'static>,
+    matrix: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static>,
+    layout: vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR<'static>,
+    atomic: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
+    controls: vk::PhysicalDeviceShaderFloatControls2FeaturesKHR<'static>,
+    float8: Float8Features,
+}
+
+impl Structs {
+    fn flags(&mut self) -> impl IntoIterator<Item = (&'static str, &mut vk::Bool32)> {
+        let Structs { core, v11, v12, v13, matrix, layout, atomic, controls, float8 } = self;
+        [
+            ("shaderInt16", &mut core.shader_int16),
+            ("shaderInt64", &mut core.shader_int64),
+            ("storageBuffer16BitAccess", &mut v11.storage_buffer16_bit_access),
+            ("storageBuffer8BitAccess", &mut v12.storage_buffer8_bit_access),
+            ("shaderFloat16", &mut v12.shader_float16),
+            ("shaderInt8", &mut v12.shader_int8),
+            ("scalarBlockLayout", &mut v12.scalar_block_layout),
+            ("shaderSubgroupExtendedTypes", &mut v12.shader_subgroup_extended_types),
+            ("bufferDeviceAddress", &mut v12.buffer_device_address),
+            ("vulkanMemoryModel", &mut v12.vulkan_memory_model),
+            ("vulkanMemoryModelDeviceScope", &mut v12.vulkan_memory_model_device_scope),
+            ("subgroupSizeControl", &mut v13.subgroup_size_control),
+            ("computeFullSubgroups", &mut v13.compute_full_subgroups),
+            ("maintenance4", &mut v13.maintenance4),
+            ("cooperativeMatrix", &mut matrix.cooperative_matrix),
+            ("workgroupMemoryExplicitLayout", &mut layout.workgroup_memory_explicit_layout),
+            (
+                "workgroupMemoryExplicitLayoutScalarBlockLayout",
+                &mut layout.workgroup_memory_explicit_layout_scalar_block_layout,
+            ),
+            (
+                "workgroupMemoryExplicitLayout8BitAccess",
+                &mut layout.workgroup_memory_explicit_layout8_bit_access,
+            ),
+            (
+                "workgroupMemoryExplicitLayout16BitAccess",
+                &mut layout.workgroup_memory_explicit_layout16_bit_access,
+            ),
+            ("shaderBufferFloat32Atomics", &mut atomic.shader_buffer_float32_atomics),
+            ("shaderBufferFloat32AtomicAdd", &mut atomic.shader_buffer_float32_atomic_add),
+            ("shaderFloatControls2", &mut controls.shader_float_controls2),
+            ("shaderFloat8", &mut float8.shader_float8),
+            ("shaderFloat8CooperativeMatrix", &mut float8.shader_float8_cooperative_matrix),
+        ]
+    }
+
+    /// Links the structs that a device with these extensions knows. Call it only once.
+    fn chain(&mut self, extensions: &[&CStr]) -> vk::PhysicalDeviceFeatures2<'_> {
+        let mut chain = vk::PhysicalDeviceFeatures2::default()
+            .features(self.core)
+            .push_next(&mut self.v11)
+            .push_next(&mut self.v12)
+            .push_next(&mut self.v13);
+        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); _] = [
+            (COOPERATIVE_MATRIX, &mut self.matrix),
+            (EXPLICIT_LAYOUT, &mut self.layout),
+            (ATOMIC_FLOAT, &mut self.atomic),
+            (FLOAT_CONTROLS_2, &mut self.controls),
+            (FLOAT_8, &mut self.float8),
+        ];
+        for (extension, features) in optional {
+            if extensions.contains(&extension) {
+                chain = chain.push_next(features);
+            }
+        }
+        chain
+    }
+}
+
+/// The extensions and features above that one device has.
+#[derive(Default)]
+pub(super) struct Features {
+    pub extensions: Vec<&'static CStr>,
+    pub names: BTreeSet<&'static str>,
+}
+
+impl Features {
+    /// Asks a Vulkan 1.3 device that has `extensions`.
+    pub fn query(
+        instance: &ash::Instance,
+        device: vk::PhysicalDevice,
+        extensions: Vec<&'static CStr>,
+    ) -> Features {
+        let mut structs = Structs::default();
+        let mut chain = structs.chain(&extensions);
+        // SAFETY: the chain holds only structs that the device knows.
+        unsafe { instance.get_physical_device_features2(device, &mut chain) };
+        structs.core = chain.features;
+        let set = structs.flags().into_iter().filter(|(_, flag)| **flag == vk::TRUE);
+        Features { extensions, names: set.map(|(name, _)| name).collect() }
+    }
+
+    /// Calls `create` with the request that enables them all.
+    pub fn request<T>(&self, create: impl FnOnce(vk::DeviceCreateInfo<'_>) -> T) -> T {
+        let mut structs = Structs::default();
+        for (name, flag) in structs.flags() {
+            *flag = self.names.contains(name).into();
+        }
+        let mut chain = structs.chain(&self.extensions);
+        let names: Vec<_> = self.extensions.iter().map(|name| name.as_ptr()).collect();
+        create(
+            vk::DeviceCreateInfo::default().enabled_extension_names(&names).push_next(&mut chain),
+        )
+    }
+}

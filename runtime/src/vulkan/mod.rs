@@ -1,0 +1,105 @@
+//! The `vulkan` device: Vulkan 1.3 through a loader that is opened at run time.
+//!
+//! Kernels take their argument block as push constants and reach buffers by device address, so
+//! there are no descriptors. Every submission is waited for, so nothing is in use when it is
+//! destroyed; each object holds its parent, which gives the order of destruction.
+
+#![allow(unsafe_code)]
+
+mod context;
+mod describe;
+mod features;
+mod instance;
+mod memory;
+mod pipeline;
+mod timer;
+
+use crate::backend::{Allocation, Backend, Loaded, required};
+use crate::{Description, Error, Launch, Numerics, Program, Report, Result};
+use ash::vk;
+use context::Context;
+use instance::Instance;
+use memory::DeviceMemory;
+use pipeline::Pipeline;
+use std::sync::Arc;
+use std::time::Instant;
+use tilekiln_ir::Target;
+use timer::Timer;
+
+pub(crate) struct Vulkan {
+    context: Arc<Context>,
+    description: Description,
+}
+
+/// Every Vulkan device, in the order of their numbers.
+pub(crate) fn describe_all() -> Result<Vec<Description>> {
+    let instance = Instance::new()?;
+    instance.devices.iter().map(|&device| Ok(describe::describe(&instance, device)?.0)).collect()
+}
+
+impl Vulkan {
+    pub fn open(number: usize) -> Result<Vulkan> {
+        let instance = Instance::new()?;
+        let physical = *instance.devices.get(number).ok_or_else(|| {
+            let last = instance.devices.len() - 1;
+            Error::unavailable(format_args!(
+                "there is no vulkan:{number}; the last is vulkan:{last}"
+            ))
+        })?;
+        let (description, features) = describe::describe(&instance, physical)?;
+        if !["VK_VERSION_1_3", "bufferDeviceAddress"]
+            .iter()
+            .all(|&f| description.features.contains(f))
+        {
+            return Err(Error::unsupported(format_args!(
+                "vulkan:{number} ({}) lacks Vulkan 1.3; update its driver, or use `cpu`",
+                description.name
+            )));
+        }
+        Ok(Vulkan { context: Arc::new(Context::new(instance, physical, features)?), description })
+    }
+}
+
+impl Backend for Vulkan {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
+        Ok(Box::new(DeviceMemory::on_device(&self.context, bytes)?))
+    }
+
+    fn load(
+        &self,
+        program: &Program,
+        target: Option<&'static Target>,
+        numerics: Numerics,
+    ) -> Result<Loaded> {
+        let binary = program.binary_for(&self.description, required(target)?, numerics)?;
+        let code = Box::new(Pipeline::new(&self.context, program.name(), &binary)?);
+        Ok(Loaded { code, abi: Some(binary.entry.abi) })
+    }
+
+    fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
+        let pipelines = launches.iter().map(Launch::code).collect::<Result<Vec<&Pipeline>>>()?;
+        let (timer, start) = (Timer::new(&self.context, launches.len())?, Instant::now());
+        self.context.submit(|commands| {
+            timer.iter().for_each(|timer| timer.start(commands));
+            for (number, (launch, pipeline)) in launches.iter().zip(pipelines).enumerate() {
+                pipeline.record(commands, launch.dispatches());
+                commands.barrier();
+                timer.iter().for_each(|timer| timer.end_interval(commands, number));
+            }
+        })?;
+        let times = match timer {
+            Some(timer) => timer.intervals()?,
+            None => vec![start.elapsed() / launches.len() as u32; launches.len()],
+        };
+        Ok(times.into_iter().map(Report::timed).collect())
+    }
+}
+
+/// Names the call in a Vulkan error.
+fn failed(call: &'static str) -> impl Fn(vk::Result) -> Error {
+    move |code| Error::failed(format_args!("{call} failed with VK_{code:?}"))
+}

@@ -1,0 +1,91 @@
+//! A compute pipeline, made from a binary that fits the device.
+
+use super::context::{Commands, Context};
+use super::failed;
+use crate::dispatch::Dispatch;
+use crate::{Binary, Error, Result};
+use ash::vk;
+use std::ffi::CString;
+use std::sync::Arc;
+
+const STAGE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
+
+pub(super) struct Pipeline {
+    context: Arc<Context>,
+    module: vk::ShaderModule,
+    layout: vk::PipelineLayout,
+    handle: vk::Pipeline,
+}
+
+impl Pipeline {
+    pub fn new(context: &Arc<Context>, entry: &str, binary: &Binary) -> Result<Pipeline> {
+        let words = ash::util::read_spv(&mut std::io::Cursor::new(&binary.bytes))
+            .map_err(|cause| Error::invalid(format_args!("the binary is not SPIR-V: {cause}")))?;
+        let (device, abi) = (&context.device, &binary.entry.abi);
+        let range = vk::PushConstantRange::default().stage_flags(STAGE).size(abi.argument_bytes);
+        let ranges = Vec::from_iter((abi.argument_bytes > 0).then_some(range));
+        let (module, layout, handle) = Default::default();
+        let mut pipeline = Pipeline { context: context.clone(), module, layout, handle };
+        // SAFETY: the module is the compiler's, for features that the device has, and the range is
+        // within its limit. `drop` destroys what is made here.
+        unsafe {
+            let info = vk::ShaderModuleCreateInfo::default().code(&words);
+            pipeline.module =
+                device.create_shader_module(&info, None).map_err(failed("vkCreateShaderModule"))?;
+            let info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&ranges);
+            pipeline.layout = device
+                .create_pipeline_layout(&info, None)
+                .map_err(failed("vkCreatePipelineLayout"))?;
+        }
+        pipeline.handle = pipeline.compile(entry, abi.subgroup_lanes)?;
+        Ok(pipeline)
+    }
+
+    fn compile(&self, entry: &str, subgroup_lanes: Option<u32>) -> Result<vk::Pipeline> {
+        let name = CString::new(entry).map_err(Error::invalid)?;
+        let mut size = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
+        let stage = vk::PipelineShaderStageCreateInfo::default();
+        let mut stage = stage.stage(STAGE).module(self.module).name(&name);
+        // Left alone, a Radeon runs 64 lanes where the code counts on 32.
+        if let Some(lanes) = subgroup_lanes {
+            stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
+            if self.context.can_require_subgroup_size {
+                size.required_subgroup_size = lanes;
+                stage = stage.push_next(&mut size);
+            }
+        }
+        let info = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout)];
+        let cache = vk::PipelineCache::null();
+        // SAFETY: the device has this subgroup size, and the workgroup is a multiple of it.
+        let made = unsafe { self.context.device.create_compute_pipelines(cache, &info, None) };
+        made.map(|pipelines| pipelines[0])
+            .map_err(|(_, code)| failed("vkCreateComputePipelines")(code))
+    }
+
+    pub fn record(&self, commands: &Commands, dispatches: &[Dispatch]) {
+        let Commands { device, buffer } = *commands;
+        // SAFETY: the buffer is being recorded. Each block has this pipeline's ABI, with addresses
+        // of live buffers that are large enough, and each grid is within the device's limits.
+        unsafe {
+            device.cmd_bind_pipeline(buffer, vk::PipelineBindPoint::COMPUTE, self.handle);
+            for Dispatch { grid: [x, y, z], arguments } in dispatches {
+                if !arguments.is_empty() {
+                    device.cmd_push_constants(buffer, self.layout, STAGE, 0, arguments);
+                }
+                device.cmd_dispatch(buffer, *x, *y, *z);
+            }
+        }
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        let device = &self.context.device;
+        // SAFETY: no submission outlives the call that made it, and null handles are ignored.
+        unsafe {
+            device.destroy_pipeline(self.handle, None);
+            device.destroy_pipeline_layout(self.layout, None);
+            device.destroy_shader_module(self.module, None);
+        }
+    }
+}
