@@ -1,1 +1,81 @@
-//! Internal to tilekiln: lane IR to SPIR-V.
+//! Selects SPIR-V 1.6 instructions for the lane IR, for Vulkan 1.3 with its memory model.
+//!
+//! The function is assumed to pass the lane IR's verifier. The argument block is the push
+//! constants, and buffers are device addresses. The same function always gives the same bytes.
+//! This crate is internal to tilekiln and may change in any release.
+
+mod arithmetic;
+mod control;
+mod convert;
+mod matrix;
+mod memory;
+mod needs;
+mod types;
+mod values;
+mod writer;
+
+use rspirv::binary::Disassemble;
+use rspirv::spirv::Word;
+use rustc_hash::FxHashMap;
+use tilekiln_ir::Diagnostic;
+use tilekiln_ir::lane::bytes::ByteTable;
+use tilekiln_ir::lane::{Function, Value};
+use tilekiln_ir::target::Family;
+
+type Result<T = ()> = std::result::Result<T, Diagnostic>;
+
+/// A compute module with one entry point.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    /// Its words, little-endian.
+    pub bytes: Vec<u8>,
+    /// What a device must have and enable, sorted: extensions, and members of Vulkan's feature
+    /// and property structs.
+    pub features: Vec<String>,
+}
+
+/// The module whose entry point is `function`.
+pub fn emit(function: &Function) -> Result<Module> {
+    if function.target.family != Family::Spirv {
+        let name = function.target.name;
+        return Err(Diagnostic::internal(format!("{name} is not a SPIR-V target")));
+    }
+    let mut emitter = Emitter {
+        function,
+        out: writer::Writer::new(),
+        values: ByteTable::new(function),
+        matrices: FxHashMap::default(),
+        written_buffers: function.written_buffers(),
+    };
+    emitter.block(&function.body)?;
+    Ok(emitter.out.finish(function))
+}
+
+/// A module as text, an instruction a line.
+pub fn disassemble(bytes: &[u8]) -> Result<String> {
+    let (words, rest) = bytes.as_chunks();
+    let words: Vec<_> = words.iter().map(|&word| u32::from_le_bytes(word)).collect();
+    let cause = match rspirv::dr::load_words(words) {
+        Ok(module) if rest.is_empty() => return Ok(module.disassemble() + "\n"),
+        Ok(_) => "its size is not a multiple of 4 bytes".to_string(),
+        Err(cause) => cause.to_string(),
+    };
+    Err(Diagnostic::new(format!("this is not a SPIR-V module: {cause}")))
+}
+
+struct Emitter<'a> {
+    function: &'a Function,
+    out: writer::Writer,
+    values: ByteTable<values::Register>,
+    /// The id of each value that is a cooperative matrix.
+    matrices: FxHashMap<Value, Word>,
+    written_buffers: Vec<bool>,
+}
+
+impl Emitter<'_> {
+    /// The error for an operation that lowering should have replaced.
+    fn unsupported<T>(&self, what: impl std::fmt::Debug, value: Value) -> Result<T> {
+        let (ty, target) = (self.function.ty(value), self.function.target.name);
+        Err(Diagnostic::internal(format!("{target} has no {what:?} for {ty:?}")))
+    }
+}

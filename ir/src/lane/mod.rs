@@ -5,6 +5,7 @@
 //! have no sign; operations do. An emitter only selects instructions: lowering has already
 //! replaced what the target's row says is missing. The comments on [`Op`] are the specification.
 
+pub mod bytes;
 mod op;
 mod summary;
 mod text;
@@ -159,5 +160,20 @@ impl Function {
     /// The type of `value`.
     pub fn ty(&self, value: Value) -> Type {
         self.types[value.index()]
+    }
+
+    /// For each field of the ABI's arguments, whether it is a buffer that the function writes.
+    pub fn written_buffers(&self) -> Vec<bool> {
+        let mut written = vec![false; self.abi.arguments.len()];
+        walk(&self.body, &mut |inst| {
+            if let Op::Store(address, ..)
+            | Op::Atomic(_, address, ..)
+            | Op::StoreMatrix(MatrixPlace { address, .. }, _) = inst.op
+                && let Space::Global(field) = address.space
+            {
+                written[field as usize] = true;
+            }
+        });
+        written
     }
 }

@@ -1,0 +1,141 @@
+//! The walk over a function: control flow, and what lanes do together.
+
+use crate::registers::{Width, list};
+use crate::{Emitter, Result, put};
+use tilekiln_ir::Diagnostic;
+use tilekiln_ir::lane::{Barrier, Block, Inst, Op, Scalar, Value};
+
+impl Emitter<'_> {
+    pub fn block(&mut self, block: &Block) -> Result {
+        self.computed.enter();
+        block.iter().try_for_each(|inst| self.select_instructions(inst))?;
+        self.computed.leave();
+        Ok(())
+    }
+
+    fn select_instructions(&mut self, Inst { result, op }: &Inst) -> Result {
+        if let Some(result) = *result
+            && let Some(bytes) = self.values.renamed(op, self.function.ty(result))
+        {
+            self.values.define(result, bytes);
+            return Ok(());
+        }
+        let result = || result.ok_or_else(|| Diagnostic::internal(format!("{op:?} has no result")));
+        match *op {
+            Op::Argument(field) => self.define(result()?, &[self.parameters[field as usize]]),
+            Op::Workgroup(axis) => {
+                let to = self.result(result()?, Width::Word);
+                put!(self, "mov.u32 {to}, %ctaid.{}", ["x", "y", "z"][axis as usize]);
+            }
+            Op::Subgroup => self.of_thread(result()?, "shr.u32", 5),
+            Op::Lane => self.of_thread(result()?, "and.b32", 31),
+            Op::Unary(unary, a) => self.unary(unary, result()?, a)?,
+            Op::Binary(binary, a, b) => self.binary(binary, result()?, a, b)?,
+            Op::Fma(a, b, c) => self.fma(result()?, [a, b, c])?,
+            Op::Compare(compare, a, b) => self.compare(compare, result()?, a, b),
+            Op::Select(condition, a, b) => self.select(result()?, condition, [a, b]),
+            Op::Convert(conversion, a) => self.convert(conversion, result()?, a)?,
+            Op::ShuffleXor(a, mask) => {
+                let (a, to) = (self.held(a, Width::Word), self.result(result()?, Width::Word));
+                put!(self, "shfl.sync.bfly.b32 {to}, {a}, {mask}, 31, 0xffffffff");
+            }
+            Op::Load(address, guard) => self.load(result()?, address, guard),
+            Op::Store(address, value, guard) => self.store(address, value, guard),
+            Op::Atomic(atomic, address, value, guard) => {
+                self.atomic(atomic, result()?, address, value, guard);
+            }
+            Op::LoadRows { address, transposed } => self.load_rows(result()?, address, transposed),
+            Op::Get(array, index) => self.get(result()?, array, index)?,
+            Op::Set(array, index, value) => self.set(array, index, value)?,
+            Op::Mma(step, operands) => self.matrix_step(result()?, step, operands),
+            Op::Barrier(Barrier::Subgroup) => put!(self, "bar.warp.sync 0xffffffff"),
+            // It orders the workgroup's accesses to every memory (PTX ISA, "bar, barrier").
+            Op::Barrier(Barrier::Workgroup | Barrier::WorkgroupGlobal) => put!(self, "bar.sync 0"),
+            Op::Loop { counter, count, ref body } => self.repeat(counter, count, body)?,
+            Op::If(condition, ref then, ref otherwise) => {
+                self.branch(condition, then, otherwise)?
+            }
+            // Vectors are only renamed, so what is left of these is about cooperative matrices.
+            Op::Constant(_)
+            | Op::Bitcast(_)
+            | Op::Compose(_)
+            | Op::LoadMatrix(_)
+            | Op::StoreMatrix(..)
+            | Op::MapMatrix { .. } => {
+                return Err(Diagnostic::internal("PTX has no cooperative matrices"));
+            }
+        }
+        Ok(())
+    }
+
+    /// A function of the lane's number in its workgroup.
+    fn of_thread(&mut self, result: Value, opcode: &str, operand: u32) {
+        let (thread, to) = (self.register(Width::Word), self.result(result, Width::Word));
+        put!(self, "mov.u32 {thread}, %tid.x");
+        put!(self, "{opcode} {to}, {thread}, {operand}");
+    }
+
+    fn matrix_step(&mut self, result: Value, step: u32, operands: [Value; 3]) {
+        let step = &self.function.target.matrix_steps[step as usize];
+        let sum = if step.accumulator == Scalar::F16 { "f16" } else { "f32" };
+        // PTX ISA, "mma", "PTX ISA Notes".
+        let (factor, version) = match (step.operand, step.accumulator) {
+            (Scalar::B8, Scalar::F16) => ("e4m3", (8, 7)),
+            (Scalar::B8, _) => ("e4m3", (8, 4)),
+            _ => ("f16", (6, 5)),
+        };
+        self.require(version);
+        let [a, b, c] = operands.map(|value| list(&self.all_held(value, Width::Word)));
+        let registers = self.registers(Width::Word, self.function.ty(result));
+        let ([m, n, k], d) = (step.shape, list(&registers));
+        let form = format!("m{m}n{n}k{k}.row.col.{sum}.{factor}.{factor}.{sum}");
+        put!(self, "mma.sync.aligned.{form} {d}, {a}, {b}, {c}");
+        self.define(result, &registers);
+    }
+
+    /// Two new labels.
+    fn labels(&mut self, names: [&str; 2]) -> [String; 2] {
+        self.labels += 1;
+        names.map(|name| format!("${name}{}", self.labels))
+    }
+
+    fn place(&mut self, label: &str) {
+        self.text.extend([label, ":\n"]);
+    }
+
+    fn repeat(&mut self, counter: Value, count: Value, body: &Block) -> Result {
+        let [start, end] = self.labels(["loop", "done"]);
+        let may_skip = self.values.number(count).is_none_or(|count| count as i32 <= 0);
+        let (count, more) = (self.operand(count, Width::Word), self.register(Width::Predicate));
+        let counter = self.result(counter, Width::Word);
+        put!(self, "mov.u32 {counter}, 0");
+        if may_skip {
+            put!(self, "setp.lt.s32 {more}, {counter}, {count}");
+            put!(self, "@!{more} bra.uni {end}");
+        }
+        self.place(&start);
+        put!(self, ".pragma \"nounroll\"");
+        self.block(body)?;
+        put!(self, "add.s32 {counter}, {counter}, 1");
+        put!(self, "setp.lt.s32 {more}, {counter}, {count}");
+        put!(self, "@{more} bra.uni {start}");
+        if may_skip {
+            self.place(&end);
+        }
+        Ok(())
+    }
+
+    fn branch(&mut self, condition: Value, then: &Block, otherwise: &Block) -> Result {
+        let [second, end] = self.labels(["else", "end"]);
+        let condition = self.held(condition, Width::Predicate);
+        put!(self, "@!{condition} bra.uni {}", if otherwise.is_empty() { &end } else { &second });
+        self.block(then)?;
+        if !otherwise.is_empty() {
+            put!(self, "bra.uni {end}");
+            self.place(&second);
+            self.block(otherwise)?;
+        }
+        self.place(&end);
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! Loads, stores, atomics and private arrays.
+
+use crate::registers::{Key, Operand, Register, Width, list};
+use crate::{Emitter, Result, put};
+use tilekiln_ir::Diagnostic;
+use tilekiln_ir::lane::{Address, Atomic, Scalar, Space, Type, Value};
+
+/// The registers of a vector that is loaded or stored. Narrow integers go in words, where a load
+/// extends them with zeros for nothing.
+fn access_width(ty: Type) -> Width {
+    if ty == Scalar::F16.into() { Width::Half } else { Width::Word }
+}
+
+/// The type of a load or store, and its data operand.
+fn access_form(ty: Type, registers: &[Register]) -> (String, String) {
+    match registers {
+        [one] => (format!("u{}", ty.bytes() * 8), one.to_string()),
+        _ => (format!("v{}.u32", registers.len()), list(registers)),
+    }
+}
+
+impl Emitter<'_> {
+    /// The start of a space plus an offset.
+    fn base(&mut self, space: Space, offset: Option<Register>) -> Register {
+        let key = Key::Address(space, offset);
+        match (space, offset) {
+            (Space::Global(field), None) => self.parameters[field as usize],
+            (Space::Global(field), Some(offset)) => self.once(key, Width::Double, |this, to| {
+                let wide = this.once(Key::Widened(offset), Width::Double, |this, wide| {
+                    put!(this, "cvt.u64.u32 {wide}, {offset}");
+                });
+                put!(this, "add.s64 {to}, {}, {wide}", this.parameters[field as usize]);
+            }),
+            (Space::Shared, None) => self.once(key, Width::Word, |this, to| {
+                put!(this, "mov.u32 {to}, {}", this.shared_name());
+            }),
+            (Space::Shared, Some(offset)) => self.once(key, Width::Word, |this, to| {
+                let start = this.base(space, None);
+                put!(this, "add.s32 {to}, {start}, {offset}");
+            }),
+        }
+    }
+
+    /// `[register+constant]`.
+    fn address(&mut self, address: Address) -> String {
+        let (offset, known_bytes) = match self.operand(address.offset_bytes, Width::Word) {
+            Operand::Register(offset) => (Some(offset), 0),
+            Operand::Immediate(known_bytes) => (None, known_bytes),
+        };
+        let base = self.base(address.space, offset);
+        // The field is signed. Only an access that is never made can be beyond it.
+        match known_bytes.wrapping_add(address.constant_bytes) & i32::MAX as u32 {
+            0 => format!("[{base}]"),
+            constant_bytes => format!("[{base}+{constant_bytes}]"),
+        }
+    }
+
+    /// What goes before a guarded instruction, whose `results` are zero if it is skipped.
+    fn guard(&mut self, guard: Option<Value>, results: &[Register]) -> String {
+        let Some(guard) = guard else { return String::new() };
+        for result in results {
+            put!(self, "mov.{} {result}, 0", result.width.ty());
+        }
+        format!("@{} ", self.held(guard, Width::Predicate))
+    }
+
+    pub fn load(&mut self, result: Value, address: Address, guard: Option<Value>) {
+        let ty = self.function.ty(result);
+        let space = match address.space {
+            Space::Shared => "shared",
+            Space::Global(field) if self.written_buffers[field as usize] => "global",
+            Space::Global(_) => "global.nc",
+        };
+        let address = self.address(address);
+        let mut registers = self.registers(access_width(ty), ty);
+        registers[0].zero_from = ty.bytes().min(4) as u8;
+        let (guard, (form, data)) = (self.guard(guard, &registers), access_form(ty, &registers));
+        put!(self, "{guard}ld.{space}.{form} {data}, {address}");
+        self.define(result, &registers);
+    }
+
+    pub fn store(&mut self, address: Address, value: Value, guard: Option<Value>) {
+        let ty = self.function.ty(value);
+        let space = if address.space == Space::Shared { "shared" } else { "global" };
+        let address = self.address(address);
+        // A narrow store takes the low bytes of either kind of register.
+        let width = self.present_width(value);
+        let (form, data) = access_form(ty, &self.all_held(value, width));
+        let guard = self.guard(guard, &[]);
+        put!(self, "{guard}st.{space}.{form} {address}, {data}");
+    }
+
+    pub fn atomic(
+        &mut self,
+        atomic: Atomic,
+        result: Value,
+        address: Address,
+        value: Value,
+        guard: Option<Value>,
+    ) {
+        let operation = match (atomic, self.function.ty(value).scalar()) {
+            (Atomic::Add, Scalar::F32) => "add.f32",
+            (Atomic::Add, _) => "add.u32",
+            (Atomic::Exchange, _) => "exch.b32",
+        };
+        let (address, value) = (self.address(address), self.held(value, Width::Word));
+        let to = self.result(result, Width::Word);
+        let guard = self.guard(guard, &[to]);
+        put!(self, "{guard}atom.acq_rel.gpu.global.{operation} {to}, {address}, {value}");
+    }
+
+    pub fn load_rows(&mut self, result: Value, address: Address, transposed: bool) {
+        self.require((6, 5));
+        let address = self.address(address);
+        let registers = self.registers(Width::Word, self.function.ty(result));
+        let (count, data) = (registers.len(), list(&registers));
+        let trans = if transposed { ".trans" } else { "" };
+        put!(self, "ldmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16 {data}, {address}");
+        self.define(result, &registers);
+    }
+
+    /// The registers of an array's element.
+    fn element(&mut self, array: u32, index: Value) -> Result<Vec<Register>> {
+        let Some(index) = self.values.number(index) else {
+            return Err(Diagnostic::internal("an array in PTX has an index that is not constant"));
+        };
+        if !self.elements.contains_key(&(array, index)) {
+            let ty = self.function.arrays[array as usize].ty;
+            let registers = self.registers(Width::holding(ty), ty);
+            self.elements.insert((array, index), registers);
+        }
+        Ok(self.elements[&(array, index)].clone())
+    }
+
+    /// Copies the element, since it may be set while the result is still in use.
+    pub fn get(&mut self, result: Value, array: u32, index: Value) -> Result {
+        let mut copies = Vec::new();
+        for from in self.element(array, index)? {
+            let to = self.register(from.width);
+            put!(self, "mov.{} {to}, {from}", to.width.ty());
+            copies.push(to);
+        }
+        self.define(result, &copies);
+        Ok(())
+    }
+
+    pub fn set(&mut self, array: u32, index: Value, value: Value) -> Result {
+        let (registers, bytes) = (self.element(array, index)?, self.values.of(value));
+        for (to, part) in registers.into_iter().zip(bytes.chunks(4)) {
+            let from = self.gather(part, to.width);
+            put!(self, "mov.{} {to}, {from}", to.width.ty());
+        }
+        Ok(())
+    }
+}

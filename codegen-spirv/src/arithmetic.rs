@@ -1,0 +1,137 @@
+//! Arithmetic and comparisons.
+//!
+//! A driver may fuse, reassociate or cancel any floating-point operation without `NoContraction`.
+
+use crate::types::{Kind, Native};
+use crate::writer::ids;
+use crate::{Emitter, Result};
+use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op, Word};
+use tilekiln_ir::Numerics;
+use tilekiln_ir::lane::{Binary, Compare, Unary, Value};
+
+/// An instruction of the core or of the extended set.
+#[derive(Clone, Copy)]
+enum Code {
+    Core(Op),
+    Extended(Glsl),
+}
+use Code::{Core, Extended};
+
+fn is_float(native: Native) -> bool {
+    matches!(native.0, Kind::F16 | Kind::F32)
+}
+
+fn float_code(binary: Binary) -> Option<Code> {
+    Some(match binary {
+        Binary::Add | Binary::StrictAdd => Core(Op::FAdd),
+        Binary::Sub => Core(Op::FSub),
+        Binary::Mul => Core(Op::FMul),
+        Binary::Div => Core(Op::FDiv),
+        Binary::Min => Extended(Glsl::NMin),
+        Binary::Max => Extended(Glsl::NMax),
+        Binary::DivSigned
+        | Binary::MinSigned
+        | Binary::MaxSigned
+        | Binary::And
+        | Binary::Or
+        | Binary::Xor
+        | Binary::Shl
+        | Binary::Shr
+        | Binary::ShrSigned => return None,
+    })
+}
+
+fn integer_code(binary: Binary, is_truth: bool) -> Option<Code> {
+    Some(match binary {
+        Binary::Add => Core(Op::IAdd),
+        Binary::Sub => Core(Op::ISub),
+        Binary::Mul => Core(Op::IMul),
+        Binary::Div => Core(Op::UDiv),
+        Binary::DivSigned => Core(Op::SDiv),
+        Binary::Min => Extended(Glsl::UMin),
+        Binary::Max => Extended(Glsl::UMax),
+        Binary::MinSigned => Extended(Glsl::SMin),
+        Binary::MaxSigned => Extended(Glsl::SMax),
+        Binary::And => Core(if is_truth { Op::LogicalAnd } else { Op::BitwiseAnd }),
+        Binary::Or => Core(if is_truth { Op::LogicalOr } else { Op::BitwiseOr }),
+        Binary::Xor => Core(if is_truth { Op::LogicalNotEqual } else { Op::BitwiseXor }),
+        Binary::Shl => Core(Op::ShiftLeftLogical),
+        Binary::Shr => Core(Op::ShiftRightLogical),
+        Binary::ShrSigned => Core(Op::ShiftRightArithmetic),
+        Binary::StrictAdd => return None,
+    })
+}
+
+impl Emitter<'_> {
+    /// Defines `result` by one instruction. If it is `strict`, no mode lets a driver change it.
+    fn apply(&mut self, code: Code, result: Value, operands: &[Word], strict: bool) {
+        let native = self.native(result);
+        let ty = self.out.ty(native);
+        let id = match code {
+            Core(op) => self.out.compute(op, ty, ids(operands)),
+            Extended(function) => self.out.extended(function, ty, operands),
+        };
+        if is_float(native) && (strict || self.function.numerics != Numerics::Fast) {
+            self.out.decorate(id, Decoration::NoContraction);
+        }
+        self.define(result, native, &[id]);
+    }
+
+    pub fn unary(&mut self, unary: Unary, result: Value, a: Value) {
+        let mut operands = vec![self.operand(a)];
+        let code = match unary {
+            Unary::Neg => Core(Op::FNegate),
+            Unary::Abs => Extended(Glsl::FAbs),
+            Unary::Floor => Extended(Glsl::Floor),
+            Unary::Round => Extended(Glsl::RoundEven),
+            Unary::Sqrt | Unary::ApproximateSqrt => Extended(Glsl::Sqrt),
+            Unary::ApproximateReciprocal => {
+                operands.insert(0, self.out.constant(Kind::F32, 1f32.to_bits()));
+                Core(Op::FDiv)
+            }
+            Unary::ApproximateRsqrt => Extended(Glsl::InverseSqrt),
+            Unary::ApproximateExp2 => Extended(Glsl::Exp2),
+            Unary::ApproximateLog2 => Extended(Glsl::Log2),
+            Unary::ApproximateSin => Extended(Glsl::Sin),
+            Unary::ApproximateCos => Extended(Glsl::Cos),
+        };
+        self.apply(code, result, &operands, unary == Unary::Sqrt);
+    }
+
+    pub fn binary(&mut self, binary: Binary, result: Value, operands: [Value; 2]) -> Result {
+        let code = match self.native(result) {
+            native if is_float(native) => float_code(binary),
+            Native(kind, _) => integer_code(binary, kind == Kind::Bool),
+        };
+        let Some(code) = code else { return self.unsupported(binary, result) };
+        let operands = operands.map(|value| self.operand(value));
+        self.apply(code, result, &operands, matches!(binary, Binary::StrictAdd | Binary::Div));
+        Ok(())
+    }
+
+    pub fn fma(&mut self, result: Value, operands: [Value; 3]) {
+        let operands = operands.map(|value| self.operand(value));
+        self.apply(Extended(Glsl::Fma), result, &operands, false);
+    }
+
+    pub fn compare(&mut self, compare: Compare, result: Value, operands: [Value; 2]) {
+        let (float, integer) = match compare {
+            Compare::Equal => (Op::FOrdEqual, Op::IEqual),
+            Compare::NotEqual => (Op::FUnordNotEqual, Op::INotEqual),
+            Compare::Less => (Op::FOrdLessThan, Op::ULessThan),
+            Compare::LessEqual => (Op::FOrdLessThanEqual, Op::ULessThanEqual),
+            Compare::LessSigned => (Op::FOrdLessThan, Op::SLessThan),
+            Compare::LessEqualSigned => (Op::FOrdLessThanEqual, Op::SLessThanEqual),
+        };
+        let op = if is_float(self.native(operands[0])) { float } else { integer };
+        let operands = operands.map(|value| self.operand(value));
+        self.apply(Core(op), result, &operands, false);
+    }
+
+    pub fn select(&mut self, result: Value, operands: [Value; 3]) {
+        let (native, operands) = (self.native(result), operands.map(|value| self.operand(value)));
+        let ty = self.out.ty(native);
+        let id = self.out.compute(Op::Select, ty, ids(&operands));
+        self.define(result, native, &[id]);
+    }
+}

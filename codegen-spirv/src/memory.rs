@@ -1,0 +1,294 @@
+//! Arguments, loads, stores, atomics and private arrays.
+//!
+//! Shared memory is one pool, seen through a block for each type that is accessed. Accesses that
+//! another lane may observe are marked non-private; barriers and atomics make them available and
+//! visible, so that an access itself never goes around a cache.
+
+use crate::needs::Need;
+use crate::types::{Declaration, Kind, Native};
+use crate::writer::ids;
+use crate::{Emitter, Result};
+use rspirv::dr::Operand;
+use rspirv::spirv::{Decoration, MemoryAccess, MemorySemantics, Op, Scope, StorageClass, Word};
+use tilekiln_ir::Diagnostic;
+use tilekiln_ir::lane::{self, Address, Atomic, Barrier, Inst, Space, Type, Value};
+
+/// One instruction that touches memory, with its operands at hand.
+struct Access {
+    op: Op,
+    operands: Vec<Operand>,
+    result: Option<(Value, Native)>,
+}
+
+/// The guard of a load, store or atomic.
+pub fn guard_of(inst: &Inst) -> Option<Value> {
+    match inst.op {
+        lane::Op::Load(_, guard) | lane::Op::Store(.., guard) | lane::Op::Atomic(.., guard) => {
+            guard
+        }
+        _ => None,
+    }
+}
+
+impl Emitter<'_> {
+    /// A field of the argument block: a 32-bit number or a 64-bit address.
+    pub fn argument(&mut self, field: u32) -> Word {
+        let arguments = &self.function.abi.arguments;
+        let kind = |bytes| Native::from(if bytes == 8 { Kind::U64 } else { Kind::U32 });
+        let block = self.out.declare(Declaration::Arguments, |out| {
+            let members: Vec<_> = (arguments.iter())
+                .map(|argument| (out.ty(kind(argument.kind.bytes())), argument.offset_bytes))
+                .collect();
+            let ty = out.block_type(&members);
+            out.variable(StorageClass::PushConstant, ty)
+        });
+        let ty = self.out.ty(kind(arguments[field as usize].kind.bytes()));
+        let member = self.out.number(field);
+        let pointer = self.chain(StorageClass::PushConstant, ty, &[block, member]);
+        self.out.once(Op::Load, ty, ids(&[pointer]))
+    }
+
+    /// A pointer to a part, of type `ty`, of what the first operand points to.
+    pub fn chain(&mut self, class: StorageClass, ty: Word, operands: &[Word]) -> Word {
+        let pointer = self.out.pointer(class, ty);
+        self.out.once(Op::AccessChain, pointer, ids(operands))
+    }
+
+    /// A pointer to the `element` at `address`. What is known at compile time is added last, so
+    /// that accesses share the rest and a driver can put it in the instruction's offset.
+    pub fn pointer(&mut self, address: Address, element: Native) -> Word {
+        let (mut offset, mut known_bytes) = match self.values.number(address.offset_bytes) {
+            Some(bytes) => (None, bytes.wrapping_add(address.constant_bytes)),
+            None => (Some(self.operand(address.offset_bytes)), address.constant_bytes),
+        };
+        if known_bytes % element.bytes() != 0 {
+            offset = offset.map(|offset| self.out.unless_zero(Op::IAdd, offset, known_bytes));
+            known_bytes = 0;
+        }
+        let known = known_bytes / element.bytes();
+        let (class, block, index) = match (address.space, offset) {
+            (Space::Shared, None) => {
+                (StorageClass::Workgroup, self.shared_view(element), self.out.number(known))
+            }
+            (Space::Shared, Some(offset)) => {
+                let shift = element.bytes().ilog2();
+                let index = self.out.unless_zero(Op::ShiftRightLogical, offset, shift);
+                let index = self.out.unless_zero(Op::IAdd, index, known);
+                (StorageClass::Workgroup, self.shared_view(element), index)
+            }
+            (Space::Global(field), _) => {
+                let block = self.buffer_view(field, offset, element);
+                (StorageClass::PhysicalStorageBuffer, block, self.out.number(known))
+            }
+        };
+        let (ty, member) = (self.out.ty(element), self.out.number(0));
+        self.chain(class, ty, &[block, member, index])
+    }
+
+    fn need_narrow(&mut self, element: Native, [bytes, halves]: [Need; 2]) {
+        match element.bytes() {
+            1 => self.out.need(bytes),
+            2 => self.out.need(halves),
+            _ => {}
+        }
+    }
+
+    fn shared_view(&mut self, element: Native) -> Word {
+        self.out.need(Need::Shared);
+        self.need_narrow(element, [Need::Shared8, Need::Shared16]);
+        let length = (self.function.abi.shared_bytes / element.bytes()).max(1);
+        self.out.declare(Declaration::SharedView(element), |out| {
+            let block = out.array_block(element, Some(length));
+            let view = out.variable(StorageClass::Workgroup, block);
+            out.shared_views.push(view);
+            view
+        })
+    }
+
+    /// A pointer to a buffer from `offset` on, as an array of `element`.
+    fn buffer_view(&mut self, field: u32, offset: Option<Word>, element: Native) -> Word {
+        self.need_narrow(element, [Need::Global8, Need::Global16]);
+        let written = self.written_buffers[field as usize];
+        let block = self.out.declare(Declaration::Buffer(element, written), |out| {
+            let block = out.array_block(element, None);
+            if !written {
+                // This lets a driver move the loads across stores and barriers.
+                out.builder.member_decorate(block, 0, Decoration::NonWritable, []);
+            }
+            block
+        });
+        let mut address = self.argument(field);
+        if let Some(offset) = offset {
+            let wide = self.out.scalar(Op::UConvert, Kind::U64, &[offset]);
+            address = self.out.scalar(Op::IAdd, Kind::U64, &[address, wide]);
+        }
+        let pointer = self.out.pointer(StorageClass::PhysicalStorageBuffer, block);
+        self.out.once(Op::ConvertUToPtr, pointer, ids(&[address]))
+    }
+
+    /// The memory operands of an access to `space`.
+    pub fn memory_operands(&self, space: Space, alignment_bytes: u32) -> Vec<Operand> {
+        let Space::Global(field) = space else {
+            return vec![MemoryAccess::NON_PRIVATE_POINTER.into()];
+        };
+        let mut access = MemoryAccess::ALIGNED;
+        access.set(MemoryAccess::NON_PRIVATE_POINTER, self.written_buffers[field as usize]);
+        vec![access.into(), alignment_bytes.into()]
+    }
+
+    /// Loads, stores or atomics with one guard, of which none reads another's result. They share
+    /// a branch, in which nothing waits for a load.
+    pub fn access(&mut self, run: &[Inst]) -> Result {
+        let accesses = run.iter().map(|inst| self.prepare(inst)).collect::<Result<Vec<_>>>()?;
+        let skip = run.first().and_then(guard_of).map(|guard| {
+            let (guard, before) = (self.operand(guard), self.out.label());
+            let (inside, end) = (self.out.id(), self.out.id());
+            self.choose(guard, [inside, end], end);
+            (before, inside, end)
+        });
+        let mut results = Vec::new();
+        for Access { op, operands, result } in accesses {
+            if let Some((value, native)) = result {
+                let ty = self.out.ty(native);
+                results.push((value, native, self.out.compute(op, ty, operands)));
+            } else {
+                self.out.effect(op, operands);
+            }
+        }
+        if let Some((before, inside, end)) = skip {
+            self.out.branch(end, end);
+            for (_, native, id) in &mut results {
+                let ty = self.out.ty(*native);
+                let zero = self.out.plain(Op::ConstantNull, Some(ty), vec![]);
+                *id = self.out.compute(Op::Phi, ty, ids(&[*id, inside, zero, before]));
+            }
+        }
+        results.into_iter().for_each(|(value, native, id)| self.define(value, native, &[id]));
+        Ok(())
+    }
+
+    fn prepare(&mut self, inst: &Inst) -> Result<Access> {
+        let moving = |value| Native::moving(self.function.ty(value));
+        Ok(match (&inst.op, inst.result) {
+            (&lane::Op::Load(address, _), Some(result)) => {
+                let native = moving(result);
+                let mut operands = ids(&[self.pointer(address, native)]);
+                operands.extend(self.memory_operands(address.space, native.bytes()));
+                Access { op: Op::Load, operands, result: Some((result, native)) }
+            }
+            (&lane::Op::Store(address, value, _), _) => {
+                let native = moving(value);
+                let mut operands = ids(&[self.pointer(address, native), self.read(value, native)]);
+                operands.extend(self.memory_operands(address.space, native.bytes()));
+                Access { op: Op::Store, operands, result: None }
+            }
+            (&lane::Op::Atomic(atomic, address, value, _), Some(result)) => {
+                self.atomic(atomic, result, address, value)
+            }
+            (op, _) => return Err(Diagnostic::internal(format!("{op:?} has no result"))),
+        })
+    }
+
+    fn atomic(&mut self, atomic: Atomic, result: Value, address: Address, value: Value) -> Access {
+        let (op, kind) = match (atomic, self.native(value).0) {
+            (Atomic::Add, Kind::F32) => {
+                self.out.need(Need::FloatAtomics);
+                (Op::AtomicFAddEXT, Kind::F32)
+            }
+            (Atomic::Add, _) => (Op::AtomicIAdd, Kind::U32),
+            (Atomic::Exchange, _) => (Op::AtomicExchange, Kind::U32),
+        };
+        let native = kind.into();
+        // A launch runs on one queue, and this scope needs no feature, unlike the device's.
+        let scope = self.scope(Scope::QueueFamily);
+        let order = self.order(MemorySemantics::UNIFORM_MEMORY);
+        let (pointer, value) = (self.pointer(address, native), self.read(value, native));
+        let operands = vec![Operand::IdRef(pointer), scope, order, Operand::IdRef(value)];
+        Access { op, operands, result: Some((result, native)) }
+    }
+
+    pub fn scope(&mut self, scope: Scope) -> Operand {
+        Operand::IdScope(self.out.number(scope as u32))
+    }
+
+    /// Acquire and release order for these memories.
+    fn order(&mut self, memories: MemorySemantics) -> Operand {
+        let order = MemorySemantics::ACQUIRE_RELEASE
+            | MemorySemantics::MAKE_AVAILABLE
+            | MemorySemantics::MAKE_VISIBLE;
+        Operand::IdMemorySemantics(self.out.number((order | memories).bits()))
+    }
+
+    pub fn barrier(&mut self, barrier: Barrier) {
+        let shared = MemorySemantics::WORKGROUP_MEMORY;
+        let (scope, memories) = match barrier {
+            Barrier::Subgroup => (Scope::Subgroup, shared),
+            Barrier::Workgroup => (Scope::Workgroup, shared),
+            Barrier::WorkgroupGlobal => {
+                (Scope::Workgroup, shared | MemorySemantics::UNIFORM_MEMORY)
+            }
+        };
+        let operands = vec![self.scope(scope), self.scope(scope), self.order(memories)];
+        self.out.effect(Op::ControlBarrier, operands);
+    }
+
+    /// The type of an array's variables, and a pointer to each part of an element: a whole matrix,
+    /// or 16 bytes of a vector.
+    fn element(&mut self, array: u32, index: Value) -> Result<(Word, Vec<Word>)> {
+        let lane::Array { ty, length } = self.function.arrays[array as usize];
+        let (part_type, parts) = match ty {
+            Type::Matrix(..) => (self.matrix_type(ty), 1),
+            Type::Vector(..) => {
+                (self.out.ty(Native::holding(ty)), ty.bytes().div_ceil(16) as usize)
+            }
+        };
+        let alone = match self.values.number(index) {
+            _ if length == 1 => Some(0),
+            _ if self.function.target.rolled => None,
+            Some(index) => Some(index),
+            None => return self.unsupported("array index that is not constant", index),
+        };
+        let pointer = |part| {
+            let variable = self.out.declare(Declaration::Local(array, alone, part), |out| {
+                if alone.is_some() {
+                    return out.local(part_type);
+                }
+                let length = out.number(length);
+                let whole = out.plain(Op::TypeArray, None, ids(&[part_type, length]));
+                out.local(whole)
+            });
+            if alone.is_some() {
+                return variable;
+            }
+            let index = self.operand(index);
+            self.chain(StorageClass::Function, part_type, &[variable, index])
+        };
+        Ok((part_type, (0..parts).map(pointer).collect()))
+    }
+
+    pub fn get(&mut self, result: Value, array: u32, index: Value) -> Result {
+        let (ty, pointers) = self.element(array, index)?;
+        let load = |pointer| self.out.compute(Op::Load, ty, ids(&[pointer]));
+        let parts: Vec<_> = pointers.into_iter().map(load).collect();
+        match self.function.ty(result) {
+            Type::Matrix(..) => self.define_matrix(result, parts[0]),
+            Type::Vector(..) => self.define(result, self.native(result), &parts),
+        }
+        Ok(())
+    }
+
+    pub fn set(&mut self, array: u32, index: Value, value: Value) -> Result {
+        let (_, pointers) = self.element(array, index)?;
+        let parts = match self.function.ty(value) {
+            Type::Matrix(..) => vec![self.matrix(value)?],
+            Type::Vector(..) => {
+                let (bytes, native) = (self.values.of(value), self.native(value));
+                bytes.chunks(16).map(|part| self.gather(part, native)).collect()
+            }
+        };
+        for (pointer, part) in pointers.into_iter().zip(parts) {
+            self.out.effect(Op::Store, ids(&[pointer, part]));
+        }
+        Ok(())
+    }
+}

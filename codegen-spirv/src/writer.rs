@@ -1,0 +1,222 @@
+//! A module under construction. Types, constants and variables are declared when first used, and
+//! the header says only what those need.
+
+use crate::Module;
+use crate::needs::Need;
+use crate::types::{Declaration, Kind};
+use rspirv::binary::Assemble;
+use rspirv::dr::{self, Builder, Instruction, Operand};
+use rspirv::spirv::{
+    AddressingModel, Capability, Decoration, ExecutionMode, ExecutionModel, FunctionControl,
+    GlslStd450Op, MemoryModel, Op, StorageClass, Word,
+};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use tilekiln_ir::lane::Function;
+use tilekiln_ir::lane::bytes::Computed;
+
+pub struct Writer {
+    pub builder: Builder,
+    pub declared: FxHashMap<Declaration, Word>,
+    /// Results without effects, by their instruction's words.
+    pub computed: Computed<Vec<Word>, Word>,
+    pub needs: BTreeSet<Need>,
+    /// The module's variables.
+    pub interface: Vec<Word>,
+    /// The views of shared memory.
+    pub shared_views: Vec<Word>,
+    /// The function's variables.
+    locals: Vec<Instruction>,
+    finished_blocks: Vec<dr::Block>,
+    block: dr::Block,
+    glsl: Word,
+}
+
+/// Operands that are all ids.
+pub fn ids(ids: &[Word]) -> Vec<Operand> {
+    ids.iter().map(|&id| Operand::IdRef(id)).collect()
+}
+
+fn labelled(label: Word) -> dr::Block {
+    let label = Some(Instruction::new(Op::Label, None, Some(label), vec![]));
+    dr::Block { label, instructions: Vec::new() }
+}
+
+impl Writer {
+    pub fn new() -> Self {
+        let mut builder = Builder::new();
+        builder.set_version(1, 6);
+        let (glsl, block) = (builder.ext_inst_import("GLSL.std.450"), labelled(builder.id()));
+        Writer {
+            builder,
+            declared: FxHashMap::default(),
+            computed: Computed::default(),
+            needs: BTreeSet::from([Need::MemoryModel, Need::DeviceAddresses]),
+            interface: Vec::new(),
+            shared_views: Vec::new(),
+            locals: Vec::new(),
+            finished_blocks: Vec::new(),
+            block,
+            glsl,
+        }
+    }
+
+    pub fn id(&mut self) -> Word {
+        self.builder.id()
+    }
+
+    pub fn need(&mut self, need: Need) {
+        self.needs.insert(need);
+    }
+
+    pub fn decorate(&mut self, id: Word, decoration: Decoration) {
+        self.builder.decorate(id, decoration, []);
+    }
+
+    /// Appends an instruction without a result.
+    pub fn effect(&mut self, op: Op, operands: Vec<Operand>) {
+        self.block.instructions.push(Instruction::new(op, None, None, operands));
+    }
+
+    /// Appends an instruction whose result's id is already chosen.
+    pub fn define(&mut self, id: Word, op: Op, ty: Word, operands: Vec<Operand>) -> Word {
+        self.block.instructions.push(Instruction::new(op, Some(ty), Some(id), operands));
+        id
+    }
+
+    /// Appends an instruction with a result.
+    pub fn compute(&mut self, op: Op, ty: Word, operands: Vec<Operand>) -> Word {
+        let id = self.id();
+        self.define(id, op, ty, operands)
+    }
+
+    /// As `compute`, but an equal instruction that is in sight serves instead.
+    pub fn once(&mut self, op: Op, ty: Word, operands: Vec<Operand>) -> Word {
+        let mut key = vec![op as Word, ty];
+        operands.iter().for_each(|operand| operand.assemble_into(&mut key));
+        self.computed.get(&key).unwrap_or_else(|| {
+            let id = self.compute(op, ty, operands);
+            self.computed.insert(key, id);
+            id
+        })
+    }
+
+    /// An instruction without effects whose result is a scalar.
+    pub fn scalar(&mut self, op: Op, kind: Kind, operands: &[Word]) -> Word {
+        let ty = self.ty(kind.into());
+        self.once(op, ty, ids(operands))
+    }
+
+    /// An operation on a 32-bit integer and a constant, for which zero changes nothing.
+    pub fn unless_zero(&mut self, op: Op, value: Word, constant: u32) -> Word {
+        if constant == 0 {
+            return value;
+        }
+        let constant = self.number(constant);
+        self.scalar(op, Kind::U32, &[value, constant])
+    }
+
+    /// Appends an instruction of the GLSL.std.450 set.
+    pub fn extended(&mut self, function: GlslStd450Op, ty: Word, operands: &[Word]) -> Word {
+        let head = [Operand::IdRef(self.glsl), Operand::LiteralExtInstInteger(function as u32)];
+        self.compute(Op::ExtInst, ty, head.into_iter().chain(ids(operands)).collect())
+    }
+
+    /// A new variable of the function.
+    pub fn local(&mut self, ty: Word) -> Word {
+        let (pointer, id) = (self.pointer(StorageClass::Function, ty), self.id());
+        let class = vec![StorageClass::Function.into()];
+        self.locals.push(Instruction::new(Op::Variable, Some(pointer), Some(id), class));
+        id
+    }
+
+    /// The present block's label.
+    pub fn label(&self) -> Word {
+        self.block.label_id().unwrap_or_default()
+    }
+
+    /// Starts a block. The present one has its terminator.
+    pub fn start(&mut self, label: Word) {
+        self.finished_blocks.push(std::mem::replace(&mut self.block, labelled(label)));
+    }
+
+    /// Ends the present block with a branch to `target`, and starts the block `next`.
+    pub fn branch(&mut self, target: Word, next: Word) {
+        self.effect(Op::Branch, ids(&[target]));
+        self.start(next);
+    }
+
+    pub fn finish(mut self, function: &Function) -> Module {
+        let entry = self.finish_function();
+        let Writer { builder, interface, .. } = &mut self;
+        builder.memory_model(AddressingModel::PhysicalStorageBuffer64, MemoryModel::Vulkan);
+        builder.entry_point(ExecutionModel::GLCompute, entry, &function.name, interface);
+        builder.execution_mode(
+            entry,
+            ExecutionMode::LocalSize,
+            [function.abi.workgroup_lanes, 1, 1],
+        );
+        self.control_floats(entry, function);
+        if function.abi.subgroup_lanes.is_some() {
+            self.need(Need::Subgroups);
+        }
+        if self.shared_views.len() > 1 {
+            for view in std::mem::take(&mut self.shared_views) {
+                self.decorate(view, Decoration::Aliased);
+            }
+        }
+        let features = self.declare_needs();
+        let words = self.builder.module().assemble();
+        Module { bytes: words.into_iter().flat_map(u32::to_le_bytes).collect(), features }
+    }
+
+    fn finish_function(&mut self) -> Word {
+        self.effect(Op::Return, vec![]);
+        self.start(0);
+        let mut blocks = std::mem::take(&mut self.finished_blocks);
+        blocks[0].instructions.splice(..0, self.locals.drain(..));
+        let void = self.builder.type_void();
+        let (ty, id) = (self.builder.type_function(void, []), self.id());
+        let operands = vec![FunctionControl::NONE.into(), Operand::IdRef(ty)];
+        self.builder.module_mut().functions.push(dr::Function {
+            def: Some(Instruction::new(Op::Function, Some(void), Some(id), operands)),
+            end: Some(Instruction::new(Op::FunctionEnd, None, None, vec![])),
+            parameters: Vec::new(),
+            blocks,
+        });
+        id
+    }
+
+    /// Without these modes a driver may round toward zero, and assume that there is no NaN.
+    fn control_floats(&mut self, entry: Word, function: &Function) {
+        let uses = |kind: Kind| self.declared.contains_key(&Declaration::Type(kind.into()));
+        let (halves, singles) = (uses(Kind::F16), uses(Kind::F32));
+        let subnormals = halves && function.target.requests_f16_subnormals;
+        for (wanted, mode, bits, need) in [
+            (halves, ExecutionMode::SignedZeroInfNanPreserve, 16, Need::SpecialValues16),
+            (singles, ExecutionMode::SignedZeroInfNanPreserve, 32, Need::SpecialValues32),
+            (halves, ExecutionMode::RoundingModeRTE, 16, Need::NearestEven16),
+            (singles, ExecutionMode::RoundingModeRTE, 32, Need::NearestEven32),
+            (subnormals, ExecutionMode::DenormPreserve, 16, Need::Subnormals16),
+        ] {
+            if wanted {
+                self.builder.execution_mode(entry, mode, [bits]);
+                self.need(need);
+            }
+        }
+    }
+
+    /// Declares the capabilities and extensions, and gives Vulkan's names for them.
+    fn declare_needs(&mut self) -> Vec<String> {
+        let (mut capabilities, mut features) = (vec![Capability::Shader], BTreeSet::new());
+        for need in &self.needs {
+            let (capability, extension, names) = need.spelling();
+            capabilities.push(capability);
+            extension.into_iter().for_each(|extension| self.builder.extension(extension));
+            features.extend(names.iter().map(|name| name.to_string()));
+        }
+        capabilities.dedup();
+        capabilities.into_iter().for_each(|capability| self.builder.capability(capability));
+        features.into_iter().collect()
+    }
+}
