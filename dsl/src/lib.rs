@@ -1,1 +1,37 @@
 //! Write tilekiln kernels as Rust functions or TOML descriptors.
+
+mod access;
+mod context;
+mod control;
+mod declare;
+mod element;
+mod kernel;
+mod maths;
+mod memory;
+mod operators;
+mod suggest;
+mod tile;
+mod vocabulary;
+
+pub use access::{Edge, Index, Indices, Span, span};
+pub use context::require;
+pub use control::{Carry, Counter, Range, branch, grid, range, repeat, tiles, when};
+pub use element::{Any, Bool, E4M3, Element, F16, F32, Float, I32, Signed, U8, U16, U32, Unsigned};
+pub use kernel::Kernel;
+pub use maths::{Fold, fma, gemm, gemm_in_steps, select};
+pub use memory::{Tensor, Weights};
+pub use operators::Operand;
+pub use tile::{
+    Tile, column_numbers, concat_columns, concat_rows, full, row_numbers, scalar, zeros,
+};
+pub use tilekiln_dsl_macros::{kernel, piece};
+pub use tilekiln_ir::{Diagnostic, Location};
+pub use vocabulary::*;
+
+/// What the macros' output calls. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::control::rewritten::*;
+    pub use crate::declare::{Declaration, bench_case, formula, test_case};
+    pub use crate::kernel::{element_name, rust_kernel};
+}

@@ -79,6 +79,20 @@ impl Builder {
         checked.map(|()| Block { yields, ..block })
     }
 
+    /// Opens a block whose operations are only wanted for their types, and gives the mark for
+    /// [`Builder::discard_trial`].
+    pub fn open_trial(&mut self) -> usize {
+        self.open_block(&[]);
+        self.values.len()
+    }
+
+    /// Forgets the innermost block, and every value defined since `mark`.
+    pub fn discard_trial(&mut self, mark: usize) {
+        self.nested.pop();
+        self.values.truncate(mark);
+        self.visible.truncate(mark);
+    }
+
     /// The finished kernel.
     pub fn finish(self) -> Kernel {
         let Builder { signature, values, body, declared_at: location, .. } = self;

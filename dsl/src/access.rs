@@ -1,0 +1,223 @@
+//! Indices: which places of a tensor, weight or tile a load or store means.
+//!
+//! An access takes one index for each axis. Of two spans, the first runs down the tile's rows and
+//! the second along its columns. A lone span runs along the columns, unless the other indices or
+//! the stored tile already fill them and leave the rows free.
+
+use crate::context::refuse;
+use crate::tile::checked_shape;
+use crate::{Bool, I32, Operand, Tile, column_numbers, row_numbers, scalar};
+use std::ops::{Range, RangeFull, RangeTo};
+use tilekiln_ir::tile::{self, Access, Axis};
+
+/// Consecutive indices: a run-time start and a build-time length.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    start: Tile<I32>,
+    length: i32,
+}
+
+/// `length` consecutive indices from `start`.
+#[track_caller]
+pub fn span(start: impl Operand<I32>, length: i32) -> Span {
+    Span { start: scalar(start), length }
+}
+
+impl Span {
+    /// Its first index.
+    pub fn start(self) -> Tile<I32> {
+        self.start
+    }
+
+    /// How many indices it has.
+    pub fn length(self) -> i32 {
+        self.length
+    }
+
+    /// Its indices, one in each row.
+    #[track_caller]
+    pub fn row_numbers(self) -> Tile<I32> {
+        self.start + row_numbers(self.length)
+    }
+
+    /// Its indices, one in each column.
+    #[track_caller]
+    pub fn column_numbers(self) -> Tile<I32> {
+        self.start + column_numbers(self.length)
+    }
+}
+
+/// What a load reads at an index outside an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Edge {
+    /// Zero. This is the default.
+    Zero,
+    /// The nearest element.
+    Clamp,
+    /// The reflection that does not repeat the edge: index -1 reads element 1.
+    Mirror,
+}
+
+impl Edge {
+    /// `index` under this rule: `image.load((Edge::Mirror.at(y), Edge::Mirror.at(x), ..))`.
+    #[track_caller]
+    pub fn at(self, index: impl Into<Index>) -> Index {
+        Index { edge: self, ..index.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Length {
+    /// Each element's index is `start` alone.
+    Point,
+    Span(i32),
+    WholeAxis,
+}
+
+/// The index on one axis. It is made from a number, a tile of numbers, a [`Span`], a range such as
+/// `0..4`, or `..` for a whole axis of constant extent.
+#[derive(Clone, Copy, Debug)]
+pub struct Index {
+    start: Tile<I32>,
+    length: Length,
+    edge: Edge,
+}
+
+macro_rules! indices_from {
+    ($($name:ident: $source:ty => $start:expr, $length:expr;)*) => {$(
+        impl From<$source> for Index {
+            #[track_caller]
+            fn from($name: $source) -> Index {
+                Index { start: scalar($start), length: $length, edge: Edge::Zero }
+            }
+        }
+    )*};
+}
+
+indices_from! {
+    number: i32 => number, Length::Point;
+    tile: Tile<I32> => tile, Length::Point;
+    span: Span => span.start, Length::Span(span.length);
+    range: Range<i32> => range.start, Length::Span(range.end.saturating_sub(range.start));
+    range: RangeTo<i32> => 0, Length::Span(range.end);
+    _all: RangeFull => 0, Length::WholeAxis;
+}
+
+/// One [`Index`] for each axis: a tuple, an array or a `Vec`, or a lone index for one axis.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of indices",
+    note = "write a tuple such as `(rows, ..)`, of spans, ranges, `i32` and `Tile<I32>`"
+)]
+pub trait Indices {
+    #[doc(hidden)]
+    #[track_caller]
+    fn into_list(self) -> Vec<Index>;
+}
+
+impl<T: Into<Index>> Indices for T {
+    fn into_list(self) -> Vec<Index> {
+        vec![self.into()]
+    }
+}
+
+impl<T: Into<Index>> Indices for Vec<T> {
+    fn into_list(self) -> Vec<Index> {
+        // A closure would lose the caller's place.
+        let mut list = Vec::new();
+        for index in self {
+            list.push(index.into());
+        }
+        list
+    }
+}
+
+impl<T: Into<Index>, const N: usize> Indices for [T; N] {
+    fn into_list(self) -> Vec<Index> {
+        Vec::from(self).into_list()
+    }
+}
+
+macro_rules! index_tuples {
+    ($(($($name:ident $field:tt),*))*) => {$(
+        impl<$($name: Into<Index>),*> Indices for ($($name,)*) {
+            fn into_list(self) -> Vec<Index> {
+                vec![$(self.$field.into()),*]
+            }
+        }
+    )*};
+}
+index_tuples!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5));
+
+/// What is being indexed: its name in messages, and each extent that is constant.
+pub(crate) struct Indexed {
+    pub name: String,
+    pub extents: Vec<Option<i32>>,
+}
+
+impl Indexed {
+    /// The access that `indices` mean. `stored` is the shape of the tile that is written, if any.
+    #[track_caller]
+    pub fn access(
+        &self,
+        indices: &[Index],
+        mask: Option<Tile<Bool>>,
+        stored: [i32; 2],
+    ) -> Option<Access> {
+        let starts: Vec<_> =
+            indices.iter().map(|index| index.start.value).collect::<Option<_>>()?;
+        let lengths = self.lengths(indices)?;
+        let tiles = indices.iter().map(|index| index.start.shape()).chain(mask.map(Tile::shape));
+        let mut shape = tiles.fold([1, 1], |a, b| [a[0].max(b[0]), a[1].max(b[1])]);
+        let [tall, wide] = [0, 1].map(|axis| shape[axis].max(stored[axis]));
+        let mut axes = match lengths.iter().flatten().collect::<Vec<_>>()[..] {
+            [] => vec![],
+            [&length] if tall == 1 && shape[1] > 1 && wide != length => vec![Axis::Row],
+            [&length] if shape[0] == 1 && stored[0] > 1 && stored[0] == length => vec![Axis::Row],
+            [_] => vec![Axis::Column],
+            [_, _] => vec![Axis::Column, Axis::Row],
+            ref spans => {
+                let found = format!("{} was given {} spans", self.name, spans.len());
+                return refuse(found, "a tile has two axes: give the others single indices");
+            }
+        };
+        let mut built = Vec::new();
+        for ((index, start), length) in indices.iter().zip(starts).zip(lengths) {
+            let along =
+                length.and_then(|length| axes.pop().inspect(|&axis| shape[axis as usize] = length));
+            let edge = match index.edge {
+                Edge::Zero => tile::Edge::Zero,
+                Edge::Clamp => tile::Edge::Clamp,
+                Edge::Mirror => tile::Edge::Mirror,
+            };
+            built.push(tile::Index { start, along, edge });
+        }
+        let mask = match mask {
+            Some(mask) => Some(mask.value?),
+            None => None,
+        };
+        Some(Access { shape: checked_shape(shape)?, indices: built, mask })
+    }
+
+    #[track_caller]
+    fn lengths(&self, indices: &[Index]) -> Option<Vec<Option<i32>>> {
+        let (name, rank) = (&self.name, self.extents.len());
+        if indices.len() != rank {
+            let found = format!("{name} has {rank} axes, but was indexed on {}", indices.len());
+            return refuse(found, "give one index for each axis");
+        }
+        let mut lengths = Vec::new();
+        for (axis, (index, &extent)) in indices.iter().zip(&self.extents).enumerate() {
+            lengths.push(match (index.length, extent) {
+                (Length::Point, _) => None,
+                (Length::Span(length), _) | (Length::WholeAxis, Some(length)) => Some(length),
+                (Length::WholeAxis, None) => {
+                    let found = format!("the extent of axis {axis} of {name} is a run-time value");
+                    return refuse(found, "a tile's shape is fixed: index that axis with a span");
+                }
+            });
+        }
+        Some(lengths)
+    }
+}

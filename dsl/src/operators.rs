@@ -1,0 +1,140 @@
+//! Rust's operators on tiles, with a literal on either side.
+
+use crate::tile::{constant, operation};
+use crate::{Bool, Element, Float, Signed, Tile, Unsigned};
+use std::ops;
+use tilekiln_ir as ir;
+use tilekiln_ir::tile::{Binary, Op, Unary};
+
+/// A tile of `E`, or a Rust number that is rounded to `E`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be combined with a tile of `{E}`",
+    note = "convert a tile with `.to::<{E}>()`; a build-time number is an `i32` or an `f64`"
+)]
+pub trait Operand<E: Element>: Copy {
+    /// `element` is the type of the other operands.
+    #[doc(hidden)]
+    #[track_caller]
+    fn into_tile(self, element: Option<ir::Element>) -> Tile<E>;
+
+    /// The element type, if this is a tile.
+    #[doc(hidden)]
+    fn own_element(self) -> Option<ir::Element> {
+        None
+    }
+
+    /// The value, if this is a number.
+    #[doc(hidden)]
+    fn as_number(&self) -> Option<f64> {
+        None
+    }
+}
+
+impl<E: Element> Operand<E> for Tile<E> {
+    fn into_tile(self, _: Option<ir::Element>) -> Tile<E> {
+        self
+    }
+
+    fn own_element(self) -> Option<ir::Element> {
+        self.element()
+    }
+}
+
+impl Operand<Bool> for bool {
+    fn into_tile(self, element: Option<ir::Element>) -> Tile<Bool> {
+        constant(element, self.into()).retyped()
+    }
+}
+
+macro_rules! literals {
+    ($($number:ty: $kind:ident),*) => {$(
+        impl<E: $kind> Operand<E> for $number {
+            fn into_tile(self, element: Option<ir::Element>) -> Tile<E> {
+                constant(element, self.into()).retyped()
+            }
+
+            fn as_number(&self) -> Option<f64> {
+                Some((*self).into())
+            }
+        }
+    )*};
+}
+literals!(f64: Float, i32: Signed, u32: Unsigned);
+
+impl<E: Element> Tile<E> {
+    /// `other` as a tile of this one's element type.
+    #[track_caller]
+    pub(crate) fn alike(self, other: impl Operand<E>) -> Self {
+        other.into_tile(self.element())
+    }
+
+    #[track_caller]
+    pub(crate) fn unary(self, function: Unary) -> Self {
+        operation!(Op::Unary(function, self.value?))
+    }
+
+    #[track_caller]
+    pub(crate) fn binary(self, function: Binary, other: impl Operand<E>) -> Self {
+        let other = self.alike(other);
+        operation!(Op::Binary(function, self.value?, other.value?))
+    }
+}
+
+macro_rules! binary_operators {
+    ($($name:ident $method:ident, $assign:ident $assign_method:ident, $function:ident;)*) => {$(
+        impl<E: Element, R: Operand<E>> ops::$name<R> for Tile<E> {
+            type Output = Tile<E>;
+            #[track_caller]
+            fn $method(self, other: R) -> Tile<E> {
+                self.binary(Binary::$function, other)
+            }
+        }
+
+        impl<E: Element, R: Operand<E>> ops::$assign<R> for Tile<E> {
+            #[track_caller]
+            fn $assign_method(&mut self, other: R) {
+                *self = self.binary(Binary::$function, other);
+            }
+        }
+
+        binary_operators!(@left $name $method $function, f64: Float, i32: Signed, u32: Unsigned);
+    )*};
+    (@left $name:ident $method:ident $function:ident, $($number:ty: $kind:ident),*) => {$(
+        impl<E: $kind> ops::$name<Tile<E>> for $number {
+            type Output = Tile<E>;
+            #[track_caller]
+            fn $method(self, tile: Tile<E>) -> Tile<E> {
+                tile.alike(self).binary(Binary::$function, tile)
+            }
+        }
+    )*};
+}
+
+binary_operators! {
+    Add add, AddAssign add_assign, Add;
+    Sub sub, SubAssign sub_assign, Sub;
+    Mul mul, MulAssign mul_assign, Mul;
+    Div div, DivAssign div_assign, Div;
+    Rem rem, RemAssign rem_assign, Rem;
+    BitAnd bitand, BitAndAssign bitand_assign, And;
+    BitOr bitor, BitOrAssign bitor_assign, Or;
+    BitXor bitxor, BitXorAssign bitxor_assign, Xor;
+    Shl shl, ShlAssign shl_assign, Shl;
+    Shr shr, ShrAssign shr_assign, Shr;
+}
+
+impl<E: Element> ops::Neg for Tile<E> {
+    type Output = Self;
+    #[track_caller]
+    fn neg(self) -> Self {
+        self.unary(Unary::Neg)
+    }
+}
+
+impl<E: Element> ops::Not for Tile<E> {
+    type Output = Self;
+    #[track_caller]
+    fn not(self) -> Self {
+        self.unary(Unary::Not)
+    }
+}

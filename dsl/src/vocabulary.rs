@@ -1,0 +1,147 @@
+//! The named operations of fused layers. Descriptors call these same functions.
+//!
+//! A token is a row of a tile, and a channel is a column. Planes and images are `[y, x, channel]`.
+
+use crate::context::refuse;
+use crate::memory::describe;
+use crate::tile::{constant, operation};
+use crate::{E4M3, Edge, Element, F16, Float, Fold, I32, Operand, Tensor, Tile};
+use crate::{column_numbers, select, span};
+use std::f64::consts::LOG2_E;
+use tilekiln_ir::tile::{Nan, Op, Source};
+
+/// Rounds f16 or f32 to the nearest E4M3 value, ties to even. It saturates at ±448 and keeps NaN.
+#[track_caller]
+pub fn e4m3_requantise<E: Float>(x: Tile<E>) -> Tile<E4M3> {
+    operation!(Op::Requantise(Nan::Keep, x.value?))
+}
+
+/// As [`e4m3_requantise`], but narrows to f16 first, and turns NaN into zero.
+#[track_caller]
+pub fn e4m3_requantise_nan_to_zero<E: Float>(x: Tile<E>) -> Tile<E4M3> {
+    operation!(Op::Requantise(Nan::Zero, x.value?))
+}
+
+/// The identity. The compiler itself packs a product's result as the next one's operand.
+#[allow(non_snake_case)]
+pub fn pack_next_A<E: Element>(x: Tile<E>) -> Tile<E> {
+    x
+}
+
+/// The identity. The compiler itself moves elements between lanes.
+pub fn lane_merge<E: Element>(x: Tile<E>) -> Tile<E> {
+    x
+}
+
+/// `x * (0.5 + c * (a - b * |c|))`, where `c` is `x` clamped to `±limit`. Each operation rounds.
+#[track_caller]
+pub fn clamped_cubic_activation<E: Float>(x: Tile<E>, limit: f64, a: f64, b: f64) -> Tile<E> {
+    let clamped = x.clamp(-limit, limit);
+    x * (0.5 + clamped * (a - b * clamped.abs()))
+}
+
+/// Adds `table`, which has one row, to every row of `x`.
+#[track_caller]
+pub fn add_column_table<E: Element>(x: Tile<E>, table: Tile<E>) -> Tile<E> {
+    match (x.ty(), table.ty()) {
+        (Some(x), Some(table)) if table.shape != [1, x.shape[1]] => Tile::new(refuse(
+            format!("shape mismatch: `add_column_table` was given {x} and the table {table}"),
+            format!("the table must have one row of {} columns", x.shape[1]),
+        )),
+        _ => x + table,
+    }
+}
+
+/// `x * (r * gain)`, where `r` is `1 / sqrt(sum of x * x + epsilon)` for each row.
+///
+/// The sum is not divided by the row's length: fold the root of that into `gain`.
+#[track_caller]
+pub fn rms_norm(x: Tile<F16>, gain: Tile<F16>, epsilon: f64, order: &[Fold]) -> Tile<F16> {
+    let (epsilon, order) = (constant(F16::KNOWN, epsilon), x.order(order));
+    operation!(Op::RmsNorm { x: x.value?, gain: gain.value?, epsilon: epsilon.value?, order })
+}
+
+/// The softmax of each row. The exponentials (by `exp2`) and their sum are f32.
+#[track_caller]
+pub fn softmax<E: Float>(x: Tile<E>, order: &[Fold]) -> Tile<E> {
+    let powers = (x - x.row_max()).widened().exp();
+    powers.convert(x.element()) * (1.0 / powers.row_sum_in(order)).convert(x.element())
+}
+
+/// A cheap stand-in for the softmax of each row, which subtracts no maximum.
+///
+/// With `m = clamp(x * scale, ±limit)` and `u = fma(m, fma(m, -m, c1), c0)`, the exponential has
+/// the bits `(bits of u << 5) & 0x7fe0`.
+#[track_caller]
+pub fn softmax_cubic(x: Tile<F16>, [scale, limit, c1, c0]: [f64; 4], order: &[Fold]) -> Tile<F16> {
+    let (scale, limit) = (constant(F16::KNOWN, scale).value, constant(F16::KNOWN, limit).value);
+    let (c1, c0) = (constant(F16::KNOWN, c1).value, constant(F16::KNOWN, c0).value);
+    operation!(Op::SoftmaxCubic(x.value?, [scale?, limit?, c1?, c0?], x.order(order)))
+}
+
+/// `1 / (1 + e^-x)`, computed in f32.
+#[track_caller]
+pub fn sigmoid<E: Float>(x: Tile<E>) -> Tile<E> {
+    (1.0 / ((x.widened() * -LOG2_E).exp2() + 1.0)).convert(x.element())
+}
+
+/// The index that [`Edge::Mirror`] reads for `index` on an axis of this extent.
+#[track_caller]
+pub fn mirror(index: Tile<I32>, extent: impl Operand<I32>) -> Tile<I32> {
+    let distance = index.abs();
+    distance.min(index.alike(extent) * 2 - 2 - distance).max(0)
+}
+
+/// Depth to space: one token for each fine position in the columns `y` and `x`.
+///
+/// `patch` holds coarse tokens row by row, `width` to a row, and each has the channels of its 2×2
+/// fine tokens side by side. Positions count from the patch's first fine token.
+#[track_caller]
+pub fn patch_expand<E: Element>(patch: Tile<E>, y: Tile<I32>, x: Tile<I32>, width: i32) -> Tile<E> {
+    let Some(ty) = patch.ty() else { return patch };
+    let [rows, columns] = patch.shape();
+    if columns % 4 != 0 || width < 1 || rows % width != 0 {
+        let found = format!("shape mismatch: `patch_expand` was given {ty} and the width {width}");
+        return Tile::new(refuse(found, "the width must divide the rows, and 4 the columns"));
+    }
+    let (channels, quarter) = (columns / 4, (y & 1) * 2 + (x & 1));
+    patch.load(((y >> 1) * width + (x >> 1), span(quarter * channels, channels)))
+}
+
+/// The tokens of a plane or image at the positions in the columns `y` and `x`.
+#[track_caller]
+pub fn gather<E: Element>(plane: &Tensor<E>, y: Tile<I32>, x: Tile<I32>, edge: Edge) -> Tile<E> {
+    plane.load((edge.at(y), edge.at(x), ..))
+}
+
+/// Stores each token whose position, in the columns `y` and `x`, lies inside the plane.
+#[track_caller]
+pub fn plane_scatter<E: Element>(
+    tokens: Tile<E>,
+    plane: &mut Tensor<E>,
+    y: Tile<I32>,
+    x: Tile<I32>,
+) {
+    plane.store((y, x, ..), tokens);
+}
+
+/// As [`plane_scatter`] for an RGBA image: of `colours`, which has four columns, it stores RGB
+/// and this `alpha`.
+#[track_caller]
+pub fn surface_scatter<E: Float>(
+    colours: Tile<E>,
+    image: &mut Tensor<E>,
+    y: Tile<I32>,
+    x: Tile<I32>,
+    alpha: f64,
+) {
+    let Some((_, indexed)) = image.number.map(Source::Tensor).and_then(describe) else { return };
+    let Some(ty) = colours.ty() else { return };
+    if ty.shape[1] != 4 || indexed.extents.last() != Some(&Some(4)) {
+        let found = format!("shape mismatch: `surface_scatter` of {ty} to {}", indexed.name);
+        refuse::<()>(found, "the tile and the image must both have 4 channels");
+        return;
+    }
+    let rgba = select(column_numbers(4).lt(3), colours, alpha);
+    plane_scatter(rgba, image, y, x);
+}

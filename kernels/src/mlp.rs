@@ -1,0 +1,34 @@
+//! Two chained products, whose hidden layer never reaches memory.
+
+use tilekiln_dsl::*;
+
+/// out = x + relu(x × up + bias) × down, on E4M3 tokens with f16 sums
+#[kernel]
+#[test_case(tokens = 70)]
+#[test_case(tokens = 1)]
+#[bench_case(tokens = 512)]
+pub fn mlp(
+    #[constant] width: i32,
+    #[shape(tokens, width)] x: &Tensor<E4M3>,
+    #[shape(width, 4 * width)]
+    #[synthetic(amplitude = 2.0 / f64::from(width).sqrt())]
+    up: &Weights<E4M3>,
+    #[shape(4 * width)]
+    #[synthetic(amplitude = 0.5)]
+    bias: &Weights<F16>,
+    #[shape(4 * width, width)]
+    #[synthetic(amplitude = 1.0 / f64::from(width).sqrt())]
+    down: &Weights<E4M3>,
+    #[shape(tokens, width)]
+    #[tolerance(rms = 0.03, max = 0.75)]
+    out: &mut Tensor<E4M3>,
+) {
+    let rows = grid(tiles(tokens, 64));
+    let input = x.load((rows, ..));
+    let mut sum = input.to::<F16>();
+    for chunk in tiles(4 * width, 32) {
+        let hidden = gemm_in_steps(input, up.load((.., chunk)), bias.load(chunk), 32);
+        sum = gemm(e4m3_requantise(hidden.max(0.0)), down.load((chunk, ..)), sum);
+    }
+    out.store((rows, ..), e4m3_requantise(sum));
+}
