@@ -4,6 +4,7 @@
 //! the driver and the runtime re-export are stable there.
 
 pub mod abi;
+mod arguments;
 pub mod diagnostic;
 mod element;
 pub mod expr;

@@ -1,10 +1,163 @@
 //! Rewrites compound operations as primitive ones.
+//!
+//! The kernel is rebuilt through the [`Builder`], so the result is well typed. Each new operation
+//! has the location of the one that it replaces, and the last of them takes its name.
 
-use super::Kernel;
+use super::sequence::Sequence;
+use super::{Binary, Block, Builder, Compare, Fold, Inst, Kernel, Nan, Op, Unary, Value};
+use crate::Element::{E4M3, F16, F32, U16};
 use crate::{Diagnostic, Numerics};
+
+type Result<T> = std::result::Result<T, Diagnostic>;
 
 /// The kernel without `Requantise`, `RmsNorm`, `SoftmaxCubic` and `Tanh`; and in `exact`, without
 /// `Rsqrt`, `Exp2`, `Log2`, `Sin` and `Cos` as well.
-pub fn expand(_kernel: &Kernel, _numerics: Numerics) -> Result<Kernel, Diagnostic> {
-    Err(Diagnostic::internal("expansion is not written yet"))
+///
+/// In `exact`, `Exp2` and `Log2` are within 1.1 units in the last place, and `Tanh` within 1.5.
+/// `Exp2` gives 0 below 2^-126, and `Log2` takes a subnormal for 0. `Sin` and `Cos` are within 1.6
+/// units up to a magnitude of 65,536; further out they lose accuracy, but stay in [-1, 1].
+pub fn expand(kernel: &Kernel, numerics: Numerics) -> Result<Kernel> {
+    let builder = Builder::new(kernel.signature.clone(), kernel.location.clone());
+    let renamed = vec![None; kernel.values.len()];
+    let mut expander = Expander { kernel, out: Sequence { builder, numerics }, renamed };
+    kernel.body.insts.iter().try_for_each(|inst| expander.inst(inst))?;
+    Ok(expander.out.builder.finish())
+}
+
+struct Expander<'a> {
+    kernel: &'a Kernel,
+    out: Sequence,
+    /// What stands for each of the old kernel's values in the new one.
+    renamed: Vec<Option<Value>>,
+}
+
+fn undefined(value: Value) -> Diagnostic {
+    Diagnostic::internal(format!("value {} is not defined", value.0))
+}
+
+impl Expander<'_> {
+    fn get(&self, old: Value) -> Result<Value> {
+        self.renamed.get(old.index()).copied().flatten().ok_or_else(|| undefined(old))
+    }
+
+    fn bind(&mut self, old: &[Value], new: &[Value]) -> Result<()> {
+        for (&old, &new) in old.iter().zip(new) {
+            let info = self.kernel.values.get(old.index()).ok_or_else(|| undefined(old))?;
+            self.renamed[old.index()] = Some(new);
+            if let Some(name) = &info.name {
+                self.out.builder.name(new, name);
+            }
+        }
+        Ok(())
+    }
+
+    fn block(&mut self, block: &Block) -> Result<Block> {
+        let ty = |&old: &Value| Ok(self.kernel.values.get(old.index()).ok_or(undefined(old))?.ty);
+        let types = block.params.iter().map(ty).collect::<Result<Vec<_>>>()?;
+        let params = self.out.builder.open_block(&types);
+        self.bind(&block.params, &params)?;
+        block.insts.iter().try_for_each(|inst| self.inst(inst))?;
+        let yields = block.yields.iter().map(|&old| self.get(old)).collect::<Result<_>>()?;
+        self.out.builder.close_block(yields)
+    }
+
+    fn inst(&mut self, inst: &Inst) -> Result<()> {
+        let mut op = inst.op.clone();
+        for operand in op.operands_mut() {
+            *operand = self.get(*operand)?;
+        }
+        if let Op::For { body, .. } = &mut op {
+            *body = self.block(body)?;
+        } else if let Op::If { then, otherwise, .. } = &mut op {
+            (*then, *otherwise) = (self.block(then)?, self.block(otherwise)?);
+        }
+        self.out.builder.location = inst.location.clone();
+        let results = replace(&mut self.out, op)?;
+        self.bind(&inst.results, &results)
+    }
+}
+
+fn replace(out: &mut Sequence, op: Op) -> Result<Vec<Value>> {
+    let result = match op {
+        Op::Unary(function, x) => out.unary(function, x),
+        Op::Requantise(nan, x) => requantise(out, nan, x),
+        Op::RmsNorm { x, gain, epsilon, order } => rms_norm(out, x, gain, epsilon, order),
+        Op::SoftmaxCubic(scores, scalars, order) => softmax_cubic(out, scores, scalars, order),
+        Op::Constant(..)
+        | Op::Argument(_)
+        | Op::Workgroup(_)
+        | Op::Iota(..)
+        | Op::Binary(..)
+        | Op::Fma(..)
+        | Op::Compare(..)
+        | Op::Select(..)
+        | Op::Convert(..)
+        | Op::Bitcast(..)
+        | Op::Broadcast(..)
+        | Op::Transpose(_)
+        | Op::Reshape(..)
+        | Op::Slice { .. }
+        | Op::Concat(..)
+        | Op::Reduce(..)
+        | Op::Gemm { .. }
+        | Op::Load(..)
+        | Op::Store(..)
+        | Op::Atomic(..)
+        | Op::For { .. }
+        | Op::If { .. } => return out.builder.push(op),
+    };
+    Ok(vec![result?])
+}
+
+fn requantise(out: &mut Sequence, nan: Nan, x: Value) -> Result<Value> {
+    if nan == Nan::Keep {
+        return out.convert(E4M3, x);
+    }
+    let half = if out.builder.ty(x).element == F16 { x } else { out.convert(F16, x)? };
+    let is_number = out.compare(Compare::Equal, half, half)?;
+    let zero = out.builder.constant(F16, 0.0);
+    let number = out.select(is_number, half, zero)?;
+    out.convert(E4M3, number)
+}
+
+fn rms_norm(
+    out: &mut Sequence,
+    x: Value,
+    gain: Value,
+    epsilon: Value,
+    order: Vec<Fold>,
+) -> Result<Value> {
+    let squares = out.binary(Binary::Mul, x, x)?;
+    let sum = out.builder.value(Op::Reduce(Binary::Add, squares, order))?;
+    let total = out.binary(Binary::Add, sum, epsilon)?;
+    let total = out.convert(F32, total)?;
+    let factor = out.unary(Unary::Rsqrt, total)?;
+    let factor = out.convert(F16, factor)?;
+    let factors = out.binary(Binary::Mul, factor, gain)?;
+    out.binary(Binary::Mul, x, factors)
+}
+
+fn softmax_cubic(
+    out: &mut Sequence,
+    scores: Value,
+    [scale, limit, c1, c0]: [Value; 4],
+    order: Vec<Fold>,
+) -> Result<Value> {
+    let scaled = out.binary(Binary::Mul, scores, scale)?;
+    // The lower limit comes first, so that a NaN score becomes it.
+    let lowest = out.unary(Unary::Neg, limit)?;
+    let m = out.binary(Binary::Max, scaled, lowest)?;
+    let m = out.binary(Binary::Min, m, limit)?;
+    let minus_m = out.unary(Unary::Neg, m)?;
+    let t = out.fma(m, minus_m, c1)?;
+    let u = out.fma(m, t, c0)?;
+    let bits = out.bitcast(U16, u)?;
+    let bits = out.with(Binary::Shl, bits, 5)?;
+    let bits = out.with(Binary::And, bits, 0x7fe0)?;
+    let e = out.bitcast(F16, bits)?;
+    let sum = out.builder.value(Op::Reduce(Binary::Add, e, order))?;
+    let sum = out.convert(F32, sum)?;
+    let factor = out.quotient(1.0, sum)?;
+    let factor = out.convert(F16, factor)?;
+    out.binary(Binary::Mul, e, factor)
 }

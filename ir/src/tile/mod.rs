@@ -13,6 +13,7 @@
 mod builder;
 mod expand;
 mod op;
+mod sequence;
 mod typing;
 
 pub use builder::Builder;

@@ -1,0 +1,263 @@
+//! Runs one workgroup of an expanded kernel, whose launch has been checked.
+//!
+//! A machine owns one thread's buffers. Once they have grown to fit, it allocates nothing.
+
+use super::address::{Addresses, Space};
+use super::gemm::{Product, gemm};
+use super::memory::{Memory, pack, unpack};
+use super::plan::overwritten;
+use super::rearrange::Tile;
+use super::{Launch, elementwise, length, room};
+use crate::storage::Storage;
+use crate::tile::{Access, Atomic, Binary, Block, Inst, Op, Source, Type, Value};
+use crate::{Diagnostic, Element};
+
+type Result = std::result::Result<(), Diagnostic>;
+
+/// The words of every value that is alive.
+struct Tiles<'a> {
+    launch: &'a Launch<'a>,
+    buffers: Vec<Vec<u32>>,
+}
+
+impl Tiles<'_> {
+    fn buffer(&self, value: Value) -> usize {
+        self.launch.plan.buffers[value.index()]
+    }
+
+    fn get(&self, value: Value) -> Tile<'_> {
+        Tile { words: &self.buffers[self.buffer(value)], shape: self.launch.kernel.ty(value).shape }
+    }
+
+    /// Copies values to others of their types, which are in other buffers.
+    fn copy(&mut self, from: &[Value], to: &[Value]) {
+        for (&from, &to) in from.iter().zip(to) {
+            let (from, to) = (self.buffer(from), self.buffer(to));
+            let mut out = std::mem::take(&mut self.buffers[to]);
+            out.copy_from_slice(&self.buffers[from]);
+            self.buffers[to] = out;
+        }
+    }
+}
+
+pub struct Machine<'a> {
+    launch: &'a Launch<'a>,
+    tiles: Tiles<'a>,
+    scratch: [Vec<u32>; 2],
+    addresses: Addresses,
+    workgroup: [u32; 3],
+    /// `2 × M × N × K`, summed over the products that it has run.
+    pub flops: u64,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(launch: &'a Launch<'a>) -> Self {
+        let buffers = launch.plan.lengths.iter().map(|&length| vec![0; length]).collect();
+        let (scratch, addresses, workgroup, flops) = Default::default();
+        Machine { launch, tiles: Tiles { launch, buffers }, scratch, addresses, workgroup, flops }
+    }
+
+    /// Runs the workgroup of this number. The grid's first axis varies fastest.
+    pub fn run(&mut self, number: u64, memory: &mut Memory) -> Result {
+        let [width, height, _] = self.launch.grid.map(u64::from);
+        let place = [number % width, number / width % height, number / width / height];
+        self.workgroup = place.map(|coordinate| coordinate as u32);
+        self.block(&self.launch.kernel.body, &[], memory)
+    }
+
+    fn block(&mut self, block: &Block, results: &[Value], memory: &mut Memory) -> Result {
+        block.insts.iter().try_for_each(|inst| self.inst(inst, memory))?;
+        self.tiles.copy(&block.yields, results);
+        Ok(())
+    }
+
+    fn inst(&mut self, Inst { results, op, .. }: &Inst, memory: &mut Memory) -> Result {
+        match op {
+            Op::For { count, initial, body } => {
+                // Carried values pass through the results, so that they may change places.
+                self.tiles.copy(initial, results);
+                let counter = self.tiles.buffer(body.params[0]);
+                for iteration in 0..self.tiles.get(*count).words[0] as i32 {
+                    self.tiles.buffers[counter][0] = iteration as u32;
+                    self.tiles.copy(results, &body.params[1..]);
+                    self.block(body, results, memory)?;
+                }
+                Ok(())
+            }
+            Op::If { condition, then, otherwise } => {
+                let holds = self.tiles.get(*condition).words[0] != 0;
+                self.block(if holds { then } else { otherwise }, results, memory)
+            }
+            Op::Store(tensor, access, value) => {
+                self.store(*tensor as usize, access, *value, memory);
+                Ok(())
+            }
+            _ => {
+                let (result, buffer) = (results[0], self.tiles.buffer(results[0]));
+                let mut out = std::mem::take(&mut self.tiles.buffers[buffer]);
+                if let Some(operand) = overwritten(op).filter(|&a| self.tiles.buffer(a) != buffer) {
+                    let columns = self.launch.kernel.ty(result).shape[1] as usize;
+                    self.tiles.get(operand).broadcast(&mut out, columns);
+                }
+                let done = self.compute(op, result, &mut out, memory);
+                self.tiles.buffers[buffer] = out;
+                done
+            }
+        }
+    }
+
+    /// Computes `result` in `out`, which starts as the operand that [`overwritten`] names.
+    fn compute(&mut self, op: &Op, result: Value, out: &mut [u32], memory: &mut Memory) -> Result {
+        let (kernel, tiles, [first, second]) = (self.launch.kernel, &self.tiles, &mut self.scratch);
+        let Type { element, shape } = kernel.ty(result);
+        let columns = shape[1] as usize;
+        let spread = |value, scratch| tiles.get(value).spread(shape, scratch);
+        match *op {
+            Op::Constant(_, bits) => {
+                out[0] = bits;
+                elementwise::widen(element, out);
+            }
+            Op::Argument(number) => out[0] = self.launch.scalars[number as usize],
+            Op::Workgroup(axis) => out[0] = self.workgroup[axis as usize],
+            Op::Iota(..) => out.iter_mut().zip(0..).for_each(|(word, number)| *word = number),
+            Op::Unary(function, _) => {
+                return elementwise::unary(function, element, out).then_some(()).ok_or_else(stray);
+            }
+            Op::Binary(function, _, b) => {
+                elementwise::binary(function, element, out, spread(b, first));
+            }
+            Op::Fma(_, b, c) => elementwise::fma(element, out, spread(b, first), spread(c, second)),
+            Op::Compare(comparison, a, b) => {
+                elementwise::compare(comparison, kernel.ty(a).element, out, spread(b, first));
+            }
+            Op::Select(_, a, b) => elementwise::select(out, spread(a, first), spread(b, second)),
+            Op::Convert(_, a) => elementwise::convert(kernel.ty(a).element, element, out),
+            Op::Bitcast(_, a) => {
+                elementwise::narrow(kernel.ty(a).element, out);
+                elementwise::widen(element, out);
+            }
+            Op::Broadcast(..) | Op::Reshape(..) => {}
+            Op::Transpose(a) => tiles.get(a).transpose(out),
+            Op::Slice { tile, start, .. } => tiles.get(tile).slice(start, out, columns),
+            Op::Concat(axis, ref parts) => {
+                let mut start = [0; 2];
+                for part in parts.iter().map(|&part| tiles.get(part)) {
+                    part.paste(start, out, columns);
+                    start[axis as usize] += part.shape[axis as usize];
+                }
+            }
+            Op::Reduce(function, a, _) => self.reduce(function, a, result, out),
+            Op::Gemm { a, b, step, .. } => {
+                let (a, b) = (tiles.get(a), tiles.get(b));
+                let depth = a.shape[1] as usize;
+                gemm(&Product { a: a.words, b: b.words, depth, step }, out, first);
+                self.flops += 2 * out.len() as u64 * depth as u64;
+            }
+            Op::Load(source, ref access) => self.load(source, access, element, out, memory),
+            Op::Atomic(function, tensor, ref access, value) => {
+                self.atomic(function, tensor as usize, access, value, out, memory);
+            }
+            Op::Store(..) | Op::For { .. } | Op::If { .. } => return Err(stray()),
+            Op::Requantise(..) | Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => return Err(stray()),
+        }
+        Ok(())
+    }
+
+    /// Transposes the tile, so that each step of the fold is a vector operation on all rows.
+    fn reduce(&mut self, function: Binary, tile: Value, result: Value, out: &mut [u32]) {
+        let (Type { element, shape }, rows) = (self.launch.kernel.ty(tile), out.len());
+        let columns = room(&mut self.scratch[0], length(shape));
+        self.tiles.get(tile).transpose(columns);
+        for &[into, from] in &self.launch.plan.folds[&result] {
+            let (before, after) = columns.split_at_mut(from * rows);
+            let sums = &mut before[into * rows..][..rows];
+            elementwise::binary(function, element, sums, &after[..rows]);
+        }
+        out.copy_from_slice(&columns[..rows]);
+    }
+
+    fn locate(&mut self, space: Space, access: &Access) {
+        self.addresses.locate(space, access, |value| self.tiles.get(value));
+    }
+
+    fn load(
+        &mut self,
+        source: Source,
+        access: &Access,
+        element: Element,
+        out: &mut [u32],
+        memory: &Memory,
+    ) {
+        let (launch, storage) = (self.launch, &Storage::RowMajor);
+        out.fill(0);
+        let words = match source {
+            Source::Tensor(tensor) => {
+                self.locate(launch.space(tensor as usize), access);
+                let (bytes, size) = (memory.read(tensor as usize), element.bytes() as usize);
+                self.addresses.for_each_run(|run| {
+                    let words = &mut out[run.in_tile..][..run.length];
+                    unpack(size, &bytes[run.in_source * size..], words);
+                });
+                return elementwise::widen(element, out);
+            }
+            Source::Weight(weight) => {
+                let extents = &launch.kernel.signature.weights[weight as usize].shape;
+                self.locate(Space { extents, storage }, access);
+                &launch.weights[weight as usize]
+            }
+            Source::Tile(tile) => {
+                self.locate(Space { extents: &launch.kernel.ty(tile).shape, storage }, access);
+                self.tiles.get(tile).words
+            }
+        };
+        self.addresses.for_each_run(|run| match &mut out[run.in_tile..][..run.length] {
+            [word] => *word = words[run.in_source],
+            run_words => run_words.copy_from_slice(&words[run.in_source..][..run.length]),
+        });
+    }
+
+    fn store(&mut self, tensor: usize, access: &Access, value: Value, memory: &mut Memory) {
+        self.locate(self.launch.space(tensor), access);
+        let element = self.launch.kernel.ty(value).element;
+        let bits = room(&mut self.scratch[0], length(access.shape));
+        self.tiles.get(value).broadcast(bits, access.shape[1] as usize);
+        elementwise::narrow(element, bits);
+        let size = element.bytes() as usize;
+        self.addresses.for_each_run(|run| {
+            let place = run.in_source * size..(run.in_source + run.length) * size;
+            pack(size, &bits[run.in_tile..], memory.write(tensor, place));
+        });
+    }
+
+    fn atomic(
+        &mut self,
+        function: Atomic,
+        tensor: usize,
+        access: &Access,
+        value: Value,
+        out: &mut [u32],
+        memory: &mut Memory,
+    ) {
+        self.locate(self.launch.space(tensor), access);
+        let element = self.launch.kernel.ty(value).element;
+        let words = room(&mut self.scratch[0], out.len());
+        self.tiles.get(value).broadcast(words, access.shape[1] as usize);
+        out.fill(0);
+        // The places of one run are distinct, so it may be updated as a whole.
+        self.addresses.for_each_run(|run| {
+            let place = run.in_source * 4..(run.in_source + run.length) * 4;
+            let old = &mut out[run.in_tile..][..run.length];
+            let new = &mut words[run.in_tile..][..run.length];
+            unpack(4, &memory.read(tensor)[place.clone()], old);
+            match function {
+                Atomic::Add => elementwise::binary(Binary::Add, element, new, old),
+                Atomic::Exchange => {}
+            }
+            pack(4, new, memory.write(tensor, place));
+        });
+    }
+}
+
+fn stray() -> Diagnostic {
+    Diagnostic::internal("the interpreter met an operation that is not primitive")
+}
