@@ -13,7 +13,8 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    fn select_instructions(&mut self, Inst { result, op }: &Inst) -> Result {
+    fn select_instructions(&mut self, inst: &Inst) -> Result {
+        let Inst { result, op } = inst;
         if let Some(result) = *result
             && let Some(bytes) = self.values.renamed(op, self.function.ty(result))
         {
@@ -42,7 +43,7 @@ impl Emitter<'_> {
             Op::Load(address, guard) => self.load(result()?, address, guard),
             Op::Store(address, value, guard) => self.store(address, value, guard),
             Op::Atomic(atomic, address, value, guard) => {
-                self.atomic(atomic, result()?, address, value, guard);
+                self.atomic(atomic, inst.result, address, value, guard);
             }
             Op::LoadRows { address, transposed } => self.load_rows(result()?, address, transposed),
             Op::Get(array, index) => self.get(result()?, array, index)?,

@@ -93,7 +93,7 @@ impl Emitter<'_> {
     pub fn atomic(
         &mut self,
         atomic: Atomic,
-        result: Value,
+        result: Option<Value>,
         address: Address,
         value: Value,
         guard: Option<Value>,
@@ -104,7 +104,9 @@ impl Emitter<'_> {
             (Atomic::Exchange, _) => "exch.b32",
         };
         let (address, value) = (self.address(address), self.held(value, Width::Word));
-        let to = self.result(result, Width::Word);
+        // `red` gives no result, but cannot acquire.
+        let to = self.register(Width::Word);
+        result.into_iter().for_each(|result| self.define(result, &[to]));
         let guard = self.guard(guard, &[to]);
         put!(self, "{guard}atom.acq_rel.gpu.global.{operation} {to}, {address}, {value}");
     }

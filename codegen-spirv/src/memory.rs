@@ -17,7 +17,8 @@ use tilekiln_ir::lane::{self, Address, Atomic, Barrier, Inst, Space, Type, Value
 struct Access {
     op: Op,
     operands: Vec<Operand>,
-    result: Option<(Value, Native)>,
+    /// The type of its result, if SPIR-V gives it one.
+    native: Option<Native>,
 }
 
 /// The guard of a load, store or atomic.
@@ -147,10 +148,11 @@ impl Emitter<'_> {
             (before, inside, end)
         });
         let mut results = Vec::new();
-        for Access { op, operands, result } in accesses {
-            if let Some((value, native)) = result {
+        for (inst, Access { op, operands, native }) in run.iter().zip(accesses) {
+            if let Some(native) = native {
                 let ty = self.out.ty(native);
-                results.push((value, native, self.out.compute(op, ty, operands)));
+                let id = self.out.compute(op, ty, operands);
+                results.extend(inst.result.map(|value| (value, native, id)));
             } else {
                 self.out.effect(op, operands);
             }
@@ -174,22 +176,22 @@ impl Emitter<'_> {
                 let native = moving(result);
                 let mut operands = ids(&[self.pointer(address, native)]);
                 operands.extend(self.memory_operands(address.space, native.bytes()));
-                Access { op: Op::Load, operands, result: Some((result, native)) }
+                Access { op: Op::Load, operands, native: Some(native) }
             }
             (&lane::Op::Store(address, value, _), _) => {
                 let native = moving(value);
                 let mut operands = ids(&[self.pointer(address, native), self.read(value, native)]);
                 operands.extend(self.memory_operands(address.space, native.bytes()));
-                Access { op: Op::Store, operands, result: None }
+                Access { op: Op::Store, operands, native: None }
             }
-            (&lane::Op::Atomic(atomic, address, value, _), Some(result)) => {
-                self.atomic(atomic, result, address, value)
+            (&lane::Op::Atomic(atomic, address, value, _), _) => {
+                self.atomic(atomic, address, value)
             }
             (op, _) => return Err(Diagnostic::internal(format!("{op:?} has no result"))),
         })
     }
 
-    fn atomic(&mut self, atomic: Atomic, result: Value, address: Address, value: Value) -> Access {
+    fn atomic(&mut self, atomic: Atomic, address: Address, value: Value) -> Access {
         let (op, kind) = match (atomic, self.native(value).0) {
             (Atomic::Add, Kind::F32) => {
                 self.out.need(Need::FloatAtomics);
@@ -204,7 +206,7 @@ impl Emitter<'_> {
         let order = self.order(MemorySemantics::UNIFORM_MEMORY);
         let (pointer, value) = (self.pointer(address, native), self.read(value, native));
         let operands = vec![Operand::IdRef(pointer), scope, order, Operand::IdRef(value)];
-        Access { op, operands, result: Some((result, native)) }
+        Access { op, operands, native: Some(native) }
     }
 
     pub fn scope(&mut self, scope: Scope) -> Operand {

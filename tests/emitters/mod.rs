@@ -1,0 +1,63 @@
+//! What the tests of the PTX and SPIR-V emitters share. Each includes this module by its path.
+
+pub mod operations;
+pub mod probe;
+
+use probe::Probe;
+use std::process::Command;
+use tilekiln_ir::lane::Function;
+use tilekiln_ir::manifest::BinaryEntry;
+use tilekiln_ir::target::Family;
+use tilekiln_ir::{Numerics, Target};
+use tilekiln_runtime::{Binary, Device};
+
+/// An emitter under test.
+pub struct Emitter {
+    pub family: Family,
+    /// Emits a function, and panics unless the vendor's validator accepts the result.
+    pub compile: fn(&Function) -> Binary,
+}
+
+/// The probes that hold every operation.
+pub const PROBES: &[fn(&mut Probe)] = {
+    use operations::*;
+    &[unary, binary, comparisons_and_fma, conversions, moves, memory, control, matrix_steps]
+};
+
+pub fn binary(function: &Function, bytes: Vec<u8>, features: Vec<String>) -> Binary {
+    let Function { target, numerics, abi, .. } = function;
+    let mut entry = BinaryEntry::new(target.name.into(), *numerics, String::new(), abi.clone());
+    entry.features = features;
+    Binary::new(entry, bytes)
+}
+
+/// Runs a validator in an empty folder, with a file of these bytes as its last argument.
+pub fn validate(tool: &str, arguments: &[&str], bytes: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("kernel"), bytes).unwrap();
+    let run = Command::new(tool).args(arguments).arg("kernel").current_dir(&folder).output();
+    let run = run.unwrap_or_else(|cause| panic!("cannot run {tool} from PATH: {cause}"));
+    let complaints = String::from_utf8_lossy(&run.stderr);
+    assert!(run.status.success(), "{tool} refuses {}:\n{complaints}", folder.keep().display());
+}
+
+pub fn emulator(target: &Target) -> Device {
+    Device::open(&format!("emu:{}", target.name)).unwrap()
+}
+
+/// Checks each probe on a device, and lists all that fail.
+pub fn check_operations(emitter: &Emitter, target: &'static Target, device: &Device) {
+    let mut failures = Vec::new();
+    for (seed, build) in (target.name.bytes().map(u64::from).sum()..).zip(PROBES) {
+        let mut probe = Probe::new(target, Numerics::Exact, seed);
+        build(&mut probe);
+        failures.extend(probe.check(emitter, device).err());
+    }
+    assert!(failures.is_empty(), "{} on {}:\n{}", target.name, device.name(), failures.join("\n"));
+}
+
+impl Emitter {
+    pub fn targets(&self) -> impl Iterator<Item = &'static Target> {
+        Target::all().iter().filter(|target| target.family == self.family)
+    }
+}
