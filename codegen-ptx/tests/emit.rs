@@ -3,9 +3,13 @@
 #[path = "../../tests/emitters/mod.rs"]
 mod emitters;
 
-use emitters::{Emitter, binary, check_operations, emulator, validate};
+use emitters::probe::{Probe, Rule};
+use emitters::{Emitter, binary, check_operations, emulator, operations, probe, validate};
 use tilekiln_codegen_ptx::emit;
-use tilekiln_ir::lane::Function;
+use tilekiln_ir::Numerics::{self, Exact, Fast};
+use tilekiln_ir::lane::Scalar::{B8, F16};
+use tilekiln_ir::lane::Type::Vector;
+use tilekiln_ir::lane::{Conversion, Function, Op};
 use tilekiln_ir::target::Family;
 use tilekiln_runtime::Binary;
 
@@ -19,4 +23,83 @@ fn assembled(function: &Function, text: String) -> Binary {
 #[test]
 fn every_operation_matches_the_simulator() {
     PTX.targets().for_each(|target| check_operations(&PTX, target, &emulator(target)));
+}
+
+fn text(target: &str, numerics: Numerics, build: impl FnOnce(&mut Probe)) -> String {
+    emit(&probe(target, numerics, build).function).unwrap()
+}
+
+/// Exchanges the first two registers of A in the first matrix step.
+fn swap_fragment_registers(text: &str) -> String {
+    let step = text.lines().find(|line| line.contains("mma.sync")).unwrap();
+    let a: Vec<_> = step.split(['{', '}']).nth(3).unwrap().split(", ").collect();
+    let swapped = step.replace(&format!("{{{}, {}", a[0], a[1]), &format!("{{{}, {}", a[1], a[0]));
+    text.replace(step, &swapped)
+}
+
+#[test]
+fn swapped_fragment_registers_are_noticed() {
+    let compile = |f: &Function| assembled(f, swap_fragment_registers(&emit(f).unwrap()));
+    for target in PTX.targets() {
+        let probe = probe(target.name, Exact, operations::matrix_steps);
+        let failure = probe.check(&Emitter { compile, ..PTX }, &emulator(target)).unwrap_err();
+        assert!(failure.contains("products into"), "{failure}");
+    }
+}
+
+#[test]
+fn the_version_is_the_least_that_has_every_instruction() {
+    let versions = |target| {
+        [operations::control, operations::conversions, operations::matrix_steps]
+            .map(|build| text(target, Exact, build)[".version ".len()..][..3].to_string())
+    };
+    assert_eq!(versions("sm_75"), ["6.3", "6.3", "6.5"]);
+    assert_eq!(versions("sm_80"), ["7.0", "7.0", "7.0"]);
+    assert_eq!(versions("sm_89"), ["7.8", "8.1", "8.7"]);
+    assert_eq!(versions("sm_90"), ["7.8", "7.8", "7.8"]);
+    assert_eq!(versions("sm_120"), ["8.7", "8.7", "8.7"]);
+}
+
+/// The emulator never fuses, so only the text can show what `ptxas` may do.
+#[test]
+fn only_fast_sums_and_products_may_fuse() {
+    let count = |text: &str, opcodes: [&str; 3]| opcodes.map(|code| text.matches(code).count());
+    let [exact, fast] = [Exact, Fast].map(|mode| text("sm_80", mode, operations::binary));
+    assert_eq!(count(&exact, ["add.f", "sub.f", "mul.f"]), [0, 0, 0]);
+    assert_eq!(count(&fast, ["add.f", "add.rn.f", "mul.f"]), [6, 6, 6]);
+}
+
+#[test]
+fn converted_pairs_are_packed_by_one_move() {
+    let text = text("sm_89", Exact, |p| {
+        let halves = p.input(Vector(F16, 4));
+        let [low, high] = [0, 2].map(|first| {
+            let parts = [first, first + 1].map(|at| p.value(F16, Op::Compose(vec![(halves, at)])));
+            let pair = p.value(Vector(F16, 2), Op::Compose(vec![(parts[0], 0), (parts[1], 0)]));
+            p.value(Vector(B8, 2), Op::Convert(Conversion::ToE4m3, pair))
+        });
+        let parts = vec![(low, 0), (low, 1), (high, 0), (high, 1)];
+        let codes = p.value(Vector(B8, 4), Op::Compose(parts));
+        p.output("codes", codes, Rule::Bits);
+    });
+    let lines = text.lines().skip_while(|line| !line.contains("ld.global"));
+    let opcodes: Vec<_> = lines.filter_map(|line| line.split_whitespace().next()).collect();
+    let convert = "cvt.rn.satfinite.e4m3x2.f16x2";
+    assert_eq!(
+        opcodes[..6],
+        ["ld.global.nc.v2.u32", convert, convert, "add.s64", "mov.b32", "st.global.u32"]
+    );
+}
+
+#[test]
+fn equal_functions_give_equal_text() {
+    for &build in emitters::PROBES {
+        assert_eq!(text("sm_89", Fast, build), text("sm_89", Fast, build));
+    }
+}
+
+#[test]
+fn another_family_is_refused() {
+    let error = emit(&probe("gfx1100", Exact, |_| {}).function).unwrap_err();
+    assert!(error.message.ends_with("gfx1100 is not a PTX target"), "{error}");
 }

@@ -10,11 +10,13 @@ mod convert;
 mod matrix;
 mod memory;
 mod needs;
+mod text;
 mod types;
 mod values;
 mod writer;
 
-use rspirv::binary::Disassemble;
+pub use text::disassemble;
+
 use rspirv::spirv::Word;
 use rustc_hash::FxHashMap;
 use tilekiln_ir::Diagnostic;
@@ -49,18 +51,6 @@ pub fn emit(function: &Function) -> Result<Module> {
     };
     emitter.block(&function.body)?;
     Ok(emitter.out.finish(function))
-}
-
-/// A module as text, an instruction a line.
-pub fn disassemble(bytes: &[u8]) -> Result<String> {
-    let (words, rest) = bytes.as_chunks();
-    let words: Vec<_> = words.iter().map(|&word| u32::from_le_bytes(word)).collect();
-    let cause = match rspirv::dr::load_words(words) {
-        Ok(module) if rest.is_empty() => return Ok(module.disassemble() + "\n"),
-        Ok(_) => "its size is not a multiple of 4 bytes".to_string(),
-        Err(cause) => cause.to_string(),
-    };
-    Err(Diagnostic::new(format!("this is not a SPIR-V module: {cause}")))
 }
 
 struct Emitter<'a> {

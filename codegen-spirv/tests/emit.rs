@@ -4,10 +4,15 @@
 #[path = "../../tests/emitters/mod.rs"]
 mod emitters;
 
-use emitters::{Emitter, binary, check_operations, emulator, validate};
-use tilekiln_codegen_spirv::{Module, emit};
+use emitters::probe::{Probe, Rule};
+use emitters::{Emitter, binary, check_operations, emulator, operations, probe, validate};
+use rspirv::binary::Assemble;
+use rspirv::dr;
+use rspirv::spirv::{Decoration, Op};
+use tilekiln_codegen_spirv::{Module, disassemble, emit};
+use tilekiln_ir::Numerics::{self, Exact, Fast};
 use tilekiln_ir::Target;
-use tilekiln_ir::lane::Function;
+use tilekiln_ir::lane::{Function, Scalar};
 use tilekiln_ir::target::Family;
 use tilekiln_runtime::{Binary, Device};
 
@@ -28,5 +33,113 @@ fn every_operation_matches_the_simulator_on_lavapipe() {
     let device = Device::open("vulkan").unwrap();
     for name in ["spirv-portable", "spirv-lavapipe"] {
         check_operations(&SPIRV, Target::named(name).unwrap(), &device);
+    }
+}
+
+fn module(target: &str, numerics: Numerics, build: impl FnOnce(&mut Probe)) -> Module {
+    emit(&probe(target, numerics, build).function).unwrap()
+}
+
+fn altered(function: &Function, alter: impl FnOnce(&mut dr::Module)) -> Binary {
+    let Module { bytes, features } = emit(function).unwrap();
+    let mut parsed = dr::load_bytes(bytes).unwrap();
+    alter(&mut parsed);
+    let bytes = parsed.assemble().into_iter().flat_map(u32::to_le_bytes).collect();
+    valid(function, Module { bytes, features })
+}
+
+/// Gives the first matrix that is loaded the layout of the second, which is the other one.
+fn swap_layout(module: &mut dr::Module) {
+    let is_load = |inst: &&mut dr::Instruction| inst.class.opcode == Op::CooperativeMatrixLoadKHR;
+    let mut loads = module.all_inst_iter_mut().filter(is_load);
+    let (a, b) = (loads.next().unwrap(), loads.next().unwrap());
+    a.operands[1] = b.operands[1].clone();
+}
+
+#[test]
+fn a_swapped_operand_layout_is_noticed() {
+    let emitter = Emitter { compile: |function| altered(function, swap_layout), ..SPIRV };
+    for name in ["spirv-lavapipe", "spirv-rdna4", "spirv-nvidia"] {
+        let probe = probe(name, Exact, operations::matrix_steps);
+        let failure = probe.check(&emitter, &emulator(probe.function.target)).unwrap_err();
+        assert!(failure.contains("products into"), "{failure}");
+    }
+}
+
+/// Without `NoContraction`, lavapipe stands for a driver that ignores it.
+#[test]
+fn round_trips_survive_a_driver_that_folds_them() {
+    let strip = |function: &Function| {
+        let decoration = dr::Operand::from(Decoration::NoContraction);
+        altered(function, |module| module.annotations.retain(|a| a.operands[1] != decoration))
+    };
+    let (emitter, device) = (Emitter { compile: strip, ..SPIRV }, Device::open("vulkan").unwrap());
+    let check = |target| probe(target, Exact, operations::conversions).check(&emitter, &device);
+    assert_eq!(check("spirv-portable"), Ok(()));
+    assert!(check("spirv-lavapipe").unwrap_err().contains("and back"));
+}
+
+/// Neither the emulator nor lavapipe fuses, so only the text can show what a driver may do.
+#[test]
+fn only_fast_sums_and_products_may_fuse() {
+    let strict = |numerics, opcode: &str| {
+        let text = disassemble(&module("spirv-rdna3", numerics, operations::binary).bytes).unwrap();
+        let results = text.lines().filter_map(|line| line.split_once(&format!(" = {opcode} ")));
+        let strict = results.map(|(id, _)| text.contains(&format!("{id} NoContraction")));
+        strict.fold([0, 0], |[yes, all], strict| [yes + u32::from(strict), all + 1])
+    };
+    assert_eq!([strict(Exact, "OpFAdd"), strict(Exact, "OpFMul")], [[12, 12], [6, 6]]);
+    assert_eq!([strict(Fast, "OpFAdd"), strict(Fast, "OpFMul")], [[6, 12], [0, 6]]);
+}
+
+#[test]
+fn features_are_those_in_use() {
+    let copy = module("spirv-portable", Exact, |p| {
+        let word = p.input(Scalar::B32);
+        p.output("a copy", word, Rule::Bits);
+    });
+    assert_eq!(copy.features, ["bufferDeviceAddress", "shaderInt64", "vulkanMemoryModel"]);
+    let has = |target, feature: &str| {
+        module(target, Exact, operations::matrix_steps).features.contains(&feature.into())
+    };
+    for feature in ["shaderFloat8CooperativeMatrix", "shaderDenormPreserveFloat16"] {
+        assert!(has("spirv-rdna4", feature) && !has("spirv-nvidia", feature), "{feature}");
+    }
+}
+
+#[test]
+fn portable_modules_know_no_subgroups() {
+    for &build in emitters::PROBES {
+        let text = disassemble(&module("spirv-portable", Fast, build).bytes).unwrap();
+        assert!(!text.contains("Subgroup") && !text.contains("GroupNonUniform"));
+    }
+}
+
+#[test]
+fn equal_functions_give_equal_modules_that_disassemble() {
+    for &build in emitters::PROBES {
+        let [first, second] = [(); 2].map(|()| module("spirv-rdna4", Fast, build));
+        assert_eq!(first, second);
+        assert!(disassemble(&first.bytes).unwrap().ends_with("OpFunctionEnd\n"));
+    }
+}
+
+#[test]
+fn half_constants_disassemble_as_their_values() {
+    let module = module("spirv-portable", Exact, |p| {
+        let half = p.value(Scalar::F16, tilekiln_ir::lane::Op::Constant(0xbe00));
+        p.output("a constant", half, Rule::Bits);
+    });
+    let text = disassemble(&module.bytes).unwrap();
+    assert!(text.contains(" -1.5\n"), "{text}");
+}
+
+#[test]
+fn bad_input_is_refused() {
+    let error = emit(&probe("sm_80", Exact, |_| {}).function).unwrap_err();
+    assert!(error.message.ends_with("sm_80 is not a SPIR-V target"), "{error}");
+    let bytes = module("spirv-rdna4", Exact, operations::matrix_steps).bytes;
+    for bad in [&[][..], b"not a module at all, but text", &bytes[..bytes.len() - 5]] {
+        assert!(disassemble(bad).unwrap_err().message.starts_with("this is not a SPIR-V module"));
     }
 }

@@ -45,13 +45,19 @@ pub fn emulator(target: &Target) -> Device {
     Device::open(&format!("emu:{}", target.name)).unwrap()
 }
 
+/// A probe whose inputs and random choices depend on the target.
+pub fn probe(target: &str, numerics: Numerics, build: impl FnOnce(&mut Probe)) -> Probe {
+    let seed = target.bytes().fold(0, |seed: u64, byte| seed.rotate_left(7) ^ u64::from(byte));
+    let mut probe = Probe::new(Target::named(target).unwrap(), numerics, seed);
+    build(&mut probe);
+    probe
+}
+
 /// Checks each probe on a device, and lists all that fail.
 pub fn check_operations(emitter: &Emitter, target: &'static Target, device: &Device) {
     let mut failures = Vec::new();
-    for (seed, build) in (target.name.bytes().map(u64::from).sum()..).zip(PROBES) {
-        let mut probe = Probe::new(target, Numerics::Exact, seed);
-        build(&mut probe);
-        failures.extend(probe.check(emitter, device).err());
+    for &build in PROBES {
+        failures.extend(probe(target.name, Numerics::Exact, build).check(emitter, device).err());
     }
     assert!(failures.is_empty(), "{} on {}:\n{}", target.name, device.name(), failures.join("\n"));
 }
