@@ -25,7 +25,7 @@ mod plan;
 mod rearrange;
 mod threads;
 
-use crate::tile::{Kernel, Shape, expand};
+use crate::tile::{Kernel, Shape, expand, verify_program};
 use crate::{Diagnostic, Numerics};
 use address::Space;
 use machine::Machine;
@@ -44,6 +44,7 @@ pub struct Interpreter {
 impl Interpreter {
     /// Prepares a kernel.
     pub fn new(kernel: &Kernel) -> Result<Self, Diagnostic> {
+        verify_program(kernel)?;
         let kernel = expand(kernel, Numerics::Exact)?;
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         Ok(Interpreter { plan: Plan::new(&kernel), kernel, threads })

@@ -14,12 +14,17 @@ mod builder;
 mod expand;
 mod op;
 mod sequence;
+mod text;
 mod typing;
+mod verify;
 
 pub use builder::Builder;
 pub use expand::expand;
 pub use op::*;
+pub use text::parse;
 pub use typing::{LARGEST_TILE_ELEMENTS, result_type};
+pub use verify::verify;
+pub(crate) use verify::verify_program;
 
 use crate::signature::Signature;
 use crate::{Element, Location};
