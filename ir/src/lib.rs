@@ -13,6 +13,7 @@ pub mod lane;
 pub mod lower;
 pub mod manifest;
 pub mod pack;
+pub mod random;
 pub mod signature;
 pub mod simulate;
 pub mod storage;

@@ -1,0 +1,151 @@
+//! Random kernels, lowered and simulated, against the interpreter.
+//!
+//! `TILEKILN_SEEDS=a..b` and `TILEKILN_TARGETS=name,name` (or `all`) choose another sweep.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use tilekiln_ir::random::{self, Case, Outputs};
+use tilekiln_ir::tile::{self, Op, Unary};
+use tilekiln_ir::{Numerics, Target};
+
+/// How many failures of a sweep are shrunk and shown whole.
+const SHOWN: usize = 3;
+
+fn seeds() -> Range<u64> {
+    let default = if std::env::var_os("TILEKILN_LONG").is_some() { "0..5000" } else { "0..40" };
+    let text = std::env::var("TILEKILN_SEEDS").unwrap_or(default.into());
+    let ends = text.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?));
+    ends.expect("TILEKILN_SEEDS is a range such as 0..100")
+}
+
+/// The targets asked for, or else one of each kind that lowering can tell apart.
+fn targets() -> Vec<&'static Target> {
+    let kind = |t: &Target| {
+        (t.matrix_steps, t.subgroup_lanes, t.rolled, t.ieee_division, t.e4m3_conversion_width)
+    };
+    let all = Target::all();
+    let is_first = |t: &&Target| all.iter().find(|other| kind(other) == kind(t)) == Some(t);
+    match std::env::var("TILEKILN_TARGETS").as_deref() {
+        Ok("all") => all.iter().collect(),
+        Ok(names) => names.split(',').map(|name| Target::named(name).expect(name)).collect(),
+        Err(_) => all.iter().filter(is_first).collect(),
+    }
+}
+
+/// Runs every seed on every target, and fails with a list of all that went wrong.
+fn sweep(run: impl Fn(&Case, &'static Target) -> Result<Outputs, String>) {
+    let (mut failures, mut count) = (BTreeMap::<String, Vec<String>>::new(), 0);
+    for seed in seeds() {
+        let case = Case::generate(seed);
+        for target in targets() {
+            let Err(failure) = random::check_once(&case, |case| run(case, target)) else {
+                continue;
+            };
+            let first_line = failure.lines().next().unwrap_or_default();
+            let kind = match first_line.contains(" differs in ") {
+                true => "a wrong answer".to_owned(),
+                false => first_line.chars().filter(|c| !c.is_ascii_digit()).take(90).collect(),
+            };
+            let is_shown = failures.len() < SHOWN && !failures.contains_key(&kind);
+            if is_shown && let Err(small) = random::check(&case, |case| run(case, target)) {
+                println!("seed {seed} on {}: {small}", target.name);
+            }
+            failures.entry(kind).or_default().push(format!("{seed} on {}", target.name));
+            count += 1;
+        }
+    }
+    for (kind, cases) in &failures {
+        println!(
+            "{} times: {kind}\n    seeds {}",
+            cases.len(),
+            cases[..cases.len().min(12)].join(", ")
+        );
+    }
+    assert_eq!(count, 0, "of {} cases, {count} failed", seeds().count() * targets().len());
+}
+
+#[test]
+fn exact_code_gives_the_interpreters_bits() {
+    sweep(|case, target| random::run_simulated(case, target, Numerics::Exact));
+}
+
+#[test]
+fn fast_code_verifies_and_runs_cleanly() {
+    // Its values may differ, so only its errors count.
+    sweep(|case, target| {
+        random::run_simulated(case, target, Numerics::Fast).and_then(|_| case.interpret())
+    });
+}
+
+#[test]
+fn generated_kernels_are_valid_and_use_every_operation() {
+    let mut used = BTreeSet::new();
+    for seed in 0..600 {
+        let case = Case::generate(seed);
+        tile::verify(&case.kernel).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        used.extend(random::operations_used(&case.kernel));
+    }
+    let all = random::all_operations();
+    assert_eq!(all.symmetric_difference(&used).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn generated_kernels_repeat_and_write_their_outputs() {
+    assert!(Case::generate(7) == Case::generate(7));
+    let writes = |&seed: &u64| {
+        let case = Case::generate(seed);
+        case.interpret().unwrap_or_else(|error| panic!("seed {seed}: {error}")) != case.tensors
+    };
+    let count = (0..200).filter(writes).count();
+    assert!(count >= 180, "only {count} of 200 kernels write anything");
+}
+
+/// Interprets a case after `change` has had every operation.
+fn interpret_changed(case: &Case, change: &impl Fn(&mut Op)) -> Result<Outputs, String> {
+    fn visit(block: &mut tile::Block, change: &impl Fn(&mut Op)) {
+        for inst in &mut block.insts {
+            change(&mut inst.op);
+            match &mut inst.op {
+                Op::For { body, .. } => visit(body, change),
+                Op::If { then, otherwise, .. } => {
+                    [then, otherwise].into_iter().for_each(|b| visit(b, change))
+                }
+                _ => {}
+            }
+        }
+    }
+    let mut case = case.clone();
+    visit(&mut case.kernel.body, change);
+    case.interpret()
+}
+
+#[test]
+fn a_wrong_device_is_caught_and_its_case_shrinks() {
+    let device = |case: &Case| {
+        interpret_changed(case, &|op| {
+            if let Op::Unary(function @ Unary::Round, _) = op {
+                *function = Unary::Floor;
+            }
+        })
+    };
+    let failing =
+        (0..200).map(Case::generate).filter(|case| random::check_once(case, device).is_err());
+    let case = failing.take(4).max_by_key(|case| case.kernel.values.len()).expect("a case rounds");
+    let report = random::check(&case, device).unwrap_err();
+    assert!(report.contains(" differs in ") && report.contains("round"), "{report}");
+    assert!(report.lines().count() * 2 < case.kernel.to_string().lines().count(), "{report}");
+}
+
+#[test]
+fn a_panic_and_a_one_sided_nan_are_failures() {
+    let case = Case::generate(1);
+    assert!(random::check(&case, |_| panic!("lost")).unwrap_err().starts_with("panic: lost"));
+    let has_floats = |case: &Case| case.kernel.signature.tensors[0].element.is_float();
+    let case = (0..).map(Case::generate).find(has_floats).unwrap();
+    let spoil = |case: &Case| {
+        let mut tensors = case.interpret()?;
+        tensors[0].fill(0xff);
+        Ok(tensors)
+    };
+    assert!(random::check_once(&case, spoil).unwrap_err().contains("is NaN, not "));
+}
