@@ -5,8 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use tilekiln_ir::random::{self, Case, Outputs};
-use tilekiln_ir::tile::{self, Op, Unary};
-use tilekiln_ir::{Numerics, Target};
+use tilekiln_ir::tile::{self, Axis, Binary, Block, Inst, Op, Unary, Value, ValueInfo};
+use tilekiln_ir::{Element, Numerics, Target};
 
 /// How many failures of a sweep are shrunk and shown whole.
 const SHOWN: usize = 3;
@@ -100,29 +100,81 @@ fn generated_kernels_repeat_and_write_their_outputs() {
     assert!(count >= 180, "only {count} of 200 kernels write anything");
 }
 
-/// Interprets a case after `change` has had every operation.
-fn interpret_changed(case: &Case, change: &impl Fn(&mut Op)) -> Result<Outputs, String> {
-    fn visit(block: &mut tile::Block, change: &impl Fn(&mut Op)) {
-        for inst in &mut block.insts {
-            change(&mut inst.op);
+/// Interprets a case after `change` has had every operation. It may put others in front.
+fn interpret_changed(case: &Case, change: fn(&mut Op, &mut Inserter)) -> Result<Outputs, String> {
+    fn visit(block: &mut Block, values: &mut Vec<ValueInfo>, change: fn(&mut Op, &mut Inserter)) {
+        for mut inst in std::mem::take(&mut block.insts) {
+            change(&mut inst.op, &mut Inserter { block, values });
             match &mut inst.op {
-                Op::For { body, .. } => visit(body, change),
+                Op::For { body, .. } => visit(body, values, change),
                 Op::If { then, otherwise, .. } => {
-                    [then, otherwise].into_iter().for_each(|b| visit(b, change))
+                    [then, otherwise].into_iter().for_each(|side| visit(side, values, change));
                 }
                 _ => {}
             }
+            block.insts.push(inst);
         }
     }
     let mut case = case.clone();
-    visit(&mut case.kernel.body, change);
+    visit(&mut case.kernel.body, &mut case.kernel.values, change);
     case.interpret()
+}
+
+struct Inserter<'a> {
+    block: &'a mut Block,
+    values: &'a mut Vec<ValueInfo>,
+}
+
+impl Inserter<'_> {
+    fn ty(&self, value: Value) -> tile::Type {
+        self.values[value.index()].ty
+    }
+
+    fn push(&mut self, op: Op) -> Value {
+        let ty = tile::result_type(&op, &Default::default(), self.values).unwrap()[0];
+        let value = Value(self.values.len() as u32);
+        self.values.push(ValueInfo { ty, name: None });
+        self.block.insts.push(Inst { results: vec![value], op, location: Default::default() });
+        value
+    }
+
+    fn reversed(&mut self, tile: Value, axis: Axis) -> Value {
+        let (mut start, mut shape) = ([0; 2], self.ty(tile).shape);
+        let length = std::mem::replace(&mut shape[axis as usize], 1);
+        let lines = (0..length).rev().map(|line| {
+            start[axis as usize] = line;
+            self.push(Op::Slice { tile, start, shape })
+        });
+        let lines = lines.collect();
+        self.push(Op::Concat(axis, lines))
+    }
+}
+
+#[test]
+fn no_answer_depends_on_what_devices_may_do_differently() {
+    let other_device = |op: &mut Op, before: &mut Inserter| match op {
+        Op::Gemm { a, b, step: None, .. } if before.ty(*a).element != Element::F32 => {
+            (*a, *b) = (before.reversed(*a, Axis::Column), before.reversed(*b, Axis::Row));
+        }
+        // -(-x + 0) is x, except that every zero becomes -0.
+        Op::Binary(Binary::Min | Binary::Max, x, _) if before.ty(*x).element.is_float() => {
+            let zero = before.push(Op::Constant(before.ty(*x).element, 0));
+            let negated = before.push(Op::Unary(Unary::Neg, *x));
+            let sum = before.push(Op::Binary(Binary::Add, negated, zero));
+            *x = before.push(Op::Unary(Unary::Neg, sum));
+        }
+        _ => {}
+    };
+    for seed in seeds().start..seeds().end.max(300) {
+        random::check(&Case::generate(seed), |case| interpret_changed(case, other_device))
+            .unwrap_or_else(|report| panic!("seed {seed}: {report}"));
+    }
 }
 
 #[test]
 fn a_wrong_device_is_caught_and_its_case_shrinks() {
     let device = |case: &Case| {
-        interpret_changed(case, &|op| {
+        interpret_changed(case, |op, _| {
             if let Op::Unary(function @ Unary::Round, _) = op {
                 *function = Unary::Floor;
             }
