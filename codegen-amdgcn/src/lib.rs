@@ -1,1 +1,81 @@
-//! Internal to tilekiln: lane IR to AMD code objects.
+//! Lane IR to LLVM IR, and on to a linked AMD code object.
+//!
+//! This crate is internal to tilekiln and may change in any release. It takes a function that
+//! passes `lane::verify`. Nothing links against LLVM: [`Toolchain::find`] loads it on first use.
+//! LLVM runs in the calling process, and ends it on an error; the driver isolates that.
+
+mod llvm;
+mod processor;
+mod resources;
+mod translate;
+
+pub use llvm::Toolchain;
+pub use resources::Resources;
+
+use inkwell::OptimizationLevel;
+use inkwell::context::Context;
+use inkwell::module::Module;
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine, TargetTriple};
+use processor::Processor;
+use tilekiln_ir::Diagnostic;
+use tilekiln_ir::lane::Function;
+
+/// Where this crate was built from. The driver's cache is keyed on the sources there.
+pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The linked code object.
+pub fn emit(function: &Function) -> Result<Vec<u8>, Diagnostic> {
+    Toolchain::find()?.link(&generate(function, FileType::Object)?)
+}
+
+/// The code object as assembly text.
+pub fn assembly(function: &Function) -> Result<String, Diagnostic> {
+    let text = generate(function, FileType::Assembly)?;
+    Ok(String::from_utf8_lossy(&text).trim_end_matches('\0').to_owned())
+}
+
+/// The LLVM IR before any optimisation. It depends on neither the machine nor LLVM's patch level.
+pub fn llvm_ir(function: &Function) -> Result<String, Diagnostic> {
+    with_module(function, |module, _| Ok(module.print_to_string().to_string()))
+}
+
+fn generate(function: &Function, file: FileType) -> Result<Vec<u8>, Diagnostic> {
+    with_module(function, |module, machine| {
+        // Lowering has already unrolled and vectorised, within a register budget.
+        let options = PassBuilderOptions::create();
+        options.set_loop_unrolling(false);
+        options.set_loop_interleaving(false);
+        options.set_loop_vectorization(false);
+        options.set_loop_slp_vectorization(false);
+        module.run_passes("default<O2>", machine, options).map_err(Diagnostic::internal)?;
+        let buffer = machine.write_to_memory_buffer(module, file).map_err(Diagnostic::internal)?;
+        Ok(buffer.as_slice().to_vec())
+    })
+}
+
+fn with_module<T>(
+    function: &Function,
+    finish: impl FnOnce(&Module<'_>, &TargetMachine) -> Result<T, Diagnostic>,
+) -> Result<T, Diagnostic> {
+    Toolchain::find()?;
+    let processor = Processor::of(function.target)?;
+    let machine = target_machine(&processor)?;
+    let context = Context::create();
+    let module = context.create_module(&function.name);
+    module.set_triple(&machine.get_triple());
+    module.set_data_layout(&machine.get_target_data().get_data_layout());
+    translate::translate(&context, &module, function, &processor).map_err(Diagnostic::internal)?;
+    module.verify().map_err(|cause| Diagnostic::internal(cause.to_string_lossy()))?;
+    finish(&module, &machine)
+}
+
+fn target_machine(processor: &Processor) -> Result<TargetMachine, Diagnostic> {
+    let triple = TargetTriple::create("amdgcn-amd-amdhsa");
+    let (name, features) = (processor.name, processor.features());
+    let level = OptimizationLevel::Default;
+    Target::from_triple(&triple)
+        .map_err(Diagnostic::internal)?
+        .create_target_machine(&triple, name, features, level, RelocMode::PIC, CodeModel::Default)
+        .ok_or_else(|| Diagnostic::internal(format!("LLVM has no back end for {name}")))
+}

@@ -1,0 +1,100 @@
+//! What inkwell has no safe function for, through LLVM's C interface.
+
+#![allow(unsafe_code)]
+
+use inkwell::builder::Builder;
+use inkwell::context::Context;
+use inkwell::llvm_sys::core::*;
+use inkwell::llvm_sys::debuginfo::{LLVMMetadataReplaceAllUsesWith, LLVMTemporaryMDNode};
+use inkwell::llvm_sys::{LLVMFastMathAllowContract, LLVMGEPFlagInBounds, LLVMGEPFlagNUW};
+use inkwell::types::AsTypeRef;
+use inkwell::values::{
+    AsValueRef, BasicValue, BasicValueEnum, InstructionValue, IntValue, PointerValue,
+};
+use inkwell::{AtomicOrdering, AtomicRMWBinOp};
+use std::ptr::null_mut;
+
+/// `pointer + offset_bytes`, which neither leaves its allocation nor wraps.
+pub fn offset_pointer<'c>(
+    context: &'c Context,
+    builder: &Builder<'c>,
+    pointer: PointerValue<'c>,
+    offset_bytes: IntValue<'c>,
+) -> PointerValue<'c> {
+    let (byte, flags) = (context.i8_type().as_type_ref(), LLVMGEPFlagInBounds | LLVMGEPFlagNUW);
+    let (builder, pointer) = (builder.as_mut_ptr(), pointer.as_value_ref());
+    let mut index = offset_bytes.as_value_ref();
+    // SAFETY: the operands are live, and one index into bytes is valid for any pointer.
+    unsafe {
+        let name = c"".as_ptr();
+        let sum = LLVMBuildGEPWithNoWrapFlags(builder, byte, pointer, &mut index, 1, name, flags);
+        PointerValue::new(sum)
+    }
+}
+
+/// Lets a floating-point instruction fuse with another that may.
+pub fn allow_contraction(value: BasicValueEnum<'_>) {
+    let value = value.as_value_ref();
+    // SAFETY: the value is live, and the flags are set only where LLVM says that it has them.
+    unsafe {
+        if LLVMCanValueUseFastMathFlags(value) != 0 && !LLVMIsAInstruction(value).is_null() {
+            LLVMSetFastMathFlags(value, LLVMFastMathAllowContract);
+        }
+    }
+}
+
+fn scope_id(context: &Context, scope: &str) -> u32 {
+    // SAFETY: the context is live, and the name is passed with its length.
+    unsafe { LLVMGetSyncScopeID(context.raw(), scope.as_ptr().cast(), scope.len()) }
+}
+
+/// A fence for the lanes of a scope.
+pub fn fence<'c>(
+    context: &'c Context,
+    builder: &Builder<'c>,
+    ordering: AtomicOrdering,
+    scope: &str,
+) -> InstructionValue<'c> {
+    let (builder, scope) = (builder.as_mut_ptr(), scope_id(context, scope));
+    // SAFETY: the builder is live, and a fence is an instruction.
+    unsafe {
+        let fence = LLVMBuildFenceSyncScope(builder, ordering.into(), scope, c"".as_ptr());
+        InstructionValue::new(fence)
+    }
+}
+
+/// An update with acquire and release order for the whole device. Gives the old value.
+pub fn atomic<'c>(
+    context: &'c Context,
+    builder: &Builder<'c>,
+    operation: AtomicRMWBinOp,
+    pointer: PointerValue<'c>,
+    operand: impl BasicValue<'c>,
+) -> BasicValueEnum<'c> {
+    // SAFETY: the operands are live, and the result has the operand's type, a basic one.
+    unsafe {
+        BasicValueEnum::new(LLVMBuildAtomicRMWSyncScope(
+            builder.as_mut_ptr(),
+            operation.into(),
+            pointer.as_value_ref(),
+            operand.as_value_ref(),
+            AtomicOrdering::AcquireRelease.into(),
+            scope_id(context, "agent"),
+        ))
+    }
+}
+
+/// Gives the loop that this branch closes a property, such as `llvm.loop.unroll.disable`.
+pub fn set_loop_property(context: &Context, branch: InstructionValue<'_>, property: &str) {
+    let property = context.metadata_node(&[context.metadata_string(property).into()]);
+    let (kind, context) = (context.get_kind_id("llvm.loop"), context.raw());
+    // SAFETY: all operands are live. A loop's node starts with itself, so it is made with a
+    // temporary in that place, which the replacement frees.
+    unsafe {
+        let itself = LLVMTemporaryMDNode(context, null_mut(), 0);
+        let mut operands = [itself, LLVMValueAsMetadata(property.as_value_ref())];
+        let node = LLVMMDNodeInContext2(context, operands.as_mut_ptr(), operands.len());
+        LLVMMetadataReplaceAllUsesWith(itself, node);
+        LLVMSetMetadata(branch.as_value_ref(), kind, LLVMMetadataAsValue(context, node));
+    }
+}
