@@ -1,3 +1,5 @@
-//! Compiles the built-in kernels.
+//! Compiles the built-in kernels for the targets in `tilekiln.toml`.
 
-fn main() {}
+fn main() {
+    tilekiln_driver::build_script(tilekiln_kernels::all());
+}

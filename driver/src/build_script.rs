@@ -1,0 +1,112 @@
+//! The whole of a build script's work. It writes only under Cargo's target folder.
+
+use crate::config::Config;
+use crate::files::write_whole;
+use crate::folder::MANIFEST_FILE;
+use crate::{Compiler, Error, Manifest, Options, serve_if_worker};
+use std::path::{Path, PathBuf};
+use std::{env, fs, process};
+use tilekiln_dsl::Kernel;
+use tilekiln_ir::Diagnostic;
+
+const CONFIG_FILE: &str = "tilekiln.toml";
+const TARGETS_VARIABLE: &str = "TILEKILN_TARGETS";
+const OUTPUT_FOLDER: &str = "tilekiln";
+const RUST_FILE: &str = "tilekiln.rs";
+
+/// Compiles kernels for the targets in the package's `tilekiln.toml`. Call it first in `build.rs`,
+/// since it also does what [`serve_if_worker`] does.
+///
+/// The files go to `$OUT_DIR/tilekiln`, as [`Compiler::build`] lays them out. The package embeds
+/// them with `include!(concat!(env!("OUT_DIR"), "/tilekiln.rs"))`, which defines
+/// `MANIFEST: &str`, and `FILES: &[(&str, &[u8])]` with each path that the manifest names.
+///
+/// The variable `TILEKILN_TARGETS`, a list with commas that may be empty, replaces the file's
+/// targets. Without LLVM, AMD targets are left out with a warning. On an error this prints the
+/// diagnostics and exits, which fails the build.
+pub fn build_script(kernels: impl IntoIterator<Item = Kernel>) {
+    serve_if_worker();
+    if let Err(error) = run(&kernels.into_iter().collect::<Vec<_>>()) {
+        eprintln!("{error}");
+        process::exit(1);
+    }
+}
+
+fn run(kernels: &[Kernel]) -> Result<(), Error> {
+    let out = env::var_os("OUT_DIR").map(PathBuf::from).ok_or_else(|| {
+        Diagnostic::new("OUT_DIR is not set").with_help("call `build_script` from a build.rs")
+    })?;
+    let options = available(chosen_options()?);
+    let folder = out.join(OUTPUT_FOLDER);
+    // Kernels and targets that are gone must leave no files.
+    fs::remove_dir_all(&folder).ok();
+    let report = Compiler::new().with_cache(cache_folder(&out)).build(kernels, &options, &folder)?;
+    let rust = out.join(RUST_FILE);
+    write_whole(&rust, embedding(&report.manifest).as_bytes())
+        .map_err(|cause| Error::io("write", &rust, &cause))?;
+
+    if !options.is_empty() {
+        let (compiled, reused) = (report.compiled, report.reused);
+        warn(&format!("{compiled} binaries compiled and {reused} reused, in {}", folder.display()));
+    }
+    println!("cargo::rerun-if-changed={CONFIG_FILE}");
+    for file in kernels.iter().flat_map(Kernel::files) {
+        println!("cargo::rerun-if-changed={}", file.display());
+    }
+    println!("cargo::rerun-if-env-changed={TARGETS_VARIABLE}");
+    println!("cargo::rerun-if-env-changed=TILEKILN_LLVM");
+    Ok(())
+}
+
+fn warn(text: &str) {
+    text.lines().for_each(|line| println!("cargo::warning={line}"));
+}
+
+fn chosen_options() -> Result<Vec<Options>, Error> {
+    let config = Config::read(Path::new(CONFIG_FILE))?;
+    let Some(list) = env::var_os(TARGETS_VARIABLE) else {
+        return Options::list(&config.targets, &config.numerics);
+    };
+    let list = list.to_string_lossy();
+    let names: Vec<_> = list.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+    Options::list(&names, &config.numerics).map_err(|error| {
+        let mut diagnostics = error.diagnostics().to_vec();
+        diagnostics.iter_mut().for_each(|one| one.message += &format!(" in {TARGETS_VARIABLE}"));
+        diagnostics.into()
+    })
+}
+
+/// Leaves out the targets whose tools are missing, and says so.
+fn available(options: Vec<Options>) -> Vec<Options> {
+    let Err(cause) = Error::collect(options.iter().map(Options::check_tools)) else { return options };
+    let (kept, left): (Vec<_>, Vec<_>) = options.into_iter().partition(|o| o.check_tools().is_ok());
+    let mut names: Vec<_> = left.iter().map(Options::target).collect();
+    names.dedup();
+    warn(&format!("nothing is compiled for {}", names.join(", ")));
+    cause.diagnostics().iter().for_each(|diagnostic| warn(&diagnostic.to_string()));
+    warn(&format!("  then touch {CONFIG_FILE}, and build again"));
+    kept
+}
+
+/// `OUT_DIR` lies in `TARGET/PROFILE/build`, and all profiles share `TARGET/tilekiln-cache`.
+fn cache_folder(out: &Path) -> PathBuf {
+    let build = out.ancestors().take(4).find(|folder| folder.ends_with("build"));
+    build.and_then(|build| build.ancestors().nth(2)).unwrap_or(out).join("tilekiln-cache")
+}
+
+/// Paths are relative to the generated file, so that its text is the same in any folder.
+fn embedding(manifest: &Manifest) -> String {
+    let binaries = manifest.kernels.iter().flat_map(|kernel| &kernel.binaries);
+    let files: String = binaries
+        .map(|binary| {
+            let (file, path) = (&binary.file, format!("{OUTPUT_FOLDER}/{}", binary.file));
+            format!("    ({file:?}, include_bytes!({path:?})),\n")
+        })
+        .collect();
+    format!(
+        "/// The text of `{MANIFEST_FILE}`.\n\
+         pub static MANIFEST: &str = include_str!(\"{OUTPUT_FOLDER}/{MANIFEST_FILE}\");\n\n\
+         /// Each file that the manifest names, and its bytes.\n\
+         pub static FILES: &[(&str, &[u8])] = &[\n{files}];\n"
+    )
+}

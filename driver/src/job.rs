@@ -1,0 +1,103 @@
+//! One verified kernel's way through lowering and an emitter, in this process.
+
+use crate::{Options, Stage};
+use serde::{Deserialize, Serialize};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use tilekiln_ir::abi::Abi;
+use tilekiln_ir::target::Family;
+use tilekiln_ir::{Diagnostic, lane, lower, tile};
+
+pub struct Job<'a> {
+    pub kernel: &'a tile::Kernel,
+    pub options: &'a Options,
+    /// The stage whose text is wanted. Without one, the binary is.
+    pub stage: Option<Stage>,
+}
+
+/// What a job makes: a binary or a text, and what a host must know to launch it.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Product {
+    pub abi: Abi,
+    pub features: Vec<String>,
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
+}
+
+impl Product {
+    /// One line of JSON, and then the bytes.
+    pub fn encode(&self) -> Vec<u8> {
+        let header = serde_json::to_vec(self).expect("an ABI holds only integers and names");
+        [&header[..], b"\n", &self.bytes].concat()
+    }
+
+    pub fn decode(encoded: &[u8]) -> Option<Product> {
+        let end = encoded.iter().position(|&byte| byte == b'\n')?;
+        let header = serde_json::from_slice(&encoded[..end]).ok()?;
+        Some(Product { bytes: encoded[end + 1..].to_vec(), ..header })
+    }
+}
+
+impl Job<'_> {
+    pub fn uses_llvm(&self) -> bool {
+        self.options.target.family == Family::Amdgcn
+            && !matches!(self.stage, Some(Stage::Tile | Stage::Lane))
+    }
+
+    pub fn run(&self) -> Result<Product, Diagnostic> {
+        catch_unwind(AssertUnwindSafe(|| self.compile())).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+            Err(Diagnostic::internal(text.unwrap_or("the compiler panicked")))
+        })
+    }
+
+    /// Names the kernel and the target in an error, and gives it a place.
+    pub fn explain(&self, mut diagnostic: Diagnostic) -> Diagnostic {
+        let (name, target) = (&self.kernel.signature.name, self.options.target.name);
+        diagnostic.message = format!("cannot compile `{name}` for {target}: {}", diagnostic.message);
+        diagnostic.at(&self.kernel.location)
+    }
+
+    fn compile(&self) -> Result<Product, Diagnostic> {
+        let text = |text: String| Product { bytes: text.into_bytes(), ..Product::default() };
+        let family = self.options.target.family;
+        Ok(match (self.stage, family) {
+            (None, _) => emit(&self.lower()?)?,
+            (Some(Stage::Tile), _) => text(self.kernel.to_string()),
+            (Some(Stage::Lane), _) => text(self.lower()?.to_string()),
+            (Some(Stage::Llvm), Family::Amdgcn) => {
+                text(tilekiln_codegen_amdgcn::llvm_ir(&self.lower()?)?)
+            }
+            (Some(Stage::Llvm), Family::Spirv | Family::Ptx) => {
+                return Err(Diagnostic::new("only AMD targets have an `llvm` stage")
+                    .with_help("use the stage `asm`, or a target such as gfx1201"));
+            }
+            (Some(Stage::Asm), Family::Amdgcn) => {
+                text(tilekiln_codegen_amdgcn::assembly(&self.lower()?)?)
+            }
+            (Some(Stage::Asm), Family::Spirv) => {
+                text(tilekiln_codegen_spirv::disassemble(&emit(&self.lower()?)?.bytes)?)
+            }
+            (Some(Stage::Asm), Family::Ptx) => emit(&self.lower()?)?,
+        })
+    }
+
+    fn lower(&self) -> Result<lane::Function, Diagnostic> {
+        let Options { target, numerics, schedule } = self.options;
+        let function = lower::lower(self.kernel, target, *numerics, schedule)?;
+        lane::verify(&function)?;
+        Ok(function)
+    }
+}
+
+fn emit(function: &lane::Function) -> Result<Product, Diagnostic> {
+    let (bytes, features) = match function.target.family {
+        Family::Amdgcn => (tilekiln_codegen_amdgcn::emit(function)?, Vec::new()),
+        Family::Ptx => (tilekiln_codegen_ptx::emit(function)?.into_bytes(), Vec::new()),
+        Family::Spirv => {
+            let module = tilekiln_codegen_spirv::emit(function)?;
+            (module.bytes, module.features)
+        }
+    };
+    Ok(Product { abi: function.abi.clone(), features, bytes })
+}
