@@ -152,3 +152,6 @@ impl<'a> Emitter<'a> {
         text + "\n" + &self.text + "    ret;\n}\n"
     }
 }
+
+/// Where this crate was built from. The driver's cache is keyed on the sources there.
+pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");

@@ -69,3 +69,6 @@ impl Emitter<'_> {
         Err(Diagnostic::internal(format!("{target} has no {what:?} for {ty:?}")))
     }
 }
+
+/// Where this crate was built from. The driver's cache is keyed on the sources there.
+pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");

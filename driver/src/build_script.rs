@@ -50,9 +50,6 @@ fn run(kernels: &[Kernel]) -> Result<(), Error> {
         warn(&format!("{compiled} binaries compiled and {reused} reused, in {}", folder.display()));
     }
     println!("cargo::rerun-if-changed={CONFIG_FILE}");
-    for file in kernels.iter().flat_map(Kernel::files) {
-        println!("cargo::rerun-if-changed={}", file.display());
-    }
     println!("cargo::rerun-if-env-changed={TARGETS_VARIABLE}");
     println!("cargo::rerun-if-env-changed=TILEKILN_LLVM");
     Ok(())

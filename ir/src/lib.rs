@@ -23,3 +23,6 @@ pub mod tile;
 pub use diagnostic::{Diagnostic, Location};
 pub use element::{Element, Numerics};
 pub use target::Target;
+
+/// Where this crate was built from. The driver's cache is keyed on the sources there.
+pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");

@@ -7,6 +7,7 @@
 
 use inkwell::llvm_sys::analysis::*;
 use inkwell::llvm_sys::error::*;
+use inkwell::llvm_sys::execution_engine::LLVMExecutionEngineRef;
 use inkwell::llvm_sys::prelude::*;
 use inkwell::llvm_sys::target::*;
 use inkwell::llvm_sys::target_machine::*;
