@@ -7,8 +7,7 @@ use inkwell::context::Context;
 use inkwell::module::{FlagBehavior, Linkage, Module};
 use inkwell::types::BasicMetadataTypeEnum;
 use inkwell::values::{FunctionValue, PointerValue};
-use std::collections::BTreeSet;
-use tilekiln_ir::lane::{self, Address, Function, Op, Space};
+use tilekiln_ir::lane::Function;
 use tilekiln_ir::signature::BUFFER_ALIGNMENT;
 
 const KERNEL_CALLING_CONVENTION: u32 = 91;
@@ -40,12 +39,12 @@ pub fn declare<'c>(
         let kind = Attribute::get_named_enum_kind_id(name);
         kernel.add_attribute(place, context.create_enum_attribute(kind, value));
     };
-    let written = written_fields(function);
+    let written = function.written_buffers();
     for (field, _) in (0..).zip(&types).filter(|(_, ty)| ty.is_pointer_type()) {
         // Buffers that are only read may overlap, which `noalias` allows.
         add(AttributeLoc::Param(field), "noalias", 0);
         add(AttributeLoc::Param(field), "align", BUFFER_ALIGNMENT.into());
-        if !written.contains(&field) {
+        if !written[field as usize] {
             add(AttributeLoc::Param(field), "readonly", 0);
         }
     }
@@ -66,18 +65,6 @@ pub fn declare<'c>(
     let size = context.metadata_node(&[lanes, 1, 1].map(|extent| word(extent).into()));
     kernel.as_global_value().set_metadata(size, context.get_kind_id("reqd_work_group_size"));
     kernel
-}
-
-fn written_fields(function: &Function) -> BTreeSet<u32> {
-    let mut written = BTreeSet::new();
-    lane::walk(&function.body, &mut |inst| {
-        if let Op::Store(address, ..) | Op::Atomic(_, address, ..) = inst.op
-            && let Address { space: Space::Global(field), .. } = address
-        {
-            written.insert(field);
-        }
-    });
-    written
 }
 
 pub fn declare_shared<'c>(

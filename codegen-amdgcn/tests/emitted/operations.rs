@@ -30,14 +30,14 @@ fn float_arithmetic() {
             for binary in [Add, StrictAdd, Sub, Mul, Min, Max] {
                 p.output(ty, Op::Binary(binary, a, b));
             }
-            [Unary::Neg, Unary::Abs].map(|unary| p.output(ty, Op::Unary(unary, a)));
+            for unary in [Unary::Neg, Unary::Abs] { p.output(ty, Op::Unary(unary, a)); }
             p.output(ty, Op::Fma(a, b, c));
             let product = p.binary(Mul, b, c);
             p.output(ty, Op::Binary(Add, product, a));
         }
         let [a, b] = [F32; 2].map(|ty| p.input(ty));
         p.output(F32, Op::Binary(Div, a, b));
-        [Unary::Floor, Unary::Round, Unary::Sqrt].map(|unary| p.output(F32, Op::Unary(unary, a)));
+        for unary in [Unary::Floor, Unary::Round, Unary::Sqrt] { p.output(F32, Op::Unary(unary, a)); }
     });
 }
 
@@ -52,7 +52,7 @@ fn approximations_are_close() {
         for unary in [ApproximateSqrt, ApproximateReciprocal, ApproximateRsqrt, ApproximateExp2] {
             p.output(F32, Op::Unary(unary, x));
         }
-        [ApproximateLog2, ApproximateSin, ApproximateCos].map(|f| p.output(F32, Op::Unary(f, x)));
+        for f in [ApproximateLog2, ApproximateSin, ApproximateCos] { p.output(F32, Op::Unary(f, x)); }
         p.check(|_, expected, found| (expected - found).abs() < 1e-5 * expected.abs().max(1.0));
     }
 }
@@ -68,7 +68,7 @@ fn integer_arithmetic_and_comparisons() {
         for binary in [Add, Sub, Mul, Min, Max, MinSigned, MaxSigned, And, Or, Xor] {
             p.output(B32, Op::Binary(binary, a, b));
         }
-        [Div, DivSigned, Shl, Shr, ShrSigned].map(|f| p.output(B32, Op::Binary(f, a, small)));
+        for f in [Div, DivSigned, Shl, Shr, ShrSigned] { p.output(B32, Op::Binary(f, a, small)); }
         for ty in [B32, F16, F32] {
             let [x, y] = [ty; 2].map(|ty| p.input(ty));
             let signed = if ty == B32 { &[LessSigned, LessEqualSigned][..] } else { &[] };
