@@ -40,7 +40,8 @@ fn run(kernels: &[Kernel]) -> Result<(), Error> {
     let folder = out.join(OUTPUT_FOLDER);
     // Kernels and targets that are gone must leave no files.
     fs::remove_dir_all(&folder).ok();
-    let report = Compiler::new().with_cache(cache_folder(&out)).build(kernels, &options, &folder)?;
+    let report =
+        Compiler::new().with_cache(cache_folder(&out)).build(kernels, &options, &folder)?;
     let rust = out.join(RUST_FILE);
     write_whole(&rust, embedding(&report.manifest).as_bytes())
         .map_err(|cause| Error::io("write", &rust, &cause))?;
@@ -75,7 +76,9 @@ fn chosen_options() -> Result<Vec<Options>, Error> {
 
 /// Leaves out the targets whose tools are missing, and says so.
 fn available(options: Vec<Options>) -> Vec<Options> {
-    let Err(cause) = Error::collect(options.iter().map(Options::check_tools)) else { return options };
+    let Err(cause) = Error::collect(options.iter().map(Options::check_tools)) else {
+        return options;
+    };
     let (kept, left): (Vec<_>, Vec<_>) = options.into_iter().partition(|o| o.check_tools().is_ok());
     let mut names: Vec<_> = left.iter().map(Options::target).collect();
     names.dedup();

@@ -34,7 +34,8 @@ impl Key {
         let mut kernel = tile::Kernel { location: Location::default(), ..kernel.clone() };
         forget_locations(&mut kernel.body);
         let compiler = (env!("TILEKILN_SOURCE_HASH"), options.tools_version()?);
-        let inputs = (compiler, options.target.name, options.numerics, options.schedule.subgroups, kernel);
+        let inputs =
+            (compiler, options.target.name, options.numerics, options.schedule.subgroups, kernel);
         let inputs = serde_json::to_vec(&inputs).map_err(Diagnostic::internal)?;
         Ok(Key(format!("{:x}", Sha256::digest(inputs))))
     }
@@ -49,7 +50,9 @@ fn forget_locations(block: &mut tile::Block) {
         inst.location = Location::default();
         match &mut inst.op {
             tile::Op::For { body, .. } => forget_locations(body),
-            tile::Op::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(forget_locations),
+            tile::Op::If { then, otherwise, .. } => {
+                [then, otherwise].into_iter().for_each(forget_locations)
+            }
             _ => {}
         }
     }

@@ -78,7 +78,8 @@ impl Config {
         let source = Source { name, text };
         let Versioned { version } = source.parse()?;
         if *version.get_ref() != VERSION {
-            let message = format!("version {} is not one that this release reads", version.get_ref());
+            let message =
+                format!("version {} is not one that this release reads", version.get_ref());
             let help = format!("write `version = {VERSION}`, or update tilekiln");
             return Err(source.error(version.span(), Diagnostic::new(message).with_help(help)));
         }
@@ -90,7 +91,8 @@ impl Config {
             Ok(name.into_inner())
         }))?;
         if let Some(modes) = numerics.as_ref().filter(|modes| modes.get_ref().is_empty()) {
-            let empty = Diagnostic::new("`numerics` is empty").with_help("list `exact`, `fast` or both");
+            let empty =
+                Diagnostic::new("`numerics` is empty").with_help("list `exact`, `fast` or both");
             return Err(source.error(modes.span(), empty));
         }
         let numerics = numerics.map_or_else(|| vec![Numerics::default()], Spanned::into_inner);
@@ -119,12 +121,24 @@ mod tests {
     #[test]
     fn mistakes_have_a_line_and_a_column() {
         for (text, expected) in [
-            ("version = 1\n  target = []", "t.toml:2:3: unknown key `target`, expected one of `version`"),
-            ("version = 1\ntargets = [\"sm_89\", \"é\"]", "t.toml:2:21: unknown target `é`\n  help: the"),
+            (
+                "version = 1\n  target = []",
+                "t.toml:2:3: unknown key `target`, expected one of `version`",
+            ),
+            (
+                "version = 1\ntargets = [\"sm_89\", \"é\"]",
+                "t.toml:2:21: unknown target `é`\n  help: the",
+            ),
             ("version = 1\ntargets = \"sm_89\"", "t.toml:2:11: invalid type: string \"sm_89\""),
-            ("version = 1\ntargets = []\nnumerics = [\"quick\"]", "t.toml:3:13: unknown variant `quick`"),
+            (
+                "version = 1\ntargets = []\nnumerics = [\"quick\"]",
+                "t.toml:3:13: unknown variant `quick`",
+            ),
             ("version = 1\ntargets = []\nnumerics = []", "t.toml:3:12: `numerics` is empty"),
-            ("version = 2\nnew = true", "t.toml:1:11: version 2 is not one that this release reads"),
+            (
+                "version = 2\nnew = true",
+                "t.toml:1:11: version 2 is not one that this release reads",
+            ),
             ("targets = []", "t.toml:1:1: missing key `version`\n  help: the least"),
             ("version = 1\ntargets = [", "t.toml:2:12: unclosed array"),
         ] {

@@ -26,10 +26,13 @@ impl Error {
     ) -> Result<Vec<T>, Error> {
         let (mut values, mut diagnostics) = (Vec::new(), Vec::new());
         for result in results {
-            for diagnostic in result.map_or_else(|error| error.0, |value| {
-                values.push(value);
-                Vec::new()
-            }) {
+            for diagnostic in result.map_or_else(
+                |error| error.0,
+                |value| {
+                    values.push(value);
+                    Vec::new()
+                },
+            ) {
                 if !diagnostics.contains(&diagnostic) {
                     diagnostics.push(diagnostic);
                 }

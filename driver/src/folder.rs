@@ -54,7 +54,8 @@ impl Compiler {
         }
         let entries = kernels.into_iter().map(|kernel| {
             let mut entry = KernelEntry::new(kernel.signature);
-            let own = binaries.iter().filter(|binary| binary.signature.name == entry.signature.name);
+            let own =
+                binaries.iter().filter(|binary| binary.signature.name == entry.signature.name);
             entry.binaries = own.map(|binary| binary.entry.clone()).collect();
             entry
         });
@@ -89,7 +90,9 @@ fn distinct(options: &[Options]) -> Vec<&Options> {
 fn name_by_mode(binary: &mut Binary, options: &[&Options]) {
     let entry = &mut binary.entry;
     let modes = options.iter().filter(|options| options.target() == entry.target).count();
-    if let Some(dot) = entry.file.rfind('.').filter(|_| modes > 1 && entry.numerics != Numerics::Fast) {
+    if let Some(dot) =
+        entry.file.rfind('.').filter(|_| modes > 1 && entry.numerics != Numerics::Fast)
+    {
         entry.file.insert_str(dot, &format!(".{}", entry.numerics));
     }
 }

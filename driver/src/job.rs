@@ -54,7 +54,8 @@ impl Job<'_> {
     /// Names the kernel and the target in an error, and gives it a place.
     pub fn explain(&self, mut diagnostic: Diagnostic) -> Diagnostic {
         let (name, target) = (&self.kernel.signature.name, self.options.target.name);
-        diagnostic.message = format!("cannot compile `{name}` for {target}: {}", diagnostic.message);
+        diagnostic.message =
+            format!("cannot compile `{name}` for {target}: {}", diagnostic.message);
         diagnostic.at(&self.kernel.location)
     }
 

@@ -96,8 +96,12 @@ pub fn run(program: &Path, job: &Job<'_>) -> Result<Product, Diagnostic> {
     };
     reply.unwrap_or_else(|| {
         let said = String::from_utf8_lossy(&output.stderr);
-        let said: String = said.lines().take(QUOTED_LINES).flat_map(|line| ["\n  ", line]).collect();
-        Err(Diagnostic::internal(format!("the process that runs LLVM ended ({}){said}", output.status)))
+        let said: String =
+            said.lines().take(QUOTED_LINES).flat_map(|line| ["\n  ", line]).collect();
+        Err(Diagnostic::internal(format!(
+            "the process that runs LLVM ended ({}){said}",
+            output.status
+        )))
     })
 }
 

@@ -135,7 +135,9 @@ fn find_linker(library: &Path, sysroot: Option<&Path>) -> Result<(PathBuf, Strin
     });
     found.ok_or_else(|| {
         Diagnostic::new("AMD targets need the linker `rust-lld` or `ld.lld`, which was not found")
-            .with_help(format!("install Rust with rustup, or LLD (on Debian, `lld-{MAJOR_VERSION}`)"))
+            .with_help(format!(
+                "install Rust with rustup, or LLD (on Debian, `lld-{MAJOR_VERSION}`)"
+            ))
     })
 }
 

@@ -82,7 +82,12 @@ impl<'c> Translator<'c, '_> {
         }
     }
 
-    pub(super) fn compare(&self, how: Compare, a: Operand<'c>, b: Operand<'c>) -> Result<Operand<'c>> {
+    pub(super) fn compare(
+        &self,
+        how: Compare,
+        a: Operand<'c>,
+        b: Operand<'c>,
+    ) -> Result<Operand<'c>> {
         let (integer, float) = match how {
             Compare::Equal => (IntPredicate::EQ, FloatPredicate::OEQ),
             Compare::NotEqual => (IntPredicate::NE, FloatPredicate::UNE),
@@ -95,7 +100,12 @@ impl<'c> Translator<'c, '_> {
             Operand::FloatValue(a) => {
                 self.builder.build_float_compare(float, a, b.into_float_value(), "")?
             }
-            _ => self.builder.build_int_compare(integer, a.into_int_value(), b.into_int_value(), "")?,
+            _ => self.builder.build_int_compare(
+                integer,
+                a.into_int_value(),
+                b.into_int_value(),
+                "",
+            )?,
         };
         Ok(holds.into())
     }
@@ -137,10 +147,12 @@ impl<'c> Translator<'c, '_> {
     /// maximum that keep NaN. Halves are clamped two at a time, before they are widened.
     fn to_e4m3(&self, a: Operand<'c>, from: Type) -> Result<Operand<'c>> {
         let is_half = from.scalar() == Scalar::F16;
-        let (limit, sign) = if is_half { (E4M3_LIMIT_F16, 1 << 15) } else { (E4M3_LIMIT_F32, 1 << 31) };
+        let (limit, sign) =
+            if is_half { (E4M3_LIMIT_F16, 1 << 15) } else { (E4M3_LIMIT_F32, 1 << 31) };
         let a = self.overloaded("maximum", &[a, self.constant(from, limit | sign)?])?;
         let a = self.overloaded("minimum", &[a, self.constant(from, limit)?])?;
-        let wide = |index| self.cast(Opcode::FPExt, self.extract(a, index)?, self.context.f32_type());
+        let wide =
+            |index| self.cast(Opcode::FPExt, self.extract(a, index)?, self.context.f32_type());
         let word = self.context.i32_type();
         (0..from.components() / 2).try_fold(word.get_poison().into(), |codes, pair| {
             let arguments = [wide(2 * pair)?, wide(2 * pair + 1)?, codes, self.truth(pair == 1)];

@@ -34,7 +34,8 @@ impl<'c> Translator<'c, '_> {
         let index = self.builder.build_phi(zero.get_type(), "")?;
         self.values[counter.index()] = Some(index.as_basic_value());
         self.block(body)?;
-        let next = self.builder.build_int_nsw_add(index.as_basic_value().into_int_value(), one, "")?;
+        let next =
+            self.builder.build_int_nsw_add(index.as_basic_value().into_int_value(), one, "")?;
         index.add_incoming(&[(&zero, before), (&next, self.current_block())]);
         let again = self.builder.build_int_compare(IntPredicate::SLT, next, count, "")?;
         let back = self.builder.build_conditional_branch(again, start, after)?;

@@ -31,7 +31,8 @@ impl<'c> Translator<'c, '_> {
     pub(super) fn element(&self, array: u32, index: Value) -> Result<PointerValue<'c>> {
         let ty = self.function.arrays[array as usize].ty;
         let stride_bytes = if ty.scalar() == Scalar::B8 { ty.bytes().max(4) } else { ty.bytes() };
-        let offset = self.apply(InstructionOpcode::Mul, self.get(index), self.word(stride_bytes))?;
+        let offset =
+            self.apply(InstructionOpcode::Mul, self.get(index), self.word(stride_bytes))?;
         Ok(self.offset(self.arrays[array as usize], offset))
     }
 

@@ -102,7 +102,10 @@ impl<'c> Translator<'c, '_> {
             Op::If(condition, ref then, ref otherwise) => {
                 return self.branch(condition, then, otherwise);
             }
-            Op::LoadRows { .. } | Op::LoadMatrix(_) | Op::StoreMatrix(..) | Op::MapMatrix { .. } => {
+            Op::LoadRows { .. }
+            | Op::LoadMatrix(_)
+            | Op::StoreMatrix(..)
+            | Op::MapMatrix { .. } => {
                 return Err(format!("AMD processors have no {:?}", inst.op).into());
             }
         };
@@ -164,7 +167,12 @@ impl<'c> Translator<'c, '_> {
         Ok(self.builder.build_cast(op, value, to, "")?)
     }
 
-    fn select(&self, condition: Operand<'c>, a: Operand<'c>, b: Operand<'c>) -> Result<Operand<'c>> {
+    fn select(
+        &self,
+        condition: Operand<'c>,
+        a: Operand<'c>,
+        b: Operand<'c>,
+    ) -> Result<Operand<'c>> {
         Ok(self.builder.build_select(condition.into_int_value(), a, b, "")?)
     }
 

@@ -48,7 +48,10 @@ impl<'c> Translator<'c, '_> {
         let unused = word.get_poison().into();
         let dpp = |control| {
             let [control, all] = [control, 0xf].map(|bits| self.word(bits));
-            self.overloaded("amdgcn.update.dpp", &[unused, value, control, all, all, self.truth(true)])
+            self.overloaded(
+                "amdgcn.update.dpp",
+                &[unused, value, control, all, all, self.truth(true)],
+            )
         };
         let is_rdna = self.processor.generation >= Generation::Gfx10;
         match mask {
@@ -60,7 +63,10 @@ impl<'c> Translator<'c, '_> {
             16..32 if is_rdna => {
                 let [low, high] = [0, 8].map(|first| self.word(selectors(first, 8, 4, mask - 16)));
                 let flags = [self.truth(false), self.truth(true)];
-                self.overloaded("amdgcn.permlanex16", &[unused, value, low, high, flags[0], flags[1]])
+                self.overloaded(
+                    "amdgcn.permlanex16",
+                    &[unused, value, low, high, flags[0], flags[1]],
+                )
             }
             // The offset holds five bits each to and, or and xor with the lane's number.
             4..32 => self.call("amdgcn.ds.swizzle", word, &[value, self.word(mask << 10 | 0x1f)]),
@@ -72,7 +78,11 @@ impl<'c> Translator<'c, '_> {
         }
     }
 
-    pub(super) fn matrix_step(&self, step: u32, [a, b, c]: [Operand<'c>; 3]) -> Result<Operand<'c>> {
+    pub(super) fn matrix_step(
+        &self,
+        step: u32,
+        [a, b, c]: [Operand<'c>; 3],
+    ) -> Result<Operand<'c>> {
         let step = &self.function.target.matrix_steps[step as usize];
         let ([m, n, k], sum) = (step.shape, c.get_type());
         let wmma = |operands: &str| {

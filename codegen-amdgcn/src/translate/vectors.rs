@@ -16,7 +16,8 @@ impl<'c> Translator<'c, '_> {
             Scalar::Bool => return Ok(self.truth(bits != 0)),
             Scalar::B8 => (self.word(u32::from_le_bytes([bits as u8; 4])), ty.bytes().div_ceil(4)),
             scalar => {
-                let bits = self.bits_type(scalar.bytes()).into_int_type().const_int(bits.into(), false);
+                let bits =
+                    self.bits_type(scalar.bytes()).into_int_type().const_int(bits.into(), false);
                 (self.hold(bits.into(), scalar.into())?, ty.components())
             }
         };

@@ -1,0 +1,140 @@
+//! Emitted code objects link, compute in the emulator what their source means, and use the
+//! instructions that they should.
+
+#[path = "../../tests/emitters/mod.rs"]
+#[allow(dead_code, reason = "the linker is this emitter's only validator")]
+mod emitters;
+
+use emitters::operations::matrix_steps;
+use emitters::probe::{Probe, Rule};
+use emitters::{Emitter, binary, check_operations, emulator};
+use tilekiln_codegen_amdgcn::{Resources, assembly, emit, llvm_ir};
+use tilekiln_ir::lane::Scalar::{B8, B32, Bool, F16, F32};
+use tilekiln_ir::lane::Type::Vector;
+use tilekiln_ir::lane::{Barrier, Binary, Conversion, Op};
+use tilekiln_ir::target::Family;
+use tilekiln_ir::{Numerics, Target};
+
+const AMDGCN: Emitter =
+    Emitter { family: Family::Amdgcn, compile: |f| binary(f, emit(f).unwrap(), vec![]) };
+
+/// One processor of each kind that the emitter tells apart.
+fn processors() -> [&'static Target; 5] {
+    let names = ["gfx1100", "gfx1201", "gfx942", "gfx9-generic", "gfx10-3-generic"];
+    names.map(|name| Target::named(name).unwrap())
+}
+
+fn gfx1201(numerics: Numerics) -> Probe {
+    Probe::new(Target::named("gfx1201").unwrap(), numerics, 1)
+}
+
+fn check(probe: &Probe) {
+    let target = probe.function.target;
+    assert_eq!(probe.check(&AMDGCN, &emulator(target)), Ok(()), "{}", target.name);
+}
+
+/// The instructions, without labels, directives and comments.
+fn instructions(probe: &Probe) -> String {
+    let text = assembly(&probe.function).unwrap();
+    let code = text.lines().take_while(|line| !line.contains("s_endpgm"));
+    let code = code.filter_map(|line| line.strip_prefix('\t'));
+    code.filter(|line| !line.starts_with(['.', ';'])).flat_map(|line| [line, "\n"]).collect()
+}
+
+#[test]
+fn every_operation_matches_the_simulator() {
+    processors()
+        .into_iter()
+        .for_each(|target| check_operations(&AMDGCN, target, &emulator(target)));
+}
+
+#[test]
+fn every_target_links_and_reports_its_resources() {
+    for target in AMDGCN.targets() {
+        let mut p = Probe::new(target, Numerics::Fast, 1);
+        p.output("the lane", p.lane, Rule::Bits);
+        matrix_steps(&mut p);
+        check(&p);
+        let resources = Resources::read(&emit(&p.function).unwrap()).unwrap();
+        assert_eq!(resources.vgprs >= 8, !target.matrix_steps.is_empty(), "{}", target.name);
+        assert_eq!([resources.vgpr_spills, resources.scratch_bytes], [0, 0], "{}", target.name);
+    }
+    assert!(Resources::read(b"\x7fELF").is_err());
+}
+
+#[test]
+fn shuffles_take_every_mask() {
+    for target in processors() {
+        let mut p = Probe::new(target, Numerics::Exact, 1);
+        p.function.abi.subgroup_lanes = Some(target.subgroup_lanes);
+        for mask in 1..target.subgroup_lanes {
+            let shuffled = p.value(B32, Op::ShuffleXor(p.lane, mask));
+            p.output(format!("mask {mask}"), shuffled, Rule::Bits);
+        }
+        check(&p);
+        assert_eq!(instructions(&p).contains("ds_"), target.subgroup_lanes == 64);
+    }
+}
+
+#[test]
+fn exact_merges_no_rounding_into_another() {
+    for target in processors() {
+        let mut p = Probe::new(target, Numerics::Exact, 1);
+        let [half, b, c] = [F16, F32, F32].map(|ty| p.input(ty));
+        let a = p.value(F32, Op::Convert(Conversion::Float, half));
+        let products =
+            [(a, b), (a, c), (b, c)].map(|(x, y)| p.value(F32, Op::Binary(Binary::Mul, x, y)));
+        let fused = p.value(F32, Op::Fma(a, b, c));
+        let pair = p.value(Vector(F32, 2), Op::Compose(vec![(products[0], 0), (products[1], 0)]));
+        for (wide, length) in [(products[2], 1), (fused, 1), (pair, 2)] {
+            let narrow = p.value(Vector(F16, length), Op::Convert(Conversion::Float, wide));
+            p.output("a narrowed product", narrow, Rule::Floats);
+        }
+        let code = instructions(&p);
+        assert!(!code.contains("mixlo") && !code.contains("mixhi"), "{code}");
+        check(&p);
+    }
+}
+
+#[test]
+fn only_fast_fuses_and_never_a_strict_sum() {
+    use {Binary::*, Numerics::*};
+    for (numerics, sum, fuses) in [(Fast, Add, true), (Fast, StrictAdd, false), (Exact, Add, false)]
+    {
+        let (mut p, pair) = (gfx1201(numerics), Vector(F16, 2));
+        let [a, b, c] = [pair; 3].map(|ty| p.input(ty));
+        let product = p.value(pair, Op::Binary(Mul, a, b));
+        let sum = p.value(pair, Op::Binary(sum, product, c));
+        p.output("the sum", sum, Rule::Floats);
+        let code = instructions(&p);
+        assert_eq!([code.contains("v_pk_fma_f16"), code.contains("v_pk_mul_f16")], [fuses, !fuses]);
+    }
+}
+
+#[test]
+fn accesses_need_no_branches_and_no_wide_address_arithmetic() {
+    let mut p = gfx1201(Numerics::Fast);
+    let guard = p.input(Bool);
+    for guard in [None, None, Some(guard), Some(guard)] {
+        let (from, to) = (p.input_slot(B8, |_| 0), p.output_slot("a copy", B8, Rule::Bits));
+        let value = p.value(Vector(B8, 16), Op::Load(from, guard));
+        p.effect(Op::Barrier(Barrier::Workgroup));
+        p.effect(Op::Store(to, value, guard));
+    }
+    let code = instructions(&p);
+    let counts = ["global_load_b128", "buffer_load_b128"].map(|name| code.matches(name).count());
+    assert_eq!(counts, [2, 2], "{code}");
+    for waste in ["branch", "_co_u32", "_u64", "global_inv", "global_wb"] {
+        assert!(!code.contains(waste), "{waste} in {code}");
+    }
+}
+
+#[test]
+fn llvm_ir_holds_nothing_of_the_machine() {
+    let mut p = gfx1201(Numerics::Fast);
+    let value = p.input(F32);
+    p.output("a copy", value, Rule::Bits);
+    let text = llvm_ir(&p.function).unwrap();
+    assert!(text.contains("@probe(ptr addrspace(1) noalias readonly align 16 %0"), "{text}");
+    assert!(!text.contains('/') && !text.contains("22."), "{text}");
+}
