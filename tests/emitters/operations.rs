@@ -7,6 +7,7 @@ use tilekiln_ir::lane::{
     Address, Atomic, Barrier, Binary, Compare, Conversion, MatrixPlace, Op, Role, Space, Unary,
     Value,
 };
+use tilekiln_ir::target::FragmentLayout;
 
 const SCALARS: [Scalar; 5] = [B8, B16, B32, F16, F32];
 const ARITHMETIC: [Type; 5] =
@@ -249,6 +250,21 @@ fn small_numbers(p: &mut Probe, scalar: Scalar) -> Address {
     p.input_slot(scalar, |p| element(scalar).encode(p.below(7) as f64 - 3.0))
 }
 
+/// A lane's fragment, in loads of at most 16 bytes. Lanes that must hold the same read the same.
+fn load_fragment(p: &mut Probe, scalar: Scalar, layout: &FragmentLayout) -> Value {
+    let repeats = (0..).zip(layout.lanes.iter()).filter(|(_, bit)| bit.is_none());
+    let mask = !repeats.map(|(place, _)| 16 << place).sum::<u32>();
+    let offset_bytes = p.with_number(Binary::And, p.offset_bytes, mask);
+    let length = layout.components().min(16 / scalar.bytes()) as u8;
+    let mut parts = Vec::new();
+    while parts.len() < layout.components() as usize {
+        let address = Address { offset_bytes, ..small_numbers(p, scalar) };
+        let piece = p.value(Vector(scalar, length), Op::Load(address, None));
+        parts.extend((0..length).map(|component| (piece, component)));
+    }
+    p.value(Vector(scalar, parts.len() as u8), Op::Compose(parts))
+}
+
 /// Where a subgroup's matrix lies in the four slots from `first` on.
 fn place(p: &mut Probe, first: Address, ty: Type, column_major: bool) -> MatrixPlace {
     let Matrix(_, scalar, shape) = ty else { unreachable!("{ty} is not a matrix") };
@@ -293,13 +309,14 @@ pub fn matrix_steps(p: &mut Probe) {
         let label = format!("{} products into {}", step.operand, step.accumulator);
         if let Some(layouts) = step.layouts {
             let scalars = [step.operand, step.operand, step.accumulator];
-            let operands = [0, 1, 2].map(|i| {
-                let length = [&layouts.a, &layouts.b, &layouts.c][i].components() as u8;
-                let address = small_numbers(p, scalars[i]);
-                p.value(Vector(scalars[i], length), Op::Load(address, None))
-            });
+            let layouts = [&layouts.a, &layouts.b, &layouts.c];
+            let operands = [0, 1, 2].map(|i| load_fragment(p, scalars[i], layouts[i]));
             let sum = p.value(p.function.ty(operands[2]), Op::Mma(number, operands));
-            p.output(label, sum, Rule::Numbers);
+            for first in (0..layouts[2].components() as u8).step_by(4) {
+                let parts = (first..first + 4).map(|component| (sum, component)).collect();
+                let part = p.value(Vector(step.accumulator, 4), Op::Compose(parts));
+                p.output(&label, part, Rule::Numbers);
+            }
             continue;
         }
         let ([m, n, k], sums) = (step.shape.map(|extent| extent as u8), step.accumulator);
