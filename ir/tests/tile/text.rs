@@ -3,6 +3,7 @@
 use crate::harness::kernel;
 use tilekiln_ir::Element::{E4M3, F16, F32};
 use tilekiln_ir::Numerics;
+use tilekiln_ir::random::Case;
 use tilekiln_ir::tile::{Builder, Kernel, Op, expand, parse};
 
 /// Every operation and every declaration, as they print.
@@ -77,6 +78,17 @@ fn every_operation_round_trips() {
     let kernel = kernel(EVERYTHING);
     assert_eq!(kernel.to_string(), EVERYTHING);
     assert_round_trips(&expand(&kernel, Numerics::Exact).unwrap());
+}
+
+#[test]
+fn random_kernels_keep_their_meaning_through_the_text() {
+    for seed in 0..100 {
+        let mut case = Case::generate(seed);
+        assert_round_trips(&case.kernel);
+        let wanted = case.interpret().unwrap();
+        case.kernel = kernel(&case.kernel.to_string());
+        assert!(case.interpret().unwrap() == wanted, "seed {seed}");
+    }
 }
 
 #[test]
