@@ -3,6 +3,7 @@
 #[path = "../../tests/emitters/mod.rs"]
 mod emitters;
 
+use emitters::kernels::check_random_kernels;
 use emitters::probe::{Probe, Rule};
 use emitters::{Emitter, binary, check_operations, emulator, operations, probe, validate};
 use tilekiln_codegen_ptx::emit;
@@ -23,6 +24,11 @@ fn assembled(function: &Function, text: String) -> Binary {
 #[test]
 fn every_operation_matches_the_simulator() {
     PTX.targets().for_each(|target| check_operations(&PTX, target, &emulator(target)));
+}
+
+#[test]
+fn random_kernels_give_the_interpreters_bits() {
+    check_random_kernels(&PTX, PTX.targets(), 6, emulator);
 }
 
 fn text(target: &str, numerics: Numerics, build: impl FnOnce(&mut Probe)) -> String {

@@ -4,6 +4,7 @@
 #[path = "../../tests/emitters/mod.rs"]
 mod emitters;
 
+use emitters::kernels::check_random_kernels;
 use emitters::probe::{Probe, Rule};
 use emitters::{Emitter, binary, check_operations, emulator, operations, probe, validate};
 use rspirv::binary::Assemble;
@@ -23,6 +24,10 @@ fn valid(function: &Function, module: Module) -> Binary {
     binary(function, module.bytes, module.features)
 }
 
+fn lavapipe_targets() -> [&'static Target; 2] {
+    ["spirv-portable", "spirv-lavapipe"].map(|name| Target::named(name).unwrap())
+}
+
 #[test]
 fn every_operation_matches_the_simulator() {
     SPIRV.targets().for_each(|target| check_operations(&SPIRV, target, &emulator(target)));
@@ -31,9 +36,17 @@ fn every_operation_matches_the_simulator() {
 #[test]
 fn every_operation_matches_the_simulator_on_lavapipe() {
     let device = Device::open("vulkan").unwrap();
-    for name in ["spirv-portable", "spirv-lavapipe"] {
-        check_operations(&SPIRV, Target::named(name).unwrap(), &device);
-    }
+    lavapipe_targets().into_iter().for_each(|target| check_operations(&SPIRV, target, &device));
+}
+
+#[test]
+fn random_kernels_give_the_interpreters_bits() {
+    check_random_kernels(&SPIRV, SPIRV.targets(), 6, emulator);
+}
+
+#[test]
+fn random_kernels_give_the_interpreters_bits_on_lavapipe() {
+    check_random_kernels(&SPIRV, lavapipe_targets(), 2, |_| Device::open("vulkan").unwrap());
 }
 
 fn module(target: &str, numerics: Numerics, build: impl FnOnce(&mut Probe)) -> Module {

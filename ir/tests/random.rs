@@ -12,10 +12,7 @@ use tilekiln_ir::{Element, Numerics, Target};
 const SHOWN: usize = 3;
 
 fn seeds() -> Range<u64> {
-    let default = if std::env::var_os("TILEKILN_LONG").is_some() { "0..5000" } else { "0..40" };
-    let text = std::env::var("TILEKILN_SEEDS").unwrap_or(default.into());
-    let ends = text.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?));
-    ends.expect("TILEKILN_SEEDS is a range such as 0..100")
+    random::chosen_seeds().unwrap_or(0..40)
 }
 
 /// The targets asked for, or else one of each kind that lowering can tell apart.
@@ -25,11 +22,7 @@ fn targets() -> Vec<&'static Target> {
     };
     let all = Target::all();
     let is_first = |t: &&Target| all.iter().find(|other| kind(other) == kind(t)) == Some(t);
-    match std::env::var("TILEKILN_TARGETS").as_deref() {
-        Ok("all") => all.iter().collect(),
-        Ok(names) => names.split(',').map(|name| Target::named(name).expect(name)).collect(),
-        Err(_) => all.iter().filter(is_first).collect(),
-    }
+    random::chosen_targets().unwrap_or_else(|| all.iter().filter(is_first).collect())
 }
 
 /// Runs every seed on every target, and fails with a list of all that went wrong.

@@ -1,5 +1,6 @@
-//! What the tests of the PTX and SPIR-V emitters share. Each includes this module by its path.
+//! What the tests of the emitters share. Each includes this module by its path.
 
+pub mod kernels;
 pub mod operations;
 pub mod probe;
 

@@ -18,9 +18,11 @@ mod rewrite;
 mod shaping;
 mod shrink;
 mod store;
+mod sweep;
 
 pub use coverage::{all_operations, operations_used};
 pub use shrink::{check, check_once};
+pub use sweep::{chosen_seeds, chosen_targets};
 
 use crate::interpret::Interpreter;
 use crate::lower::{Schedule, lower};

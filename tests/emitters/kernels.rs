@@ -1,0 +1,70 @@
+//! Random kernels, lowered and emitted, against the interpreter.
+//!
+//! `TILEKILN_SEEDS=a..b` and `TILEKILN_TARGETS=name,name` (or `all`) choose another sweep.
+
+use super::Emitter;
+use std::error::Error;
+use tilekiln_ir::lower::{Schedule, lower};
+use tilekiln_ir::random::{self, Case, Outputs};
+use tilekiln_ir::{Numerics, Target};
+use tilekiln_runtime::{Arguments, Device, LoadOptions, Program, Weights};
+
+fn run(
+    emitter: &Emitter,
+    case: &Case,
+    (target, numerics): (&'static Target, Numerics),
+    device: &Device,
+) -> Result<Outputs, Box<dyn Error>> {
+    let signature = &case.kernel.signature;
+    let function = lower(&case.kernel, target, numerics, &Schedule::default())?;
+    let program = Program::new(signature.clone()).with_binary((emitter.compile)(&function));
+    let kernel =
+        device.load(&program, &LoadOptions::new().target(target.name).numerics(numerics))?;
+    let names = signature.weights.iter().map(|weight| weight.name.as_str());
+    let weights: Vec<_> = names.zip(case.weight_slices()).collect();
+    let mut arguments = Arguments::new().weights(&kernel.pack(Weights::Tensors(&weights))?);
+    for (scalar, &bits) in signature.scalars.iter().zip(&case.scalars) {
+        arguments = arguments.scalar(&scalar.name, scalar.element.decode(bits));
+    }
+    let mut buffers = Vec::new();
+    for (tensor, bytes) in signature.tensors.iter().zip(&case.tensors) {
+        let buffer = device.upload(bytes)?;
+        arguments = arguments.tensor(&tensor.name, &buffer);
+        buffers.push(buffer);
+    }
+    kernel.bind(&arguments)?.run()?;
+    Ok(buffers.iter().map(|buffer| buffer.download()).collect::<Result<_, _>>()?)
+}
+
+/// Each kernel passes the validator and runs in both modes, and in `exact` gives the interpreter's
+/// bits. Unless a sweep is asked for, each target takes `count` seeds of its own.
+pub fn check_random_kernels(
+    emitter: &Emitter,
+    targets: impl IntoIterator<Item = &'static Target>,
+    count: u64,
+    device: impl Fn(&Target) -> Device,
+) {
+    let mut failures = Vec::new();
+    for (first, target) in (0..).step_by(count as usize).zip(targets) {
+        if random::chosen_targets().is_some_and(|chosen| !chosen.contains(&target)) {
+            continue;
+        }
+        let device = device(target);
+        let both_modes = |case: &Case| {
+            let run = |numerics| run(emitter, case, (target, numerics), &device);
+            run(Numerics::Fast).and_then(|_| run(Numerics::Exact)).map_err(|e| e.to_string())
+        };
+        for seed in random::chosen_seeds().unwrap_or(first..first + count) {
+            let case = Case::generate(seed);
+            // Shrinking is slow, so only the first failure is made small.
+            let check = if failures.is_empty() { random::check } else { random::check_once };
+            if let Err(failure) = check(&case, &both_modes) {
+                let simulate = |case: &Case| random::run_simulated(case, target, Numerics::Exact);
+                let also =
+                    random::check_once(&case, simulate).map_or(" and in the simulator", |()| "");
+                failures.push(format!("seed {seed} for {}{also}: {failure}", target.name));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{} kernels failed:\n{}", failures.len(), failures.join("\n"));
+}
