@@ -72,13 +72,18 @@ pub(crate) fn here() -> Location {
 pub(crate) fn at<T>(place: &Location, body: impl FnOnce() -> T) -> T {
     let outer = peek(|context| context.place.replace(place.clone()));
     let result = body();
-    peek(|context| Some(context.place = outer));
+    update(|context| context.place = outer);
     result
 }
 
 /// Looks at the build, if there is one. `look` must not call the DSL.
 pub(crate) fn peek<T>(look: impl FnOnce(&mut Context) -> Option<T>) -> Option<T> {
     CURRENT.with_borrow_mut(|context| look(context.as_mut()?))
+}
+
+/// Changes the build, if there is one. `change` must not call the DSL.
+pub(crate) fn update(change: impl FnOnce(&mut Context)) {
+    CURRENT.with_borrow_mut(|context| context.as_mut().map(change));
 }
 
 /// Takes a step at the user's place, and records its error. `step` must not call the DSL.
@@ -118,7 +123,7 @@ pub(crate) fn has_failed() -> bool {
 pub(crate) fn trial<T>(body: impl FnOnce() -> Option<T>) -> Option<T> {
     let mark = peek(|context| Some(context.builder.open_trial()))?;
     let result = body();
-    peek(|context| Some(context.builder.discard_trial(mark)));
+    update(|context| context.builder.discard_trial(mark));
     result
 }
 

@@ -1,6 +1,6 @@
 //! Declares a kernel's arguments and cases, for both front ends, and checks each where it stands.
 
-use crate::context::{self, attempt, emit, peek, refuse};
+use crate::context::{self, attempt, emit, refuse, update};
 use crate::element::known;
 use crate::{Element, I32, Operand, Tensor, Tile, Weights, scalar, suggest};
 use std::collections::BTreeMap;
@@ -305,14 +305,14 @@ fn check_planes(tensor: &signature::Tensor) -> Result<(), Diagnostic> {
 #[track_caller]
 pub fn test_case(values: &[(&str, f64)]) {
     let case = checked_case(values);
-    peek(|context| Some(context.builder.signature.test_cases.extend(case)));
+    update(|context| context.builder.signature.test_cases.extend(case));
 }
 
 /// Sets the scalar values to time the kernel with.
 #[track_caller]
 pub fn bench_case(values: &[(&str, f64)]) {
     let case = checked_case(values);
-    peek(|context| Some(context.builder.signature.bench_case = case));
+    update(|context| context.builder.signature.bench_case = case);
 }
 
 #[track_caller]

@@ -1,8 +1,10 @@
 //! A kernel as a value: a name, and a way to build its tile IR.
 
 use crate::declare::{check_name, default_case};
+use crate::descriptor::{self, File, Library, Origin};
 use crate::{Element, context};
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tilekiln_ir::signature::Signature;
 use tilekiln_ir::tile::{self, Op};
@@ -15,10 +17,60 @@ use tilekiln_ir::{Diagnostic, Location};
 pub struct Kernel {
     name: String,
     location: Location,
-    body: Arc<dyn Fn() + Send + Sync>,
+    body: Body,
+}
+
+#[derive(Clone)]
+enum Body {
+    Rust(Arc<dyn Fn() + Send + Sync>),
+    Descriptor(File),
 }
 
 impl Kernel {
+    /// The kernel that `text` describes. `path` gives its name (the file's stem), the place in
+    /// messages, and the folder in which `extends` looks.
+    pub fn from_descriptor(path: impl AsRef<Path>, text: impl Into<String>) -> Kernel {
+        Kernel::described(path.as_ref(), Origin::Given(text.into()), &[])
+    }
+
+    /// The kernel that a file describes. The file is read when the kernel is compiled.
+    pub fn from_descriptor_file(path: impl AsRef<Path>) -> Kernel {
+        Kernel::described(path.as_ref(), Origin::Disk, &[])
+    }
+
+    /// One of the descriptors in `library`, which holds the path and text of each.
+    #[doc(hidden)]
+    pub fn embedded(path: &str, text: &'static str, library: Library) -> Kernel {
+        Kernel::described(Path::new(path), Origin::Embedded(text), library)
+    }
+
+    /// Lets a descriptor extend those in `library`, where no file of that name lies beside it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_library(mut self, library: Library) -> Kernel {
+        if let Body::Descriptor(file) = &mut self.body {
+            file.library = library;
+        }
+        self
+    }
+
+    /// The files that building it reads, for a build script to watch.
+    #[doc(hidden)]
+    pub fn files(&self) -> Vec<PathBuf> {
+        let mut read = Vec::new();
+        if let Body::Descriptor(file) = &self.body {
+            file.load(&mut read);
+        }
+        read
+    }
+
+    fn described(path: &Path, origin: Origin, library: Library) -> Kernel {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let location = Location::new(path.display().to_string(), 1, 1);
+        let body = Body::Descriptor(File { path: path.to_owned(), origin, library });
+        Kernel { name: stem.replace(['-', '.', ' '], "_"), location, body }
+    }
+
     /// Its name, which is also its entry point.
     pub fn name(&self) -> &str {
         &self.name
@@ -36,7 +88,12 @@ impl Kernel {
         check_name(&self.name).map_err(|error| vec![error.at(&self.location)])?;
         let mut signature = Signature::default();
         signature.name = self.name.clone();
-        let mut kernel = context::build(signature, &self.location, || (self.body)())?;
+        let mut kernel = context::build(signature, &self.location, || match &self.body {
+            Body::Rust(body) => body(),
+            Body::Descriptor(file) => descriptor::build(file).unwrap_or_else(|| {
+                context::require(context::has_failed(), Diagnostic::internal("a silent failure"));
+            }),
+        })?;
         check_outputs(&kernel)?;
         if kernel.signature.test_cases.is_empty() {
             kernel.signature.test_cases = vec![default_case(&kernel.signature)];
@@ -77,11 +134,11 @@ pub fn rust_kernel(
 ) -> Kernel {
     let spelt = |part: &&dyn fmt::Display| part.to_string().replace('-', "m").replace('.', "p");
     let body = Arc::new(move || {
-        context::peek(|context| Some(context.builder.signature.summary = summary.to_owned()));
+        context::update(|context| context.builder.signature.summary = summary.to_owned());
         body();
     });
     let name = parts.iter().map(spelt).collect::<Vec<_>>().join("_");
-    Kernel { name, location: context::here(), body }
+    Kernel { name, location: context::here(), body: Body::Rust(body) }
 }
 
 /// How a type parameter is spelt in a kernel's name.

@@ -4,6 +4,7 @@ mod access;
 mod context;
 mod control;
 mod declare;
+mod descriptor;
 mod element;
 mod kernel;
 mod maths;

@@ -4,15 +4,29 @@ mod attention;
 mod matmul;
 mod mlp;
 
+use std::path::Path;
 use tilekiln_dsl::{E4M3, F16, Kernel};
 
-/// Every built-in kernel.
+/// The path and text of each descriptor under `layers/`.
+static DESCRIPTORS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/layers.rs"));
+
+/// Every built-in kernel: those in Rust, and then each `layers/*.toml`. A descriptor in a folder
+/// below `layers/` is only there for others to extend.
 pub fn all() -> Vec<Kernel> {
-    vec![
+    let written = [
         matmul::matmul::<F16>(),
         matmul::matmul::<E4M3>(),
         mlp::mlp(64),
         mlp::mlp(256),
         attention::attention(),
-    ]
+    ];
+    let is_layer = |path: &str| Path::new(path).parent().is_some_and(|up| up == "kernels/layers");
+    let layers = DESCRIPTORS.iter().filter(|(path, _)| is_layer(path));
+    let described = layers.map(|(path, text)| Kernel::embedded(path, text, DESCRIPTORS));
+    written.into_iter().chain(described).collect()
+}
+
+/// The kernel of a descriptor file that may extend a built-in one: `extends = "NAME.toml"`.
+pub fn from_descriptor_file(path: impl AsRef<Path>) -> Kernel {
+    Kernel::from_descriptor_file(path).with_library(DESCRIPTORS)
 }

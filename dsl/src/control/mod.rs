@@ -132,7 +132,7 @@ impl<C: Counter> Range<C> {
     }
 
     #[track_caller]
-    fn count(self) -> Tile<I32> {
+    pub(crate) fn count(self) -> Tile<I32> {
         match self.extent {
             Extent::Constant(extent) => {
                 scalar((extent.max(0) as u32).div_ceil(self.step as u32) as i32)
@@ -185,7 +185,7 @@ fn open(carried: &[Value], counted: bool) -> Vec<Value> {
 
 #[track_caller]
 fn close(yields: Option<Vec<Value>>) -> Option<Block> {
-    peek(|context| Some(context.depth -= 1));
+    context::update(|context| context.depth -= 1);
     let sound = yields.is_some();
     attempt(|builder| builder.close_block(yields.unwrap_or_default())).filter(|_| sound)
 }

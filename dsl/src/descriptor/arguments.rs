@@ -1,0 +1,115 @@
+//! A descriptor's scalars, tensors, weights, grid and cases.
+
+use super::datum::{Datum, element_names, tile};
+use super::document::{Node, every};
+use super::files::item_with_keys;
+use super::phases::Counting;
+use super::scope::Scope;
+use crate::context::at;
+use crate::control::grid_axis;
+use crate::declare::{Declaration, trace};
+use crate::{Any, I32, Tile};
+use tilekiln_ir::Element;
+use tilekiln_ir::expr::Expr;
+use tilekiln_ir::tile::Source;
+
+type Reader = fn(&mut Scope<'_>, &Node) -> Option<Datum>;
+
+pub fn declare_all(scope: &mut Scope<'_>) {
+    let root = scope.root;
+    let readers: [(&str, Reader); 4] =
+        [("scalar", scalar), ("tensor", tensor), ("weight", weight), ("grid", axis)];
+    for (list, read) in readers {
+        for item in root.items(list) {
+            let value = at(&item.place, || read(scope, item));
+            item.name().into_iter().for_each(|name| scope.bind(name, value.clone()));
+        }
+    }
+}
+
+fn element(item: &Node) -> Option<Element> {
+    item.required("type")?.choice("type", &element_names())
+}
+
+fn scalar(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
+    item_with_keys(item, &["type", "minimum", "maximum", "multiple_of", "group"])?;
+    let (name, typed) = (item.name()?, item.get("type").is_some());
+    let (mut declaration, element) = match typed {
+        true => (Declaration::new(name), element(item)?),
+        false => (Declaration::extent(name), Element::I32),
+    };
+    if let Some(minimum) = item.get("minimum") {
+        declaration = declaration.limits(scope.read(minimum, Datum::whole)?..);
+    }
+    if let Some(maximum) = item.get("maximum") {
+        declaration = declaration.limits(..=scope.read(maximum, Datum::whole)?);
+    }
+    if let Some(factor) = item.get("multiple_of") {
+        declaration = declaration.multiple_of(scope.read(factor, Datum::whole)?);
+    }
+    if let Some(group) = item.get("group") {
+        declaration = declaration.group(group.text()?);
+    }
+    tile(Tile::<Any>::new(declaration.add_scalar(Some(element))))
+}
+
+fn formula(scope: &mut Scope<'_>, extent: &Node) -> Option<Expr> {
+    scope.trial(|scope| scope.read(extent, |extent| trace(extent.typed::<I32>()?)))
+}
+
+/// What tensors and weights have in common.
+fn buffer(scope: &mut Scope<'_>, item: &Node) -> Option<Declaration> {
+    let extents = item.required("shape")?.list()?.iter().map(|extent| formula(scope, extent));
+    let mut declaration = Declaration::new(item.name()?).shape(extents.collect());
+    let Some(synthetic) = item.get("synthetic") else { return Some(declaration) };
+    for entry in synthetic.with_keys(&["mean", "amplitude", "nan_share"])?.table()? {
+        let value = scope.read(&entry.node, Datum::number)?;
+        declaration = match entry.key.as_str() {
+            "mean" => declaration.mean(value),
+            "amplitude" => declaration.amplitude(value),
+            _ => declaration.nan_share(value),
+        };
+    }
+    Some(declaration)
+}
+
+fn tensor(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
+    item_with_keys(item, &["type", "shape", "output", "planes", "synthetic", "tolerance"])?;
+    let (element, mut declaration) = (element(item), buffer(scope, item)?);
+    if let Some(planes) = item.get("planes") {
+        let bits = scope.read(planes, |bits| every(bits.list()?.iter().map(Datum::whole)))?;
+        declaration = declaration.planes(&bits);
+    }
+    if let Some(limits) = item.get("tolerance") {
+        limits.with_keys(&["rms", "max"])?;
+        let [rms, max] = ["rms", "max"].map(|key| scope.read(limits.required(key)?, Datum::number));
+        declaration = declaration.tolerance(rms?, max?);
+    }
+    let number = declaration.add_tensor(element, item.flag("output")?)?;
+    Some(Datum::Buffer(Source::Tensor(number), vec![]))
+}
+
+fn weight(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
+    item_with_keys(item, &[&["type", "shape", "synthetic"][..], &super::image::KEYS].concat())?;
+    let element = element(item);
+    Some(Datum::Buffer(Source::Weight(buffer(scope, item)?.add_weights(element)?), vec![]))
+}
+
+fn axis(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
+    let over = item_with_keys(item, &["over"])?.required("over")?;
+    let (count, length) = scope.trial(|scope| {
+        scope.read(over, |over| {
+            let counting = Counting::of(over)?;
+            Some((trace(counting.count)?, counting.length))
+        })
+    })?;
+    Counting::item(grid_axis(Some(count)).named(item.name()?), length)
+}
+
+/// Reads a table of scalars' values, and gives it to `add`.
+pub fn case(scope: &mut Scope<'_>, case: &Node, add: fn(&[(&str, f64)])) -> Option<()> {
+    let values = case.table()?.iter().map(|entry| {
+        scope.read(&entry.node, Datum::number).map(|value| (entry.key.as_str(), value))
+    });
+    every(values).map(|values| at(&case.place, || add(&values)))
+}

@@ -1,0 +1,221 @@
+//! Finds a descriptor and those that it extends, and merges them into one tree.
+
+use super::document::{Content, Entry, Node, every, refuse_at, unknown};
+use crate::context::report;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use tilekiln_ir::{Diagnostic, Location};
+
+const VERSION: f64 = 1.0;
+const LARGEST_FILE_BYTES: usize = 1 << 20;
+const MOST_FILES: usize = 16;
+const MOST_ITEMS: usize = 4096;
+
+/// Lists of named items, whose order matters.
+pub const LISTS: [&str; 5] = ["scalar", "tensor", "weight", "grid", "phase"];
+/// Tables, whose order does not.
+const TABLES: [&str; 5] = ["parameters", "definitions", "layouts", "repeats", "defaults"];
+const OTHER_KEYS: [&str; 6] =
+    ["version", "extends", "summary", "weight_image", "test_case", "bench_case"];
+
+/// Descriptors that are embedded in the program: each one's path and text.
+pub type Library = &'static [(&'static str, &'static str)];
+
+#[derive(Clone, Debug)]
+pub struct File {
+    pub path: PathBuf,
+    pub origin: Origin,
+    pub library: Library,
+}
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    Given(String),
+    Disk,
+    /// From the library. What it extends is there too, so it never depends on the disk.
+    Embedded(&'static str),
+}
+
+pub struct Merged {
+    pub root: Node,
+    /// The parameters that a file sets, although the one it extends has none of that name.
+    pub added_parameters: Vec<Entry>,
+}
+
+impl File {
+    /// Reads it, and adds every path that is read from the disk to `read`.
+    pub fn load(&self, read: &mut Vec<PathBuf>) -> Option<Merged> {
+        let mut trees = vec![self.tree(read)?];
+        let mut file = self.clone();
+        while let Some(extends) = trees.last()?.get("extends") {
+            if trees.len() == MOST_FILES {
+                let found = format!("`extends` goes in a circle, or through over {MOST_FILES} files");
+                return refuse_at(&extends.place, found, "the last descriptor must extend nothing");
+            }
+            file = file.base(extends)?;
+            trees.push(file.tree(read)?);
+        }
+        let root = Node { place: trees[0].place.clone(), content: Content::Table(vec![]) };
+        let mut merged = Merged { root, added_parameters: vec![] };
+        for (depth, tree) in trees.into_iter().rev().enumerate() {
+            let inherited = merged.root.get("parameters");
+            let is_new = |entry: &&Entry| inherited.and_then(|old| old.get(&entry.key)).is_none();
+            let added = tree.entries("parameters").iter().filter(|e| depth > 0 && is_new(e));
+            merged.added_parameters.extend(added.cloned());
+            merge_table(&mut merged.root, tree, &merge_section)?;
+        }
+        Some(merged)
+    }
+
+    fn base(&self, extends: &Node) -> Option<File> {
+        let name = extends.text()?;
+        let path = self.path.parent().unwrap_or(Path::new("")).join(name);
+        let on_disk = !matches!(self.origin, Origin::Embedded(_)) && path.is_file();
+        if on_disk {
+            return Some(File { path, origin: Origin::Disk, ..*self });
+        }
+        let wanted = name.trim_start_matches("../").trim_start_matches("./");
+        let beside = self.library.iter().find(|file| Path::new(file.0) == path);
+        match beside.or_else(|| self.library.iter().find(|f| Path::new(f.0).ends_with(wanted))) {
+            Some(&(path, text)) => {
+                Some(File { path: path.into(), origin: Origin::Embedded(text), ..*self })
+            }
+            None => refuse_at(
+                &extends.place,
+                format!("there is no descriptor at {}", path.display()),
+                "`extends` is a path from this file's folder, such as \"base.toml\"",
+            ),
+        }
+    }
+
+    fn tree(&self, read: &mut Vec<PathBuf>) -> Option<Node> {
+        let name = self.path.display().to_string();
+        let start = Location::new(name.as_str(), 1, 1);
+        let bytes = match &self.origin {
+            Origin::Given(text) => text.as_bytes().to_vec(),
+            Origin::Embedded(text) => text.as_bytes().to_vec(),
+            Origin::Disk => {
+                read.push(self.path.clone());
+                let failure = |error| Diagnostic::new(format!("cannot read {name}: {error}"));
+                read_start(&self.path).map_or_else(|e| report(failure(e).at(&start)), Some)?
+            }
+        };
+        let tree = Node::parse(&name, decode(&bytes, &start)?)?;
+        let advice = format!("write `version = {VERSION}` before the first table");
+        match tree.get("version") {
+            Some(Node { content: Content::Number(VERSION), .. }) => {}
+            Some(Node { content: Content::Number(version), place }) => {
+                let allowed = format!("this tilekiln reads version {VERSION}");
+                return refuse_at(place, format!("this descriptor has version {version}"), allowed);
+            }
+            Some(other) => return other.wrong("a number"),
+            None => return refuse_at(&start, "this descriptor has no version", advice),
+        }
+        tree.with_keys(&[&OTHER_KEYS[..], &LISTS, &TABLES].concat()).cloned()
+    }
+}
+
+/// Reads no more than shows that a file is too large.
+fn read_start(path: &Path) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(LARGEST_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn decode<'a>(bytes: &'a [u8], start: &Location) -> Option<&'a str> {
+    if bytes.len() > LARGEST_FILE_BYTES {
+        let allowed = format!("a descriptor has at most {LARGEST_FILE_BYTES} bytes");
+        return refuse_at(start, "this file is too large", allowed);
+    }
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 1..=255, ..] | [1..=255, 0, ..] = bytes {
+        return refuse_at(start, "this file is in UTF-16", "save it as UTF-8");
+    }
+    let Some(chunk) = bytes.utf8_chunks().next() else { return Some("") };
+    if chunk.invalid().is_empty() {
+        return Some(chunk.valid());
+    }
+    let [line, column] = chunk.valid().chars().fold([1, 1], super::document::advanced);
+    let place = Location::new(start.file.clone(), line, column);
+    refuse_at(&place, "this character is not UTF-8", "save the file as UTF-8")
+}
+
+type Merge<'a> = &'a dyn Fn(&str, &mut Node, Node) -> Option<()>;
+
+/// Merges each entry of `new` into the entry of that key, which starts as an empty table or list.
+fn merge_table(old: &mut Node, new: Node, merge: Merge<'_>) -> Option<()> {
+    check_count(&new, new.table()?.len())?;
+    let (Content::Table(old), Content::Table(new)) = (&mut old.content, new.content) else {
+        return None;
+    };
+    let merged = new.into_iter().map(|Entry { key, place, node }| {
+        let at = old.iter().position(|entry| entry.key == key).unwrap_or_else(|| {
+            let listed = matches!(node.content, Content::List(_));
+            let content = if listed { Content::List(vec![]) } else { Content::Table(vec![]) };
+            let node = Node { place: node.place.clone(), content };
+            old.push(Entry { key: key.clone(), place: place.clone(), node });
+            old.len() - 1
+        });
+        old[at].place = place;
+        merge(&key, &mut old[at].node, node)
+    });
+    every(merged).map(drop)
+}
+
+fn check_count(node: &Node, count: usize) -> Option<()> {
+    if count > MOST_ITEMS {
+        let allowed = format!("the limit is {MOST_ITEMS}; `repeats` make loops of phases");
+        return refuse_at(&node.place, format!("there are {count} items here"), allowed);
+    }
+    Some(())
+}
+
+fn replace(_: &str, old: &mut Node, new: Node) -> Option<()> {
+    *old = new;
+    Some(())
+}
+
+fn merge_section(key: &str, old: &mut Node, new: Node) -> Option<()> {
+    match key {
+        "defaults" => merge_table(old, new, &|_, old, new| merge_table(old, new, &replace)),
+        _ if TABLES.contains(&key) => merge_table(old, new, &replace),
+        _ if LISTS.contains(&key) => merge_list(key, old, &new),
+        _ => replace(key, old, new),
+    }
+}
+
+/// An item replaces the inherited one of its name. Otherwise it goes last, or `insert_before` one.
+fn merge_list(what: &str, old: &mut Node, new: &Node) -> Option<()> {
+    check_count(new, new.list()?.len())?;
+    let Content::List(items) = &mut old.content else { return None };
+    let mut names: Vec<_> = every(items.iter().map(|item| item.name().map(str::to_owned)))?;
+    let mut seen = std::collections::BTreeSet::new();
+    let merged = new.list()?.iter().map(|item| {
+        let (name, place) = (item.name()?, &item.get("name")?.place);
+        if !seen.insert(name) {
+            return refuse_at(place, format!("there is already a {what} `{name}`"), "rename one");
+        }
+        let position = |names: &[String], name: &str| names.iter().position(|other| other == name);
+        let (inherited, removed) = (position(&names, name), item.flag("remove")?);
+        match inherited {
+            Some(at) => drop((items.remove(at), names.remove(at))),
+            None if removed => return unknown(place, what, name, &names),
+            None => {}
+        }
+        let at = match item.get("insert_before") {
+            Some(next) => position(&names, next.text()?)
+                .or_else(|| unknown(&next.place, what, next.text()?, &names))?,
+            None => inherited.unwrap_or(items.len()),
+        };
+        if !removed {
+            items.insert(at, item.clone());
+            names.insert(at, name.to_owned());
+        }
+        Some(())
+    });
+    every(merged).map(drop)
+}
+
+/// Checks the keys of an item of one of the [`LISTS`].
+pub fn item_with_keys<'a>(item: &'a Node, keys: &[&str]) -> Option<&'a Node> {
+    item.with_keys(&[&["name"], keys, &["insert_before", "remove"]].concat())
+}

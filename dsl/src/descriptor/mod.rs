@@ -1,0 +1,89 @@
+//! The descriptor front end: a TOML file becomes calls of the DSL's own functions.
+//!
+//! Everything here runs inside a kernel's build. A function that gives `None` has recorded an
+//! error, or depends on something that has.
+
+mod arguments;
+mod arithmetic;
+mod call;
+mod datum;
+mod document;
+mod files;
+mod image;
+mod operations;
+mod phases;
+mod scope;
+mod syntax;
+
+pub(crate) use files::{File, Library, Origin};
+
+use crate::context::{self, has_failed};
+use crate::{declare, suggest};
+use document::{Entry, every, refuse_at};
+use files::{LISTS, Merged};
+use scope::{Kind, Scope};
+
+/// Builds the kernel that `file` describes.
+pub(crate) fn build(file: &File) -> Option<()> {
+    let Merged { root, added_parameters } = file.load(&mut Vec::new())?;
+    context::at(&root.place, || {
+        let mut scope = Scope::new(&root);
+        let defaults = every(root.entries("defaults").iter().map(call::check_defaults));
+        declare_names(&mut scope).and(defaults)?;
+        if let Some(summary) = root.get("summary").and_then(|summary| summary.text()) {
+            let line = summary.split_whitespace().collect::<Vec<_>>().join(" ");
+            context::update(|context| context.builder.signature.summary = line);
+        }
+        arguments::declare_all(&mut scope);
+        for case in root.items("test_case") {
+            arguments::case(&mut scope, case, declare::test_case);
+        }
+        if let Some(case) = root.get("bench_case") {
+            arguments::case(&mut scope, case, declare::bench_case);
+        }
+        image::place_weights(&mut scope);
+        phases::run_all(&mut scope);
+        check_unused(&mut scope, &added_parameters);
+        Some(())
+    })
+}
+
+fn declare_names(scope: &mut Scope<'_>) -> Option<()> {
+    let root = scope.root;
+    let mut declared = Vec::new();
+    for table in ["parameters", "definitions", "repeats"] {
+        for Entry { key, place, node } in root.entries(table) {
+            let kind = match table {
+                "parameters" => Kind::Parameter(node),
+                "definitions" => Kind::Definition(node),
+                _ => Kind::Counter,
+            };
+            declared.push(scope.declare(key, kind, place));
+        }
+    }
+    for list in LISTS {
+        let kind = if list == "phase" { Kind::Phase } else { Kind::Argument };
+        for item in root.items(list) {
+            declared.push(scope.declare(item.name()?, kind, &item.get("name")?.place));
+        }
+    }
+    every(declared).map(drop)
+}
+
+/// Reports mistakes in what nothing reads, and an override whose name is misspelt.
+fn check_unused(scope: &mut Scope<'_>, added_parameters: &[Entry]) {
+    let root = scope.root;
+    for Entry { key, place, .. } in added_parameters {
+        if !scope.used.contains(key) && !has_failed() {
+            let others = root.entries("parameters").iter().map(|entry| &entry.key);
+            let help = suggest::choices(key, others.filter(|other| *other != key));
+            let found = format!("the parameter `{key}` overrides nothing, and is never used");
+            refuse_at::<()>(place, found, help);
+        }
+    }
+    for Entry { key, place, .. } in root.entries("parameters").iter().chain(root.entries("definitions")) {
+        if !scope.used.contains(key) {
+            scope.trial(|scope| scope.look_up(key, place).map(drop));
+        }
+    }
+}

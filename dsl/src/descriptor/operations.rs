@@ -1,0 +1,315 @@
+//! The operations that a descriptor can call. Each only unpacks operands for a DSL function.
+
+use super::arithmetic::{binary, finite};
+use super::call::Call;
+use super::datum::{Datum, completed, element_names, tile, unified};
+use crate::context::refuse;
+use crate::memory::{describe, load};
+use crate::tile::operation;
+use crate::{self as dsl, Any, Bool, Edge, Fold, I32, Index, Tensor, Tile};
+use tilekiln_ir::Element::{self, E4M3, F16, F32};
+use tilekiln_ir::tile::{Atomic, Op, Source};
+
+pub struct Operation {
+    pub name: &'static str,
+    pub parameters: &'static [&'static str],
+    pub run: fn(&mut Call<'_, '_>) -> Option<Datum>,
+}
+
+macro_rules! operations {
+    ($($name:ident($($parameter:ident),*) => $run:expr;)*) => {
+        pub const OPERATIONS: &[Operation] = &[$(Operation {
+            name: stringify!($name),
+            parameters: &[$(stringify!($parameter)),*],
+            run: $run,
+        }),*];
+    };
+}
+
+operations! {
+    gemm(a, b, c, accumulator, step) => gemm;
+    e4m3_requantise(x, nan) => requantise;
+    pack_next_A(x) => |call| tile(dsl::pack_next_A(call.get("x", Datum::tile)?));
+    lane_merge(x) => |call| tile(dsl::lane_merge(call.get("x", Datum::tile)?));
+    clamped_cubic_activation(x, limit, a, b) => activation;
+    add_column_table(x, table) => |call| pair(call, ["x", "table"], dsl::add_column_table);
+    rms_norm(x, gain, epsilon, order) => rms_norm;
+    softmax(x, kind, order, scale, limit, c1, c0) => softmax;
+    sigmoid(x) => |call| tile(dsl::sigmoid(call.get("x", Datum::computable)?));
+    patch_expand(patch, y, x, width) => patch_expand;
+    gather(plane, y, x, edge) => gather;
+    plane_scatter(tokens, plane, y, x) => plane_scatter;
+    surface_scatter(colours, image, y, x, alpha) => surface_scatter;
+
+    load(from, mask) => masked_load;
+    store(x, to, mask) => |call| write(call, None);
+    atomic_add(x, to, mask) => |call| write(call, Some(Atomic::Add));
+    atomic_exchange(x, to, mask) => |call| write(call, Some(Atomic::Exchange));
+    span(start, length) => span;
+    at_edge(index, edge) => |call| {
+        let index = call.get("index", |index| index.index(None))?;
+        Some(Datum::Index(call.word("edge", None, EDGES)?.at(index)))
+    };
+    mirror(index, extent) => |call| {
+        let [index, extent] = call.each(["index", "extent"], Datum::typed::<I32>)?;
+        tile(dsl::mirror(index, extent))
+    };
+    row_numbers(count) => |call| numbers(call, dsl::row_numbers, dsl::Span::row_numbers);
+    column_numbers(count) => |call| numbers(call, dsl::column_numbers, dsl::Span::column_numbers);
+    tiles(extent, length) => |call| {
+        let [extent] = call.data(["extent"])?;
+        Some(Datum::Tiles(extent.into(), call.get("length", positive)?))
+    };
+    unrolled(count) => |call| call.get("count", Datum::whole).map(Datum::Unrolled);
+
+    transpose(x) => |call| tile(call.get("x", Datum::tile)?.transpose());
+    reshape(x, rows, columns) => |call| shaped(call, Tile::reshape);
+    broadcast(x, rows, columns) => |call| shaped(call, Tile::broadcast);
+    concat_rows(parts) => |call| tile(dsl::concat_rows(parts(call)?));
+    concat_columns(parts) => |call| tile(dsl::concat_columns(parts(call)?));
+    row_sum(x, order) => |call| tile(call.get("x", Datum::computable)?.row_sum_in(&order(call)?));
+    row_min(x) => |call| tile(call.get("x", Datum::computable)?.row_min());
+    row_max(x) => |call| tile(call.get("x", Datum::computable)?.row_max());
+    serial(stride, count) => |call| fold(call, Fold::serial);
+    pairwise(stride, count) => |call| fold(call, Fold::pairwise);
+
+    select(condition, then, otherwise) => select;
+    fma(a, b, c) => |call| {
+        let tiles = unified(&call.data(["a", "b", "c"])?, F16)?;
+        tile(dsl::fma(tiles[0], tiles[1], tiles[2]))
+    };
+    min(a, b) => |call| extreme(call.data(["a", "b"])?, f64::min, Tile::min);
+    max(a, b) => |call| extreme(call.data(["a", "b"])?, f64::max, Tile::max);
+    clamp(x, low, high) => |call| {
+        let [x, low, high] = call.data(["x", "low", "high"])?;
+        extreme([extreme([x, low], f64::max, Tile::max)?, high], f64::min, Tile::min)
+    };
+    div_ceil(a, b) => div_ceil;
+    abs(x) => |call| function(call, Some(f64::abs), Tile::abs);
+    floor(x) => |call| function(call, Some(f64::floor), Tile::floor);
+    round(x) => |call| function(call, Some(f64::round_ties_even), Tile::round);
+    sqrt(x) => |call| function(call, Some(f64::sqrt), Tile::sqrt);
+    rsqrt(x) => |call| function(call, Some(|x| 1.0 / x.sqrt()), Tile::rsqrt);
+    exp(x) => |call| function(call, None, Tile::exp);
+    exp2(x) => |call| function(call, None, Tile::exp2);
+    ln(x) => |call| function(call, None, Tile::ln);
+    log2(x) => |call| function(call, None, Tile::log2);
+    sin(x) => |call| function(call, None, Tile::sin);
+    cos(x) => |call| function(call, None, Tile::cos);
+    tanh(x) => |call| function(call, None, Tile::tanh);
+    is_nan(x) => |call| tile(call.get("x", Datum::computable)?.is_nan());
+
+    bool(x) => convert;
+    u8(x) => convert;
+    u16(x) => convert;
+    u32(x) => convert;
+    i32(x) => convert;
+    e4m3(x) => convert;
+    f16(x) => convert;
+    f32(x) => convert;
+    bitcast(x, to) => |call| {
+        let (x, to) = (call.get("x", Datum::tile)?, call.word("to", None, &element_names())?);
+        let cast: Tile<Any> = operation!(Op::Bitcast(to, x.value?));
+        tile(cast)
+    };
+}
+
+const EDGES: &[(&str, Edge)] =
+    &[("zero", Edge::Zero), ("clamp", Edge::Clamp), ("mirror", Edge::Mirror)];
+
+type Binary = fn(Tile<Any>, Tile<Any>) -> Tile<Any>;
+
+fn positive(datum: &Datum) -> Option<i32> {
+    Some(datum.whole()?).filter(|&number| number > 0).or_else(|| datum.wrong("a number above 0"))
+}
+
+fn order(call: &mut Call) -> Option<Vec<Fold>> {
+    call.get_or("order", vec![], Datum::order)
+}
+
+fn fold(call: &mut Call, stage: fn(i32, i32) -> Fold) -> Option<Datum> {
+    call.each(["stride", "count"], positive).map(|[stride, count]| Datum::Fold(stage(stride, count)))
+}
+
+fn gemm(call: &mut Call) -> Option<Datum> {
+    let operands = call.data(["a", "b"]).and_then(|operands| unified(&operands, E4M3));
+    let c = call.get_or("c", Datum::Number(0.0), |c| Some(c.clone()))?;
+    let own = if matches!(c, Datum::Number(_)) { F32 } else { F16 };
+    let accumulator = call.word("accumulator", Some(own), &[("f16", F16), ("f32", F32)])?;
+    let [a, b] = operands?[..] else { return None };
+    let step = call.get_or("step", a.shape()[1], positive)?;
+    tile(dsl::gemm_in_steps(a, b, c.widened(accumulator)?, step))
+}
+
+fn requantise(call: &mut Call) -> Option<Datum> {
+    let x = call.get("x", Datum::computable)?;
+    match call.word("nan", Some(true), &[("keep", true), ("zero", false)])? {
+        true => tile(dsl::e4m3_requantise(x)),
+        false => tile(dsl::e4m3_requantise_nan_to_zero(x)),
+    }
+}
+
+fn activation(call: &mut Call) -> Option<Datum> {
+    let x = call.get("x", Datum::computable);
+    let [limit, a, b] = call.each(["limit", "a", "b"], Datum::number)?;
+    tile(dsl::clamped_cubic_activation(x?, limit, a, b))
+}
+
+fn rms_norm(call: &mut Call) -> Option<Datum> {
+    let tiles = call.each(["x", "gain"], Datum::typed);
+    let (epsilon, order) = (call.get("epsilon", Datum::number)?, order(call)?);
+    tiles.and_then(|[x, gain]| tile(dsl::rms_norm(x, gain, epsilon, &order)))
+}
+
+fn softmax(call: &mut Call) -> Option<Datum> {
+    if !call.word("kind", Some(false), &[("exp2", false), ("cubic", true)])? {
+        return tile(dsl::softmax(call.get("x", Datum::computable)?, &order(call)?));
+    }
+    let x = call.get("x", Datum::typed);
+    let constants = call.each(["scale", "limit", "c1", "c0"], Datum::number)?;
+    tile(dsl::softmax_cubic(x?, constants, &order(call)?))
+}
+
+fn position(call: &mut Call) -> Option<[Tile<I32>; 2]> {
+    call.each(["y", "x"], Datum::typed)
+}
+
+fn patch_expand(call: &mut Call) -> Option<Datum> {
+    let (patch, [y, x]) = (call.get("patch", Datum::tile), position(call)?);
+    tile(dsl::patch_expand(patch?, y, x, call.get("width", positive)?))
+}
+
+fn whole_tensor(datum: &Datum) -> Option<Tensor<Any>> {
+    match datum {
+        Datum::Buffer(Source::Tensor(number), indices) if indices.is_empty() => {
+            Some(Tensor::new(Some(*number)))
+        }
+        _ => datum.wrong("the name of a tensor"),
+    }
+}
+
+fn gather(call: &mut Call) -> Option<Datum> {
+    let (plane, [y, x]) = (call.get("plane", whole_tensor), position(call)?);
+    tile(dsl::gather(&plane?, y, x, call.word("edge", Some(Edge::Zero), EDGES)?))
+}
+
+/// The tile to store in `tensor`, widened if need be.
+fn stored(call: &mut Call, parameter: &str, tensor: Option<&Tensor<Any>>) -> Option<Tile<Any>> {
+    let element = tensor.and_then(|tensor| describe(Source::Tensor(tensor.number?)));
+    call.get(parameter, |datum| datum.widened(element?.0))
+}
+
+fn plane_scatter(call: &mut Call) -> Option<Datum> {
+    let plane = call.get("plane", whole_tensor);
+    let (tokens, [y, x]) = (stored(call, "tokens", plane.as_ref()), position(call)?);
+    dsl::plane_scatter(tokens?, &mut plane?, y, x);
+    tile(tokens?)
+}
+
+fn surface_scatter(call: &mut Call) -> Option<Datum> {
+    let image = call.get("image", whole_tensor);
+    let (colours, [y, x]) = (stored(call, "colours", image.as_ref()), position(call)?);
+    dsl::surface_scatter(colours?, &mut image?, y, x, call.get_or("alpha", 0.0, Datum::number)?);
+    tile(colours?)
+}
+
+fn places(datum: &Datum) -> Option<(Source, Vec<Index>)> {
+    match datum {
+        Datum::Buffer(source, indices) => Some((*source, completed(*source, indices)?)),
+        _ => datum.wrong("a buffer with its indices, such as `out[rows, ..]`,"),
+    }
+}
+
+fn mask(call: &mut Call) -> Option<Option<Tile<Bool>>> {
+    call.get_or("mask", None, |mask| mask.typed().map(Some))
+}
+
+fn masked_load(call: &mut Call) -> Option<Datum> {
+    let (source, indices) = call.get("from", places)?;
+    tile(load::<Any>(Some(source), indices, mask(call)?))
+}
+
+/// A store gives what it stored, and an atomic operation what was there before.
+fn write(call: &mut Call, atomic: Option<Atomic>) -> Option<Datum> {
+    let target = call.get("to", |datum| match places(datum)? {
+        (Source::Tensor(number), indices) => Some((Tensor::new(Some(number)), indices)),
+        _ => refuse("weights are never written", "store to a tensor with `output = true`"),
+    });
+    let x = stored(call, "x", target.as_ref().map(|target| &target.0))?;
+    let (mut tensor, indices) = target?;
+    let before = tensor.write(indices, x, mask(call)?, atomic);
+    tile(if atomic.is_some() { Tile::new(before) } else { x })
+}
+
+fn span(call: &mut Call) -> Option<Datum> {
+    let start = call.get("start", Datum::typed::<I32>)?;
+    Some(Datum::Span(dsl::span(start, call.get("length", positive)?)))
+}
+
+fn numbers(
+    call: &mut Call,
+    counted: fn(i32) -> Tile<I32>,
+    spanned: fn(dsl::Span) -> Tile<I32>,
+) -> Option<Datum> {
+    call.get("count", |count| match count {
+        Datum::Span(span) => tile(spanned(*span)),
+        _ => tile(counted(count.whole()?)),
+    })
+}
+
+fn shaped(call: &mut Call, apply: fn(Tile<Any>, [i32; 2]) -> Tile<Any>) -> Option<Datum> {
+    tile(apply(call.get("x", Datum::tile)?, call.each(["rows", "columns"], positive)?))
+}
+
+fn parts(call: &mut Call) -> Option<Vec<Tile<Any>>> {
+    call.get("parts", |parts| unified(parts.list()?, E4M3))
+}
+
+fn pair(call: &mut Call, parameters: [&str; 2], apply: Binary) -> Option<Datum> {
+    unified(&call.data(parameters)?, F16).and_then(|tiles| tile(apply(tiles[0], tiles[1])))
+}
+
+/// With a build-time condition, only the chosen side is evaluated.
+fn select(call: &mut Call) -> Option<Datum> {
+    let [condition] = call.data(["condition"])?;
+    if let Datum::Truth(truth) = condition {
+        return call.get(if truth { "then" } else { "otherwise" }, |side| Some(side.clone()));
+    }
+    let sides = unified(&call.data(["then", "otherwise"])?, E4M3)?;
+    tile::<Any>(dsl::select(condition.typed()?, sides[0], sides[1]))
+}
+
+fn extreme(operands: [Datum; 2], numbers: fn(f64, f64) -> f64, tiles: Binary) -> Option<Datum> {
+    match operands {
+        [Datum::Number(a), Datum::Number(b)] => finite(numbers(a, b)),
+        _ => unified(&operands, F16).and_then(|pair| tile(tiles(pair[0], pair[1]))),
+    }
+}
+
+fn div_ceil(call: &mut Call) -> Option<Datum> {
+    let [a, b] = call.data(["a", "b"])?;
+    if let (Datum::Number(a), Datum::Number(b)) = (&a, &b) {
+        return finite((a / b).ceil());
+    }
+    let slack = binary("-", [b.clone(), Datum::Number(1.0)])?;
+    binary("/", [binary("+", [Datum::Tile(a.typed::<I32>()?.retyped()), slack])?, b])
+}
+
+/// Only functions whose results IEEE 754 fixes are worked out at build time. The host's others
+/// differ between machines, so a number given to them becomes an f32 tile.
+fn function(
+    call: &mut Call,
+    on_number: Option<fn(f64) -> f64>,
+    on_tile: fn(Tile<Any>) -> Tile<Any>,
+) -> Option<Datum> {
+    match (call.data(["x"])?, on_number) {
+        ([Datum::Number(x)], Some(on_number)) => finite(on_number(x)),
+        ([x @ Datum::Number(_)], None) => tile(on_tile(x.tile_or(F32)?)),
+        ([x], _) => tile(on_tile(x.computable()?)),
+    }
+}
+
+fn convert(call: &mut Call) -> Option<Datum> {
+    let element = *Element::ALL.iter().find(|element| element.name() == call.name())?;
+    tile(call.get("x", |x| x.tile_or(element))?.convert::<Any>(Some(element)))
+}

@@ -1,0 +1,214 @@
+//! The names of a descriptor, and the evaluation of its expressions.
+//!
+//! Parameters and definitions are evaluated where they are first used, so their order in the file
+//! changes nothing. They cannot read phases or counters, so they mean the same everywhere.
+
+use super::datum::Datum;
+use super::document::{Node, every, refuse_at, unknown};
+use super::syntax::{Form, Term};
+use super::{arithmetic, call};
+use crate::context::{self, refuse};
+use crate::declare::check_name;
+use std::collections::{BTreeMap, BTreeSet};
+use tilekiln_ir::Location;
+
+/// In an epilogue, the result so far.
+pub const IT: &str = "it";
+
+const DEEPEST_EVALUATION: u32 = 200;
+const MOST_STEPS: u32 = 200_000;
+
+#[derive(Clone, Copy)]
+pub enum Kind<'a> {
+    Parameter(&'a Node),
+    Definition(&'a Node),
+    /// A scalar, tensor, weight or axis of the grid.
+    Argument,
+    Counter,
+    Phase,
+}
+
+/// Names and their values; `None` after an error.
+type Frame = BTreeMap<String, Option<Datum>>;
+
+pub struct Scope<'a> {
+    pub root: &'a Node,
+    declared: BTreeMap<&'a str, (Kind<'a>, &'a Location)>,
+    /// One for each open repeat.
+    bound: Vec<Frame>,
+    /// Evaluated parameters and definitions: one frame for each open block of the IR.
+    known: Vec<Frame>,
+    /// The parameters and definitions that are being evaluated.
+    pending: Vec<String>,
+    pub used: BTreeSet<String>,
+    depth: u32,
+    steps: u32,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(root: &'a Node) -> Self {
+        let (declared, pending, used) = Default::default();
+        let (bound, known) = (vec![Frame::new()], vec![Frame::new()]);
+        Scope { root, declared, bound, known, pending, used, depth: 0, steps: 0 }
+    }
+
+    pub fn declare(&mut self, name: &'a str, kind: Kind<'a>, place: &'a Location) -> Option<()> {
+        check_name(name).map_or_else(|error| context::report(error.at(place)), Some)?;
+        if [IT, "true", "false"].contains(&name) {
+            return refuse_at(place, format!("`{name}` is a reserved word"), "use another name");
+        }
+        let Some((_, other)) = self.declared.insert(name, (kind, place)) else { return Some(()) };
+        refuse_at(place, format!("`{name}` is also declared at {other}"), "rename one")
+    }
+
+    pub fn bind(&mut self, name: &str, value: Option<Datum>) {
+        if let Some(Datum::Tile(tile)) = value {
+            tile.named(name);
+        }
+        self.bound.last_mut().map(|frame| frame.insert(name.to_owned(), value));
+    }
+
+    /// Binds [`IT`], which names no tile.
+    pub fn with_it<T>(&mut self, value: Option<Datum>, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.nested(|scope| {
+            scope.bound.last_mut().map(|frame| frame.insert(IT.to_owned(), value));
+            body(scope)
+        })
+    }
+
+    /// Forgets afterwards the names that `body` binds.
+    pub fn nested<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.bound.push(Frame::new());
+        let result = body(self);
+        self.bound.pop();
+        result
+    }
+
+    /// As `nested`, inside a block of the IR, whose tiles do not outlive it.
+    pub fn block<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.known.push(Frame::new());
+        let result = self.nested(body);
+        self.known.pop();
+        result
+    }
+
+    /// Runs `body`, and keeps only its result and its errors.
+    pub fn trial<T>(&mut self, body: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        context::trial(|| self.block(body))
+    }
+
+    /// Evaluates a value of the file, and converts it at its place.
+    pub fn read<T>(&mut self, node: &Node, convert: impl FnOnce(&Datum) -> Option<T>) -> Option<T> {
+        let datum = self.value(node)?;
+        context::at(&node.place, || convert(&datum))
+    }
+
+    pub fn value(&mut self, node: &Node) -> Option<Datum> {
+        self.evaluate(&Term::of(node)?)
+    }
+
+    /// Counts work, so that no descriptor takes long. Past the limit all fails, with one error.
+    pub fn step(&mut self, place: &Location) -> Option<()> {
+        self.steps = self.steps.saturating_add(1);
+        if self.steps == MOST_STEPS {
+            let allowed = format!("the limit is {MOST_STEPS} terms, with repeats written out");
+            return refuse_at(place, "this descriptor is too large", allowed);
+        }
+        (self.steps < MOST_STEPS).then_some(())
+    }
+
+    pub fn evaluate(&mut self, term: &Term) -> Option<Datum> {
+        self.step(&term.place)?;
+        if self.depth == DEEPEST_EVALUATION {
+            self.steps = MOST_STEPS;
+            let allowed = format!("the limit is {DEEPEST_EVALUATION} levels: add a phase");
+            return refuse_at(&term.place, "expressions are nested too deeply here", allowed);
+        }
+        self.depth += 1;
+        let datum = context::at(&term.place, || self.form(term));
+        self.depth -= 1;
+        datum
+    }
+
+    fn all(&mut self, terms: &[Term]) -> Option<Vec<Datum>> {
+        every(terms.iter().map(|term| self.evaluate(term)))
+    }
+
+    fn form(&mut self, term: &Term) -> Option<Datum> {
+        match &*term.form {
+            Form::Number(number) => Some(Datum::Number(*number)),
+            Form::Truth(truth) => Some(Datum::Truth(*truth)),
+            Form::Name(name) => self.look_up(name, &term.place),
+            Form::List(items) => Some(Datum::List(self.all(items)?.into())),
+            Form::Unary(sign, operand) => arithmetic::unary(sign, &self.evaluate(operand)?),
+            Form::Binary(sign, left, right) => {
+                let (left, right) = (self.evaluate(left), self.evaluate(right));
+                arithmetic::binary(sign, [left?, right?])
+            }
+            Form::Range(start, end) => {
+                let [start, end] = [start, end].map(|bound| match bound {
+                    Some(bound) => match self.evaluate(bound)? {
+                        found @ Datum::Tile(_) => found.wrong("`span(start, length)`, not `..`,"),
+                        found => found.whole().map(Some),
+                    },
+                    None => Some(None),
+                });
+                Some(Datum::Range(start?, end?))
+            }
+            Form::Index(base, indices) => {
+                let (base, indices) = (self.evaluate(base), self.all(indices));
+                arithmetic::index(&base?, &indices?)
+            }
+            Form::Call(name, arguments) => call::call(self, name, arguments, &term.place),
+        }
+    }
+
+    pub fn look_up(&mut self, name: &str, place: &Location) -> Option<Datum> {
+        let find = |frames: &[Frame]| frames.iter().rev().find_map(|frame| frame.get(name).cloned());
+        let kind = match self.declared.get(name) {
+            Some(&(kind, _)) => kind,
+            None if name == IT => Kind::Phase,
+            None => return unknown(place, "name", name, self.declared.keys()),
+        };
+        if let (Kind::Counter | Kind::Phase, Some(user)) = (kind, self.pending.last()) {
+            let allowed = "parameters and definitions cannot read phases: make it a phase";
+            return refuse(format!("`{user}` depends on `{name}`"), allowed);
+        }
+        if let Some(value) = find(&self.bound).or_else(|| find(&self.known)) {
+            return value;
+        }
+        let allowed = match kind {
+            Kind::Parameter(node) => return self.define(name, node, true),
+            Kind::Definition(node) => return self.define(name, node, false),
+            Kind::Argument => "scalars, tensors, weights and the grid are declared in that order",
+            Kind::Counter => "only phases whose `repeat` names a counter can read it",
+            Kind::Phase if name == IT => "it is the result so far, in an epilogue",
+            Kind::Phase => {
+                "a phase is read by later ones; one in a repeat needs an `initial` value to be \
+                 read by the next round, or after the repeat"
+            }
+        };
+        refuse(format!("`{name}` has no value here"), allowed)
+    }
+
+    fn define(&mut self, name: &str, node: &Node, parameter: bool) -> Option<Datum> {
+        if let Some(first) = self.pending.iter().position(|other| other == name) {
+            let circle = format!("{} -> {name}", self.pending[first..].join(" -> "));
+            return refuse(format!("`{name}` depends on itself"), format!("break {circle}"));
+        }
+        self.pending.push(name.to_owned());
+        let value = self.read(node, |datum| match datum {
+            Datum::Number(_) | Datum::Truth(_) | Datum::List(_) => Some(datum.clone()),
+            _ if parameter => datum.wrong("a build-time value (move the rest to `definitions`)"),
+            Datum::Tile(tile) => Some(Datum::Tile(tile.named(name))),
+            _ => Some(datum.clone()),
+        });
+        self.pending.pop();
+        self.used.insert(name.to_owned());
+        // A number holds no tile, so it outlives every block.
+        let lasting = matches!(value, Some(Datum::Number(_)) | None);
+        let frame = if lasting { self.known.first_mut() } else { self.known.last_mut() };
+        frame?.insert(name.to_owned(), value.clone());
+        value
+    }
+}
