@@ -132,7 +132,10 @@ impl Parameter {
                     quote!(.tolerance(#rms, #max))
                 }
                 _ => {
-                    return Err(Error::new(name.span(), "write `#[tolerance(rms = .., max = ..)]`"));
+                    return Err(Error::new(
+                        name.span(),
+                        "write `#[tolerance(rms = .., max = ..)]`",
+                    ));
                 }
             },
             _ => attribute.parse_args::<Expr>().map(|value| quote!(.#name(#value)))?,

@@ -90,7 +90,9 @@ impl Datum {
             Datum::Number(number) => constant(Some(element), *number),
             Datum::Truth(truth) => constant(Some(Element::Bool), f64::from(*truth)),
             Datum::Tile(tile) => *tile,
-            Datum::Buffer(source, indices) => load(Some(*source), completed(*source, indices)?, None),
+            Datum::Buffer(source, indices) => {
+                load(Some(*source), completed(*source, indices)?, None)
+            }
             _ => return self.wrong("a tile"),
         };
         tile.value.map(|_| tile)

@@ -216,7 +216,9 @@ impl<'a> Reader<'a> {
                 .map(|integer| Content::Number(integer as f64)),
             DeValue::Float(float) => float.as_str().parse().ok().map(Content::Number),
             DeValue::Boolean(truth) => Some(Content::Truth(*truth)),
-            DeValue::Array(items) => Some(Content::List(every(items.iter().map(|i| self.node(i)))?)),
+            DeValue::Array(items) => {
+                Some(Content::List(every(items.iter().map(|i| self.node(i)))?))
+            }
             DeValue::Table(table) => Some(self.table(table)?),
             DeValue::Datetime(_) => None,
         };

@@ -49,7 +49,8 @@ impl File {
         let mut file = self.clone();
         while let Some(extends) = trees.last()?.get("extends") {
             if trees.len() == MOST_FILES {
-                let found = format!("`extends` goes in a circle, or through over {MOST_FILES} files");
+                let found =
+                    format!("`extends` goes in a circle, or through over {MOST_FILES} files");
                 return refuse_at(&extends.place, found, "the last descriptor must extend nothing");
             }
             file = file.base(extends)?;

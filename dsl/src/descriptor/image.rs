@@ -30,7 +30,8 @@ pub fn place_weights(scope: &mut Scope<'_>) -> Option<()> {
     let choices: Vec<_> = layouts.iter().map(|(name, layout)| (*name, layout)).collect();
     every(weights.iter_mut().zip(items).map(|(weight, item)| {
         let row_major = BlockLayout::default();
-        let layout = item.get("layout").map_or(Some(&row_major), |n| n.choice("layout", &choices))?;
+        let layout =
+            item.get("layout").map_or(Some(&row_major), |n| n.choice("layout", &choices))?;
         weight.image = Some(ImagePlace::new(vec![], layout.clone()));
         Some(())
     }))?;
@@ -116,11 +117,13 @@ fn order(scope: &mut Scope<'_>, items: &[Node], weights: &[Weight]) -> Option<Ve
             (true, None) => {
                 let before = weights[..number].last().map_or(0, Weight::matrices);
                 if before != weight.matrices() {
-                    let found = format!("this weight has {count} matrices, and the one before {before}");
+                    let found =
+                        format!("this weight has {count} matrices, and the one before {before}");
                     let allowed = "interleaved weights have as many; n vectors are [n, 1, length]";
                     return refuse_at(&item.get("interleave")?.place, found, allowed);
                 }
-                let follower = |(before, matrix)| (before + 1 == number).then_some((number, matrix));
+                let follower =
+                    |(before, matrix)| (before + 1 == number).then_some((number, matrix));
                 order = order.iter().flat_map(|&m| [m].into_iter().chain(follower(m))).collect();
             }
             (true, Some(after)) => {

@@ -81,7 +81,9 @@ fn check_unused(scope: &mut Scope<'_>, added_parameters: &[Entry]) {
             refuse_at::<()>(place, found, help);
         }
     }
-    for Entry { key, place, .. } in root.entries("parameters").iter().chain(root.entries("definitions")) {
+    for Entry { key, place, .. } in
+        root.entries("parameters").iter().chain(root.entries("definitions"))
+    {
         if !scope.used.contains(key) {
             scope.trial(|scope| scope.look_up(key, place).map(drop));
         }

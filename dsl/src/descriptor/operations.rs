@@ -128,7 +128,8 @@ fn order(call: &mut Call) -> Option<Vec<Fold>> {
 }
 
 fn fold(call: &mut Call, stage: fn(i32, i32) -> Fold) -> Option<Datum> {
-    call.each(["stride", "count"], positive).map(|[stride, count]| Datum::Fold(stage(stride, count)))
+    call.each(["stride", "count"], positive)
+        .map(|[stride, count]| Datum::Fold(stage(stride, count)))
 }
 
 fn gemm(call: &mut Call) -> Option<Datum> {

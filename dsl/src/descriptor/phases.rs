@@ -74,7 +74,9 @@ impl<'a> Phase<'a> {
         let repeats = every(counters.iter().map(|counter| {
             let name = counter.text()?;
             let found = declared.iter().find(|entry| entry.key == name).map(|e| (name, &e.node));
-            found.or_else(|| unknown(&counter.place, "repeat", name, declared.iter().map(|e| &e.key)))
+            found.or_else(|| {
+                unknown(&counter.place, "repeat", name, declared.iter().map(|e| &e.key))
+            })
         }))?;
         if let (Some(initial), [], true) = (node.get("initial"), counters, sound) {
             let found = "this phase has an `initial` value, but no `repeat`";
@@ -98,6 +100,9 @@ impl<'a> Phase<'a> {
             }
         };
         for step in node.items("epilogue") {
+            if let Some(Datum::Tile(tile)) = result {
+                tile.named(self.name);
+            }
             result = scope.with_it(result, |scope| scope.evaluate(&epilogue_step(step)?));
         }
         // A load happens in its own phase, before any later store.
@@ -134,7 +139,8 @@ fn epilogue_step(step: &Node) -> Option<Term> {
 }
 
 fn run(scope: &mut Scope<'_>, phases: &[Phase<'_>], depth: usize) {
-    let together = |a: &Phase, b: &Phase| a.counter(depth).is_some_and(|c| b.counter(depth) == Some(c));
+    let together =
+        |a: &Phase, b: &Phase| a.counter(depth).is_some_and(|c| b.counter(depth) == Some(c));
     for group in phases.chunk_by(together) {
         match group[0].repeats.get(depth) {
             Some(&(counter, over)) => Loop { phases: group, depth, counter }.run(scope, over),
@@ -207,7 +213,8 @@ impl Loop<'_, '_> {
         initial: &Carried,
     ) -> Option<Carried> {
         let types = scope.trial(|scope| {
-            let counter = counting.as_ref().and_then(|c| Counting::item(crate::scalar(0), c.length));
+            let counter =
+                counting.as_ref().and_then(|c| Counting::item(crate::scalar(0), c.length));
             let results = self.round(scope, counter, initial.clone());
             every(results.into_iter().map(|result| result?.tile()?.ty()))
         })?;

@@ -164,7 +164,8 @@ impl<'a> Scope<'a> {
     }
 
     pub fn look_up(&mut self, name: &str, place: &Location) -> Option<Datum> {
-        let find = |frames: &[Frame]| frames.iter().rev().find_map(|frame| frame.get(name).cloned());
+        let find =
+            |frames: &[Frame]| frames.iter().rev().find_map(|frame| frame.get(name).cloned());
         let kind = match self.declared.get(name) {
             Some(&(kind, _)) => kind,
             None if name == IT => Kind::Phase,

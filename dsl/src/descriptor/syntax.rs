@@ -65,7 +65,11 @@ impl Term {
                 let mut parser = Parser { tokens: tokens(text, &node.place)?, next: 0, depth: 0 };
                 let term = parser.expression()?;
                 let ended = parser.peek().0 == Token::End;
-                return if ended { Some(term) } else { parser.unexpected("an operator or the end") };
+                return if ended {
+                    Some(term)
+                } else {
+                    parser.unexpected("an operator or the end")
+                };
             }
         };
         Some(Term::new(&node.place, form))
@@ -152,7 +156,8 @@ fn tokens<'a>(mut text: &'a str, start: &Location) -> Option<Vec<(Token<'a>, Loc
             let allowed = format!("the limit is {MOST_TOKENS} tokens: name some of its parts");
             return refuse_at(start, "this expression is too long", allowed);
         }
-        [place.line, place.column] = text[..length].chars().fold([place.line, place.column], advanced);
+        [place.line, place.column] =
+            text[..length].chars().fold([place.line, place.column], advanced);
         text = &text[length..];
     }
     tokens.push((Token::End, place));
