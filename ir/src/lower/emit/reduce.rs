@@ -1,0 +1,159 @@
+//! Reductions along rows, in the order that the kernel states.
+//!
+//! A row is held as values at known places, each of which stands for several more across the
+//! lanes: certain bits of the place come from the lane's number. A stage that folds across such a
+//! bit is an exchange; one that needs them in a stricter order first brings them into the lane.
+
+use super::{Emitter, Index};
+use crate::lane::Value;
+use crate::lower::code::Code;
+use crate::tile::{self, Axis, Binary, Fold};
+use crate::{Element, Numerics};
+use std::collections::BTreeMap;
+
+/// One row, partly folded.
+struct Row {
+    function: Binary,
+    element: Element,
+    /// By place, with the lanes' bits clear.
+    values: BTreeMap<u32, Value>,
+    /// A bit of the lane's number, and the bit of the place that it is.
+    lane_bits: Vec<(usize, u32)>,
+}
+
+impl Emitter<'_, '_> {
+    /// The folds of the rows that this lane has in one slot. Every lane of a row gets the result.
+    pub(super) fn reduce(
+        &mut self,
+        function: Binary,
+        tile: tile::Value,
+        order: &[Fold],
+        slot: Index,
+    ) -> Vec<Value> {
+        let (distribution, tile::Type { element, shape }) =
+            (&self.nest().distribution, self.graph.kernel.ty(tile));
+        let (layout, width) = (distribution.fragment_of(shape), distribution.period(Axis::Column));
+        let identity =
+            self.code.element_constant(element, element.encode(identity(function, element)));
+        let columns = layout.lanes.iter().enumerate().filter_map(|(i, bit)| Some((i, (*bit)?)));
+        let lane_bits: Vec<_> = columns
+            .filter(|(_, bit)| bit.0 == Axis::Column)
+            .map(|(i, bit)| (i, bit.1.into()))
+            .collect();
+        let mut rows: BTreeMap<u32, BTreeMap<u32, Value>> = BTreeMap::new();
+        let slots: Vec<u32> = (0..distribution.slots(shape)[1]).collect();
+        for run in slots.chunks(32u32.div_ceil(width) as usize) {
+            let (mut points, mut places) = (Vec::new(), Vec::new());
+            for &column in run {
+                let corner = self.corner(distribution, shape, [slot, Index::fixed(column)]);
+                points.extend(self.points(&layout, corner, shape));
+                places.extend(
+                    (0..layout.components())
+                        .map(|i| layout.element(0, i))
+                        .map(|[r, c]| (r, column * width + c)),
+                );
+            }
+            let (values, padding) = (self.evaluate(tile, &points), vec![identity; points.len()]);
+            let inside: Vec<Value> = points.iter().map(|point| point[1].valid).collect();
+            let values = self.code.map_select(&inside, &values, &padding);
+            for ((row, place), value) in
+                places.into_iter().zip(values).filter(|((_, place), _)| *place < shape[1])
+            {
+                rows.entry(row).or_default().insert(place, value);
+            }
+        }
+        // Only a floating-point sum depends on its order.
+        let is_ordered =
+            self.code.numerics == Numerics::Exact && function == Binary::Add && element.is_float();
+        let fold = |values| {
+            let mut row = Row { function, element, values, lane_bits: lane_bits.clone() };
+            order.iter().filter(|_| is_ordered).for_each(|&stage| row.stage(&mut self.code, stage));
+            row.finish(&mut self.code)
+        };
+        rows.into_values().map(fold).collect()
+    }
+}
+
+/// What leaves any element as it is.
+fn identity(function: Binary, element: Element) -> f64 {
+    match function {
+        Binary::Add => -0.0,
+        _ if element.is_float() => f64::NAN,
+        Binary::Min => f64::INFINITY,
+        _ => f64::NEG_INFINITY,
+    }
+}
+
+impl Row {
+    fn combine(&self, code: &mut Code, a: &[Value], b: &[Value]) -> Vec<Value> {
+        code.map_binary(self.function, self.element, a, b)
+    }
+
+    /// Folds whatever is left, in the cheapest order: inside the lane, and then across lanes.
+    fn finish(mut self, code: &mut Code) -> Value {
+        let mut values: Vec<Value> = std::mem::take(&mut self.values).into_values().collect();
+        while values.len() > 1 {
+            // An even half keeps neighbours in their pairs.
+            let half = if values.len() >= 4 { values.len() / 4 * 2 } else { 1 };
+            let folded = self.combine(code, &values[..half], &values[half..2 * half]);
+            values.splice(..2 * half, folded);
+        }
+        for &(lane_bit, _) in &self.lane_bits {
+            let others = code.exchange(&values, lane_bit);
+            values = self.combine(code, &values, &others);
+        }
+        values[0]
+    }
+
+    fn stage(&mut self, code: &mut Code, Fold { stride, count, pairwise }: Fold) {
+        if pairwise && count > 2 && count.is_power_of_two() {
+            let pairs = Fold { stride, count: 2, pairwise };
+            return (0..count.ilog2()).for_each(|_| self.stage(code, pairs));
+        }
+        let across = self.lane_bits.iter().position(|&(_, bit)| count == 2 && 1 << bit == stride);
+        if let Some((lane_bit, _)) = across.map(|number| self.lane_bits.remove(number)) {
+            let values: Vec<Value> = self.values.values().copied().collect();
+            let others = code.exchange(&values, lane_bit);
+            self.values =
+                self.values.keys().copied().zip(self.combine(code, &values, &others)).collect();
+        }
+        // A lane's bit stays one if it is below the stride, or above a run of 2^n.
+        let run = stride * count;
+        let stays = |bit: u32| stride % (2 << bit) == 0 || run.is_power_of_two() && 1 << bit >= run;
+        while let Some(number) = self.lane_bits.iter().position(|&(_, bit)| !stays(bit)) {
+            let (lane_bit, bit) = self.lane_bits.remove(number);
+            let (places, values): (Vec<u32>, Vec<Value>) = self.values.iter().unzip();
+            let [low, high] = code.both_lanes(&values, lane_bit);
+            self.values.extend(
+                places
+                    .iter()
+                    .copied()
+                    .zip(low)
+                    .chain(places.iter().map(|p| p | 1 << bit).zip(high)),
+            );
+        }
+        self.lane_bits
+            .iter_mut()
+            .filter(|(_, bit)| 1 << *bit >= run)
+            .for_each(|(_, bit)| *bit -= count.ilog2());
+
+        let mut groups: BTreeMap<u32, Vec<Value>> = BTreeMap::new();
+        for (place, value) in &self.values {
+            groups.entry(place / run * stride + place % stride).or_default().push(*value);
+        }
+        // Each round takes the same pair of every group at once, so neighbours share instructions.
+        while let Some(longest) = groups.values().map(Vec::len).max().filter(|&longest| longest > 1)
+        {
+            for at in 0..if pairwise { longest / 2 } else { 1 } {
+                let mut long: Vec<&mut Vec<Value>> =
+                    groups.values_mut().filter(|group| group.len() > at + 1).collect();
+                let (a, b): (Vec<Value>, Vec<Value>) =
+                    long.iter_mut().map(|group| (group[at], group.remove(at + 1))).unzip();
+                long.into_iter()
+                    .zip(self.combine(code, &a, &b))
+                    .for_each(|(group, sum)| group[at] = sum);
+            }
+        }
+        self.values = groups.into_iter().map(|(place, group)| (place, group[0])).collect();
+    }
+}

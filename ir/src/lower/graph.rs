@@ -1,0 +1,87 @@
+//! What lowering needs to look up about the values of an expanded kernel.
+
+use crate::tile::{Block, Inst, Kernel, Op, SCALAR, Shape, Source, Value};
+
+/// An expanded kernel, with side tables.
+pub struct Graph<'a> {
+    pub kernel: &'a Kernel,
+    definitions: Vec<Option<&'a Inst>>,
+    uses: Vec<u32>,
+    light: Vec<bool>,
+}
+
+/// Whether it only renumbers the elements of its one operand.
+pub fn is_view(op: &Op) -> bool {
+    matches!(op, Op::Broadcast(..) | Op::Transpose(_) | Op::Reshape(..) | Op::Slice { .. })
+}
+
+pub fn is_elementwise(op: &Op) -> bool {
+    use Op::*;
+    matches!(
+        op,
+        Unary(..) | Binary(..) | Fma(..) | Compare(..) | Select(..) | Convert(..) | Bitcast(..)
+    )
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(kernel: &'a Kernel) -> Self {
+        let count = kernel.values.len();
+        let (definitions, uses, light) = (vec![None; count], vec![0; count], vec![false; count]);
+        let mut graph = Graph { kernel, definitions, uses, light };
+        kernel.body.walk(&mut |inst| graph.record(inst));
+        graph
+    }
+
+    fn record(&mut self, inst: &'a Inst) {
+        let operands = inst.op.operands();
+        let yields = inst.op.blocks().into_iter().flat_map(|block: &Block| &block.yields);
+        operands.iter().chain(yields).for_each(|value| self.uses[value.index()] += 1);
+        if let Op::For { body, .. } = &inst.op {
+            self.light[body.params[0].index()] = true;
+        }
+        for &result in &inst.results {
+            let ty = self.kernel.ty(result);
+            let is_cheap = match &inst.op {
+                Op::Constant(..) | Op::Argument(_) | Op::Workgroup(_) | Op::Iota(..) => true,
+                Op::Load(Source::Weight(_), _) => true,
+                op => {
+                    is_view(op)
+                        || is_elementwise(op) && (ty.shape == SCALAR || !ty.element.is_float())
+                }
+            };
+            self.light[result.index()] = is_cheap && operands.iter().all(|&v| self.is_light(v));
+            self.definitions[result.index()] = Some(inst);
+        }
+    }
+
+    /// The instruction that defines it, unless it is a loop's parameter.
+    pub fn inst(&self, value: Value) -> Option<&'a Inst> {
+        self.definitions[value.index()]
+    }
+
+    pub fn op(&self, value: Value) -> Option<&'a Op> {
+        self.inst(value).map(|inst| &inst.op)
+    }
+
+    pub fn shape(&self, value: Value) -> Shape {
+        self.kernel.ty(value).shape
+    }
+
+    pub fn uses(&self, value: Value) -> u32 {
+        self.uses[value.index()]
+    }
+
+    /// Whether any lane can work out any of its elements cheaply, with nothing kept for it: it is
+    /// index arithmetic, scalar arithmetic or a weight.
+    pub fn is_light(&self, value: Value) -> bool {
+        self.light[value.index()]
+    }
+
+    /// Whether it is read from a tensor or weight for one use alone, and so can be read in
+    /// whatever layout that use likes.
+    pub fn is_fresh_load(&self, value: Value) -> bool {
+        let is_load =
+            matches!(self.op(value), Some(Op::Load(Source::Tensor(_) | Source::Weight(_), _)));
+        is_load && self.uses(value) == 1
+    }
+}
