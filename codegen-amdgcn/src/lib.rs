@@ -5,6 +5,7 @@
 //! LLVM runs in the calling process, and ends it on an error; the driver isolates that.
 
 mod llvm;
+mod negative_zero;
 mod processor;
 mod resources;
 mod translate;
@@ -49,6 +50,7 @@ fn generate(function: &Function, file: FileType) -> Result<Vec<u8>, Diagnostic> 
         options.set_loop_vectorization(false);
         options.set_loop_slp_vectorization(false);
         module.run_passes("default<O2>", machine, options).map_err(Diagnostic::internal)?;
+        negative_zero::hide(module).map_err(Diagnostic::internal)?;
         let buffer = machine.write_to_memory_buffer(module, file).map_err(Diagnostic::internal)?;
         Ok(buffer.as_slice().to_vec())
     })

@@ -11,7 +11,7 @@ use emitters::{Emitter, binary, check_operations, emulator};
 use tilekiln_codegen_amdgcn::{Resources, assembly, emit, llvm_ir};
 use tilekiln_ir::lane::Scalar::{B8, B32, Bool, F16, F32};
 use tilekiln_ir::lane::Type::Vector;
-use tilekiln_ir::lane::{Barrier, Binary, Conversion, Op};
+use tilekiln_ir::lane::{Barrier, Binary, Conversion, Op, Unary};
 use tilekiln_ir::target::Family;
 use tilekiln_ir::{Numerics, Target};
 
@@ -137,4 +137,20 @@ fn llvm_ir_holds_nothing_of_the_machine() {
     let text = llvm_ir(&p.function).unwrap();
     assert!(text.contains("@probe(ptr addrspace(1) noalias readonly align 16 %0"), "{text}");
     assert!(!text.contains('/') && !text.contains("22."), "{text}");
+}
+
+#[test]
+fn a_constant_negative_zero_keeps_its_sign_in_a_pair() {
+    for target in processors() {
+        let mut p = Probe::new(target, Numerics::Exact, 1);
+        let zero = p.value(F16, Op::Constant(0));
+        let zero = p.value(F16, Op::Unary(Unary::Neg, zero));
+        for (other, component) in [(p.input(F16), 0), (p.input(Vector(F16, 2)), 1)] {
+            for parts in [[(zero, 0), (other, component)], [(other, component), (zero, 0)]] {
+                let pair = p.value(Vector(F16, 2), Op::Compose(parts.to_vec()));
+                p.output(format!("{parts:?}"), pair, Rule::Bits);
+            }
+        }
+        check(&p);
+    }
 }

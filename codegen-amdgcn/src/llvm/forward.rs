@@ -15,7 +15,7 @@ use inkwell::llvm_sys::transforms::pass_builder::*;
 use inkwell::llvm_sys::{self, *};
 use libloading::Library;
 use std::error::Error;
-use std::ffi::{c_char, c_uint, c_ulonglong};
+use std::ffi::{c_char, c_int, c_uint, c_ulonglong};
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -159,6 +159,7 @@ forward! {
         LLVMConstVector(a: *mut LLVMValueRef, b: c_uint) -> LLVMValueRef;
         LLVMContextCreate() -> LLVMContextRef;
         LLVMContextDispose(a: LLVMContextRef);
+        LLVMCountBasicBlocks(a: LLVMValueRef) -> c_uint;
         LLVMCountParams(a: LLVMValueRef) -> c_uint;
         LLVMCreateBuilderInContext(a: LLVMContextRef) -> LLVMBuilderRef;
         LLVMCreateEnumAttribute(a: LLVMContextRef, b: c_uint, c: u64) -> LLVMAttributeRef;
@@ -175,17 +176,28 @@ forward! {
             a: LLVMTypeRef, b: *mut LLVMTypeRef, c: c_uint, d: LLVMBool
         ) -> LLVMTypeRef;
         LLVMGetBasicBlockParent(a: LLVMBasicBlockRef) -> LLVMValueRef;
+        LLVMGetBasicBlocks(a: LLVMValueRef, b: *mut LLVMBasicBlockRef);
         LLVMGetBufferSize(a: LLVMMemoryBufferRef) -> usize;
         LLVMGetBufferStart(a: LLVMMemoryBufferRef) -> *const c_char;
         LLVMGetDataLayoutStr(a: LLVMModuleRef) -> *const c_char;
         LLVMGetElementType(a: LLVMTypeRef) -> LLVMTypeRef;
         LLVMGetEnumAttributeKindForName(a: *const c_char, b: usize) -> c_uint;
+        LLVMGetFirstFunction(a: LLVMModuleRef) -> LLVMValueRef;
+        LLVMGetFirstInstruction(a: LLVMBasicBlockRef) -> LLVMValueRef;
         LLVMGetFirstUse(a: LLVMValueRef) -> LLVMUseRef;
         LLVMGetInsertBlock(a: LLVMBuilderRef) -> LLVMBasicBlockRef;
         LLVMGetInstructionOpcode(a: LLVMValueRef) -> LLVMOpcode;
         LLVMGetIntTypeWidth(a: LLVMTypeRef) -> c_uint;
+        LLVMGetIntrinsicDeclaration(
+            a: LLVMModuleRef, b: c_uint, c: *mut LLVMTypeRef, d: usize
+        ) -> LLVMValueRef;
         LLVMGetMDKindIDInContext(a: LLVMContextRef, b: *const c_char, c: c_uint) -> c_uint;
+        LLVMGetModuleContext(a: LLVMModuleRef) -> LLVMContextRef;
         LLVMGetNamedFunction(a: LLVMModuleRef, b: *const c_char) -> LLVMValueRef;
+        LLVMGetNextFunction(a: LLVMValueRef) -> LLVMValueRef;
+        LLVMGetNextInstruction(a: LLVMValueRef) -> LLVMValueRef;
+        LLVMGetNumOperands(a: LLVMValueRef) -> c_int;
+        LLVMGetOperand(a: LLVMValueRef, b: c_uint) -> LLVMValueRef;
         LLVMGetParam(a: LLVMValueRef, b: c_uint) -> LLVMValueRef;
         LLVMGetPoison(a: LLVMTypeRef) -> LLVMValueRef;
         LLVMGetReturnType(a: LLVMTypeRef) -> LLVMTypeRef;
@@ -202,6 +214,7 @@ forward! {
         LLVMInt32TypeInContext(a: LLVMContextRef) -> LLVMTypeRef;
         LLVMInt64TypeInContext(a: LLVMContextRef) -> LLVMTypeRef;
         LLVMInt8TypeInContext(a: LLVMContextRef) -> LLVMTypeRef;
+        LLVMIntrinsicIsOverloaded(a: c_uint) -> LLVMBool;
         LLVMIsABasicBlock(a: LLVMValueRef) -> LLVMValueRef;
         LLVMIsAConstantArray(a: LLVMValueRef) -> LLVMValueRef;
         LLVMIsAConstantDataArray(a: LLVMValueRef) -> LLVMValueRef;
@@ -213,6 +226,7 @@ forward! {
         LLVMIsNull(a: LLVMValueRef) -> LLVMBool;
         LLVMIsPoison(a: LLVMValueRef) -> LLVMBool;
         LLVMIsUndef(a: LLVMValueRef) -> LLVMBool;
+        LLVMLookupIntrinsicID(a: *const c_char, b: usize) -> c_uint;
         LLVMMDNodeInContext2(
             a: LLVMContextRef, b: *mut LLVMMetadataRef, c: usize
         ) -> LLVMMetadataRef;
@@ -222,6 +236,7 @@ forward! {
         LLVMMoveBasicBlockAfter(a: LLVMBasicBlockRef, b: LLVMBasicBlockRef);
         LLVMPointerTypeInContext(a: LLVMContextRef, b: c_uint) -> LLVMTypeRef;
         LLVMPositionBuilderAtEnd(a: LLVMBuilderRef, b: LLVMBasicBlockRef);
+        LLVMPositionBuilderBefore(a: LLVMBuilderRef, b: LLVMValueRef);
         LLVMPrintModuleToString(a: LLVMModuleRef) -> *mut c_char;
         LLVMPrintTypeToString(a: LLVMTypeRef) -> *mut c_char;
         LLVMPrintValueToString(a: LLVMValueRef) -> *mut c_char;
@@ -232,10 +247,13 @@ forward! {
         LLVMSetInitializer(a: LLVMValueRef, b: LLVMValueRef);
         LLVMSetLinkage(a: LLVMValueRef, b: LLVMLinkage);
         LLVMSetMetadata(a: LLVMValueRef, b: c_uint, c: LLVMValueRef);
+        LLVMSetOperand(a: LLVMValueRef, b: c_uint, c: LLVMValueRef);
         LLVMSetTarget(a: LLVMModuleRef, b: *const c_char);
         LLVMSetValueName2(a: LLVMValueRef, b: *const c_char, c: usize);
         LLVMTypeOf(a: LLVMValueRef) -> LLVMTypeRef;
+        LLVMValueAsBasicBlock(a: LLVMValueRef) -> LLVMBasicBlockRef;
         LLVMValueAsMetadata(a: LLVMValueRef) -> LLVMMetadataRef;
+        LLVMValueIsBasicBlock(a: LLVMValueRef) -> LLVMBool;
         LLVMVectorType(a: LLVMTypeRef, b: c_uint) -> LLVMTypeRef;
         LLVMVoidTypeInContext(a: LLVMContextRef) -> LLVMTypeRef;
     }
