@@ -12,9 +12,11 @@ pub fn chosen_seeds() -> Option<Range<u64>> {
     Some(ends.expect("TILEKILN_SEEDS is a range such as 0..100"))
 }
 
-/// The targets of `TILEKILN_TARGETS=name,name`, or `all`.
+/// The targets of `TILEKILN_TARGETS=name,name`, or `all`. An empty list only tells a build to
+/// embed nothing, so it chooses no sweep.
 pub fn chosen_targets() -> Option<Vec<&'static Target>> {
     Some(match std::env::var("TILEKILN_TARGETS").ok()?.as_str() {
+        "" => return None,
         "all" => Target::all().iter().collect(),
         names => names.split(',').map(|name| Target::named(name).expect(name)).collect(),
     })
