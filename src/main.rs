@@ -1,3 +1,73 @@
-//! The `tilekiln` program.
+//! The `tilekiln` program. Its exit status is 0 when done, 1 for bad input or a failed check, and
+//! 2 for wrong usage.
 
-fn main() {}
+mod catalog;
+mod commands;
+mod data;
+mod files;
+mod options;
+mod terminal;
+
+use clap::{Parser, Subcommand};
+use commands::{bench, build, check, devices, emit, kernels, run, stats, targets, verify};
+use std::process::ExitCode;
+
+const EXAMPLES: &str = "\
+A KERNEL is a built-in name or the path of a descriptor.
+
+Examples:
+  tilekiln run dec1                           run on synthetic inputs, on the best device
+  tilekiln verify --device emu:gfx1201        check AMD's binaries without the GPU
+  tilekiln emit matmul_f16 --target sm_89     print PTX
+  tilekiln build my.toml --target all --out compiled";
+
+/// A tile-kernel compiler: one kernel source for SPIR-V, AMDGCN and PTX
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the built-in kernels
+    Kernels(kernels::Options),
+    /// List the targets
+    Targets(targets::Options),
+    /// List the devices present, and the targets that fit them
+    Devices(devices::Options),
+    /// Write binaries and their manifest
+    Build(build::Options),
+    /// Print one stage of a kernel's compilation
+    Emit(emit::Options),
+    /// Report what is wrong with kernels
+    Check(check::Options),
+    /// Run a kernel on .npy files or on synthetic inputs
+    Run(run::Options),
+    /// Compare a device's results with the interpreter's
+    Verify(verify::Options),
+    /// Time kernels on a device
+    Bench(bench::Options),
+    /// Show a binary's resources, and count the instructions that it executes
+    Stats(stats::Options),
+}
+
+fn main() -> ExitCode {
+    tilekiln_driver::serve_if_worker();
+    let outcome = match Cli::parse().command {
+        Command::Kernels(options) => kernels::execute(&options),
+        Command::Targets(options) => targets::execute(&options),
+        Command::Devices(options) => devices::execute(&options),
+        Command::Build(options) => build::execute(&options),
+        Command::Emit(options) => emit::execute(&options),
+        Command::Check(options) => check::execute(&options),
+        Command::Run(options) => run::execute(&options),
+        Command::Verify(options) => verify::execute(&options),
+        Command::Bench(options) => bench::execute(&options),
+        Command::Stats(options) => stats::execute(&options),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    terminal::print_error(&error);
+    ExitCode::FAILURE
+}

@@ -1,0 +1,37 @@
+//! `tilekiln build`.
+
+use crate::catalog;
+use crate::options::{Format, Mode};
+use crate::terminal::Progress;
+use anyhow::Result;
+use std::path::PathBuf;
+use tilekiln_driver::Compiler;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Built-in names, or paths of descriptors [default: every built-in kernel]
+    kernels: Vec<String>,
+    /// Targets joined by commas, or `all`
+    #[arg(long, required = true, value_delimiter = ',')]
+    target: Vec<String>,
+    /// The folder for TARGET/NAME.spv, .hsaco or .ptx, and manifest.json
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    #[command(flatten)]
+    mode: Mode,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn execute(options: &Options) -> Result<()> {
+    let kernels = catalog::sources(&options.kernels)?;
+    let targets = tilekiln_driver::Options::list(&options.target, &[options.mode.numerics])?;
+    let count = kernels.len() * targets.len();
+    let progress = Progress::show(format_args!("compiling {count} binaries"));
+    let manifest = Compiler::new().build(&kernels, &targets, &options.out)?.manifest;
+    drop(progress);
+    let binaries = manifest.kernels.iter().flat_map(|kernel| &kernel.binaries);
+    let files = binaries.map(|binary| binary.file.as_str()).chain(["manifest.json"]);
+    let lines = files.map(|file| format!("{}\n", options.out.join(file).display()));
+    options.format.print(&manifest, lines.collect::<String>())
+}

@@ -1,0 +1,74 @@
+//! `tilekiln check`.
+
+use crate::catalog;
+use crate::options::{Format, Modes};
+use crate::terminal::{self, Progress};
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use tilekiln_driver::{Compiler, Diagnostic, Location};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Built-in names, or paths of descriptors
+    #[arg(required = true)]
+    kernels: Vec<String>,
+    /// Also compile for these targets, joined by commas, or for `all`
+    #[arg(long, value_delimiter = ',')]
+    target: Vec<String>,
+    #[command(flatten)]
+    modes: Modes,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    kernel: &'a str,
+    errors: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+struct Problem {
+    location: Option<Location>,
+    message: String,
+    help: Option<String>,
+}
+
+pub fn execute(options: &Options) -> Result<()> {
+    let targets = tilekiln_driver::Options::list(&options.target, &options.modes.all())?;
+    let mut reports = Vec::new();
+    for kernel in &options.kernels {
+        let outcome = check(kernel, &targets);
+        match &outcome {
+            Ok(()) => options.format.print_early(format_args!("{kernel}: ok\n"))?,
+            Err(error) => terminal::print_error(error),
+        }
+        reports.push(Report { kernel, errors: outcome.err().iter().flat_map(problems).collect() });
+    }
+    options.format.print(&reports, "")?;
+    let failed = reports.iter().filter(|report| !report.errors.is_empty()).count();
+    ensure!(failed == 0, "{failed} of {} kernels failed the check", reports.len());
+    Ok(())
+}
+
+fn check(name: &str, targets: &[tilekiln_driver::Options]) -> Result<()> {
+    let ir = catalog::tile_ir(&catalog::source(name)?)?;
+    for target in targets {
+        let _progress = Progress::show(format_args!("compiling {name} for {}", target.target()));
+        Compiler::new().compile_tile(&ir, target)?;
+    }
+    Ok(())
+}
+
+fn problems(error: &anyhow::Error) -> Vec<Problem> {
+    let diagnostics = match error.downcast_ref::<tilekiln_driver::Error>() {
+        Some(error) => error.diagnostics().to_vec(),
+        None => vec![Diagnostic::new(format!("{error:#}"))],
+    };
+    let problem = |Diagnostic { location, message, help, .. }| Problem {
+        location: (location.line != 0).then_some(location),
+        message,
+        help,
+    };
+    diagnostics.into_iter().map(problem).collect()
+}

@@ -1,0 +1,31 @@
+//! `tilekiln emit`.
+
+use crate::options::Mode;
+use crate::{catalog, terminal};
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tilekiln_driver::{Compiler, Stage};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A built-in name, or the path of a descriptor
+    kernel: String,
+    /// The target; the tile IR is the same for all
+    #[arg(long, default_value = "spirv-portable")]
+    target: String,
+    /// Tile IR, lane IR, an AMD target's LLVM IR, or the binary as text
+    #[arg(long, default_value = "asm", value_parser = stage_parser())]
+    stage: Stage,
+    #[command(flatten)]
+    mode: Mode,
+}
+
+fn stage_parser() -> impl TypedValueParser<Value = Stage> {
+    PossibleValuesParser::new(["tile", "lane", "llvm", "asm"]).try_map(|name| name.parse())
+}
+
+pub fn execute(options: &Options) -> Result<()> {
+    let kernel = catalog::source(&options.kernel)?;
+    let target = tilekiln_driver::Options::new(&options.target, options.mode.numerics)?;
+    terminal::print(Compiler::new().emit(&kernel, &target, options.stage)?)
+}

@@ -1,0 +1,249 @@
+//! `tilekiln verify`: compares a device with the interpreter, and the interpreter with itself.
+
+#[cfg(test)]
+mod tests;
+
+use crate::catalog::{self, Entry};
+use crate::data::compare::{Difference, Mismatch, default_tolerance};
+use crate::data::{self, Case, synthetic};
+use crate::options::{Format, Inputs, Modes, Placement, Scalars};
+use crate::terminal::{self, Progress};
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+use tilekiln_ir::signature::Tolerance;
+use tilekiln_ir::{Element, Numerics, Target, tile};
+use tilekiln_runtime::{Api, Device, Kernel, LoadOptions};
+
+/// Follows each buffer, on devices that do not catch a write past its end themselves.
+const GUARD: [u8; 256] = [0xff; 256];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Built-in names, or paths of descriptors [default: every built-in kernel]
+    kernels: Vec<String>,
+    #[command(flatten)]
+    placement: Placement,
+    #[command(flatten)]
+    modes: Modes,
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// One kernel, in one mode, on one test case.
+#[derive(Serialize)]
+struct Check {
+    kernel: String,
+    device: String,
+    target: Option<&'static str>,
+    numerics: Numerics,
+    scalars: Scalars,
+    /// Why it failed, if it did.
+    error: Option<String>,
+    outputs: Vec<Output>,
+}
+
+#[derive(Serialize)]
+struct Output {
+    name: String,
+    #[serde(flatten)]
+    difference: Difference,
+    /// Zero where every element must be equal.
+    tolerance: Tolerance,
+}
+
+/// A test case, and what the interpreter leaves in each tensor.
+struct Reference {
+    case: Case,
+    tensors: Vec<Vec<u8>>,
+}
+
+pub fn execute(options: &Options) -> Result<()> {
+    let (entries, device) = (catalog::find_all(&options.kernels)?, options.placement.open()?);
+    let on_cpu = device.description().api == Api::Cpu;
+    let modes = if on_cpu { vec![Numerics::Exact] } else { options.modes.all() };
+    let mut checks = Vec::new();
+    for entry in &entries {
+        let references = references(entry, &options.inputs)?;
+        for &numerics in &modes {
+            checks.extend(verify(entry, &references, &device, numerics, options)?);
+        }
+    }
+    let failed = checks.iter().filter(|check| check.error.is_some()).count();
+    let (all, name, product) = (checks.len(), device.name(), &device.description().name);
+    let summary = format!("{} of {all} checks passed on {name} ({product})\n", all - failed);
+    options.format.print(&checks, summary)?;
+    ensure!(failed == 0, "{failed} of {all} checks failed");
+    Ok(())
+}
+
+fn references(entry: &Entry, inputs: &Inputs) -> Result<Vec<Reference>> {
+    let _progress = Progress::show(format_args!("interpreting {}", entry.program.name()));
+    let kernel = Device::open("cpu")?.load(&entry.program, &LoadOptions::new())?;
+    let mut cases: Vec<Scalars> = Vec::new();
+    let stated = &entry.program.signature().test_cases;
+    for number in 0..stated.len().max(1) {
+        let scalars = inputs.scalars(stated.get(number));
+        if !cases.contains(&scalars) {
+            cases.push(scalars);
+        }
+    }
+    let references = cases.into_iter().zip(0..).map(|(scalars, number)| {
+        let case = synthetic::case(&entry.ir, scalars, inputs.seed.wrapping_add(number))?;
+        Ok(Reference { tensors: run(&kernel, case.clone())?, case })
+    });
+    references.collect()
+}
+
+fn verify(
+    entry: &Entry,
+    references: &[Reference],
+    device: &Device,
+    numerics: Numerics,
+    options: &Options,
+) -> Result<Vec<Check>> {
+    let name = entry.program.name();
+    let progress = Progress::show(format_args!("loading {name}, {numerics}"));
+    let kernel = device.load(&entry.program, &options.placement.load_options(numerics));
+    drop(progress);
+    let mut checks = Vec::new();
+    for reference in references {
+        let scalars = reference.case.scalars.clone();
+        let settings = terminal::settings(&scalars);
+        let progress = Progress::show(format_args!("verifying {name}, {numerics}, {settings}"));
+        let mut outputs = Vec::new();
+        let outcome = kernel.clone().map_err(Into::into);
+        let outcome =
+            outcome.and_then(|kernel| compare(&entry.ir, &kernel, reference, &mut outputs));
+        drop(progress);
+        let check = Check {
+            kernel: name.into(),
+            device: device.name().into(),
+            target: kernel.as_ref().ok().and_then(Kernel::target),
+            numerics,
+            scalars,
+            error: outcome.err().map(|error| format!("{error:#}")),
+            outputs,
+        };
+        options.format.print_early(text(&check))?;
+        checks.push(check);
+        if kernel.is_err() {
+            break;
+        }
+    }
+    Ok(checks)
+}
+
+/// What each tensor holds after a launch.
+fn run(kernel: &Kernel, mut case: Case) -> Result<Vec<Vec<u8>>> {
+    let api = kernel.device().description().api;
+    let guard =
+        if matches!(api, Api::Cpu | Api::Simulator | Api::Emulator) { &[][..] } else { &GUARD };
+    case.tensors.iter_mut().for_each(|bytes| bytes.extend(guard));
+    let bound = case.bind(kernel)?;
+    bound.launch.run()?;
+    let tensors = kernel.signature().tensors.iter().zip(&bound.buffers).map(|(tensor, buffer)| {
+        let mut bytes = buffer.download()?;
+        let after = bytes.split_off(bytes.len() - guard.len());
+        ensure!(after == guard, "the kernel wrote past the end of `{}`", tensor.name);
+        Ok(bytes)
+    });
+    tensors.collect()
+}
+
+fn compare(
+    ir: &tile::Kernel,
+    kernel: &Kernel,
+    reference: &Reference,
+    outputs: &mut Vec<Output>,
+) -> Result<()> {
+    let (signature, case) = (kernel.signature(), &reference.case);
+    let found = run(kernel, case.clone())?;
+    let mut failures = Vec::new();
+    for (number, tensor) in signature.tensors.iter().enumerate() {
+        let (name, found, expected) = (&tensor.name, &found[number], &reference.tensors[number]);
+        if !tensor.writable {
+            ensure!(found == expected, "the kernel changed its input `{name}`");
+            continue;
+        }
+        let difference = Difference::between(tensor.element, found, expected);
+        let tolerance = tolerance(ir, kernel, number);
+        if !difference.is_within(tolerance) {
+            let shape = case.stored_shape(signature, number);
+            failures.push(format!("`{name}`: {}", explain(&difference, tolerance, &shape)));
+        }
+        outputs.push(Output { name: name.clone(), difference, tolerance });
+    }
+    ensure!(failures.is_empty(), "{}", failures.join("\n    "));
+    if kernel.target().is_none() { check_all_written(ir, kernel, reference) } else { Ok(()) }
+}
+
+/// An element that the kernel leaves alone changes with what the buffer held.
+fn check_all_written(ir: &tile::Kernel, kernel: &Kernel, reference: &Reference) -> Result<()> {
+    let (signature, mut case) = (kernel.signature(), reference.case.clone());
+    let pure: Vec<_> = data::outputs(signature).filter(|&n| !synthetic::reads(ir, n)).collect();
+    pure.iter().for_each(|&number| case.tensors[number].fill(0));
+    let found = run(kernel, case)?;
+    for number in pure {
+        let (tensor, mut bytes) =
+            (&signature.tensors[number], found[number].iter().zip(&reference.tensors[number]));
+        if let Some(byte) = bytes.position(|(a, b)| a != b) {
+            let shape = reference.case.stored_shape(signature, number);
+            let at = coordinates(byte / tensor.element.bytes() as usize, &shape);
+            bail!("`{}`: the element at {at:?} is never written", tensor.name);
+        }
+    }
+    Ok(())
+}
+
+fn tolerance(ir: &tile::Kernel, kernel: &Kernel, number: usize) -> Tolerance {
+    let tensor = &ir.signature.tensors[number];
+    // Floating-point sums depend on the order in which workgroups arrive.
+    let mut ordered = true;
+    ir.body.walk(&mut |inst| {
+        let atomic = matches!(inst.op, tile::Op::Atomic(_, n, ..) if n as usize == number);
+        ordered &= !(atomic && tensor.element == Element::F32);
+    });
+    let same_bits = kernel.target().and_then(Target::named).is_none_or(|target| {
+        kernel.numerics() == Numerics::Exact && target.matrix_steps.is_empty() && ordered
+    });
+    let stated = tensor.tolerance.unwrap_or_else(|| default_tolerance(tensor.element));
+    if same_bits { Tolerance::new(0.0, 0.0) } else { stated }
+}
+
+fn explain(difference: &Difference, tolerance: Tolerance, shape: &[u32]) -> String {
+    let Difference { elements, different, not_finite, rms, max, .. } = difference;
+    let mut text = format!(
+        "{different} of {elements} elements differ, {not_finite} by NaN or infinity; \
+         rms {rms:.2e} (limit {}), max {max:.2e} (limit {})",
+        tolerance.rms, tolerance.max
+    );
+    if let Some(Mismatch { index, found, expected }) = difference.worst {
+        text += &format!("; {:?} is {found}, not {expected}", coordinates(index, shape));
+    }
+    text
+}
+
+fn coordinates(index: usize, shape: &[u32]) -> Vec<usize> {
+    let stride = |axis: usize| shape[axis + 1..].iter().map(|&n| n as usize).product::<usize>();
+    (0..shape.len()).map(|axis| index / stride(axis) % shape[axis] as usize).collect()
+}
+
+fn text(check: &Check) -> String {
+    let (target, settings) =
+        (check.target.unwrap_or(&check.device), terminal::settings(&check.scalars));
+    let subject = format!("{} {target} {} {settings}", check.kernel, check.numerics);
+    if let Some(error) = &check.error {
+        return format!("FAIL  {subject}\n    {error}\n");
+    }
+    let outputs = check.outputs.iter().map(|Output { name, difference, .. }| {
+        let Difference { elements, different, rms, max, .. } = *difference;
+        let share = 100.0 * different as f64 / elements as f64;
+        match different {
+            0 => format!("{name} equal"),
+            _ => format!("{name} {share:.2}% differ, rms {rms:.1e}, max {max:.1e}"),
+        }
+    });
+    format!("ok    {subject}: {}\n", outputs.collect::<Vec<_>>().join("; "))
+}

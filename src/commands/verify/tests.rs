@@ -1,0 +1,50 @@
+//! The check must fail on kernels and binaries that are wrong on purpose.
+
+use super::*;
+use tilekiln_dsl::{F32, Tensor, kernel, span};
+
+/// Writes the first `written` of 8 elements.
+#[kernel]
+fn scale(
+    #[constant] factor: f64,
+    #[constant] written: i32,
+    #[shape(8)] x: &Tensor<F32>,
+    #[shape(8)] out: &mut Tensor<F32>,
+) {
+    out.store(span(0, written), x.load(span(0, written)) * factor);
+}
+
+fn entry(factor: f64, written: i32) -> Entry {
+    catalog::entry(&scale(factor, written).named("scale"), None).unwrap()
+}
+
+/// Why `run` on `device` is not what the interpreter makes of `meant`.
+fn fault(meant: &Entry, run: &Entry, device: &str, numerics: Numerics) -> Option<String> {
+    let case = synthetic::case(&meant.ir, Scalars::new(), 1).unwrap();
+    let options = LoadOptions::new().numerics(numerics);
+    let load = |device, entry: &Entry| Device::open(device).unwrap().load(&entry.program, &options);
+    let tensors = super::run(&load("cpu", meant).unwrap(), case.clone()).unwrap();
+    let kernel = load(device, run).unwrap();
+    let outcome = compare(&meant.ir, &kernel, &Reference { case, tensors }, &mut Vec::new());
+    outcome.err().map(|error| error.to_string())
+}
+
+#[test]
+fn exact_without_matrix_steps_allows_no_error_and_fast_a_small_one() {
+    let (right, close, far) = (entry(1.0, 8), entry(1.0001, 8), entry(1.01, 8));
+    let fault = |run, numerics| fault(&right, run, "emu:spirv-portable", numerics);
+    assert_eq!(fault(&right, Numerics::Exact), None);
+    assert!(fault(&close, Numerics::Exact).unwrap().contains("8 of 8 elements differ"));
+    assert_eq!(fault(&close, Numerics::Fast), None);
+    assert!(fault(&far, Numerics::Fast).unwrap().contains("rms 1.00e-2 (limit 0.002)"));
+}
+
+#[test]
+fn an_unwritten_element_is_found() {
+    let (whole, short) = (entry(1.0, 8), entry(1.0, 7));
+    let on_device = fault(&whole, &short, "sim:sm_80", Numerics::Fast).unwrap();
+    assert!(on_device.contains("1 by NaN") && on_device.contains("[7] is NaN"), "{on_device}");
+    let on_cpu = fault(&short, &short, "cpu", Numerics::Exact);
+    assert_eq!(on_cpu.unwrap(), "`out`: the element at [7] is never written");
+    assert_eq!(fault(&whole, &whole, "cpu", Numerics::Exact), None);
+}

@@ -1,0 +1,59 @@
+//! A kernel's inputs and outputs on the host.
+
+pub mod compare;
+pub mod folder;
+mod infer;
+pub mod npy;
+pub mod synthetic;
+
+use crate::options::Scalars;
+use anyhow::Result;
+use tilekiln_ir::signature::Signature;
+use tilekiln_runtime::{Arguments, Buffer, Kernel, Launch, Sizes, Weights};
+
+/// Everything for one launch. Lists are in the signature's order.
+#[derive(Clone)]
+pub struct Case {
+    pub scalars: Scalars,
+    pub sizes: Sizes,
+    /// What each buffer holds before the launch.
+    pub tensors: Vec<Vec<u8>>,
+    /// Row-major.
+    pub weights: Vec<Vec<u8>>,
+}
+
+/// A case on a device.
+pub struct Bound {
+    pub launch: Launch,
+    /// One for each tensor.
+    pub buffers: Vec<Buffer>,
+}
+
+impl Case {
+    pub fn bind(&self, kernel: &Kernel) -> Result<Bound> {
+        let signature = kernel.signature();
+        let mut arguments = Arguments::new();
+        for (name, &value) in &self.scalars {
+            arguments = arguments.scalar(name, value);
+        }
+        let buffers = self.tensors.iter().map(|bytes| kernel.device().upload(bytes));
+        let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
+        for (tensor, buffer) in signature.tensors.iter().zip(&buffers) {
+            arguments = arguments.tensor(&tensor.name, buffer);
+        }
+        let names = signature.weights.iter().map(|weight| weight.name.as_str());
+        let weights: Vec<_> = names.zip(self.weights.iter().map(Vec::as_slice)).collect();
+        let weights = kernel.pack(Weights::Tensors(&weights))?;
+        Ok(Bound { launch: kernel.bind(&arguments.weights(&weights))?, buffers })
+    }
+
+    /// The shape of the array that holds the tensor of this number.
+    pub fn stored_shape(&self, signature: &Signature, number: usize) -> Vec<u32> {
+        signature.tensors[number].storage.stored_shape(&self.sizes.extents[number])
+    }
+}
+
+/// The numbers of the tensors that the kernel writes.
+pub fn outputs(signature: &Signature) -> impl Iterator<Item = usize> {
+    (0..signature.tensors.len()).filter(|&number| signature.tensors[number].writable)
+}

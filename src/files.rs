@@ -1,0 +1,43 @@
+//! Writes a command's output files together: none appears until all have been written whole.
+
+use anyhow::{Context, Result, ensure};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use tempfile::TempPath;
+
+/// Files that wait beside their final places. Dropping it removes them.
+#[derive(Default)]
+pub struct Outputs {
+    staged: Vec<(TempPath, PathBuf)>,
+}
+
+impl Outputs {
+    pub fn add(&mut self, path: PathBuf, bytes: &[u8]) -> Result<()> {
+        let staged = stage(&path, bytes).with_context(|| cannot_write(&path))?;
+        self.staged.push((staged, path));
+        Ok(())
+    }
+
+    /// Gives the files their names, in the order in which they were added.
+    pub fn finish(self) -> Result<()> {
+        for (staged, path) in self.staged {
+            staged.persist(&path).map_err(|e| e.error).with_context(|| cannot_write(&path))?;
+        }
+        Ok(())
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+fn stage(path: &Path, bytes: &[u8]) -> Result<TempPath> {
+    ensure!(!path.is_dir(), "it is a folder");
+    let folder = path.parent().unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    // A plain `File` gets the user's usual permissions, where a temporary one is private.
+    let mut file =
+        tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+    file.write_all(bytes)?;
+    Ok(file.into_temp_path())
+}

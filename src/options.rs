@@ -1,0 +1,123 @@
+//! Options that several commands share.
+
+use anyhow::Result;
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use std::collections::BTreeMap;
+use tilekiln_ir::{Numerics, Target};
+use tilekiln_runtime::{Device, LoadOptions};
+
+/// Scalar values by name.
+pub type Scalars = BTreeMap<String, f64>;
+
+#[derive(Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Placement {
+    /// auto, cpu, vulkan[:N], cuda[:N], hip[:N], sim:TARGET or emu:TARGET
+    #[arg(long, default_value = "auto")]
+    device: String,
+    /// The target to run [default: the fastest that fits the device]
+    #[arg(long)]
+    target: Option<String>,
+}
+
+impl Placement {
+    /// Opens the device, and refuses a target that does not fit it.
+    pub fn open(&self) -> Result<Device> {
+        let Some(target) = &self.target else { return Ok(Device::open(&self.device)?) };
+        target_named(target)?;
+        if self.device == "auto" {
+            return open_fitting(target);
+        }
+        let device = Device::open(&self.device)?;
+        device.description().fits(target).map_err(|e| anyhow::anyhow!("{}: {e}", device.name()))?;
+        Ok(device)
+    }
+
+    pub fn load_options(&self, numerics: Numerics) -> LoadOptions {
+        self.target.iter().fold(LoadOptions::new().numerics(numerics), LoadOptions::target)
+    }
+}
+
+/// The first device that `target` fits, hardware before software.
+fn open_fitting(target: &str) -> Result<Device> {
+    let fitting = Device::list().into_iter().filter_map(|listing| {
+        let description = listing.description.ok()?;
+        description.fits(target).is_ok().then_some((description.software, listing.name))
+    });
+    let Some((_, name)) = fitting.min_by_key(|(software, _)| *software) else {
+        anyhow::bail!("{target} fits no device here; `--device emu:{target}` emulates one");
+    };
+    Ok(Device::open(&name)?)
+}
+
+#[derive(Args)]
+pub struct Mode {
+    /// How closely the code keeps to the kernel's stated rounding
+    #[arg(long, default_value = "fast", value_parser = numerics_parser())]
+    pub numerics: Numerics,
+}
+
+#[derive(Args)]
+pub struct Modes {
+    /// Only this mode [default: both]
+    #[arg(long, value_parser = numerics_parser())]
+    numerics: Option<Numerics>,
+}
+
+impl Modes {
+    pub fn all(&self) -> Vec<Numerics> {
+        self.numerics.map_or_else(|| Numerics::COMPILED.to_vec(), |numerics| vec![numerics])
+    }
+}
+
+fn numerics_parser() -> impl TypedValueParser<Value = Numerics> {
+    let modes = || Numerics::COMPILED.iter().copied();
+    PossibleValuesParser::new(modes().map(Numerics::name))
+        .map(move |name| modes().find(|mode| mode.name() == name).unwrap_or_default())
+}
+
+#[derive(Args)]
+pub struct Inputs {
+    /// Set a scalar argument; several may be joined by commas
+    #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = setting)]
+    set: Vec<(String, f64)>,
+    /// The seed of synthetic inputs
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+}
+
+impl Inputs {
+    /// `defaults`, with what the user has set.
+    pub fn scalars(&self, defaults: Option<&Scalars>) -> Scalars {
+        defaults.into_iter().flat_map(Scalars::clone).chain(self.set.iter().cloned()).collect()
+    }
+}
+
+fn setting(text: &str) -> Result<(String, f64), String> {
+    let parsed = text.split_once('=').and_then(|(name, value)| Some((name, value.parse().ok()?)));
+    let (name, value) = parsed.ok_or("write a name and a number, as in `m=128`")?;
+    Ok((name.into(), value))
+}
+
+pub fn target_named(name: &str) -> Result<&'static Target> {
+    Target::named(name).ok_or_else(|| {
+        let names: Vec<_> = Target::all().iter().map(|target| target.name).collect();
+        anyhow::anyhow!("there is no target `{name}`; there are: {}", names.join(", "))
+    })
+}
+
+/// The targets of a `--target T[,T…]|all`, each once.
+pub fn targets_named(names: &[String]) -> Result<Vec<&'static Target>> {
+    for name in names.iter().filter(|name| *name != "all") {
+        target_named(name)?;
+    }
+    let wanted = |target: &&Target| names.iter().any(|name| name == "all" || name == target.name);
+    Ok(Target::all().iter().filter(wanted).collect())
+}

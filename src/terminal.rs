@@ -1,0 +1,82 @@
+//! All that the program prints. Results go to standard output; errors and progress to standard
+//! error. A reader that closes the pipe changes neither the work nor the exit status.
+
+use crate::options::{Format, Scalars};
+use anyhow::{Context, Result};
+use serde::Serialize;
+use std::fmt::Display;
+use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
+use std::time::Duration;
+
+pub fn print(text: impl Display) -> Result<()> {
+    let mut out = stdout().lock();
+    match write!(out, "{text}").and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+pub fn print_error(error: &anyhow::Error) {
+    // The compiler's errors bring their own label.
+    let label = if error.is::<tilekiln_driver::Error>() { "" } else { "error: " };
+    // There is nowhere left to report a failure to.
+    let _ = writeln!(stderr(), "{label}{error:#}");
+}
+
+impl Format {
+    /// Prints `report` as JSON, or else `text`.
+    pub fn print(&self, report: &impl Serialize, text: impl Display) -> Result<()> {
+        if self.json { print(serde_json::to_string_pretty(report)? + "\n") } else { print(text) }
+    }
+
+    /// Prints a part of a long text report as soon as it is known.
+    pub fn print_early(&self, text: impl Display) -> Result<()> {
+        if self.json { Ok(()) } else { print(text) }
+    }
+}
+
+/// One line for each row, with the columns lined up.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Scalars as `--set` takes them.
+pub fn settings(scalars: &Scalars) -> String {
+    scalars.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(",")
+}
+
+pub fn time(seconds: f64) -> String {
+    format!("{:.2?}", Duration::from_secs_f64(seconds))
+}
+
+/// Shows what is being done, on a terminal, until it is dropped.
+pub struct Progress {
+    columns: usize,
+}
+
+impl Progress {
+    pub fn show(what: impl Display) -> Progress {
+        if !stderr().is_terminal() {
+            return Progress { columns: 0 };
+        }
+        // A line that wraps could not be rubbed out.
+        let line: String = format!("{what} ...").chars().take(79).collect();
+        let _ = write!(stderr(), "\r{line}");
+        Progress { columns: line.chars().count() }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.columns > 0 {
+            let _ = write!(stderr(), "\r{:1$}\r", "", self.columns);
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The program as a user meets it: listings, reports, files, errors and exit statuses.
+
+mod errors;
+mod files;
+mod reports;
+
+use std::process::Command;
+
+/// The program, with these arguments.
+fn tilekiln(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tilekiln"));
+    command.args(arguments.split_whitespace());
+    command
+}
+
+/// Standard output and standard error, of a command that must end with `status`.
+#[track_caller]
+fn finish(command: &mut Command, status: i32) -> (String, String) {
+    let output = command.output().unwrap();
+    let [out, error] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert_eq!(output.status.code(), Some(status), "{command:?}\n{out}{error}");
+    (out, error)
+}
+
+#[track_caller]
+fn text(arguments: &str) -> String {
+    finish(&mut tilekiln(arguments), 0).0
+}
+
+#[track_caller]
+fn json(arguments: &str) -> serde_json::Value {
+    serde_json::from_str(&finish(tilekiln(arguments).arg("--json"), 0).0).unwrap()
+}
+
+#[track_caller]
+fn fails(command: &mut Command, status: i32, words: &str) {
+    let (_, error) = finish(command, status);
+    assert!(error.starts_with("error: ") && error.contains(words), "{command:?}\n{error}");
+    assert!(!error.contains("error: error"), "{error}");
+}
