@@ -3,6 +3,7 @@
 use crate::description::target_named;
 use crate::emulated::Emulated;
 use crate::host::Host;
+use crate::native::{self, CUDA, HIP, Native};
 use crate::vulkan::{self, Vulkan};
 use crate::{Description, Device, Error, Result};
 
@@ -18,7 +19,9 @@ pub struct Listing {
 
 pub(crate) fn list() -> Vec<Listing> {
     let cpu = Listing { name: "cpu".into(), description: Ok(Description::cpu()) };
-    [vec![cpu], numbered("vulkan", vulkan::describe_all())].concat()
+    let vulkan = numbered("vulkan", vulkan::describe_all());
+    let cuda = numbered("cuda", native::describe_all(&CUDA));
+    [vec![cpu], vulkan, cuda, numbered("hip", native::describe_all(&HIP))].concat()
 }
 
 fn numbered(driver: &str, found: Result<Vec<Description>>) -> Vec<Listing> {
@@ -49,7 +52,8 @@ pub(crate) fn open(name: &str) -> Result<Device> {
             Ok(Device::new(format!("vulkan:{number}"), Vulkan::open(number)?))
         }
         ("cuda" | "hip", _) => {
-            Err(Error::unavailable(format_args!("this build has no {kind} device; use `vulkan`")))
+            let (loader, number) = (if kind == "cuda" { &CUDA } else { &HIP }, number()?);
+            Ok(Device::new(format!("{kind}:{number}"), Native::open(loader, number)?))
         }
         _ => {
             let names = ["auto", "cpu", "vulkan[:N]", "cuda[:N]", "hip[:N]"];

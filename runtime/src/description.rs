@@ -3,7 +3,7 @@
 //! Drivers do not refuse a module whose matrix types they lack: they crash, or compute something
 //! else. So nothing reaches a driver without passing the checks here.
 
-use crate::{BinaryEntry, Element, Error, Result};
+use crate::{BinaryEntry, Element, Error, Result, architecture};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -186,6 +186,8 @@ impl Description {
         let mut names: Vec<_> = if self.api == Api::Vulkan {
             let own = VULKAN_PREFERENCES.iter().filter(|(vendor, _)| *vendor == self.vendor_id);
             own.flat_map(|(_, names)| *names).copied().chain(["spirv-portable"]).collect()
+        } else if let Api::Cuda | Api::Hip = self.api {
+            self.architecture.iter().flat_map(|own| architecture::targets(own)).collect()
         } else {
             Target::all().iter().map(|target| target.name).collect()
         };
@@ -202,8 +204,10 @@ impl Description {
     }
 
     fn fits_architecture(&self, target: &Target) -> Result<(), String> {
+        let is_gpu = matches!(self.api, Api::Cuda | Api::Hip);
         match self.architecture.as_deref() {
             Some(own) if own == target.name => Ok(()),
+            Some(own) if is_gpu && architecture::targets(own).contains(&target.name) => Ok(()),
             own => Err(format!("it runs {}", own.unwrap_or("another instruction set"))),
         }
     }

@@ -93,7 +93,10 @@ impl Kernel {
         }
         Err(refusal.unwrap_or_else(|| match description.fits("spirv-portable") {
             Err(error) if description.api == Api::Vulkan => error,
-            _ => Error::unsupported("no target fits this device"),
+            _ => Error::unsupported(format_args!(
+                "no target fits this device, which runs {}; use `vulkan` or `cpu`",
+                description.architecture.as_deref().unwrap_or("another instruction set")
+            )),
         }))
     }
 

@@ -21,6 +21,7 @@
 //! # }
 //! ```
 
+mod architecture;
 mod backend;
 mod buffer;
 mod choice;
@@ -33,6 +34,7 @@ mod host;
 mod kernel;
 mod launch;
 mod library;
+mod native;
 mod program;
 mod sizes;
 mod vulkan;

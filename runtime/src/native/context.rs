@@ -1,0 +1,58 @@
+//! A device's context, and the proof that it is the calling thread's current one.
+
+use super::driver::{Driver, Handle, Outcome, call};
+use crate::Result;
+use std::ffi::c_int;
+use std::marker::PhantomData;
+
+pub(super) struct Context {
+    driver: &'static Driver,
+    number: c_int,
+    handle: Handle,
+}
+
+/// While it lives, its thread's calls go to one context.
+pub(super) struct Current {
+    pub driver: &'static Driver,
+    previous: Handle,
+    stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl Context {
+    pub fn new(driver: &'static Driver, number: c_int) -> Result<Context> {
+        Ok(Context { driver, number, handle: driver.check(driver.vendor.retain(number))? })
+    }
+
+    pub fn enter(&self) -> Result<Current> {
+        let previous = self.driver.check(self.driver.vendor.enter(self.handle))?;
+        Ok(Current { driver: self.driver, previous, stays_on_its_thread: PhantomData })
+    }
+
+    /// Makes one call in this context.
+    pub fn with(&self, work: impl FnOnce(&Driver) -> Outcome) -> Result<()> {
+        let current = self.enter()?;
+        current.driver.check(work(current.driver))
+    }
+}
+
+impl Current {
+    /// Waits for all that is queued. A kernel's fault shows here.
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: the default stream always exists.
+        self.driver.check(unsafe { call!(self.driver.common.wait, Handle::DEFAULT_STREAM) })
+    }
+}
+
+// Clean-up fails only once the context is lost, which the call that met it has reported.
+
+impl Drop for Current {
+    fn drop(&mut self) {
+        let _ = self.driver.vendor.leave(self.previous);
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        let _ = self.driver.vendor.release(self.number);
+    }
+}

@@ -1,0 +1,133 @@
+//! A binary that the driver has loaded, and its launches.
+
+use super::context::{Context, Current};
+use super::driver::{Driver, Failure, Handle, call, text};
+use crate::description::target_named;
+use crate::dispatch::Dispatch;
+use crate::{Binary, Error, Result};
+use std::ffi::{CString, c_int, c_void};
+use std::ptr;
+use std::sync::Arc;
+use tilekiln_ir::target::Family;
+
+const LOG_BYTES: usize = 16 << 10;
+
+// The same in both drivers, though only CUDA has the second.
+const NO_BINARY_FOR_GPU: c_int = 209;
+const UNSUPPORTED_PTX_VERSION: c_int = 222;
+
+// Keys of a launch's `extra` list, the same in both drivers.
+const BUFFER_POINTER: usize = 1;
+const BUFFER_SIZE: usize = 2;
+
+pub(super) struct Module {
+    context: Arc<Context>,
+    handle: Handle,
+    function: Handle,
+    workgroup_lanes: u32,
+    /// HIP does not promise to copy the image.
+    _image: Vec<u64>,
+}
+
+impl Module {
+    pub fn new(context: &Arc<Context>, name: &str, binary: &Binary) -> Result<Module> {
+        let target = target_named(&binary.entry.target)?;
+        if target.family == Family::Amdgcn && !is_whole_elf(&binary.bytes) {
+            let file = &binary.entry.file;
+            return Err(Error::invalid("it is not a whole code object; build it again").about(file));
+        }
+        let name = CString::new(name).map_err(Error::invalid)?;
+        let (image, mut log) = (aligned(&binary.bytes), vec![0; LOG_BYTES]);
+        let current = context.enter()?;
+        let driver = current.driver;
+        // SAFETY: the image is whole, a zero follows it, and the module keeps it.
+        let handle = unsafe { driver.vendor.load_module(image.as_ptr().cast(), &mut log) };
+        let mut module = Module {
+            handle: handle.map_err(|failure| refusal(driver, &failure, target.name, &log))?,
+            context: context.clone(),
+            function: Handle::NULL,
+            workgroup_lanes: binary.entry.abi.workgroup_lanes,
+            _image: image,
+        };
+        // SAFETY: the module is loaded, and the name is a C string.
+        driver.check(unsafe {
+            call!(driver.common.find_function, &mut module.function, module.handle, name.as_ptr())
+        })?;
+        Ok(module)
+    }
+
+    /// Queues one dispatch. The driver copies the arguments before it returns.
+    pub fn launch(&self, current: &Current, dispatch: &Dispatch) -> Result<()> {
+        let (driver, [x, y, z]) = (current.driver, dispatch.grid);
+        let (mut block, mut block_bytes) = (aligned(&dispatch.arguments), dispatch.arguments.len());
+        let mut extra: [*mut c_void; 5] = [
+            ptr::without_provenance_mut(BUFFER_POINTER),
+            block.as_mut_ptr().cast(),
+            ptr::without_provenance_mut(BUFFER_SIZE),
+            (&raw mut block_bytes).cast(),
+            ptr::without_provenance_mut(driver.vendor.end_of_extra()),
+        ];
+        let extra =
+            if dispatch.arguments.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() };
+        let (function, lanes, stream) =
+            (self.function, self.workgroup_lanes, Handle::DEFAULT_STREAM);
+        // SAFETY: `extra` and what it points to outlive the call, and the block has the layout
+        // that the binary's ABI states. The binary declares all its shared memory.
+        driver.check(unsafe {
+            call!(
+                driver.common.launch,
+                function,
+                x,
+                y,
+                z,
+                lanes,
+                1,
+                1,
+                0,
+                stream,
+                ptr::null_mut(),
+                extra
+            )
+        })
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: the module is loaded, and every launch of it is over.
+        let _ =
+            self.context.with(|driver| unsafe { call!(driver.common.unload_module, self.handle) });
+    }
+}
+
+/// A driver that is too old for one target may take the next, so that is `Unsupported`.
+fn refusal(driver: &Driver, failure: &Failure, target: &str, log: &[u8]) -> Error {
+    let log: String = text(log).lines().map(|line| format!("\n  {line}")).collect();
+    let cause = driver.explain(failure);
+    if matches!(failure.code, NO_BINARY_FOR_GPU | UNSUPPORTED_PTX_VERSION) {
+        return Error::unsupported(format_args!(
+            "{cause}; update the driver, or use another target than {target}{log}"
+        ));
+    }
+    Error::failed(format_args!("{target}: {cause}{log}"))
+}
+
+/// A copy at the alignment of a pointer, followed by at least one zero byte.
+fn aligned(bytes: &[u8]) -> Vec<u64> {
+    let (words, rest) = bytes.as_chunks();
+    let mut last = [0; 8];
+    last[..rest.len()].copy_from_slice(rest);
+    words.iter().copied().chain([last]).map(u64::from_ne_bytes).collect()
+}
+
+/// HIP is given no length, and reads as far as the header says. The linker puts the section table
+/// last, so a file that was cut short lacks part of it.
+fn is_whole_elf(bytes: &[u8]) -> bool {
+    let end = || {
+        let header = bytes.first_chunk::<64>().filter(|header| header.starts_with(b"\x7fELF"))?;
+        let half = |at: usize| u64::from(u16::from_le_bytes([header[at], header[at + 1]]));
+        // `e_shoff`, `e_shentsize` and `e_shnum`.
+        u64::from_le_bytes(*header[40..].first_chunk()?).checked_add(half(58) * half(60))
+    };
+    end().is_some_and(|end| end <= bytes.len() as u64)
+}
