@@ -49,10 +49,8 @@ fn choose_plan<'a>(
     let counts: Vec<u32> =
         all.filter(|&count| schedule.subgroups.is_none_or(|n| n == count)).collect();
     let plans = counts.iter().map(|&subgroups| {
-        fitted(
-            graph,
-            Choices { target, numerics, subgroups, demoted: <_>::default(), tight: false },
-        )
+        let (demoted, tight, narrowed) = Default::default();
+        fitted(graph, Choices { target, numerics, subgroups, demoted, tight, narrowed })
     });
     let excess = |plan: &Plan<'_>| {
         let overflow = plan.shared_bytes.saturating_sub(target.shared_bytes);
@@ -99,13 +97,22 @@ fn lane_share(graph: &Graph<'_>, choices: &Choices) -> u32 {
     largest.unwrap_or(1) / (choices.subgroups * choices.target.subgroup_lanes)
 }
 
-/// A plan for these choices, made tight if it needs to be.
+/// A plan for these choices that saves as much shared memory as it must.
 fn fitted<'a>(graph: &Graph<'a>, choices: Choices) -> Plan<'a> {
     let plan = Plan::new(graph, choices);
-    if plan.shared_bytes <= plan.choices.target.shared_bytes || plan.choices.tight {
+    if plan.shared_bytes <= plan.choices.target.shared_bytes {
         return plan;
     }
-    Plan::new(graph, Choices { tight: true, ..plan.choices })
+    let widened = plan
+        .buffers()
+        .filter(|&(value, buffer)| buffer.scalar.bytes() > graph.kernel.ty(value).element.bytes());
+    let mut choices = plan.choices.clone();
+    match widened.max_by_key(|(_, buffer)| buffer.bytes) {
+        _ if !choices.tight => choices.tight = true,
+        Some((value, buffer)) => _ = choices.narrowed.insert(value, buffer.scalar.bytes() / 2),
+        None => return plan,
+    }
+    fitted(graph, choices)
 }
 
 fn too_large(graph: &Graph<'_>, plan: &Plan<'_>) -> Diagnostic {
@@ -114,8 +121,7 @@ fn too_large(graph: &Graph<'_>, plan: &Plan<'_>) -> Diagnostic {
         "the kernel needs {} bytes of shared memory, and {name} has {limit}",
         plan.shared_bytes
     ));
-    let sizes = (0..plan.homes.len())
-        .filter_map(|home| Some((plan.buffer(home)?.bytes, plan.homes[home].value)));
+    let sizes = plan.buffers().map(|(value, buffer)| (buffer.bytes, value));
     let Some((bytes, value)) = sizes.max() else { return error };
     let error = error.with_help(format!(
         "this {} tile takes {bytes} of them, because other lanes read it than those that make it; \

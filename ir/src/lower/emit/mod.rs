@@ -7,7 +7,6 @@
 mod access;
 mod evaluate;
 mod homes;
-#[path = "../nest.rs"]
 mod nest;
 mod opaque;
 mod product;

@@ -2,7 +2,7 @@
 
 use super::{Block, Emitter, Index, Point, fragments};
 use crate::Numerics;
-use crate::lane::{Op, Role, Scalar, Type, Value};
+use crate::lane::{Op, Role, Scalar, Space, Type, Value};
 use crate::lower::code::Code;
 use crate::lower::layout::Product;
 use crate::lower::plan::Form;
@@ -184,13 +184,20 @@ impl<'p> Emitter<'p, '_> {
         let inside: Vec<Value> = points.iter().map(|point| point[k as usize].valid).collect();
         let points = self.projected(self.graph.shape(value), points);
         let (base, base_points) = self.beneath_views(value, &points);
-        let values = if let Some(tile::Op::Load(Source::Weight(_), _)) =
-            self.graph.op(base).filter(|_| self.home_of(base).is_none())
-        {
-            self.load_weight(base, product.operand, &base_points)
-        } else {
-            let values = self.evaluate(value, &points);
-            self.code.recast(&values, self.graph.kernel.ty(value).element, product.operand)
+        let home = self.home_of(base);
+        let buffer = home.and_then(|home| self.plan.buffer(home));
+        let values = match (buffer, self.graph.op(base)) {
+            (Some(buffer), _) if buffer.scalar == product.operand => {
+                let places = self.shared_places(buffer, &base_points);
+                self.code.load(Space::Shared, buffer.scalar, &places)
+            }
+            (_, Some(tile::Op::Load(Source::Weight(_), _))) if home.is_none() => {
+                self.load_weight(base, product.operand, &base_points)
+            }
+            _ => {
+                let values = self.evaluate(value, &points);
+                self.code.recast(&values, self.graph.kernel.ty(value).element, product.operand)
+            }
         };
         let zeros = vec![self.code.constant(product.operand, 0); values.len()];
         self.code.map_select(&inside, &values, &zeros)

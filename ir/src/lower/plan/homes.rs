@@ -322,7 +322,7 @@ impl<'a> Planner<'_, 'a> {
     fn share(&mut self, value: Value, demands: &[Demand]) -> usize {
         let operand = demands.iter().find_map(|demand| demand.reach.operand);
         let operand = operand.map(|(gemm, k)| (&self.plan.products[&gemm], k));
-        let buffer = Buffer::new(self.graph.kernel.ty(value), operand, &self.plan.choices);
+        let buffer = Buffer::new(value, self.graph.kernel.ty(value), operand, &self.plan.choices);
         let home = self.home(value, Form::Shared(buffer), self.distribution(value));
         self.serve(value, home, demands);
         home
@@ -389,8 +389,12 @@ impl<'a> Planner<'_, 'a> {
         if demand.accumulators != accumulators {
             nest.windows.push(gemm);
         }
-        // Where several subgroups need the same rows of A, they read them from memory.
-        let is_own = nest.distribution.split[1] == 1 && self.graph.shape(a)[0] > 1;
+        // Rows of A that several subgroups need are staged in shared memory, unless they are
+        // scattered anyway, and so gain little by being read together.
+        let is_gather = matches!(self.graph.op(a), Some(Op::Load(_, access))
+            if access.operands().any(|operand| self.graph.shape(operand) != SCALAR));
+        let reads_again = self.graph.is_fresh_load(a) && (is_gather || self.plan.choices.tight);
+        let is_own = (nest.distribution.split[1] == 1 || reads_again) && self.graph.shape(a)[0] > 1;
         let can_hold =
             product.chaining().is_some() || self.graph.is_fresh_load(a) && product.step.is_some();
         let holds = is_own

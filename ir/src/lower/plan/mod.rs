@@ -27,8 +27,12 @@ pub struct Choices {
     pub subgroups: u32,
     /// Tiles that are kept out of registers.
     pub demoted: FxHashSet<Value>,
-    /// Whether shared memory is saved at the cost of speed: no padding, and E4M3 as bytes.
+    /// Whether shared memory is saved at the cost of speed: lines are not padded, and A is not
+    /// staged there.
     pub tight: bool,
+    /// Operands that shared memory holds in a narrower type than their product takes, each with
+    /// the most bytes that an element may have.
+    pub narrowed: FxHashMap<Value, u32>,
 }
 
 /// A tile in shared memory: lines along one axis, a stride apart.
@@ -151,6 +155,12 @@ impl<'a> Plan<'a> {
         resources::assign(graph, &mut plan);
         barriers::place(graph, &mut plan);
         plan
+    }
+
+    /// The tiles in shared memory.
+    pub fn buffers(&self) -> impl Iterator<Item = (Value, &Buffer)> {
+        let homes = self.homes.iter().enumerate();
+        homes.filter_map(|(number, home)| Some((home.value, self.buffer(number)?)))
     }
 
     /// The buffer of a home in shared memory.

@@ -10,13 +10,17 @@ use std::cmp::Reverse;
 impl Buffer {
     /// A buffer for a tile, perhaps one that a product reads with this axis as K.
     pub(super) fn new(
+        value: tile::Value,
         ty: tile::Type,
         operand: Option<(&Product, Axis)>,
         choices: &Choices,
     ) -> Buffer {
-        let widens = operand.is_some() && !choices.tight;
-        let scalar =
-            if widens { carrier(choices.target, ty.element) } else { in_memory(ty.element) };
+        // Without matrix units a product takes f32, and every lane would widen every element.
+        let widest = choices.target.matrix_steps.is_empty().then_some(Scalar::F32);
+        let wider = widest.into_iter().chain([carrier(choices.target, ty.element)]);
+        let most_bytes = choices.narrowed.get(&value).copied().unwrap_or(4);
+        let mut wider = wider.filter(|scalar| operand.is_some() && scalar.bytes() <= most_bytes);
+        let scalar = wider.next().unwrap_or(in_memory(ty.element));
         let (contiguous, k_order) = match operand {
             Some((product, k)) if product.step.is_some() && !product.opaque => {
                 let transposes = choices.target.shared_row_loads && scalar == Scalar::F16;

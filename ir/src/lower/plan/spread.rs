@@ -116,7 +116,7 @@ impl Classes<'_, '_> {
 
 fn choose(class: &Class, choices: &Choices) -> Distribution {
     let (target, [rows, columns]) = (choices.target, class.extents);
-    let can_shuffle = target.matrix_steps.first().is_some();
+    let can_shuffle = !target.matrix_steps.is_empty();
     let (fragment, shapes) = if !class.products.is_empty() {
         (product_fragment(target), &class.products[..])
     } else if columns <= SHORT_ROW && rows > columns || class.whole_rows && !can_shuffle {
@@ -128,7 +128,7 @@ fn choose(class: &Class, choices: &Choices) -> Distribution {
     if class.whole_rows {
         return Distribution { fragment, split: [choices.subgroups, 1] };
     }
-    balanced(fragment, shapes, choices.subgroups)
+    balanced(fragment, shapes, choices)
 }
 
 /// The elements of a tile that fall to each lane, as a power of two.
@@ -137,13 +137,17 @@ fn lane_share([rows, columns]: Shape, choices: &Choices) -> u32 {
 }
 
 /// The split in which the busiest subgroup has least to do, counting its operands too.
-fn balanced(fragment: FragmentLayout, shapes: &[Shape], subgroups: u32) -> Distribution {
-    let [height, width] = fragment.shape();
+fn balanced(fragment: FragmentLayout, shapes: &[Shape], choices: &Choices) -> Distribution {
+    let ([height, width], subgroups) = (fragment.shape(), choices.subgroups);
+    // A rolled loop fetches both operands for each fragment, however the tile is split.
+    let operand_cost = if choices.target.rolled { 0 } else { 16 };
     let splits = (0..=subgroups.ilog2()).map(|bits| [subgroups >> bits, 1 << bits]);
     let candidates = splits.map(|split| Distribution { fragment: fragment.clone(), split });
     let cost = |candidate: &Distribution| {
         let held = shapes.iter().map(|&shape| candidate.slots(shape));
-        held.map(|[m, n]| (m * height, n * width)).map(|(m, n)| m * n + 16 * (m + n)).sum::<u32>()
+        held.map(|[m, n]| (m * height, n * width))
+            .map(|(m, n)| m * n + operand_cost * (m + n))
+            .sum::<u32>()
     };
     candidates.min_by_key(cost).expect("there is at least one subgroup")
 }
@@ -165,5 +169,5 @@ pub(super) fn for_copy(
     } else {
         [1, fit(share.max(8 / bytes), shape[1])]
     };
-    balanced(coalesced(choices.target, shape, run), &[shape], choices.subgroups)
+    balanced(coalesced(choices.target, shape, run), &[shape], choices)
 }
