@@ -77,6 +77,12 @@ impl Emitter<'_> {
         if let Some(name) = float_name(ty) {
             return self.float_binary(binary, name, result, [a, b]);
         }
+        if let (Binary::Div | Binary::DivSigned, Some(divisor @ 2..)) =
+            (binary, self.values.number(b))
+        {
+            self.divide_by_constant(result, a, divisor, binary == Binary::DivSigned);
+            return Ok(());
+        }
         let bits = width(ty).ty();
         let (opcode, name) = match binary {
             Binary::Add => ("add", "s32"),

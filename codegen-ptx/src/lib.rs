@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod control;
+mod division;
 mod memory;
 mod registers;
 

@@ -78,13 +78,7 @@ impl Emitter<'_> {
                 self.map_matrix(result()?, matrix, [element, mapped], body)?;
             }
             Op::Barrier(barrier) => self.barrier(barrier),
-            Op::Loop { counter, count, ref body } => {
-                let count = self.operand(count);
-                self.repeat(count, LoopControl::DONT_UNROLL, |this, index| {
-                    this.define_word(counter, |_| index);
-                    this.instructions(body)
-                })?;
-            }
+            Op::Loop { counter, count, ref body } => self.count_up(counter, count, body)?,
             Op::If(condition, ref then, ref otherwise) => {
                 self.branch(condition, then, otherwise)?
             }
@@ -136,7 +130,25 @@ impl Emitter<'_> {
         self.out.compute(Code::GroupNonUniformShuffleXor, ty, operands)
     }
 
-    /// Runs `body` with a counter from 0 up to `count`, which is signed.
+    fn count_up(&mut self, counter: Value, count: Value, body: &[Inst]) -> Result {
+        let may_skip = self.values.number(count).is_none_or(|count| count as i32 <= 0);
+        let count = self.operand(count);
+        let end = may_skip.then(|| {
+            let (zero, inside, end) = (self.out.number(0), self.out.id(), self.out.id());
+            let any = self.out.scalar(Code::SLessThan, Kind::Bool, &[zero, count]);
+            self.choose(any, [inside, end], end);
+            end
+        });
+        self.repeat(count, LoopControl::DONT_UNROLL, |this, index| {
+            this.define_word(counter, |_| index);
+            this.instructions(body)
+        })?;
+        end.into_iter().for_each(|end| self.out.branch(end, end));
+        Ok(())
+    }
+
+    /// Runs `body` with a counter from 0 up to `count`, which is positive. The test comes last,
+    /// since lavapipe runs whatever follows a loop's exit once more, with no lane active.
     pub fn repeat(
         &mut self,
         count: Word,
@@ -148,16 +160,16 @@ impl Emitter<'_> {
         let (zero, one, before) = (self.out.number(0), self.out.number(1), self.out.label());
         self.out.branch(header, header);
         let counter = self.out.compute(Code::Phi, word, ids(&[zero, before, next, latch]));
-        let more = self.out.compute(Code::SLessThan, truth, ids(&[counter, count]));
         self.out.effect(Code::LoopMerge, [ids(&[end, latch]), vec![control.into()]].concat());
-        self.out.effect(Code::BranchConditional, ids(&[more, inside, end]));
-        self.out.start(inside);
+        self.out.branch(inside, inside);
         self.out.computed.enter();
         body(self, counter)?;
         self.out.computed.leave();
         self.out.branch(latch, latch);
         self.out.define(next, Code::IAdd, word, ids(&[counter, one]));
-        self.out.branch(header, end);
+        let more = self.out.compute(Code::SLessThan, truth, ids(&[next, count]));
+        self.out.effect(Code::BranchConditional, ids(&[more, header, end]));
+        self.out.start(end);
         Ok(())
     }
 

@@ -76,7 +76,7 @@ impl Emitter<'_> {
         });
         let layout = if place.column_major { Layout::ColumnMajorKHR } else { Layout::RowMajorKHR };
         let mut operands = ids(&[
-            self.pointer(place.address, unit),
+            self.pointer(place.address, unit, None),
             self.out.number(layout as u32),
             self.out.number(place.stride_bytes / unit.bytes()),
         ]);
@@ -155,8 +155,10 @@ impl Emitter<'_> {
         let (component, variable) = (self.matrix_type(scalar), self.out.local(whole));
         self.out.effect(Op::Store, ids(&[variable, matrix]));
         let length = self.out.scalar(Op::CooperativeMatrixLengthKHR, Kind::U32, &[whole]);
-        // The components are registers, so a driver needs their numbers at compile time.
-        self.repeat(length, LoopControl::UNROLL, |this, index| {
+        // On a GPU the components are registers, whose numbers are needed at compile time.
+        let rolled = self.function.target.rolled;
+        let control = if rolled { LoopControl::DONT_UNROLL } else { LoopControl::UNROLL };
+        self.repeat(length, control, |this, index| {
             let [element_type, mapped_type] =
                 [element, mapped].map(|value| this.function.ty(value));
             let pointer = this.chain(StorageClass::Function, component, &[variable, index]);

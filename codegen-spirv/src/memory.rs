@@ -57,12 +57,20 @@ impl Emitter<'_> {
 
     /// A pointer to the `element` at `address`. What is known at compile time is added last, so
     /// that accesses share the rest and a driver can put it in the instruction's offset.
-    pub fn pointer(&mut self, address: Address, element: Native) -> Word {
+    /// Where `reachable` is false, the pointer is to the start of the space instead.
+    pub fn pointer(&mut self, address: Address, element: Native, reachable: Option<Value>) -> Word {
         let (mut offset, mut known_bytes) = match self.values.number(address.offset_bytes) {
             Some(bytes) => (None, bytes.wrapping_add(address.constant_bytes)),
             None => (Some(self.operand(address.offset_bytes)), address.constant_bytes),
         };
-        if known_bytes % element.bytes() != 0 {
+        if let Some(reachable) = reachable {
+            let sum = match offset {
+                Some(offset) => self.out.unless_zero(Op::IAdd, offset, known_bytes),
+                None => self.out.number(known_bytes),
+            };
+            let operands = [self.operand(reachable), sum, self.out.number(0)];
+            (offset, known_bytes) = (Some(self.out.scalar(Op::Select, Kind::U32, &operands)), 0);
+        } else if known_bytes % element.bytes() != 0 {
             offset = offset.map(|offset| self.out.unless_zero(Op::IAdd, offset, known_bytes));
             known_bytes = 0;
         }
@@ -172,15 +180,17 @@ impl Emitter<'_> {
     fn prepare(&mut self, inst: &Inst) -> Result<Access> {
         let moving = |value| Native::moving(self.function.ty(value));
         Ok(match (&inst.op, inst.result) {
-            (&lane::Op::Load(address, _), Some(result)) => {
+            (&lane::Op::Load(address, guard), Some(result)) => {
+                let reachable = guard.filter(|_| self.function.target.speculates_loads);
                 let native = moving(result);
-                let mut operands = ids(&[self.pointer(address, native)]);
+                let mut operands = ids(&[self.pointer(address, native, reachable)]);
                 operands.extend(self.memory_operands(address.space, native.bytes()));
                 Access { op: Op::Load, operands, native: Some(native) }
             }
             (&lane::Op::Store(address, value, _), _) => {
                 let native = moving(value);
-                let mut operands = ids(&[self.pointer(address, native), self.read(value, native)]);
+                let mut operands =
+                    ids(&[self.pointer(address, native, None), self.read(value, native)]);
                 operands.extend(self.memory_operands(address.space, native.bytes()));
                 Access { op: Op::Store, operands, native: None }
             }
@@ -204,7 +214,7 @@ impl Emitter<'_> {
         // A launch runs on one queue, and this scope needs no feature, unlike the device's.
         let scope = self.scope(Scope::QueueFamily);
         let order = self.order(MemorySemantics::UNIFORM_MEMORY);
-        let (pointer, value) = (self.pointer(address, native), self.read(value, native));
+        let (pointer, value) = (self.pointer(address, native, None), self.read(value, native));
         let operands = vec![Operand::IdRef(pointer), scope, order, Operand::IdRef(value)];
         Access { op, operands, native: Some(native) }
     }

@@ -22,7 +22,18 @@ pub struct Emitter {
 /// The probes that hold every operation.
 pub const PROBES: &[fn(&mut Probe)] = {
     use operations::*;
-    &[unary, binary, comparisons_and_fma, conversions, moves, memory, control, matrix_steps]
+    &[
+        unary,
+        binary,
+        constant_divisors,
+        comparisons_and_fma,
+        conversions,
+        moves,
+        memory,
+        unreached_loads,
+        control,
+        matrix_steps,
+    ]
 };
 
 pub fn binary(function: &Function, bytes: Vec<u8>, features: Vec<String>) -> Binary {

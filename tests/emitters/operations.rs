@@ -70,6 +70,23 @@ pub fn binary(p: &mut Probe) {
     }
 }
 
+pub fn constant_divisors(p: &mut Probe) {
+    for divisor in [1, 2, 3, 6, 7, 64, 641, 1_000_003, i32::MAX, i32::MIN, -2, -7, -8, -641] {
+        // An inexact multiplier first goes wrong next to a large multiple.
+        let address = p.input_slot(B32, |p| {
+            let (any, size) = (p.awkward_bits(B32), divisor.unsigned_abs());
+            let multiple = any - any % size;
+            let near = p.choose(&[multiple, multiple.wrapping_neg(), any]);
+            near.wrapping_add_signed(p.choose(&[-1, 0, 1]))
+        });
+        let a = p.value(B32, Op::Load(address, None));
+        for function in [Binary::Div, Binary::DivSigned] {
+            let quotient = p.with_number(function, a, divisor as u32);
+            p.output(format!("{function:?} by {divisor}"), quotient, Rule::Bits);
+        }
+    }
+}
+
 pub fn comparisons_and_fma(p: &mut Probe) {
     use Compare::*;
     let comparisons = [Equal, NotEqual, Less, LessEqual, LessSigned, LessEqualSigned];
@@ -197,6 +214,27 @@ pub fn memory(p: &mut Probe) {
             p.output(format!("{count} row loads, transposed: {transposed}"), rows, Rule::Bits);
         }
     }
+}
+
+/// Loads that no lane makes, from wild addresses that are alike in all lanes.
+pub fn unreached_loads(p: &mut Probe) {
+    p.function.abi.shared_bytes = 16;
+    let (first, workgroup) = (p.input_slot(B32, |_| 1), p.value(B32, Op::Workgroup(0)));
+    let wild = p.with_number(Binary::Mul, workgroup, 0x7000_0000);
+    let zero = p.number(0);
+    let never = p.value(Bool, Op::Compare(Compare::LessSigned, workgroup, zero));
+    for space in [first.space, Space::Shared] {
+        let address = Address { space, offset_bytes: wild, constant_bytes: 0 };
+        let value = p.value(B32, Op::Load(address, Some(never)));
+        p.output(format!("a false guard in {space:?}"), value, Rule::Bits);
+    }
+    let (counter, count) = (p.parameter(B32), p.with_number(Binary::Xor, workgroup, 1));
+    let (body, ()) = p.block(|p| {
+        let offset_bytes = p.scaled_sum(counter, 0x7000_0000, wild);
+        let value = p.value(B32, Op::Load(Address { offset_bytes, ..first }, None));
+        p.output("a loop that runs at most once", value, Rule::Bits);
+    });
+    p.effect(Op::Loop { counter, count, body });
 }
 
 /// Loops and branches that swap the elements of arrays, so that a stale copy shows.

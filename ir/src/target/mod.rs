@@ -64,6 +64,9 @@ pub struct Target {
     /// Whether its driver folds an f32 → f16 → f32 round trip even when told not to, so that
     /// the rounding has to pass through integer operations.
     pub folds_round_trips: bool,
+    /// Whether its driver may make a load that no lane reaches, as lavapipe does when all lanes
+    /// have one address. A guarded load then needs an address that is valid under a false guard.
+    pub speculates_loads: bool,
 }
 
 impl Target {

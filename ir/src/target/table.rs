@@ -42,6 +42,7 @@ const PORTABLE: Target = Target {
     shared_row_loads: false,
     requests_f16_subnormals: false,
     folds_round_trips: true,
+    speculates_loads: true,
 };
 
 const VULKAN_MATRICES: Target = Target {
@@ -50,6 +51,7 @@ const VULKAN_MATRICES: Target = Target {
     rolled: false,
     requests_f16_subnormals: true,
     folds_round_trips: false,
+    speculates_loads: false,
     ..PORTABLE
 };
 
@@ -78,6 +80,7 @@ const RDNA3: Target = Target {
     shared_row_loads: false,
     requests_f16_subnormals: false,
     folds_round_trips: false,
+    speculates_loads: false,
 };
 
 const RDNA4: Target = Target {
