@@ -1,0 +1,68 @@
+//! The `DLSSNRW1` container: an index sorted by name, then the records back to back.
+
+use super::records::RECORDS;
+use super::stored::{Cursor, Fault, Stored, check_count, check_size, cut_short, printable};
+
+pub(super) const MAGIC: &[u8] = b"DLSSNRW1";
+
+/// All that comes before the payload.
+pub(super) fn header() -> Vec<u8> {
+    let mut index = Vec::new();
+    for record in RECORDS.iter() {
+        index.push(record.name.len() as u8);
+        index.extend(record.name.bytes());
+        index
+            .extend([record.offset_bytes, record.bytes].map(|n| (n as u64).to_le_bytes()).concat());
+    }
+    let counts = [RECORDS.len(), 16 + index.len()].map(|n| (n as u32).to_le_bytes());
+    [MAGIC, counts.as_flattened(), &index].concat()
+}
+
+/// Checks a file that starts with [`MAGIC`].
+pub(super) fn read(bytes: Vec<u8>) -> Result<Stored, Fault> {
+    let mut cursor = Cursor::new(&bytes);
+    let mut head = || cursor.take(8).and(cursor.number(4)).zip(cursor.number(4));
+    let (count, payload) = head().ok_or_else(|| cut_short(&RECORDS[0].name))?;
+    for (number, record) in (0..).zip(RECORDS.iter()) {
+        let expected = &record.name;
+        if number >= count {
+            return Err(format!("record `{expected}` is missing: the index has {count} entries"));
+        }
+        let (name, offset, size) = entry(&mut cursor).ok_or_else(|| cut_short(expected))?;
+        if name != expected.as_bytes() {
+            return Err(format!(
+                "record `{expected}` is missing or out of order: entry {number} is `{}`",
+                printable(name)
+            ));
+        }
+        check_size(record, size)?;
+        if offset != record.offset_bytes as u64 {
+            return Err(format!(
+                "record `{expected}` is out of order: it starts at byte {offset} of the payload, \
+                 not at {}",
+                record.offset_bytes
+            ));
+        }
+    }
+    check_count(count)?;
+    if payload != cursor.at as u64 {
+        let (first, end) = (&RECORDS[0].name, cursor.at);
+        return Err(format!(
+            "record `{first}` starts at byte {payload}, not after the index ({end})"
+        ));
+    }
+    let mut starts = Vec::new();
+    for record in RECORDS.iter() {
+        starts.push(cursor.at);
+        cursor.take(record.bytes as u64).ok_or_else(|| cut_short(&record.name))?;
+    }
+    match bytes.len() - cursor.at {
+        0 => Ok(Stored { bytes, starts }),
+        extra => Err(format!("has {extra} bytes after its last record")),
+    }
+}
+
+fn entry<'a>(cursor: &mut Cursor<'a>) -> Option<(&'a [u8], u64, u64)> {
+    let length = cursor.number(1)?;
+    Some((cursor.take(length)?, cursor.number(8)?, cursor.number(8)?))
+}

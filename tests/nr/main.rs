@@ -1,0 +1,3 @@
+//! The NR network and what surrounds it.
+
+mod weights;
