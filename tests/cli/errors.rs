@@ -29,7 +29,7 @@ fn bad_input_gives_status_1_and_says_what_is_allowed() {
         ("run matmul_f16 --set m=-1", "from 0 to 1073741824"),
         ("run matmul_f16 --set m=100000,k=100000", "2 GiB"),
         ("emit matmul_f16 --target sm_1", "sm_80"),
-        ("emit matmul_f16 --target sm_80 --stage llvm", "LLVM"),
+        ("emit matmul_f16 --target sm_80 --stage llvm", "only AMD targets"),
     ] {
         fails(&mut tilekiln(arguments), 1, words);
     }
