@@ -240,8 +240,12 @@ impl Emitter<'_> {
                 (Scope::Workgroup, shared | MemorySemantics::UNIFORM_MEMORY)
             }
         };
-        let operands = vec![self.scope(scope), self.scope(scope), self.order(memories)];
-        self.out.effect(Op::ControlBarrier, operands);
+        let (scope, order) = (self.scope(scope), self.order(memories));
+        if barrier == Barrier::Subgroup && self.function.target.subgroup_barriers_are_fences {
+            self.out.effect(Op::MemoryBarrier, vec![scope, order]);
+        } else {
+            self.out.effect(Op::ControlBarrier, vec![scope.clone(), scope, order]);
+        }
     }
 
     /// The type of an array's variables, and a pointer to each part of an element: a whole matrix,

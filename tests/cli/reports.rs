@@ -1,4 +1,4 @@
-use super::{json, text};
+use super::{finish, json, text, tilekiln};
 
 #[test]
 fn listings_have_one_line_for_each_with_the_name_first() {
@@ -41,6 +41,15 @@ fn verify_reports_each_case_in_each_mode() {
     assert_eq!(modes, ["exact", "exact", "fast", "fast"]);
     assert_eq!(checks[0]["outputs"][0]["elements"], 70 * 64);
     assert!(text("verify mlp_64 --device cpu").contains("2 of 2 checks passed on cpu"));
+}
+
+/// Only half of dec1's subgroups work on its last strips of keys, with barriers of their own.
+#[test]
+fn subgroup_barriers_in_a_branch_keep_lavapipe_in_step() {
+    let mut verify =
+        tilekiln("verify dec1 --device vulkan --target spirv-lavapipe --numerics exact");
+    let (report, _) = finish(verify.env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation"), 0);
+    assert!(report.contains("tokens equal") && !report.contains("Validation"), "{report}");
 }
 
 #[test]

@@ -67,6 +67,10 @@ pub struct Target {
     /// Whether its driver may make a load that no lane reaches, as lavapipe does when all lanes
     /// have one address. A guarded load then needs an address that is valid under a false guard.
     pub speculates_loads: bool,
+    /// Whether a subgroup's barrier must only order memory. Such a driver runs a subgroup's lanes
+    /// in lockstep, and takes every control barrier for the whole workgroup's, so one that only
+    /// some subgroups reach puts the later ones out of step.
+    pub subgroup_barriers_are_fences: bool,
 }
 
 impl Target {

@@ -43,6 +43,7 @@ const PORTABLE: Target = Target {
     requests_f16_subnormals: false,
     folds_round_trips: true,
     speculates_loads: true,
+    subgroup_barriers_are_fences: false,
 };
 
 const VULKAN_MATRICES: Target = Target {
@@ -81,6 +82,7 @@ const RDNA3: Target = Target {
     requests_f16_subnormals: false,
     folds_round_trips: false,
     speculates_loads: false,
+    subgroup_barriers_are_fences: false,
 };
 
 const RDNA4: Target = Target {
@@ -121,6 +123,7 @@ pub(super) static TARGETS: &[Target] = &[
         matrix_steps: &[cooperative([8, 8, 8], F16, F32)],
         ieee_division: true,
         folds_round_trips: false,
+        subgroup_barriers_are_fences: true,
         ..PORTABLE
     },
     Target {
