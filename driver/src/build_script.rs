@@ -50,6 +50,9 @@ fn run(kernels: &[Kernel]) -> Result<(), Error> {
         let (compiled, reused) = (report.compiled, report.reused);
         warn(&format!("{compiled} binaries compiled and {reused} reused, in {}", folder.display()));
     }
+    for descriptor in kernels.iter().flat_map(Kernel::files) {
+        println!("cargo::rerun-if-changed={}", descriptor.display());
+    }
     println!("cargo::rerun-if-changed={CONFIG_FILE}");
     println!("cargo::rerun-if-env-changed={TARGETS_VARIABLE}");
     println!("cargo::rerun-if-env-changed=TILEKILN_LLVM");
