@@ -1,8 +1,8 @@
 //! Indices: which places of a tensor, weight or tile a load or store means.
 //!
 //! An access takes one index for each axis. Of two spans, the first runs down the tile's rows and
-//! the second along its columns. A lone span runs along the columns, unless the other indices or
-//! the stored tile already fill them and leave the rows free.
+//! the second along its columns. A lone span runs along the columns if it is the last index, and
+//! otherwise down the rows, unless only the other way fits the other indices and the stored tile.
 
 use crate::context::refuse;
 use crate::tile::checked_shape;
@@ -150,6 +150,13 @@ macro_rules! index_tuples {
 index_tuples!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4)
     (A 0, B 1, C 2, D 3, E 4, F 5));
 
+/// Whether a span can run along `axis`, beside indices of `shape`, and hold the `stored` tile.
+fn fits(axis: Axis, length: i32, shape: [i32; 2], stored: [i32; 2]) -> bool {
+    let mut whole = shape;
+    whole[axis as usize] = length;
+    [shape, stored].iter().all(|part| (0..2).all(|axis| [1, whole[axis]].contains(&part[axis])))
+}
+
 /// What is being indexed: its name in messages, and each extent that is constant.
 pub(crate) struct Indexed {
     pub name: String,
@@ -170,12 +177,16 @@ impl Indexed {
         let lengths = self.lengths(indices)?;
         let tiles = indices.iter().map(|index| index.start.shape()).chain(mask.map(Tile::shape));
         let mut shape = tiles.fold([1, 1], |a, b| [a[0].max(b[0]), a[1].max(b[1])]);
-        let [tall, wide] = [0, 1].map(|axis| shape[axis].max(stored[axis]));
         let mut axes = match lengths.iter().flatten().collect::<Vec<_>>()[..] {
             [] => vec![],
-            [&length] if tall == 1 && shape[1] > 1 && wide != length => vec![Axis::Row],
-            [&length] if shape[0] == 1 && stored[0] > 1 && stored[0] == length => vec![Axis::Row],
-            [_] => vec![Axis::Column],
+            [&length] => {
+                let usual =
+                    if matches!(lengths.last(), Some(Some(_))) { Axis::Column } else { Axis::Row };
+                let fitting = [usual, usual.other()]
+                    .into_iter()
+                    .find(|&axis| fits(axis, length, shape, stored));
+                vec![fitting.unwrap_or(usual)]
+            }
             [_, _] => vec![Axis::Column, Axis::Row],
             ref spans => {
                 let found = format!("{} was given {} spans", self.name, spans.len());

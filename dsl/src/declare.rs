@@ -6,14 +6,15 @@ use crate::{Element, I32, Operand, Tensor, Tile, Weights, scalar, suggest};
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 use tilekiln_ir::expr::Expr;
-use tilekiln_ir::signature::{self, LARGEST_EXTENT, Scalar, Signature, Synthetic, Tolerance};
+use tilekiln_ir::signature::{self, Scalar, Signature, Synthetic, Tolerance};
 use tilekiln_ir::storage::Storage;
 use tilekiln_ir::tile::{Binary, Builder, Op, Value};
+use tilekiln_ir::tile::{check_case, check_identifier, check_scalar, check_tensor, check_weight};
 use tilekiln_ir::{self as ir, Diagnostic};
 
 const MOST_FORMULA_TERMS: u32 = 100;
-const MOST_AXES: usize = 8;
-pub(crate) const MOST_MATRICES: u64 = 1 << 16;
+/// The most that a tensor takes in a test case that the user did not choose.
+const DEFAULT_CASE_BYTES: u64 = 1 << 18;
 
 fn mismatch<T>(found: String, allowed: impl Into<String>) -> Result<T, Diagnostic> {
     Err(Diagnostic::new(found).with_help(allowed))
@@ -62,16 +63,6 @@ fn follow(builder: &Builder, value: Value, terms_left: &mut u32) -> Option<Expr>
         }
         _ => return None,
     })
-}
-
-/// Names become entry points, file names and fields of launchers.
-pub(crate) fn check_name(name: &str) -> Result<(), Diagnostic> {
-    let letters = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    if letters && name.len() <= 128 && name.starts_with(|first: char| !first.is_ascii_digit()) {
-        return Ok(());
-    }
-    let allowed = "a name is up to 128 ASCII letters, digits and `_`, and starts with no digit";
-    mismatch(format!("`{name}` cannot be a name"), allowed)
 }
 
 /// An argument, with what its attributes or keys have said so far.
@@ -173,6 +164,7 @@ impl Declaration {
         scalar.element = element?;
         let name = scalar.name.clone();
         let number = attempt(|builder| {
+            scalar.group.iter().try_for_each(|group| check_identifier(group))?;
             check_scalar(&scalar)?;
             Ok(append(&mut builder.signature.scalars, scalar))
         })?;
@@ -181,124 +173,36 @@ impl Declaration {
 
     #[track_caller]
     pub(crate) fn add_tensor(self, element: Option<ir::Element>, writable: bool) -> Option<u32> {
-        let mut tensor = signature::Tensor::new(&self.scalar.name, element?, self.extents.clone()?);
+        let mut tensor = signature::Tensor::new(self.scalar.name, element?, self.extents?);
+        (tensor.storage, tensor.writable) = (self.storage, writable);
+        (tensor.synthetic, tensor.tolerance) = (self.synthetic, self.tolerance);
         attempt(|builder| {
-            self.check_buffer(tensor.element, &tensor.extents, 0)?;
-            (tensor.storage, tensor.writable) = (self.storage, writable);
-            (tensor.synthetic, tensor.tolerance) = (self.synthetic, self.tolerance);
-            check_planes(&tensor)?;
+            check_tensor(&builder.signature, &tensor)?;
             Ok(append(&mut builder.signature.tensors, tensor))
         })
     }
 
     #[track_caller]
     pub(crate) fn add_weights(self, element: Option<ir::Element>) -> Option<u32> {
-        let (name, element, extents) = (&self.scalar.name, element?, self.extents.as_ref()?);
-        if let Some(extent) = extents.iter().find(|extent| extent.as_constant().is_none()) {
-            let found = format!("the weight `{name}` has the run-time extent `{extent}`");
-            return refuse(found, "weights have a fixed shape: use a constant, or a tensor");
+        let mut weight = signature::Weight::new(self.scalar.name, element?, vec![]);
+        weight.synthetic = self.synthetic;
+        for extent in self.extents? {
+            let Some(constant @ 1..) = extent.as_constant() else {
+                let found = format!("the weight `{}` has the extent `{extent}`", weight.name);
+                return refuse(found, "weights need constant extents above 0; a tensor does not");
+            };
+            weight.shape.push(constant as u32);
         }
         attempt(|builder| {
-            self.check_buffer(element, extents, 1)?;
-            let shape = extents.iter().filter_map(Expr::as_constant).map(|extent| extent as u32);
-            let mut weight = signature::Weight::new(name, element, shape.collect());
-            weight.synthetic = self.synthetic;
-            if weight.matrices() > MOST_MATRICES {
-                let found = format!("`{name}` holds {} matrices", weight.matrices());
-                return mismatch(found, format!("a weight holds at most {MOST_MATRICES}"));
-            }
+            check_weight(&weight)?;
             Ok(append(&mut builder.signature.weights, weight))
         })
-    }
-
-    fn check_buffer(
-        &self,
-        element: ir::Element,
-        extents: &[Expr],
-        least_extent: i32,
-    ) -> Result<(), Diagnostic> {
-        let name = &self.scalar.name;
-        check_name(name)?;
-        if element == ir::Element::Bool {
-            return mismatch(format!("`{name}` holds bool"), "only tiles do: store it as u8");
-        }
-        if !(1..=MOST_AXES).contains(&extents.len()) {
-            let found = format!("`{name}` has {} axes", extents.len());
-            return mismatch(found, format!("a shape has from 1 to {MOST_AXES} extents"));
-        }
-        let constants = || extents.iter().filter_map(Expr::as_constant);
-        if let Some(extent) = constants().find(|n| !(least_extent..=LARGEST_EXTENT).contains(n)) {
-            let allowed = format!("it must be from {least_extent} to {LARGEST_EXTENT}");
-            return mismatch(format!("`{name}` has the extent {extent}"), allowed);
-        }
-        let bytes = constants().map(f64::from).product::<f64>() * f64::from(element.bytes());
-        if bytes >= signature::TENSOR_BYTES_LIMIT as f64 {
-            return mismatch(format!("`{name}` takes {bytes} bytes"), "it must take under 2 GiB");
-        }
-        let Synthetic { mean, amplitude, nan_share, .. } = self.synthetic;
-        let limits = self.tolerance.map_or([0.0; 2], |limits| [limits.rms, limits.max]);
-        let sizes = [mean.abs(), amplitude, nan_share, 1.0 - nan_share, limits[0], limits[1]];
-        if sizes.iter().any(|size| !size.is_finite() || *size < 0.0) {
-            let found = format!("`{name}` has a synthetic value or tolerance that is out of range");
-            let allowed =
-                "all are finite, only `mean` may be negative, and `nan_share` is at most 1";
-            return mismatch(found, allowed);
-        }
-        Ok(())
     }
 }
 
 fn append<T>(items: &mut Vec<T>, item: T) -> u32 {
     items.push(item);
     items.len() as u32 - 1
-}
-
-fn check_scalar(scalar: &Scalar) -> Result<(), Diagnostic> {
-    let Scalar { name, element, minimum, maximum, multiple_of, .. } = scalar;
-    scalar.group.iter().chain([name]).try_for_each(|name| check_name(name))?;
-    let limited = (*minimum, *maximum, *multiple_of) != (i32::MIN, i32::MAX, 1);
-    match element {
-        ir::Element::I32
-            if *multiple_of == 0 || least_from(scalar, *minimum) > (*maximum).into() =>
-        {
-            let found = format!("no value of `{name}` is {}", describe_limits(scalar));
-            mismatch(found, "the limits must leave a value, and `multiple_of` is at least 1")
-        }
-        ir::Element::U32 | ir::Element::F32 if limited => {
-            mismatch(format!("`{name}` is {element} and has limits"), "only i32 scalars have them")
-        }
-        ir::Element::I32 | ir::Element::U32 | ir::Element::F32 => Ok(()),
-        _ => mismatch(format!("the scalar `{name}` is {element}"), "allowed: i32, u32, f32"),
-    }
-}
-
-/// The least multiple of a scalar's factor that is not below `start`.
-fn least_from(scalar: &Scalar, start: i32) -> i64 {
-    let start = i64::from(start);
-    start + (-start).rem_euclid(scalar.multiple_of.into())
-}
-
-fn describe_limits(Scalar { minimum, maximum, multiple_of, .. }: &Scalar) -> String {
-    match multiple_of {
-        1 => format!("a whole number from {minimum} to {maximum}"),
-        _ => format!("a multiple of {multiple_of} from {minimum} to {maximum}"),
-    }
-}
-
-fn check_planes(tensor: &signature::Tensor) -> Result<(), Diagnostic> {
-    let Storage::Planes { slot_bits } = &tensor.storage else { return Ok(()) };
-    let (name, bits) = (&tensor.name, slot_bits.len());
-    if bits > 16 || !(0..bits as u8).all(|bit| slot_bits.contains(&bit)) {
-        let found = format!("the planes of `{name}` have the slot bits {slot_bits:?}");
-        return mismatch(found, "list the numbers from 0 up, each once, in any order; at most 16");
-    }
-    match tensor.extents.last() {
-        Some(last) if last.as_constant().is_none_or(|channels| channels % (1 << bits) != 0) => {
-            let allowed = format!("its planes need a constant multiple of {}", 1 << bits);
-            mismatch(format!("`{name}` has {last} channels"), allowed)
-        }
-        _ => Ok(()),
-    }
 }
 
 /// Adds scalar values to verify the kernel with.
@@ -325,11 +229,10 @@ fn checked_case(values: &[(&str, f64)]) -> Option<BTreeMap<String, f64>> {
         let scalars = &builder.signature.scalars;
         let mut case = BTreeMap::new();
         for &(name, value) in values {
-            let Some(scalar) = scalars.iter().find(|scalar| scalar.name == name) else {
+            if !scalars.iter().any(|scalar| scalar.name == name) {
                 let help = suggest::choices(name, scalars.iter().map(|scalar| &scalar.name));
                 return mismatch(format!("this case sets `{name}`, which is no scalar"), help);
-            };
-            check_value(scalar, value)?;
+            }
             if case.insert(name.to_owned(), value).is_some() {
                 return mismatch(format!("this case sets `{name}` twice"), "remove one");
             }
@@ -338,36 +241,33 @@ fn checked_case(values: &[(&str, f64)]) -> Option<BTreeMap<String, f64>> {
             Some(Scalar { name, .. }) => {
                 mismatch(format!("this case leaves out `{name}`"), "a case sets every scalar")
             }
-            None => Ok(case),
+            None => check_case(&builder.signature, &case).map(|()| case),
         }
     })
 }
 
-fn check_value(scalar: &Scalar, value: f64) -> Result<(), Diagnostic> {
-    let Scalar { name, element, minimum, maximum, multiple_of, .. } = scalar;
-    let inside = (f64::from(*minimum)..=f64::from(*maximum)).contains(&value);
-    let allowed = match element {
-        ir::Element::I32 if !inside || value % f64::from(*multiple_of) != 0.0 => {
-            describe_limits(scalar)
-        }
-        ir::Element::U32 if f64::from(value as u32) != value => "a value of u32".to_owned(),
-        _ if !value.is_finite() => "finite".to_owned(),
-        _ => return Ok(()),
-    };
-    mismatch(format!("this case sets `{name}` to {value}"), format!("it must be {allowed}"))
+/// The case for a kernel that states none: the largest of a few ragged sizes that stays small.
+pub(crate) fn default_case(signature: &Signature) -> Option<BTreeMap<String, f64>> {
+    [67, 19, 5, 1].into_iter().find_map(|size| {
+        let scalars = signature.scalars.iter().zip((size..).step_by(2));
+        let values: Vec<_> =
+            scalars.map(|(scalar, size)| (scalar, nearest(scalar, size))).collect();
+        let bits: Vec<_> = values.iter().map(|(s, value)| s.element.encode(*value)).collect();
+        let small = |tensor| {
+            signature.tensor_bytes(tensor, &bits).is_ok_and(|bytes| bytes <= DEFAULT_CASE_BYTES)
+        };
+        let case = values.iter().map(|(scalar, value)| (scalar.name.clone(), *value)).collect();
+        let fits = size == 1 || signature.tensors.iter().all(small);
+        (fits && check_case(signature, &case).is_ok()).then_some(case)
+    })
 }
 
-/// The case for a kernel that states none: small extents, each different and ragged if it may be.
-pub(crate) fn default_case(signature: &Signature) -> BTreeMap<String, f64> {
-    let value = |number: usize, scalar: &Scalar| {
-        if scalar.element != ir::Element::I32 {
-            return 1.0;
-        }
-        let wanted = (67 + 2 * number as i32).clamp(scalar.minimum, scalar.maximum);
-        let value = least_from(scalar, wanted);
-        let excess = if value > scalar.maximum.into() { scalar.multiple_of } else { 0 };
-        (value - i64::from(excess)) as f64
-    };
-    let scalars = signature.scalars.iter().enumerate();
-    scalars.map(|(number, scalar)| (scalar.name.clone(), value(number, scalar))).collect()
+/// A value near `size` that an i32 scalar may have, and 1 for any other.
+fn nearest(scalar: &Scalar, size: i32) -> f64 {
+    if scalar.element != ir::Element::I32 {
+        return 1.0;
+    }
+    let (size, step) = (size.clamp(scalar.minimum, scalar.maximum), f64::from(scalar.multiple_of));
+    let above = (f64::from(size) / step).ceil() * step;
+    if above > scalar.maximum.into() { above - step } else { above }
 }

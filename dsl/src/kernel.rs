@@ -1,6 +1,6 @@
 //! A kernel as a value: a name, and a way to build its tile IR.
 
-use crate::declare::{check_name, default_case};
+use crate::declare::default_case;
 use crate::descriptor::{self, File, Library, Origin};
 use crate::{Element, context};
 use std::fmt;
@@ -85,7 +85,7 @@ impl Kernel {
     /// Its tile IR, or what is wrong with it.
     #[doc(hidden)]
     pub fn build(&self) -> Result<tile::Kernel, Vec<Diagnostic>> {
-        check_name(&self.name).map_err(|error| vec![error.at(&self.location)])?;
+        tile::check_identifier(&self.name).map_err(|error| vec![error.at(&self.location)])?;
         let mut signature = Signature::default();
         signature.name = self.name.clone();
         let mut kernel = context::build(signature, &self.location, || match &self.body {
@@ -96,7 +96,7 @@ impl Kernel {
         })?;
         check_outputs(&kernel)?;
         if kernel.signature.test_cases.is_empty() {
-            kernel.signature.test_cases = vec![default_case(&kernel.signature)];
+            kernel.signature.test_cases = default_case(&kernel.signature).into_iter().collect();
         }
         Ok(kernel)
     }

@@ -1,4 +1,28 @@
 //! Write tilekiln kernels as Rust functions or TOML descriptors.
+//!
+//! A kernel is the program of one workgroup, on whole tiles. The compiler chooses lanes, layouts,
+//! shared memory and barriers. `docs/dsl.md` and `docs/descriptors.md` are the references.
+//!
+//! ```
+//! use tilekiln_dsl::*;
+//!
+//! /// c = a × b
+//! #[kernel]
+//! fn product(
+//!     #[shape(m, k)] a: &Tensor<F16>,
+//!     #[shape(k, n)] b: &Tensor<F16>,
+//!     #[shape(m, n)] c: &mut Tensor<F32>,
+//! ) {
+//!     let (rows, columns) = (grid(tiles(m, 64)), grid(tiles(n, 64)));
+//!     let mut sum = zeros::<F32>([64, 64]);
+//!     for inner in tiles(k, 32) {
+//!         sum = gemm(a.load((rows, inner)), b.load((inner, columns)), sum);
+//!     }
+//!     c.store((rows, columns), sum);
+//! }
+//!
+//! assert_eq!(product().name(), "product");
+//! ```
 
 mod access;
 mod context;

@@ -122,3 +122,40 @@ fn summary(attributes: &[Attribute]) -> String {
     let paragraph: Vec<_> = lines.take_while(|line| !line.trim().is_empty()).collect();
     paragraph.iter().flat_map(|line| line.split_whitespace()).collect::<Vec<_>>().join(" ")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each error of a one-line function: the text from its place on, and its message.
+    fn errors(source: &str) -> Vec<(&str, String)> {
+        let error = construction(&syn::parse_str(source).unwrap(), &[]).unwrap_err();
+        error.into_iter().map(|e| (&source[e.span().start().column..], e.to_string())).collect()
+    }
+
+    #[test]
+    fn errors_point_at_the_wrong_token() {
+        for (source, place, message) in [
+            ("fn k(x: &Tensor<F16>) {}", "x:", "needs its extents"),
+            ("fn k(n: i32) {}", "i32", "`#[constant]`"),
+            ("fn k(#[shape(4)] w: &mut Weights<F16>) {}", "&mut", "a kernel takes"),
+            ("fn k(#[shap(n)] x: &Tensor<F16>) {}", "shap", "allowed: shape, planes, synthetic"),
+            ("fn k(#[synthetic(men = 1)] x: &Tensor<F16>) {}", "men", "allowed: mean"),
+            ("fn k(#[tolerance(rms = 1)] x: &mut Tensor<F16>) {}", "tolerance", "max = .."),
+            ("fn k(#[shape(x, 2)] x: &Tensor<F16>) {}", "x, 2", "both a buffer and an extent"),
+            ("fn k((a, b): Tile<F32>) {}", "(a, b)", "a plain name"),
+            ("fn k() -> Tile<F32> {}", "Tile", "returns nothing"),
+        ] {
+            let [(at, text)] = &errors(source)[..] else { panic!("{source}") };
+            assert!(at.starts_with(place) && text.contains(message), "{source}: {at}: {text}");
+        }
+    }
+
+    #[test]
+    fn every_wrong_parameter_is_reported_and_the_function_stays() {
+        let source = "pub fn k(#[constant] width: i32, a: u8, b: u8) {}";
+        assert_eq!(errors(source).len(), 2);
+        let output = expand(syn::parse_str(source).unwrap()).to_string();
+        assert!(output.contains("pub fn k (width : i32) -> :: tilekiln_dsl :: Kernel"), "{output}");
+    }
+}

@@ -8,12 +8,13 @@ use super::document::{Node, every, refuse_at, unknown};
 use super::scope::Scope;
 use super::syntax::{Form, Term};
 use crate::context::peek;
-use crate::declare::MOST_MATRICES;
 use tilekiln_ir::signature::{ImagePlace, TENSOR_BYTES_LIMIT, Weight};
 use tilekiln_ir::storage::{Axis, Bit, BlockLayout};
 
 /// The keys of a weight that say where it lies.
 pub const KEYS: [&str; 4] = ["layout", "interleave", "after", "offset"];
+
+const MOST_MATRICES: u64 = 1 << 14;
 
 /// A weight's number, and the number of one of its matrices.
 type Matrix = (usize, usize);

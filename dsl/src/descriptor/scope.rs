@@ -8,9 +8,9 @@ use super::document::{Node, every, refuse_at, unknown};
 use super::syntax::{Form, Term};
 use super::{arithmetic, call};
 use crate::context::{self, refuse};
-use crate::declare::check_name;
 use std::collections::{BTreeMap, BTreeSet};
 use tilekiln_ir::Location;
+use tilekiln_ir::tile::check_identifier;
 
 /// In an epilogue, the result so far.
 pub const IT: &str = "it";
@@ -53,7 +53,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn declare(&mut self, name: &'a str, kind: Kind<'a>, place: &'a Location) -> Option<()> {
-        check_name(name).map_or_else(|error| context::report(error.at(place)), Some)?;
+        check_identifier(name).map_or_else(|error| context::report(error.at(place)), Some)?;
         if [IT, "true", "false"].contains(&name) {
             return refuse_at(place, format!("`{name}` is a reserved word"), "use another name");
         }

@@ -7,6 +7,8 @@ mod signature;
 use super::{Block, Inst, Kernel, Type, Value, result_type};
 use crate::Diagnostic;
 
+pub use signature::{check_case, check_identifier, check_scalar, check_tensor, check_weight};
+
 type Result = std::result::Result<(), Diagnostic>;
 
 /// The most loops and branches that may lie inside one another. Passes recurse through them.

@@ -26,7 +26,8 @@ pub fn check_names(signature: &Signature) -> Result {
     signature.scalars.iter().filter_map(|s| s.group.as_deref()).try_for_each(check_identifier)
 }
 
-fn check_identifier(name: &str) -> Result {
+/// Checks a name.
+pub fn check_identifier(name: &str) -> Result {
     let is_valid = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let allowed = "use ASCII letters, digits and `_`, and do not start with a digit";
@@ -43,7 +44,8 @@ pub fn check_arguments(signature: &Signature) -> Result {
     signature.grid.iter().try_for_each(|count| check_count(signature, "the grid", count))
 }
 
-fn check_scalar(scalar: &Scalar) -> Result {
+/// Checks a scalar's type and limits.
+pub fn check_scalar(scalar: &Scalar) -> Result {
     let Scalar { name, element, minimum, maximum, multiple_of, .. } = scalar;
     let is_allowed = matches!(element, Element::I32 | Element::U32 | Element::F32);
     require(is_allowed, format!("the scalar `{name}` is {element}"), "use i32, u32 or f32")?;
@@ -96,7 +98,8 @@ fn check_buffer(name: &str, element: Element, axes: usize, synthetic: Synthetic)
     )
 }
 
-fn check_tensor(signature: &Signature, tensor: &Tensor) -> Result {
+/// Checks a tensor, whose extents may use the scalars of `signature`.
+pub fn check_tensor(signature: &Signature, tensor: &Tensor) -> Result {
     let Tensor { name, element, extents, storage, synthetic, tolerance, .. } = tensor;
     check_buffer(name, *element, extents.len(), *synthetic)?;
     extents.iter().try_for_each(|extent| check_count(signature, &format!("`{name}`"), extent))?;
@@ -126,7 +129,8 @@ fn check_planes(name: &str, slot_bits: &[u8], channels: &Expr) -> Result {
     )
 }
 
-fn check_weight(weight: &Weight) -> Result {
+/// Checks a weight's type and shape.
+pub fn check_weight(weight: &Weight) -> Result {
     let Weight { name, element, shape, synthetic, .. } = weight;
     check_buffer(name, *element, shape.len(), *synthetic)?;
     require(
@@ -195,7 +199,8 @@ pub fn check_cases(signature: &Signature) -> Result {
     })
 }
 
-fn check_case(signature: &Signature, case: &BTreeMap<String, f64>) -> Result {
+/// Checks a test case or bench case.
+pub fn check_case(signature: &Signature, case: &BTreeMap<String, f64>) -> Result {
     let names: Vec<&str> = signature.scalars.iter().map(|scalar| scalar.name.as_str()).collect();
     for name in case.keys() {
         let allowed = format!("the kernel's scalars are: {}", names.join(", "));

@@ -1,0 +1,99 @@
+//! Loops, branches and the signature that `#[kernel]` makes.
+
+use crate::harness::{built, run};
+use tilekiln_dsl::*;
+use tilekiln_ir::tile::Op;
+
+struct Pair {
+    low: Tile<I32>,
+    high: Tile<I32>,
+    step: i32,
+}
+
+fn increment(tile: &mut Tile<I32>) {
+    *tile += 1;
+}
+
+#[piece]
+fn fibonacci(count: Tile<I32>) -> Tile<I32> {
+    let mut pair = Pair { low: scalar(0), high: scalar(1), step: 1 };
+    for _ in range(count) {
+        (pair.low, pair.high) = (pair.high, pair.low + pair.high * pair.step);
+    }
+    pair.low
+}
+
+#[kernel]
+fn loops(n: Tile<I32>, #[shape(7)] out: &mut Tensor<I32>) {
+    let mut sums = [scalar::<I32>(0); 2];
+    let mut rounds = scalar::<I32>(0);
+    let shadowed = scalar::<I32>(100);
+    for i in range(n) {
+        let mut shadowed = shadowed;
+        for j in range(i) {
+            shadowed += j;
+            increment(&mut rounds);
+        }
+        for parity in 0..9 {
+            if parity == 2 {
+                break;
+            }
+            sums[parity] += select((i & 1).eq(parity as i32), shadowed, 0);
+        }
+    }
+    let closed = repeat(tiles(n, 2), scalar::<I32>(0), |part, sum| sum + part.start());
+    let chosen = branch(n.gt(3), || n * 2, || -n);
+    for (at, tile) in (0..).zip([sums[0], sums[1], rounds, fibonacci(n), closed, chosen]) {
+        out.store(at, tile);
+    }
+    when(n.eq(0), || out.store(6, 9));
+}
+
+#[test]
+fn loops_carry_what_their_bodies_assign() {
+    let out = |n| run(&loops(), &[n], |_, _| -1.0).remove("out").unwrap();
+    assert_eq!(out(5.0), [307.0, 203.0, 10.0, 5.0, 6.0, 10.0, -1.0]);
+    assert_eq!(out(0.0), [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 9.0]);
+    let mut count = 0;
+    built(&loops()).body.walk(&mut |inst| count += matches!(inst.op, Op::For { .. }) as u32);
+    assert_eq!(count, 4);
+}
+
+/// One line
+/// in two.
+///
+/// And more.
+#[kernel]
+fn declared(
+    #[constant] offset: i32,
+    #[constant] flag: bool,
+    #[limits(2..=64)]
+    #[multiple_of(4)]
+    #[group(geometry)]
+    width: Tile<I32>,
+    #[shape(a, b, c, d, width / 2, 4)]
+    #[planes(1, 0)]
+    #[synthetic(mean = 1, nan_share = 0.5)]
+    x: &Tensor<F16>,
+    #[shape(1)]
+    #[tolerance(max = 2, rms = 0.5)]
+    out: &mut Tensor<F16>,
+) {
+    let first = x.load((0, 0, 0, 0, 0, i32::from(flag)));
+    out.store(0, first + offset);
+}
+
+#[test]
+fn attributes_reach_the_signature() {
+    let text = built(&declared(-3, true)).to_string();
+    for line in [
+        "kernel declared_m3_true \"One line in two.\"",
+        "scalar width: i32 minimum 2 maximum 64 multiple_of 4 group geometry",
+        "tensor x: f16[a, b, c, d, width / 2, 4] planes(1, 0) synthetic(1.0, 1.0, 0.5)",
+        "tensor out: f16[1] writable tolerance(0.5, 2.0)",
+        "test (a = 3.0, b = 5.0, c = 7.0, d = 9.0, width = 4.0)",
+        "%first: f16 = load x",
+    ] {
+        assert!(text.contains(line), "{line}\n{text}");
+    }
+}

@@ -1,0 +1,10 @@
+//! Kernels from both front ends, run in the tile interpreter, and their errors.
+
+mod control;
+mod descriptor_errors;
+mod descriptors;
+mod errors;
+mod examples;
+mod harness;
+mod operations;
+mod vocabulary;
