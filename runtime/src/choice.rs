@@ -5,7 +5,7 @@ use crate::emulated::Emulated;
 use crate::host::Host;
 use crate::native::{self, CUDA, HIP, Native};
 use crate::vulkan::{self, Vulkan};
-use crate::{Description, Device, Error, Result};
+use crate::{Auto, Description, Device, Error, Result};
 
 /// A device that is present, or a driver that could not be used.
 #[derive(Clone, Debug)]
@@ -43,8 +43,8 @@ pub(crate) fn open(name: &str) -> Result<Device> {
         })
     };
     match (kind, detail) {
-        ("auto", None) => Ok(auto()),
-        ("cpu", None) => Ok(cpu()),
+        ("auto", None) => Ok(Auto::new().open()?.0),
+        ("cpu", None) => Ok(Device::new(name, Host::interpreter())),
         ("sim", Some(target)) => Ok(Device::new(name, Host::simulator(target_named(target)?))),
         ("emu", Some(target)) => Ok(Device::new(name, Emulated::new(target_named(target)?))),
         ("vulkan", _) => {
@@ -64,20 +64,4 @@ pub(crate) fn open(name: &str) -> Result<Device> {
             ))
         }
     }
-}
-
-fn cpu() -> Device {
-    Device::new("cpu", Host::interpreter())
-}
-
-/// A GPU that opens and that some target fits, discrete ones first. The interpreter comes before
-/// a software driver, which is slower.
-fn auto() -> Device {
-    let mut gpus: Vec<_> = list()
-        .into_iter()
-        .filter_map(|listing| Some((listing.name, listing.description.ok()?)))
-        .filter(|(_, description)| !description.software && !description.targets().is_empty())
-        .collect();
-    gpus.sort_by_key(|(_, description)| !description.discrete);
-    gpus.iter().find_map(|(name, _)| open(name).ok()).unwrap_or_else(cpu)
 }

@@ -170,22 +170,25 @@ impl Description {
 
     /// Whether code for this target can run here; the error says why not.
     pub fn fits(&self, target: &str) -> Result<()> {
-        let target = target_named(target)?;
+        self.misfit(target_named(target)?).map_or(Ok(()), |why| {
+            Err(Error::unsupported(format_args!("{target} does not fit this device: {why}")))
+        })
+    }
+
+    /// Why code for this target cannot run here, if it cannot.
+    pub(crate) fn misfit(&self, target: &Target) -> Option<String> {
         let fit = match self.api {
             Api::Cpu => Err("it interprets the tile IR, and takes no target".into()),
             Api::Vulkan => self.fits_vulkan(target),
             Api::Simulator | Api::Emulator | Api::Cuda | Api::Hip => self.fits_architecture(target),
         };
-        fit.map_err(|why| {
-            Error::unsupported(format_args!("{} does not fit this device: {why}", target.name))
-        })
+        fit.err()
     }
 
     /// The targets that fit it and are meant for it, fastest first.
     pub fn targets(&self) -> Vec<&'static str> {
         let mut names: Vec<_> = if self.api == Api::Vulkan {
-            let own = VULKAN_PREFERENCES.iter().filter(|(vendor, _)| *vendor == self.vendor_id);
-            own.flat_map(|(_, names)| *names).copied().chain(["spirv-portable"]).collect()
+            self.vulkan_targets()
         } else if let Api::Cuda | Api::Hip = self.api {
             self.architecture.iter().flat_map(|own| architecture::targets(own)).collect()
         } else {
@@ -193,6 +196,12 @@ impl Description {
         };
         names.retain(|name| self.fits(name).is_ok());
         names
+    }
+
+    /// The SPIR-V targets that are meant for its maker, fastest first, whether they fit or not.
+    pub(crate) fn vulkan_targets(&self) -> Vec<&'static str> {
+        let own = VULKAN_PREFERENCES.iter().filter(|(vendor, _)| *vendor == self.vendor_id);
+        own.flat_map(|(_, names)| *names).copied().chain(["spirv-portable"]).collect()
     }
 
     /// Whether this binary can run here; the error says why not.

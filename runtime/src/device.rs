@@ -11,12 +11,14 @@ use std::sync::Arc;
 pub struct Device {
     pub(crate) backend: Arc<dyn Backend>,
     name: Arc<str>,
+    /// The targets that `auto` found not to work here.
+    avoided: Arc<[&'static str]>,
 }
 
 impl Device {
     /// Opens a device by its name:
     ///
-    /// - `auto`: the best one present.
+    /// - `auto`: the best one present. [`Auto`](crate::Auto) can test it first, and explain it.
     /// - `cpu`: the tile interpreter.
     /// - `vulkan`, `cuda` or `hip`, with `:N` for a device other than the first.
     /// - `sim:TARGET`: that target's lane IR in the simulator.
@@ -32,7 +34,19 @@ impl Device {
     }
 
     pub(crate) fn new(name: impl Into<Arc<str>>, backend: impl Backend + 'static) -> Device {
-        Device { backend: Arc::new(backend), name: name.into() }
+        Device { backend: Arc::new(backend), name: name.into(), avoided: Arc::default() }
+    }
+
+    pub(crate) fn avoiding(self, targets: impl Iterator<Item = &'static str>) -> Device {
+        Device { avoided: targets.collect(), ..self }
+    }
+
+    /// The targets that [`Device::load`] chooses from, fastest first: those of its description,
+    /// less any that failed a self-test.
+    pub fn targets(&self) -> Vec<&'static str> {
+        let mut names = self.description().targets();
+        names.retain(|name| !self.avoided.contains(name));
+        names
     }
 
     /// The name that opens this device, such as `vulkan:0`. It is never `auto`.

@@ -79,7 +79,7 @@ impl Kernel {
         if description.api == Api::Cpu {
             return load(None);
         }
-        let mut names = description.targets();
+        let mut names = device.targets();
         names.sort_by_key(|name| !program.can_give(name, numerics));
         // A slower target may need less of the device. The first refusal is the one to report.
         let mut refusal = None;

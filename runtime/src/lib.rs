@@ -22,6 +22,7 @@
 //! ```
 
 mod architecture;
+mod auto;
 mod backend;
 mod buffer;
 mod choice;
@@ -39,6 +40,7 @@ mod program;
 mod sizes;
 mod vulkan;
 
+pub use auto::{Auto, Choice, Rejection, RejectionKind};
 pub use buffer::Buffer;
 pub use choice::Listing;
 pub use description::{Api, Description, MatrixConfiguration};
@@ -52,3 +54,5 @@ pub use sizes::Sizes;
 pub use tilekiln_ir::manifest::BinaryEntry;
 pub use tilekiln_ir::signature::Signature;
 pub use tilekiln_ir::{Element, Numerics};
+#[doc(hidden)]
+pub use vulkan::{DriverStatistics, driver_statistics};

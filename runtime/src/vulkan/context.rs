@@ -18,7 +18,7 @@ pub(super) struct Context {
     pub can_require_subgroup_size: bool,
     /// Whoever holds this has the queue, and knows that the device is idle.
     queue: Mutex<Queue>,
-    _instance: Instance,
+    pub instance: Instance,
 }
 
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl Context {
             tick_nanoseconds: properties.properties.limits.timestamp_period.into(),
             can_require_subgroup_size: can_require_subgroup_size(&v13),
             queue: Mutex::default(),
-            _instance: instance,
+            instance,
         };
         context.make_queue(family as u32)?;
         Ok(context)

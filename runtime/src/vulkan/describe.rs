@@ -46,7 +46,7 @@ pub(super) fn describe(
     Ok((description, features))
 }
 
-fn text(name: Result<&CStr, FromBytesUntilNulError>) -> String {
+pub(super) fn text(name: Result<&CStr, FromBytesUntilNulError>) -> String {
     name.unwrap_or_default().to_string_lossy().into_owned()
 }
 

@@ -11,10 +11,11 @@ pub(super) const COOPERATIVE_MATRIX: &CStr = ash::khr::cooperative_matrix::NAME;
 const EXPLICIT_LAYOUT: &CStr = ash::khr::workgroup_memory_explicit_layout::NAME;
 const ATOMIC_FLOAT: &CStr = ash::ext::shader_atomic_float::NAME;
 const FLOAT_CONTROLS_2: &CStr = ash::khr::shader_float_controls2::NAME;
+const STATISTICS: &CStr = ash::khr::pipeline_executable_properties::NAME;
 const FLOAT_8: &CStr = c"VK_EXT_shader_float8";
 
-pub(super) const EXTENSIONS: [&CStr; 5] =
-    [COOPERATIVE_MATRIX, EXPLICIT_LAYOUT, ATOMIC_FLOAT, FLOAT_CONTROLS_2, FLOAT_8];
+pub(super) const EXTENSIONS: [&CStr; 6] =
+    [COOPERATIVE_MATRIX, EXPLICIT_LAYOUT, ATOMIC_FLOAT, FLOAT_CONTROLS_2, FLOAT_8, STATISTICS];
 
 /// `VkPhysicalDeviceShaderFloat8FeaturesEXT`, which is newer than ash.
 #[repr(C)]
@@ -50,11 +51,13 @@ struct Structs {
     atomic: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     controls: vk::PhysicalDeviceShaderFloatControls2FeaturesKHR<'static>,
     float8: Float8Features,
+    statistics: vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR<'static>,
 }
 
 impl Structs {
     fn flags(&mut self) -> impl IntoIterator<Item = (&'static str, &mut vk::Bool32)> {
-        let Structs { core, v11, v12, v13, matrix, layout, atomic, controls, float8 } = self;
+        let Structs { core, v11, v12, v13, matrix, layout, atomic, controls, float8, statistics } =
+            self;
         [
             ("shaderInt16", &mut core.shader_int16),
             ("shaderInt64", &mut core.shader_int64),
@@ -89,6 +92,7 @@ impl Structs {
             ("shaderFloatControls2", &mut controls.shader_float_controls2),
             ("shaderFloat8", &mut float8.shader_float8),
             ("shaderFloat8CooperativeMatrix", &mut float8.shader_float8_cooperative_matrix),
+            ("pipelineExecutableInfo", &mut statistics.pipeline_executable_info),
         ]
     }
 
@@ -105,6 +109,7 @@ impl Structs {
             (ATOMIC_FLOAT, &mut self.atomic),
             (FLOAT_CONTROLS_2, &mut self.controls),
             (FLOAT_8, &mut self.float8),
+            (STATISTICS, &mut self.statistics),
         ];
         for (extension, features) in optional {
             if extensions.contains(&extension) {

@@ -12,6 +12,7 @@ mod features;
 mod instance;
 mod memory;
 mod pipeline;
+mod statistics;
 mod timer;
 
 use crate::backend::{Allocation, Backend, Loaded, required};
@@ -21,6 +22,7 @@ use context::Context;
 use instance::Instance;
 use memory::DeviceMemory;
 use pipeline::Pipeline;
+pub use statistics::{DriverStatistics, driver_statistics};
 use std::sync::Arc;
 use std::time::Instant;
 use tilekiln_ir::Target;
@@ -76,7 +78,8 @@ impl Backend for Vulkan {
         numerics: Numerics,
     ) -> Result<Loaded> {
         let binary = program.binary_for(&self.description, required(target)?, numerics)?;
-        let code = Box::new(Pipeline::new(&self.context, program.name(), &binary)?);
+        let flags = vk::PipelineCreateFlags::empty();
+        let code = Box::new(Pipeline::new(&self.context, program.name(), &binary, flags)?);
         Ok(Loaded { code, abi: Some(binary.entry.abi) })
     }
 

@@ -14,11 +14,16 @@ pub(super) struct Pipeline {
     context: Arc<Context>,
     module: vk::ShaderModule,
     layout: vk::PipelineLayout,
-    handle: vk::Pipeline,
+    pub handle: vk::Pipeline,
 }
 
 impl Pipeline {
-    pub fn new(context: &Arc<Context>, entry: &str, binary: &Binary) -> Result<Pipeline> {
+    pub fn new(
+        context: &Arc<Context>,
+        entry: &str,
+        binary: &Binary,
+        flags: vk::PipelineCreateFlags,
+    ) -> Result<Pipeline> {
         let words = ash::util::read_spv(&mut std::io::Cursor::new(&binary.bytes))
             .map_err(|cause| Error::invalid(format_args!("the binary is not SPIR-V: {cause}")))?;
         let (device, abi) = (&context.device, &binary.entry.abi);
@@ -37,11 +42,16 @@ impl Pipeline {
                 .create_pipeline_layout(&info, None)
                 .map_err(failed("vkCreatePipelineLayout"))?;
         }
-        pipeline.handle = pipeline.compile(entry, abi.subgroup_lanes)?;
+        pipeline.handle = pipeline.compile(entry, abi.subgroup_lanes, flags)?;
         Ok(pipeline)
     }
 
-    fn compile(&self, entry: &str, subgroup_lanes: Option<u32>) -> Result<vk::Pipeline> {
+    fn compile(
+        &self,
+        entry: &str,
+        subgroup_lanes: Option<u32>,
+        flags: vk::PipelineCreateFlags,
+    ) -> Result<vk::Pipeline> {
         let name = CString::new(entry).map_err(Error::invalid)?;
         let mut size = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
         let stage = vk::PipelineShaderStageCreateInfo::default();
@@ -54,7 +64,10 @@ impl Pipeline {
                 stage = stage.push_next(&mut size);
             }
         }
-        let info = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout)];
+        let info = [vk::ComputePipelineCreateInfo::default()
+            .flags(flags)
+            .stage(stage)
+            .layout(self.layout)];
         let cache = vk::PipelineCache::null();
         // SAFETY: the device has this subgroup size, and the workgroup is a multiple of it.
         let made = unsafe { self.context.device.create_compute_pipelines(cache, &info, None) };
