@@ -1,6 +1,7 @@
 //! The `tilekiln` program. Its exit status is 0 when done, 1 for bad input or a failed check, and
 //! 2 for wrong usage.
 
+mod auto;
 mod catalog;
 mod commands;
 mod data;
@@ -9,7 +10,7 @@ mod options;
 mod terminal;
 
 use clap::{Parser, Subcommand};
-use commands::{bench, build, check, devices, emit, kernels, run, stats, targets, verify};
+use commands::{bench, build, check, devices, driver_stats, emit, kernels, run, stats, targets, verify};
 use std::process::ExitCode;
 
 const EXAMPLES: &str = "\
@@ -51,6 +52,8 @@ enum Command {
     Bench(bench::Options),
     /// Show a binary's resources, and count the instructions that it executes
     Stats(stats::Options),
+    #[command(hide = true)]
+    DriverStats(driver_stats::Options),
 }
 
 fn main() -> ExitCode {
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Command::Verify(options) => verify::execute(&options),
         Command::Bench(options) => bench::execute(&options),
         Command::Stats(options) => stats::execute(&options),
+        Command::DriverStats(options) => driver_stats::execute(&options),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     terminal::print_error(&error);

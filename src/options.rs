@@ -30,31 +30,20 @@ pub struct Placement {
 impl Placement {
     /// Opens the device, and refuses a target that does not fit it.
     pub fn open(&self) -> Result<Device> {
-        let Some(target) = &self.target else { return Ok(Device::open(&self.device)?) };
-        target_named(target)?;
+        let target = self.target.as_deref();
         if self.device == "auto" {
-            return open_fitting(target);
+            return crate::auto::open(target);
         }
+        target.map(target_named).transpose()?;
         let device = Device::open(&self.device)?;
-        device.description().fits(target).map_err(|e| anyhow::anyhow!("{}: {e}", device.name()))?;
+        let fit = target.map_or(Ok(()), |target| device.description().fits(target));
+        fit.map_err(|error| anyhow::anyhow!("{}: {error}", device.name()))?;
         Ok(device)
     }
 
     pub fn load_options(&self, numerics: Numerics) -> LoadOptions {
         self.target.iter().fold(LoadOptions::new().numerics(numerics), LoadOptions::target)
     }
-}
-
-/// The first device that `target` fits, hardware before software.
-fn open_fitting(target: &str) -> Result<Device> {
-    let fitting = Device::list().into_iter().filter_map(|listing| {
-        let description = listing.description.ok()?;
-        description.fits(target).is_ok().then_some((description.software, listing.name))
-    });
-    let Some((_, name)) = fitting.min_by_key(|(software, _)| *software) else {
-        anyhow::bail!("{target} fits no device here; `--device emu:{target}` emulates one");
-    };
-    Ok(Device::open(&name)?)
 }
 
 #[derive(Args)]

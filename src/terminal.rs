@@ -23,6 +23,10 @@ pub fn print_error(error: &anyhow::Error) {
     let _ = writeln!(stderr(), "{label}{error:#}");
 }
 
+pub fn print_warning(text: impl Display) {
+    let _ = writeln!(stderr(), "warning: {text}");
+}
+
 impl Format {
     /// Prints `report` as JSON, or else `text`.
     pub fn print(&self, report: &impl Serialize, text: impl Display) -> Result<()> {

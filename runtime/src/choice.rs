@@ -24,11 +24,10 @@ pub(crate) fn list() -> Vec<Listing> {
     [vec![cpu], vulkan, cuda, numbered("hip", native::describe_all(&HIP))].concat()
 }
 
-fn numbered(driver: &str, found: Result<Vec<Description>>) -> Vec<Listing> {
-    let device = |(number, description)| Listing {
-        name: format!("{driver}:{number}"),
-        description: Ok(description),
-    };
+/// One device that cannot be described hides no other.
+fn numbered(driver: &str, found: Result<Vec<Result<Description>>>) -> Vec<Listing> {
+    let device =
+        |(number, description)| Listing { name: format!("{driver}:{number}"), description };
     match found {
         Ok(descriptions) => descriptions.into_iter().enumerate().map(device).collect(),
         Err(error) => vec![Listing { name: driver.into(), description: Err(error) }],

@@ -1,10 +1,10 @@
-//! `tilekiln devices`.
+//! `tilekiln devices`: each device, and why `auto` takes it or does not.
 
 use crate::options::Format;
-use crate::terminal;
+use crate::{auto, terminal};
 use anyhow::Result;
 use serde::Serialize;
-use tilekiln_runtime::{Api, Description, Device};
+use tilekiln_runtime::{Api, Choice, Description, Device, Listing, Rejection};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -17,6 +17,12 @@ struct Row {
     name: String,
     /// Whether `auto` takes it.
     auto: bool,
+    /// The target that `auto` takes on it.
+    auto_target: Option<&'static str>,
+    /// The kernels that `auto` found to be right with that target.
+    self_tests: Vec<String>,
+    /// Why `auto` passes over it, or over its better targets.
+    rejected: Vec<Rejection>,
     /// The targets that fit, fastest first.
     targets: Vec<&'static str>,
     description: Option<Description>,
@@ -24,18 +30,25 @@ struct Row {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let auto = Device::open("auto")?;
-    let rows = Device::list().into_iter().map(|listing| Row {
-        auto: listing.name == auto.name(),
+    let (_, choice) = auto::chooser()?.open()?;
+    let rows: Vec<_> = Device::list().into_iter().map(|listing| row(listing, &choice)).collect();
+    options
+        .format
+        .print(&rows, terminal::table(rows.iter().map(|row| [row.name.clone(), text(row)])))
+}
+
+fn row(listing: Listing, choice: &Choice) -> Row {
+    let auto = listing.name == choice.device;
+    Row {
+        auto,
+        auto_target: choice.target.filter(|_| auto),
+        self_tests: if auto { choice.self_tests.clone() } else { Vec::new() },
+        rejected: choice.rejected.iter().filter(|r| r.device == listing.name).cloned().collect(),
         name: listing.name,
         targets: listing.description.iter().flat_map(Description::targets).collect(),
         error: listing.description.as_ref().err().map(ToString::to_string),
         description: listing.description.ok(),
-    });
-    let rows: Vec<_> = rows.collect();
-    options
-        .format
-        .print(&rows, terminal::table(rows.iter().map(|row| [row.name.clone(), text(row)])))
+    }
 }
 
 fn text(row: &Row) -> String {
@@ -47,6 +60,17 @@ fn text(row: &Row) -> String {
         _ if row.targets.is_empty() => "no target".into(),
         _ => row.targets.join(", "),
     };
-    let chosen = if row.auto { "; `auto` takes it" } else { "" };
-    format!("{} ({}): runs {targets}{chosen}", description.name, super::runs_on(description))
+    let mut text =
+        format!("{} ({}): runs {targets}", description.name, super::runs_on(description));
+    if let Some(target) = row.auto_target {
+        text +=
+            &format!("; `auto` takes it with {target}, tested with {}", row.self_tests.join(", "));
+    } else if row.auto {
+        text += "; `auto` takes it, since no GPU is usable";
+    }
+    for Rejection { target, reason, .. } in &row.rejected {
+        let reason = reason.replace('\n', " ");
+        text += &format!("; `auto` skips {}: {reason}", target.unwrap_or("it"));
+    }
+    text
 }

@@ -4,6 +4,7 @@ pub mod bench;
 pub mod build;
 pub mod check;
 pub mod devices;
+pub mod driver_stats;
 pub mod emit;
 pub mod kernels;
 pub mod run;

@@ -19,6 +19,10 @@ fn auto_never_takes_a_software_driver() {
         devices.as_array().unwrap().iter().filter(|row| row["auto"] == true).collect();
     assert_eq!(taken.len(), 1);
     assert!(taken[0]["name"] == "cpu" || taken[0]["description"]["software"] == false);
+    let software = |row: &&serde_json::Value| row["targets"][0] == "spirv-lavapipe";
+    let lavapipe = devices.as_array().unwrap().iter().find(software).unwrap();
+    assert_eq!(lavapipe["rejected"][0]["kind"], "slower");
+    assert!(text("devices").contains("`auto` skips it: `cpu` comes before a software driver"));
 }
 
 #[test]

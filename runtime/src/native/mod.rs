@@ -34,9 +34,9 @@ pub(crate) struct Native {
 }
 
 /// Every device of one driver, in the order of their numbers.
-pub(crate) fn describe_all(loader: &'static Loader) -> Result<Vec<Description>> {
+pub(crate) fn describe_all(loader: &'static Loader) -> Result<Vec<Result<Description>>> {
     let driver = loader.driver()?;
-    (0..driver.devices).map(|number| driver.describe(number)).collect()
+    Ok((0..driver.devices).map(|number| driver.describe(number)).collect())
 }
 
 impl Native {

@@ -34,9 +34,13 @@ pub(crate) struct Vulkan {
 }
 
 /// Every Vulkan device, in the order of their numbers.
-pub(crate) fn describe_all() -> Result<Vec<Description>> {
+pub(crate) fn describe_all() -> Result<Vec<Result<Description>>> {
     let instance = Instance::new()?;
-    instance.devices.iter().map(|&device| Ok(describe::describe(&instance, device)?.0)).collect()
+    Ok(instance
+        .devices
+        .iter()
+        .map(|&device| Ok(describe::describe(&instance, device)?.0))
+        .collect())
 }
 
 impl Vulkan {

@@ -1,0 +1,69 @@
+//! `--device auto`, tested with the built-in matrix products.
+
+use crate::{catalog, terminal};
+use anyhow::Result;
+use tilekiln_runtime::{Auto, Device, RejectionKind};
+
+pub fn chooser() -> Result<Auto> {
+    let products = catalog::find_all(&["matmul_f16".into(), "matmul_e4m3".into()])?;
+    Ok(products.into_iter().fold(Auto::new(), |auto, entry| auto.self_test(entry.program)))
+}
+
+/// The best device, or the best that runs `target`. A GPU that failed is a warning, since the work
+/// then takes longer than its owner expects.
+pub fn open(target: Option<&str>) -> Result<Device> {
+    let (device, choice) = target.into_iter().fold(chooser()?, Auto::target).open()?;
+    for failure in choice.rejected.iter().filter(|why| why.kind == RejectionKind::Failed) {
+        terminal::print_warning(format_args!("not using {failure}"));
+    }
+    Ok(device)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tilekiln_dsl::{F16, F32, Tensor, gemm, grid, kernel, tiles, zeros};
+    use tilekiln_runtime::ErrorKind;
+
+    /// A product on a device that loads its first tile of `b` again in place of the others.
+    #[kernel]
+    fn stale(
+        #[shape(m, k)] a: &Tensor<F16>,
+        #[shape(k, n)] b: &Tensor<F16>,
+        #[shape(m, n)] c: &mut Tensor<F32>,
+    ) {
+        let (rows, columns) = (grid(tiles(m, 32)), grid(tiles(n, 32)));
+        let first = b.load((tilekiln_dsl::span(0, 32), columns));
+        let mut sum = zeros::<F32>([32, 32]);
+        for inner in tiles(k, 32) {
+            sum = gemm(a.load((rows, inner)), first, sum);
+        }
+        c.store((rows, columns), sum);
+    }
+
+    fn test(auto: &Auto, target: &str) -> tilekiln_runtime::Result<Vec<String>> {
+        auto.test(&Device::open(&format!("emu:{target}")).unwrap(), target)
+    }
+
+    #[test]
+    fn right_devices_pass_and_fp8_ones_run_the_fp8_product_too() {
+        let auto = chooser().unwrap();
+        assert_eq!(test(&auto, "spirv-xe2").unwrap(), ["matmul_f16"]);
+        assert_eq!(test(&auto, "sm_89").unwrap(), ["matmul_f16", "matmul_e4m3"]);
+    }
+
+    #[test]
+    fn a_wrong_product_fails_and_its_device_is_not_taken() {
+        let auto = Auto::new().self_test(catalog::entry(&stale(), None).unwrap().program);
+        let error = test(&auto, "spirv-xe2").unwrap_err();
+        assert!(error.to_string().contains("of 19152 results are wrong"), "{error}");
+        let error = auto.target("spirv-lavapipe").open().unwrap_err().to_string();
+        assert!(error.contains("with spirv-lavapipe: stale: "), "{error}");
+    }
+
+    #[test]
+    fn a_kernel_that_is_no_product_is_the_callers_mistake() {
+        let auto = Auto::new().self_test(catalog::find("attention").unwrap().program);
+        assert_eq!(auto.open().unwrap_err().kind(), ErrorKind::Invalid);
+    }
+}

@@ -1,0 +1,33 @@
+//! `tilekiln driver-stats`: what the first Vulkan device's compiler makes of one target's modules,
+//! as JSON. It is hidden, and may change: it serves `scripts/mesa-stats`.
+
+use crate::terminal;
+use anyhow::{Context, Result};
+use serde_json::json;
+use std::path::PathBuf;
+use tilekiln_runtime::{Device, ErrorKind, Library, Numerics, driver_statistics};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A folder that `tilekiln build` wrote
+    folder: PathBuf,
+    target: String,
+}
+
+pub fn execute(options: &Options) -> Result<()> {
+    let mut modules = Vec::new();
+    for program in Library::open(&options.folder)?.programs() {
+        for &numerics in Numerics::COMPILED.iter() {
+            let binary = match program.binary(&options.target, numerics) {
+                Err(error) if error.kind() == ErrorKind::Unsupported => continue,
+                binary => binary?,
+            };
+            let name = program.name();
+            let statistics = driver_statistics(0, name, &binary).context(name.to_owned())?;
+            modules.push(json!({"kernel": name, "binary": binary.entry, "statistics": statistics}));
+        }
+    }
+    let device = Device::open("vulkan")?;
+    let (description, targets) = (device.description(), device.targets());
+    terminal::print(json!({"device": description, "targets": targets, "modules": modules}))
+}
