@@ -48,6 +48,11 @@ impl Processor {
         if self.name.ends_with("-generic") { 600 } else { 500 }
     }
 
+    /// A buffer instruction's immediate offset is under this.
+    pub fn buffer_immediate_limit_bytes(&self) -> u32 {
+        if self.generation < Generation::Gfx12 { 1 << 12 } else { 1 << 23 }
+    }
+
     /// The last word of a buffer resource for untyped accesses, with offsets checked against its
     /// size in bytes (each ISA manual's "Buffer Resource").
     pub fn buffer_flags(&self) -> u32 {

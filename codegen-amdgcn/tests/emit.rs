@@ -5,13 +5,17 @@
 #[allow(dead_code, reason = "the linker is this emitter's only validator")]
 mod emitters;
 
+use emitters::kernels::{self, check_random_kernels};
 use emitters::operations::matrix_steps;
 use emitters::probe::{Probe, Rule};
 use emitters::{Emitter, binary, check_operations, emulator};
 use tilekiln_codegen_amdgcn::{Resources, assembly, emit, llvm_ir};
 use tilekiln_ir::lane::Scalar::{B8, B32, Bool, F16, F32};
 use tilekiln_ir::lane::Type::Vector;
-use tilekiln_ir::lane::{Barrier, Binary, Conversion, Op, Unary};
+use tilekiln_ir::lane::{
+    Address, Barrier, Binary, Block, Conversion, Function, Inst, Op, Type, Unary, Value,
+};
+use tilekiln_ir::random::{self, Case};
 use tilekiln_ir::target::Family;
 use tilekiln_ir::{Numerics, Target};
 
@@ -46,6 +50,55 @@ fn every_operation_matches_the_simulator() {
     processors()
         .into_iter()
         .for_each(|target| check_operations(&AMDGCN, target, &emulator(target)));
+}
+
+#[test]
+fn random_kernels_give_the_interpreters_bits() {
+    check_random_kernels(&AMDGCN, processors(), 4, emulator);
+}
+
+/// Exchanges the first two registers of A in every matrix step.
+fn swap_fragment_registers(block: &mut Block, types: &mut Vec<Type>) {
+    for mut inst in std::mem::take(block) {
+        inst.op.blocks_mut().into_iter().for_each(|inner| swap_fragment_registers(inner, types));
+        if let Op::Mma(_, [a, ..]) = &mut inst.op {
+            let ty = types[a.index()];
+            let per_register = (4 / ty.scalar().bytes()) as u8;
+            let other = |i: u8| if i < 2 * per_register { i ^ per_register } else { i };
+            let op = Op::Compose((0..ty.components() as u8).map(|i| (*a, other(i))).collect());
+            *a = Value(types.len() as u32);
+            types.push(ty);
+            block.push(Inst { result: Some(*a), op });
+        }
+        block.push(inst);
+    }
+}
+
+#[test]
+fn swapped_fragment_registers_are_noticed() {
+    let compile = |function: &Function| {
+        let mut wrong = function.clone();
+        swap_fragment_registers(&mut wrong.body, &mut wrong.types);
+        (AMDGCN.compile)(&wrong)
+    };
+    for target in processors().into_iter().filter(|target| !target.matrix_steps.is_empty()) {
+        let compare = |emitter: &Emitter, case: &Case| {
+            let (options, device) = ((target, Numerics::Exact), emulator(target));
+            let run = |case: &Case| kernels::run(emitter, case, options, &device);
+            random::check_once(case, |case| run(case).map_err(|error| error.to_string()))
+        };
+        let mut products =
+            (0..100).map(Case::generate).filter(|c| c.kernel.to_string().contains("gemm"));
+        let caught = products.find_map(|case| {
+            Some((compare(&Emitter { compile, ..AMDGCN }, &case).err()?, compare(&AMDGCN, &case)))
+        });
+        let (failure, unswapped) = caught.expect("some kernel notices");
+        assert!(
+            failure.contains(" differs in ") && unswapped.is_ok(),
+            "{}: {failure}",
+            target.name
+        );
+    }
 }
 
 #[test]
@@ -113,19 +166,29 @@ fn only_fast_fuses_and_never_a_strict_sum() {
 
 #[test]
 fn accesses_need_no_branches_and_no_wide_address_arithmetic() {
-    let mut p = gfx1201(Numerics::Fast);
-    let guard = p.input(Bool);
-    for guard in [None, None, Some(guard), Some(guard)] {
-        let (from, to) = (p.input_slot(B8, |_| 0), p.output_slot("a copy", B8, Rule::Bits));
-        let value = p.value(Vector(B8, 16), Op::Load(from, guard));
-        p.effect(Op::Barrier(Barrier::Workgroup));
-        p.effect(Op::Store(to, value, guard));
-    }
-    let code = instructions(&p);
-    let counts = ["global_load_b128", "buffer_load_b128"].map(|name| code.matches(name).count());
-    assert_eq!(counts, [2, 2], "{code}");
-    for waste in ["branch", "_co_u32", "_u64", "global_inv", "global_wb"] {
-        assert!(!code.contains(waste), "{waste} in {code}");
+    for target in processors() {
+        let mut p = Probe::new(target, Numerics::Exact, 1);
+        let (guard, start) = (p.input(Bool), p.value(B32, Op::Workgroup(0)));
+        let uniform = p.with_number(Binary::Mul, start, 16);
+        for (offset_bytes, guard) in
+            [(p.offset_bytes, None), (p.offset_bytes, Some(guard)), (uniform, None)]
+        {
+            let from = Address { offset_bytes, ..p.input_slot(B8, |p| p.awkward_bits(B8)) };
+            let value = p.value(Vector(B8, 16), Op::Load(from, guard));
+            p.effect(Op::Barrier(Barrier::Workgroup));
+            let to = p.output_slot("a copy", B8, Rule::Bits);
+            p.effect(Op::Store(to, value, guard));
+        }
+        check(&p);
+        let code = instructions(&p);
+        for waste in ["branch", "v_add_co", "_u64", "global_", "_inv"] {
+            assert!(!code.contains(waste), "{waste} in {code}");
+        }
+        assert_eq!(
+            code.matches("buffer_load").count(),
+            4,
+            "the third copy is a scalar load: {code}"
+        );
     }
 }
 

@@ -54,6 +54,9 @@ fn run(kernels: &[Kernel]) -> Result<(), Error> {
         println!("cargo::rerun-if-changed={}", descriptor.display());
     }
     println!("cargo::rerun-if-changed={CONFIG_FILE}");
+    for file in kernels.iter().flat_map(Kernel::files) {
+        println!("cargo::rerun-if-changed={}", file.display());
+    }
     println!("cargo::rerun-if-env-changed={TARGETS_VARIABLE}");
     println!("cargo::rerun-if-env-changed=TILEKILN_LLVM");
     Ok(())

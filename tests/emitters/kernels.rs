@@ -9,7 +9,7 @@ use tilekiln_ir::random::{self, Case, Outputs};
 use tilekiln_ir::{Numerics, Target};
 use tilekiln_runtime::{Arguments, Device, LoadOptions, Program, Weights};
 
-fn run(
+pub fn run(
     emitter: &Emitter,
     case: &Case,
     (target, numerics): (&'static Target, Numerics),

@@ -1,9 +1,10 @@
 //! Arguments, global and shared memory, and private arrays.
 //!
-//! A plain global access is `base + zext(offset) + constant`, which one instruction holds as a
-//! scalar base, a 32-bit register and an immediate. A guarded one goes through a buffer resource
-//! with an offset past its end, where the hardware reads zero and drops stores: that takes no
-//! branch, so LLVM can issue a run of such loads before it waits for the first.
+//! Global accesses go through buffer resources, so an address costs one 32-bit register. With
+//! pointers, LLVM keeps a 64-bit sum in each lane once a loop or branch lies between an offset and
+//! its use. Under a false guard the offset is past the resource's end, where the hardware reads
+//! zero and drops stores: that takes no branch, so a run of loads is issued before the first wait.
+//! Only atomics, and loads that the scalar unit can make, use `base + zext(offset) + constant`.
 
 use super::{Operand, Result, Translator};
 use crate::llvm::raw;
@@ -44,21 +45,26 @@ impl<'c> Translator<'c, '_> {
         raw::offset_pointer(self.context, &self.builder, pointer, bytes)
     }
 
-    fn pointer(&self, address: Address) -> Result<PointerValue<'c>> {
+    fn pointer(&self, address: Address, offset_bytes: Operand<'c>) -> Result<PointerValue<'c>> {
         let (start, index_type) = match address.space {
             Space::Shared => (self.shared.ok_or("no shared memory")?, self.context.i32_type()),
             Space::Global(field) => {
                 (self.argument(field)?.into_pointer_value(), self.context.i64_type())
             }
         };
-        let offsets = [self.get(address.offset_bytes), self.word(address.constant_bytes)];
+        let offsets = [offset_bytes, self.word(address.constant_bytes)];
         offsets.into_iter().try_fold(start, |pointer, bytes| {
             Ok(self.offset(pointer, self.cast(InstructionOpcode::ZExt, bytes, index_type)?))
         })
     }
 
     /// The operands of a buffer instruction: resource, offset, scalar offset and cache policy.
-    fn buffer_place(&self, field: u32, address: Address, guard: Value) -> Result<[Operand<'c>; 4]> {
+    fn buffer_place(
+        &self,
+        field: u32,
+        at: Address,
+        guard: Option<Value>,
+    ) -> Result<[Operand<'c>; 4]> {
         let description = [
             self.argument(field)?,
             self.context.i16_type().const_zero().into(),
@@ -67,36 +73,59 @@ impl<'c> Translator<'c, '_> {
         ];
         let ty = self.context.ptr_type(AddressSpace::from(BUFFER_RESOURCE_SPACE));
         let resource = self.call("amdgcn.make.buffer.rsrc.p8.p1", ty, &description)?;
-        let outside = self.word(TENSOR_BYTES_LIMIT as u32);
-        let offset = self.select(self.get(guard), self.get(address.offset_bytes), outside)?;
-        let constant = self.word(address.constant_bytes).into_int_value();
-        let offset = self.builder.build_int_nuw_add(offset.into_int_value(), constant, "")?;
-        Ok([resource, offset.into(), self.word(0), self.word(0)])
+        let offset =
+            self.or_else(guard, self.get(at.offset_bytes), self.word(TENSOR_BYTES_LIMIT as u32))?;
+        // What the instruction's own field cannot hold goes in a scalar register.
+        let immediate = at.constant_bytes % self.processor.buffer_immediate_limit_bytes();
+        let near = self.word(immediate).into_int_value();
+        let offset = self.builder.build_int_nuw_add(offset.into_int_value(), near, "")?;
+        Ok([resource, offset.into(), self.word(at.constant_bytes - immediate), self.word(0)])
+    }
+
+    fn or_else(
+        &self,
+        guard: Option<Value>,
+        value: Operand<'c>,
+        other: Operand<'c>,
+    ) -> Result<Operand<'c>> {
+        guard.map_or(Ok(value), |guard| self.select(self.get(guard), value, other))
     }
 
     pub(super) fn load(&self, at: Address, guard: Option<Value>, ty: Type) -> Result<Operand<'c>> {
-        let stored = self.bits_type(ty.bytes());
-        if let (Space::Global(field), Some(guard)) = (at.space, guard) {
-            let name = format!("amdgcn.raw.ptr.buffer.load.{}", self.suffix(stored));
-            return self.hold(self.call(&name, stored, &self.buffer_place(field, at, guard)?)?, ty);
-        }
-        let bits = self.guarded(guard, || {
-            let bits = self.builder.build_load(stored, self.pointer(at)?, "")?;
-            bits.as_instruction_value().ok_or("no load")?.set_alignment(ty.bytes())?;
-            Ok(Some(bits))
-        })?;
-        self.hold(bits.ok_or("a load has no result")?, ty)
+        let (bytes, stored) = (ty.bytes(), self.bits_type(ty.bytes()));
+        let read = |offset| -> Result<Operand<'c>> {
+            let bits = self.builder.build_load(stored, self.pointer(at, offset)?, "")?;
+            bits.as_instruction_value().ok_or("no load")?.set_alignment(bytes)?;
+            Ok(bits)
+        };
+        let offset = self.get(at.offset_bytes);
+        let can_read_start = at.constant_bytes.is_multiple_of(bytes)
+            && at.constant_bytes < self.function.abi.shared_bytes.saturating_sub(bytes - 1);
+        let bits = match at.space {
+            Space::Global(field) if guard.is_some() || !self.uniform[at.offset_bytes.index()] => {
+                let name = format!("amdgcn.raw.ptr.buffer.load.{}", self.suffix(stored));
+                self.call(&name, stored, &self.buffer_place(field, at, guard)?)?
+            }
+            // Lanes under a false guard read a harmless place, which is cheaper than a branch.
+            Space::Shared if can_read_start => {
+                let bits = read(self.or_else(guard, offset, self.word(0))?)?;
+                self.or_else(guard, bits, stored.const_zero())?
+            }
+            _ => self.guarded(guard, || read(offset).map(Some))?.ok_or("a load has no result")?,
+        };
+        self.hold(bits, ty)
     }
 
     pub(super) fn store(&self, at: Address, value: Value, guard: Option<Value>) -> Result<()> {
         let bits = self.exact_bits(value)?;
-        if let (Space::Global(field), Some(guard)) = (at.space, guard) {
+        if let Space::Global(field) = at.space {
             let name = format!("amdgcn.raw.ptr.buffer.store.{}", self.suffix(bits.get_type()));
             let place = self.buffer_place(field, at, guard)?;
             return self.invoke(&name, None, &[&[bits], &place[..]].concat()).map(drop);
         }
         let store = || {
-            let store = self.builder.build_store(self.pointer(at)?, bits)?;
+            let store =
+                self.builder.build_store(self.pointer(at, self.get(at.offset_bytes))?, bits)?;
             store.set_alignment(self.function.ty(value).bytes())?;
             Ok(None)
         };
@@ -117,7 +146,7 @@ impl<'c> Translator<'c, '_> {
             Atomic::Exchange => AtomicRMWBinOp::Xchg,
         };
         let old = self.guarded(guard, || {
-            let pointer = self.pointer(at)?;
+            let pointer = self.pointer(at, self.get(at.offset_bytes))?;
             Ok(Some(raw::atomic(self.context, &self.builder, operation, pointer, operand)))
         })?;
         Ok(old.ok_or("an atomic operation has no result")?)

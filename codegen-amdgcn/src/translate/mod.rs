@@ -17,7 +17,7 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::types::{BasicType, BasicTypeEnum};
 use inkwell::values::{BasicValueEnum, FunctionValue, InstructionOpcode, PointerValue};
-use tilekiln_ir::lane::{Block, Function, Inst, Op, Scalar, Type, Value};
+use tilekiln_ir::lane::{self, Block, Function, Inst, Op, Scalar, Type, Value};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -34,6 +34,8 @@ struct Translator<'c, 'a> {
     shared: Option<PointerValue<'c>>,
     arrays: Vec<PointerValue<'c>>,
     values: Vec<Option<Operand<'c>>>,
+    /// For each value, whether it is known to be alike in all lanes of a subgroup.
+    uniform: Vec<bool>,
 }
 
 /// Adds `function` to `module`, as a kernel.
@@ -53,12 +55,27 @@ pub fn translate<'c>(
         shared: kernel::declare_shared(context, module, function.abi.shared_bytes),
         arrays: Vec::new(),
         values: vec![None; function.types.len()],
+        uniform: uniform_values(function),
     };
     translator.builder.position_at_end(translator.new_block("entry"));
     translator.allocate_arrays()?;
     translator.block(&function.body)?;
     translator.builder.build_return(None)?;
     Ok(())
+}
+
+fn uniform_values(function: &Function) -> Vec<bool> {
+    let mut uniform = vec![false; function.types.len()];
+    lane::walk(&function.body, &mut |inst| {
+        let mut is_uniform =
+            !matches!(inst.op, Op::Lane | Op::Get(..) | Op::Atomic(..) | Op::Mma(..));
+        inst.op.for_each_operand(|operand| is_uniform &= uniform[operand.index()]);
+        inst.result.into_iter().for_each(|result| uniform[result.index()] = is_uniform);
+        if let Op::Loop { counter, .. } = inst.op {
+            uniform[counter.index()] = true;
+        }
+    });
+    uniform
 }
 
 impl<'c> Translator<'c, '_> {

@@ -1,0 +1,104 @@
+//! `cargo build` of a user's crate, which is `tests/user` in a folder of its own.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::time::SystemTime;
+use std::{fs, io};
+
+const DRIVER: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Other crates are built as in this workspace, so that its target folder already holds them. Ours
+/// and inkwell are unoptimised as a user's are, which leaves the most LLVM functions to link.
+const PROFILES: &str = r#"
+[profile.dev]
+debug = false
+build-override.opt-level = 0
+package."*".opt-level = 1
+package.inkwell.opt-level = 0
+package.serde_derive.opt-level = 0
+package.syn.opt-level = 0
+"#;
+
+struct Package(PathBuf);
+
+impl Package {
+    fn create() -> io::Result<Package> {
+        let (folder, driver) =
+            (Path::new(env!("CARGO_TARGET_TMPDIR")).join("a user"), Path::new(DRIVER));
+        fs::create_dir_all(folder.join("src"))?;
+        for file in ["build.rs", "scale.toml", "src/kernels.rs", "src/main.rs"] {
+            fs::write(folder.join(file), fs::read(driver.join("tests/user").join(file))?)?;
+        }
+        fs::copy(driver.join("../Cargo.lock"), folder.join("Cargo.lock"))?;
+        fs::copy(driver.join("tests/stored/v1/tilekiln.toml"), folder.join("tilekiln.toml"))?;
+        let ours =
+            ["ir", "dsl", "dsl-macros", "driver", "codegen-amdgcn", "codegen-ptx", "codegen-spirv"];
+        let ours = ours.map(|name| format!("package.tilekiln-{name}.opt-level = 0\n")).concat();
+        let manifest = format!(
+            "[package]\nname = \"user\"\nedition = \"2024\"\n[workspace]\n[build-dependencies]\n\
+             tilekiln-driver.path = {driver:?}\ntilekiln-dsl.path = {:?}\n{PROFILES}{ours}",
+            driver.join("../dsl"),
+        );
+        fs::write(folder.join("Cargo.toml"), manifest)?;
+        Ok(Package(folder))
+    }
+
+    fn edit(&self, file: &str, old: &str, new: &str) {
+        let text = fs::read_to_string(self.0.join(file)).unwrap();
+        assert!(text.contains(old), "{file} has no {old}");
+        fs::write(self.0.join(file), text.replacen(old, new, 1)).unwrap();
+    }
+
+    fn run(&self, variables: &[(&str, &str)]) -> (Option<String>, String) {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo
+            .args(["run", "--offline", "--color=never", "--target-dir", "../.."])
+            .current_dir(&self.0);
+        cargo.env_remove("TILEKILN_TARGETS").envs(variables.iter().copied());
+        let Output { status, stdout, stderr } = cargo.output().unwrap();
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        (status.success().then_some(stdout), stderr)
+    }
+
+    /// The embedded files, after checking that Cargo said each of `said`.
+    fn builds(&self, variables: &[(&str, &str)], said: &[&str]) -> String {
+        let (files, log) = self.run(variables);
+        assert!(said.iter().all(|part| log.contains(part)), "expected {said:?} in:\n{log}");
+        files.unwrap_or_else(|| panic!("{log}"))
+    }
+
+    fn fails(&self, variables: &[(&str, &str)], said: &[&str]) {
+        let (files, log) = self.run(variables);
+        assert!(files.is_none() && said.iter().all(|part| log.contains(part)), "{said:?}:\n{log}");
+    }
+}
+
+#[test]
+fn a_users_crate_builds_and_its_mistakes_have_places() {
+    let package = Package::create().unwrap();
+    let files = package.builds(&[], &["binaries compiled"]);
+    assert_eq!(files.lines().count(), 12);
+    assert!(files.contains("gfx1201/product.exact.hsaco\n") && files.contains("sm_89/scale.ptx\n"));
+
+    // The cache outlives this test, so the edit must be new to it.
+    package.edit("scale.toml", "y = 3x", &format!("{:?}", SystemTime::now()));
+    package.builds(&[], &["6 binaries compiled and 6 reused, in "]);
+
+    let no_llvm = [("TILEKILN_LLVM", "/no/such/libLLVM.so")];
+    let files = package.builds(&no_llvm, &["nothing is compiled for gfx1201", "help: install "]);
+    assert!(files.lines().count() == 8 && !files.contains("gfx"), "{files}");
+
+    assert_eq!(package.builds(&[("TILEKILN_TARGETS", "")], &[]), "");
+    package
+        .fails(&[("TILEKILN_TARGETS", "sm_89,gfx")], &["unknown target `gfx` in TILEKILN_TARGETS"]);
+
+    package.edit("tilekiln.toml", "numerics", "numeric");
+    package.fails(&[], &["error: unknown key `numeric`", "--> tilekiln.toml:3:1"]);
+    package.edit("tilekiln.toml", "numeric", "numerics");
+
+    package.edit("scale.toml", "output", "outptu");
+    package.edit("src/kernels.rs", "(span(0, 32), span(0, 16))", "(span(0, 16), span(0, 16))");
+    let descriptor = ["--> scale.toml:15:1", "15 | outptu = true", "`output`"];
+    let kernel = ["--> src/kernels.rs:12:31", "16x32", "16x16"];
+    package.fails(&[], &[descriptor, kernel].concat());
+}
