@@ -13,7 +13,7 @@ use tilekiln_codegen_amdgcn::{Resources, assembly, emit, llvm_ir};
 use tilekiln_ir::lane::Scalar::{B8, B32, Bool, F16, F32};
 use tilekiln_ir::lane::Type::Vector;
 use tilekiln_ir::lane::{
-    Address, Barrier, Binary, Block, Conversion, Function, Inst, Op, Type, Unary, Value,
+    Address, Barrier, Binary, Block, Conversion, Function, Inst, Op, Space, Type, Unary, Value,
 };
 use tilekiln_ir::random::{self, Case};
 use tilekiln_ir::target::Family;
@@ -139,7 +139,10 @@ fn exact_merges_no_rounding_into_another() {
             [(a, b), (a, c), (b, c)].map(|(x, y)| p.value(F32, Op::Binary(Binary::Mul, x, y)));
         let fused = p.value(F32, Op::Fma(a, b, c));
         let pair = p.value(Vector(F32, 2), Op::Compose(vec![(products[0], 0), (products[1], 0)]));
-        for (wide, length) in [(products[2], 1), (fused, 1), (pair, 2)] {
+        let workgroup = p.value(B32, Op::Workgroup(0));
+        let uniform = p.value(F32, Op::Convert(Conversion::FromSigned, workgroup));
+        let uniform = p.value(F32, Op::Binary(Binary::Mul, uniform, uniform));
+        for (wide, length) in [(products[2], 1), (fused, 1), (pair, 2), (uniform, 1)] {
             let narrow = p.value(Vector(F16, length), Op::Convert(Conversion::Float, wide));
             p.output("a narrowed product", narrow, Rule::Floats);
         }
@@ -189,6 +192,45 @@ fn accesses_need_no_branches_and_no_wide_address_arithmetic() {
             4,
             "the third copy is a scalar load: {code}"
         );
+    }
+}
+
+#[test]
+fn e4m3_is_decoded_in_place_and_widened_directly() {
+    let mut p = gfx1201(Numerics::Exact);
+    let codes = p.input(Vector(B8, 8));
+    for bytes in [[0, 1], [2, 3], [6, 7], [5, 4], [1, 2]] {
+        let pair = p.value(Vector(B8, 2), Op::Compose(bytes.map(|byte| (codes, byte)).to_vec()));
+        let halves = p.value(Vector(F16, 2), Op::Convert(Conversion::FromE4m3, pair));
+        let swapped = p.value(Vector(F16, 2), Op::Compose(vec![(halves, 1), (halves, 0)]));
+        let wide = p.value(Vector(F32, 2), Op::Convert(Conversion::Float, swapped));
+        p.output(format!("bytes {bytes:?}"), wide, Rule::Floats);
+    }
+    check(&p);
+    let code = instructions(&p);
+    assert!(!code.contains("f16") && !code.contains("b16"), "{code}");
+}
+
+#[test]
+fn a_matrix_step_stays_outside_the_guard_of_its_only_use() {
+    for target in processors().into_iter().filter(|target| !target.matrix_steps.is_empty()) {
+        let mut p = Probe::new(target, Numerics::Exact, 1);
+        p.function.abi.shared_bytes = 16 * p.function.abi.workgroup_lanes;
+        let (guard, offset_bytes) = (p.input(Bool), p.with_number(Binary::Mul, p.lane, 16));
+        let shared = Address { space: Space::Shared, offset_bytes, constant_bytes: 0 };
+        let (steps, ()) = p.block(matrix_steps);
+        for inst in steps {
+            let Op::Store(output, part, _) = inst.op else {
+                p.function.body.push(inst);
+                continue;
+            };
+            p.effect(Op::Store(shared, part, Some(guard)));
+            p.effect(Op::Barrier(Barrier::Workgroup));
+            let read = p.value(p.function.ty(part), Op::Load(shared, Some(guard)));
+            p.effect(Op::Store(output, read, None));
+            break;
+        }
+        check(&p);
     }
 }
 

@@ -34,8 +34,7 @@ impl Key {
         let mut kernel = tile::Kernel { location: Location::default(), ..kernel.clone() };
         forget_locations(&mut kernel.body);
         let compiler = (env!("TILEKILN_SOURCE_HASH"), options.tools_version()?);
-        let inputs =
-            (compiler, options.target.name, options.numerics, options.schedule.subgroups, kernel);
+        let inputs = (compiler, options.target.name, options.numerics, &options.schedule, kernel);
         let inputs = serde_json::to_vec(&inputs).map_err(Diagnostic::internal)?;
         Ok(Key(format!("{:x}", Sha256::digest(inputs))))
     }

@@ -32,7 +32,7 @@ struct Request<'a> {
     kernel: Cow<'a, tile::Kernel>,
     target: Cow<'a, str>,
     numerics: Numerics,
-    subgroups: Option<u32>,
+    schedule: Schedule,
     stage: Option<Stage>,
 }
 
@@ -67,8 +67,7 @@ pub fn program() -> Option<PathBuf> {
 fn serve() -> Result<Product, Diagnostic> {
     let request: Request<'_> =
         serde_json::from_reader(io::stdin().lock()).map_err(Diagnostic::internal)?;
-    let (target, mut schedule) = (target_named(&request.target)?, Schedule::default());
-    schedule.subgroups = request.subgroups;
+    let (target, schedule) = (target_named(&request.target)?, request.schedule);
     let options = Options { target, numerics: request.numerics, schedule };
     Job { kernel: &request.kernel, options: &options, stage: request.stage }.run()
 }
@@ -78,7 +77,7 @@ pub fn run(program: &Path, job: &Job<'_>) -> Result<Product, Diagnostic> {
         kernel: Cow::Borrowed(job.kernel),
         target: job.options.target.name.into(),
         numerics: job.options.numerics,
-        subgroups: job.options.schedule.subgroups,
+        schedule: job.options.schedule.clone(),
         stage: job.stage,
     };
     let request = serde_json::to_vec(&request).map_err(Diagnostic::internal)?;

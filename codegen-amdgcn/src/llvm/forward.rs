@@ -79,6 +79,7 @@ forward! {
     }
     core {
         LLVMAddAttributeAtIndex(a: LLVMValueRef, b: LLVMAttributeIndex, c: LLVMAttributeRef);
+        LLVMAddCallSiteAttribute(a: LLVMValueRef, b: LLVMAttributeIndex, c: LLVMAttributeRef);
         LLVMAddFunction(a: LLVMModuleRef, b: *const c_char, c: LLVMTypeRef) -> LLVMValueRef;
         LLVMAddGlobal(a: LLVMModuleRef, b: LLVMTypeRef, c: *const c_char) -> LLVMValueRef;
         LLVMAddGlobalInAddressSpace(
@@ -185,6 +186,10 @@ forward! {
         LLVMGetFirstFunction(a: LLVMModuleRef) -> LLVMValueRef;
         LLVMGetFirstInstruction(a: LLVMBasicBlockRef) -> LLVMValueRef;
         LLVMGetFirstUse(a: LLVMValueRef) -> LLVMUseRef;
+        LLVMGetInlineAsm(
+            a: LLVMTypeRef, b: *const c_char, c: usize, d: *const c_char, e: usize, f: LLVMBool,
+            g: LLVMBool, h: LLVMInlineAsmDialect, i: LLVMBool
+        ) -> LLVMValueRef;
         LLVMGetInsertBlock(a: LLVMBuilderRef) -> LLVMBasicBlockRef;
         LLVMGetInstructionOpcode(a: LLVMValueRef) -> LLVMOpcode;
         LLVMGetIntTypeWidth(a: LLVMTypeRef) -> c_uint;
@@ -268,6 +273,9 @@ forward! {
     }
     execution_engine {
         LLVMDisposeExecutionEngine(a: LLVMExecutionEngineRef);
+    }
+    support {
+        LLVMParseCommandLineOptions(a: c_int, b: *const *const c_char, c: *const c_char);
     }
     target {
         LLVMCopyStringRepOfTargetData(a: LLVMTargetDataRef) -> *mut c_char;

@@ -6,6 +6,7 @@ use inkwell::builder::Builder;
 use inkwell::context::Context;
 use inkwell::llvm_sys::core::*;
 use inkwell::llvm_sys::debuginfo::{LLVMMetadataReplaceAllUsesWith, LLVMTemporaryMDNode};
+use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
 use inkwell::llvm_sys::{LLVMFastMathAllowContract, LLVMGEPFlagInBounds, LLVMGEPFlagNUW};
 use inkwell::types::AsTypeRef;
 use inkwell::values::{
@@ -13,6 +14,14 @@ use inkwell::values::{
 };
 use inkwell::{AtomicOrdering, AtomicRMWBinOp};
 use std::ptr::null_mut;
+
+/// Turns off a pass of LLVM 22 that moves a `v_wmma` into the branch that uses its result, where
+/// some lanes are off although the instruction needs them all. Call it once, before any compiling.
+pub fn disable_machine_sinking() {
+    let arguments = [c"tilekiln".as_ptr(), c"-disable-machine-sink".as_ptr()];
+    // SAFETY: the strings are static and end in NUL, and no other thread is compiling yet.
+    unsafe { LLVMParseCommandLineOptions(2, arguments.as_ptr(), c"".as_ptr()) }
+}
 
 /// `pointer + offset_bytes`, which neither leaves its allocation nor wraps.
 pub fn offset_pointer<'c>(

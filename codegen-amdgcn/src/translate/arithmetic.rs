@@ -5,14 +5,11 @@
 
 use super::{Operand, Result, Translator};
 use crate::llvm::raw;
+use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::values::InstructionOpcode as Opcode;
 use inkwell::{FloatPredicate, IntPredicate};
 use tilekiln_ir::Numerics;
-use tilekiln_ir::lane::{Binary, Compare, Conversion, Scalar, Type, Unary, Value};
-
-/// 448, the largest E4M3 value, as an f16 and as an f32.
-const E4M3_LIMIT_F16: u32 = 0x5f00;
-const E4M3_LIMIT_F32: u32 = 448f32.to_bits();
+use tilekiln_ir::lane::{Binary, Compare, Conversion, Op, Scalar, Type, Unary, Value};
 
 impl<'c> Translator<'c, '_> {
     pub(super) fn unary(&self, unary: Unary, a: Operand<'c>) -> Result<Operand<'c>> {
@@ -113,8 +110,11 @@ impl<'c> Translator<'c, '_> {
     pub(super) fn convert(&self, how: Conversion, value: Value, to: Type) -> Result<Operand<'c>> {
         let (a, from, ty) = (self.get(value), self.function.ty(value), self.held_type(to));
         match how {
-            Conversion::Float if to.scalar() == Scalar::F32 => self.cast(Opcode::FPExt, a, ty),
-            Conversion::Float => self.narrow(a, to),
+            Conversion::Float if to.scalar() == Scalar::F32 => match self.widen_e4m3(value)? {
+                Some(wide) => self.assemble(ty, &wide),
+                None => self.cast(Opcode::FPExt, a, ty),
+            },
+            Conversion::Float => self.narrow(value, to),
             Conversion::Resize if to.scalar() == Scalar::B32 => {
                 self.cast(Opcode::ZExt, self.exact_bits(value)?, ty)
             }
@@ -124,39 +124,39 @@ impl<'c> Translator<'c, '_> {
             Conversion::FromSigned => self.cast(Opcode::SIToFP, a, ty),
             Conversion::ToUnsigned => self.call("fptoui.sat.i32.f32", ty, &[a]),
             Conversion::ToSigned => self.call("fptosi.sat.i32.f32", ty, &[a]),
-            Conversion::ToE4m3 => self.to_e4m3(a, from),
-            Conversion::FromE4m3 => {
-                let pair = self.held_type(Type::Vector(Scalar::F32, 2));
-                let pair = self.call("amdgcn.cvt.pk.f32.fp8", pair, &[a, self.truth(false)])?;
-                // Every E4M3 value is an f16, so the direction of this rounding does not matter.
-                self.call("amdgcn.cvt.pkrtz", ty, &[self.extract(pair, 0)?, self.extract(pair, 1)?])
-            }
+            Conversion::ToE4m3 => self.encode_e4m3(a, from),
+            Conversion::FromE4m3 => self.decode_e4m3(value),
         }
     }
 
     /// F32 to F16. LLVM merges this with a product before it into `v_fma_mixlo_f16`, whatever the
     /// flags, and that instruction need not round to f32 first.
-    fn narrow(&self, mut a: Operand<'c>, to: Type) -> Result<Operand<'c>> {
-        if self.function.numerics == Numerics::Exact {
-            a = self.overloaded("arithmetic.fence", &[a])?;
-        }
-        self.cast(Opcode::FPTrunc, a, self.held_type(to))
+    fn narrow(&self, value: Value, to: Type) -> Result<Operand<'c>> {
+        let component = |index: u8| {
+            let wide = self.extract(self.get(value), index.into())?;
+            let source = self.definitions[self.origin(value, index).0.index()];
+            let is_no_product =
+                matches!(source, Some(Op::Mma(..) | Op::Load(..) | Op::Constant(_)));
+            let is_safe = is_no_product || self.function.numerics == Numerics::Fast;
+            let wide = if is_safe { wide } else { self.opaque(wide)? };
+            self.cast(Opcode::FPTrunc, wide, self.context.f16_type())
+        };
+        let halves: Result<Vec<_>> = (0..to.components() as u8).map(component).collect();
+        self.assemble(self.held_type(to), &halves?)
     }
 
-    /// `v_cvt_pk_fp8_f32` gives NaN on overflow, so the input is clamped first, by the minimum and
-    /// maximum that keep NaN. Halves are clamped two at a time, before they are widened.
-    fn to_e4m3(&self, a: Operand<'c>, from: Type) -> Result<Operand<'c>> {
-        let is_half = from.scalar() == Scalar::F16;
-        let (limit, sign) =
-            if is_half { (E4M3_LIMIT_F16, 1 << 15) } else { (E4M3_LIMIT_F32, 1 << 31) };
-        let a = self.overloaded("maximum", &[a, self.constant(from, limit | sign)?])?;
-        let a = self.overloaded("minimum", &[a, self.constant(from, limit)?])?;
-        let wide =
-            |index| self.cast(Opcode::FPExt, self.extract(a, index)?, self.context.f32_type());
-        let word = self.context.i32_type();
-        (0..from.components() / 2).try_fold(word.get_poison().into(), |codes, pair| {
-            let arguments = [wide(2 * pair)?, wide(2 * pair + 1)?, codes, self.truth(pair == 1)];
-            self.call("amdgcn.cvt.pk.fp8.f32", word, &arguments)
-        })
+    /// An F32 that LLVM knows nothing of, at the cost of no instruction. `llvm.arithmetic.fence`
+    /// would do, but fails to compile where the value is alike in all lanes.
+    fn opaque(&self, value: Operand<'c>) -> Result<Operand<'c>> {
+        let ty = self.context.f32_type().fn_type(&[value.get_type().into()], false);
+        let (text, registers) = (String::new(), "=v,0".to_owned());
+        let empty = self.context.create_inline_asm(ty, text, registers, false, false, None, false);
+        let call = self.builder.build_indirect_call(ty, empty, &[value.into()], "")?;
+        // A `memory` of 0 means none.
+        for name in ["memory", "nounwind", "willreturn"] {
+            let kind = Attribute::get_named_enum_kind_id(name);
+            call.add_attribute(AttributeLoc::Function, self.context.create_enum_attribute(kind, 0));
+        }
+        Ok(call.try_as_basic_value().basic().ok_or("inline assembly has no result")?)
     }
 }

@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod control;
+mod e4m3;
 mod kernel;
 mod memory;
 mod subgroup;
@@ -36,6 +37,7 @@ struct Translator<'c, 'a> {
     values: Vec<Option<Operand<'c>>>,
     /// For each value, whether it is known to be alike in all lanes of a subgroup.
     uniform: Vec<bool>,
+    definitions: Vec<Option<&'a Op>>,
 }
 
 /// Adds `function` to `module`, as a kernel.
@@ -56,12 +58,21 @@ pub fn translate<'c>(
         arrays: Vec::new(),
         values: vec![None; function.types.len()],
         uniform: uniform_values(function),
+        definitions: definitions(function),
     };
     translator.builder.position_at_end(translator.new_block("entry"));
     translator.allocate_arrays()?;
     translator.block(&function.body)?;
     translator.builder.build_return(None)?;
     Ok(())
+}
+
+fn definitions(function: &Function) -> Vec<Option<&Op>> {
+    let mut definitions = vec![None; function.types.len()];
+    lane::walk(&function.body, &mut |inst| {
+        inst.result.into_iter().for_each(|result| definitions[result.index()] = Some(&inst.op));
+    });
+    definitions
 }
 
 fn uniform_values(function: &Function) -> Vec<bool> {

@@ -46,7 +46,11 @@ impl<'c> Translator<'c, '_> {
     }
 
     /// The inverse of [`Self::extract`].
-    fn assemble(&self, ty: BasicTypeEnum<'c>, elements: &[Operand<'c>]) -> Result<Operand<'c>> {
+    pub(super) fn assemble(
+        &self,
+        ty: BasicTypeEnum<'c>,
+        elements: &[Operand<'c>],
+    ) -> Result<Operand<'c>> {
         let BasicTypeEnum::VectorType(ty) = ty else { return Ok(elements[0]) };
         let mut vector = ty.get_poison();
         for (index, &element) in (0..).zip(elements) {

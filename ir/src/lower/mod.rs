@@ -17,7 +17,7 @@ use plan::{Choices, Plan};
 const SHARED_BYTES_PER_SUBGROUP: u32 = 8 * 1024;
 
 /// How a kernel is spread over a workgroup. It never changes what a result means.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Schedule {
     /// Subgroups in a workgroup, a power of two. By default the compiler chooses.

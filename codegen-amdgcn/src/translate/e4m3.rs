@@ -1,0 +1,69 @@
+//! RDNA4's conversions between E4M3 and f32, on which those of f16 are built.
+
+use super::{Operand, Result, Translator};
+use inkwell::values::InstructionOpcode as Opcode;
+use tilekiln_ir::lane::{Conversion, Op, Scalar, Type, Value};
+
+/// 448, the largest E4M3 value, as an f16 and as an f32.
+const E4M3_LIMIT_F16: u32 = 0x5f00;
+const E4M3_LIMIT_F32: u32 = 448f32.to_bits();
+
+impl<'c> Translator<'c, '_> {
+    /// The vector and component that a component is a copy of.
+    pub(super) fn origin(&self, value: Value, component: u8) -> (Value, u8) {
+        let mut origin = (value, component);
+        while let Some(Op::Compose(parts)) = self.definitions[origin.0.index()] {
+            origin = parts[usize::from(origin.1)];
+        }
+        origin
+    }
+
+    /// Two codes as two f32. The instruction reads either half of a word, so none is moved for it.
+    fn decode_to_f32(&self, codes: Value) -> Result<Operand<'c>> {
+        let (source, byte) = self.origin(codes, 0);
+        let arguments = if byte % 2 == 0 && self.origin(codes, 1) == (source, byte + 1) {
+            [self.extract(self.get(source), (byte / 4).into())?, self.truth(byte % 4 == 2)]
+        } else {
+            [self.get(codes), self.truth(false)]
+        };
+        self.call("amdgcn.cvt.pk.f32.fp8", self.held_type(Type::Vector(Scalar::F32, 2)), &arguments)
+    }
+
+    pub(super) fn decode_e4m3(&self, codes: Value) -> Result<Operand<'c>> {
+        let (wide, ty) = (self.decode_to_f32(codes)?, self.held_type(Type::Vector(Scalar::F16, 2)));
+        // Every E4M3 value is an f16, so the direction of this rounding does not matter.
+        self.call("amdgcn.cvt.pkrtz", ty, &[self.extract(wide, 0)?, self.extract(wide, 1)?])
+    }
+
+    /// The components of `halves` as f32, if all were decoded from E4M3. The way through f16
+    /// changes no value, so it is left out.
+    pub(super) fn widen_e4m3(&self, halves: Value) -> Result<Option<Vec<Operand<'c>>>> {
+        let mut wide = Vec::new();
+        for component in 0..self.function.ty(halves).components() as u8 {
+            let (pair, at) = self.origin(halves, component);
+            let Some(&Op::Convert(Conversion::FromE4m3, codes)) = self.definitions[pair.index()]
+            else {
+                return Ok(None);
+            };
+            wide.push(self.extract(self.decode_to_f32(codes)?, at.into())?);
+        }
+        Ok(Some(wide))
+    }
+
+    /// `v_cvt_pk_fp8_f32` gives NaN on overflow, so the input is clamped first, by the minimum and
+    /// maximum that keep NaN. Halves are clamped two at a time, before they are widened.
+    pub(super) fn encode_e4m3(&self, a: Operand<'c>, from: Type) -> Result<Operand<'c>> {
+        let is_half = from.scalar() == Scalar::F16;
+        let (limit, sign) =
+            if is_half { (E4M3_LIMIT_F16, 1 << 15) } else { (E4M3_LIMIT_F32, 1 << 31) };
+        let a = self.overloaded("maximum", &[a, self.constant(from, limit | sign)?])?;
+        let a = self.overloaded("minimum", &[a, self.constant(from, limit)?])?;
+        let wide =
+            |index| self.cast(Opcode::FPExt, self.extract(a, index)?, self.context.f32_type());
+        let word = self.context.i32_type();
+        (0..from.components() / 2).try_fold(word.get_poison().into(), |codes, pair| {
+            let arguments = [wide(2 * pair)?, wide(2 * pair + 1)?, codes, self.truth(pair == 1)];
+            self.call("amdgcn.cvt.pk.fp8.f32", word, &arguments)
+        })
+    }
+}
