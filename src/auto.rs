@@ -23,14 +23,14 @@ pub fn open(target: Option<&str>) -> Result<Device> {
 mod tests {
     use super::*;
     use tilekiln_dsl::{F16, F32, Tensor, gemm, grid, kernel, tiles, zeros};
-    use tilekiln_runtime::ErrorKind;
+    use tilekiln_runtime::{ErrorKind, LoadOptions, Numerics};
 
     /// A product on a device that loads its first tile of `b` again in place of the others.
     #[kernel]
     fn stale(
         #[shape(m, k)] a: &Tensor<F16>,
         #[shape(k, n)] b: &Tensor<F16>,
-        #[shape(m, n)] c: &mut Tensor<F32>,
+        #[shape(m, n)] c: &mut Tensor<F16>,
     ) {
         let (rows, columns) = (grid(tiles(m, 32)), grid(tiles(n, 32)));
         let first = b.load((tilekiln_dsl::span(0, 32), columns));
@@ -38,7 +38,7 @@ mod tests {
         for inner in tiles(k, 32) {
             sum = gemm(a.load((rows, inner)), first, sum);
         }
-        c.store((rows, columns), sum);
+        c.store((rows, columns), sum.to::<F16>());
     }
 
     fn test(auto: &Auto, target: &str) -> tilekiln_runtime::Result<Vec<String>> {
@@ -59,6 +59,25 @@ mod tests {
         assert!(error.to_string().contains("of 19152 results are wrong"), "{error}");
         let error = auto.target("spirv-lavapipe").open().unwrap_err().to_string();
         assert!(error.contains("with spirv-lavapipe: stale: "), "{error}");
+    }
+
+    #[test]
+    fn a_device_whose_matrix_steps_are_wrong_loads_portable_code_from_then_on() {
+        let wrong = catalog::entry(&stale().named("matmul_f16"), None).unwrap().program;
+        let wrong = wrong.binary("spirv-lavapipe", Numerics::Fast).unwrap();
+        let product = catalog::find("matmul_f16").unwrap().program.with_binary(wrong);
+        // lavapipe stands in for a GPU.
+        let mut listings = Device::list();
+        listings.retain_mut(|listing| {
+            let Ok(description) = &mut listing.description else { return false };
+            description.software = false;
+            description.fits("spirv-lavapipe").is_ok()
+        });
+        let auto = Auto::new().self_test(product.clone());
+        let (device, choice) = auto.open_among(&listings).unwrap();
+        assert_eq!(choice.target, Some("spirv-portable"), "{choice}");
+        assert_eq!(choice.rejected[0].kind, RejectionKind::Failed);
+        assert_eq!(device.load(&product, &LoadOptions::new()).unwrap().target(), choice.target);
     }
 
     #[test]

@@ -10,7 +10,9 @@ mod options;
 mod terminal;
 
 use clap::{Parser, Subcommand};
-use commands::{bench, build, check, devices, driver_stats, emit, kernels, run, stats, targets, verify};
+use commands::{
+    bench, build, check, devices, driver_stats, emit, kernels, run, stats, targets, verify,
+};
 use std::process::ExitCode;
 
 const EXAMPLES: &str = "\

@@ -30,8 +30,9 @@ struct Row {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let (_, choice) = auto::chooser()?.open()?;
-    let rows: Vec<_> = Device::list().into_iter().map(|listing| row(listing, &choice)).collect();
+    let listings = Device::list();
+    let (_, choice) = auto::chooser()?.open_among(&listings)?;
+    let rows: Vec<_> = listings.into_iter().map(|listing| row(listing, &choice)).collect();
     options
         .format
         .print(&rows, terminal::table(rows.iter().map(|row| [row.name.clone(), text(row)])))

@@ -9,7 +9,7 @@ mod self_test;
 mod tests;
 
 use crate::description::target_named;
-use crate::{Device, Error, Program, Result};
+use crate::{Device, Error, Listing, Program, Result};
 pub use decision::{Choice, Rejection, RejectionKind};
 
 /// How to choose a device. [`Device::open`] with `auto` is `Auto::new().open()`.
@@ -47,11 +47,16 @@ impl Auto {
     ///
     /// It fails only if a self-test is no product, or no device runs a target that was asked for.
     pub fn open(&self) -> Result<(Device, Choice)> {
+        self.open_among(&Device::list())
+    }
+
+    /// As [`Auto::open`], among some of the devices of [`Device::list`].
+    pub fn open_among(&self, listings: &[Listing]) -> Result<(Device, Choice)> {
         self.products.iter().try_for_each(self_test::check_signature)?;
         let wanted = self.target.as_deref().map(target_named).transpose()?;
         let mut opened = None;
         // Each attempt opens the device anew, since a failure may have lost it.
-        let mut choice = decision::decide(&Device::list(), wanted, |name, target| {
+        let mut choice = decision::decide(listings, wanted, |name, target| {
             let device = Device::open(name)?;
             opened = Some((self.test(&device, target.name)?, device));
             Ok(())
@@ -67,6 +72,7 @@ impl Auto {
     }
 
     /// Runs the self-tests that bear on one target of an open device, and gives their names.
+    #[doc(hidden)]
     pub fn test(&self, device: &Device, target: &str) -> Result<Vec<String>> {
         let target = target_named(target)?;
         self.products.iter().try_for_each(self_test::check_signature)?;

@@ -1,4 +1,4 @@
-//! The decision, on devices as their drivers describe them. `docs/targets.md` has the same table.
+//! The decision, on devices as their drivers describe them.
 
 use super::decision::decide;
 use super::{Choice, RejectionKind};
