@@ -61,6 +61,8 @@ pub struct Target {
     pub shared_row_loads: bool,
     /// Whether a module must ask for f16 subnormals to be kept.
     pub requests_f16_subnormals: bool,
+    /// Whether some of its drivers flush f16 subnormals, so that no bit trick may pass through one.
+    pub may_flush_f16: bool,
     /// Whether its driver folds an f32 → f16 → f32 round trip even when told not to, so that
     /// the rounding has to pass through integer operations.
     pub folds_round_trips: bool,

@@ -41,6 +41,7 @@ const PORTABLE: Target = Target {
     ieee_division: false,
     shared_row_loads: false,
     requests_f16_subnormals: false,
+    may_flush_f16: true,
     folds_round_trips: true,
     speculates_loads: true,
     subgroup_barriers_are_fences: false,
@@ -51,6 +52,7 @@ const VULKAN_MATRICES: Target = Target {
     // AMD's Windows compiler crashes on arrays of matrices that are indexed at run time.
     rolled: false,
     requests_f16_subnormals: true,
+    may_flush_f16: false,
     folds_round_trips: false,
     speculates_loads: false,
     ..PORTABLE
@@ -80,6 +82,7 @@ const RDNA3: Target = Target {
     ieee_division: true,
     shared_row_loads: false,
     requests_f16_subnormals: false,
+    may_flush_f16: false,
     folds_round_trips: false,
     speculates_loads: false,
     subgroup_barriers_are_fences: false,
@@ -122,6 +125,7 @@ pub(super) static TARGETS: &[Target] = &[
         most_subgroups: 8,
         matrix_steps: &[cooperative([8, 8, 8], F16, F32)],
         ieee_division: true,
+        may_flush_f16: false,
         folds_round_trips: false,
         subgroup_barriers_are_fences: true,
         ..PORTABLE

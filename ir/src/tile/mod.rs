@@ -23,8 +23,8 @@ pub use expand::expand;
 pub use op::*;
 pub use text::parse;
 pub use typing::{LARGEST_TILE_ELEMENTS, result_type};
-pub use verify::{check_case, check_identifier, check_scalar, check_tensor, check_weight, verify};
 pub(crate) use verify::verify_program;
+pub use verify::{check_case, check_identifier, check_scalar, check_tensor, check_weight, verify};
 
 use crate::signature::Signature;
 use crate::{Element, Location};

@@ -141,8 +141,9 @@ impl Code {
             let codes = self.encode(values);
             return self.recast(&codes, Element::E4M3, carrier(self.target, Element::E4M3));
         }
-        let width = 4 / self.scalar(values[0]).bytes() as usize;
-        let rounded = self.in_groups(width, [values], |code, [word]| code.round_to_e4m3(word));
+        let scalar = if self.target.may_flush_f16 { Scalar::F32 } else { self.scalar(values[0]) };
+        let (values, width) = (self.resize(values, scalar), 4 / scalar.bytes() as usize);
+        let rounded = self.in_groups(width, [&values], |code, [word]| code.round_to_e4m3(word));
         self.resize(&rounded, Scalar::F16)
     }
 
@@ -153,7 +154,11 @@ impl Code {
         let (format, mantissa_bits, repeat) =
             if ty == PAIR { (Element::F16, 10, 0x1_0001) } else { (Element::F32, 23, 1) };
         let (sign, mantissa) = (format.encode(-0.0) * repeat, (1 << mantissa_bits) - 1);
-        let limit = |code: &mut Code, function, word, bits| {
+        // Some of these patterns are subnormal, and any device may flush those of an f32.
+        let limit = |code: &mut Code, [function, on_words]: [Binary; 2], word, bits| {
+            if ty != PAIR {
+                return code.with(on_words, word, bits);
+            }
             let (float, bound) = (code.bitcast(word, ty), code.constant(ty, bits));
             let limited = code.binary(function, float, bound);
             code.bitcast(limited, Scalar::B32)
@@ -163,10 +168,12 @@ impl Code {
         // This offset carries a NaN, and nothing else, into the sign bit, so that the clamp passes
         // it. The numbers that it turns into NaN patterns are all too large, and lose.
         let offset = self.with(Binary::Add, size, mantissa * repeat);
-        let clamped = limit(self, Binary::Min, offset, format.encode(448.0) + mantissa);
+        let clamped =
+            limit(self, [Binary::Min, Binary::MinSigned], offset, format.encode(448.0) + mantissa);
         let size = self.with(Binary::Sub, clamped, mantissa * repeat);
         let binade = self.with(Binary::And, size, format.encode(f64::INFINITY) * repeat);
-        let binade = limit(self, Binary::Max, binade, format.encode(1.0 / 64.0));
+        let binade =
+            limit(self, [Binary::Max, Binary::MaxSigned], binade, format.encode(1.0 / 64.0));
         let shifter =
             self.with(Binary::Add, binade, ((mantissa_bits - 3) << mantissa_bits) * repeat);
         let [size, shifter] = [size, shifter].map(|word| self.bitcast(word, ty));
