@@ -75,7 +75,7 @@ const RDNA3: Target = Target {
     matrix_steps: &[amd(Instruction::Wmma, F16, &WMMA_GFX11)],
     shared_bytes: 64 * KIB,
     shared_sizes_bytes: &[],
-    tile_registers: 176,
+    tile_registers: 160,
     rolled: false,
     e4m3_conversion_width: None,
     fused_f16_fma: true,
@@ -104,6 +104,7 @@ const AMPERE: Target = Target {
     matrix_steps: &[mma(16, F16, F16), mma(16, F16, F32)],
     // More than this must be asked for at launch.
     shared_bytes: 48 * KIB,
+    tile_registers: 176,
     shared_row_loads: true,
     ..RDNA3
 };

@@ -123,8 +123,10 @@ impl<'p, 'a> Emitter<'p, 'a> {
             visit(self, Slots { first: Index::fixed(whole / size * size), count: whole % size });
         }
         let last = Slots { first: Index::fixed(whole), count: slots - whole };
-        if !some_skip {
-            return (last.count > 0).then(|| visit(self, last)).unwrap_or_default();
+        if last.count == 0 {
+            return;
+        } else if !some_skip {
+            return visit(self, last);
         }
         let (place, limit) = (self.subgroup_along(distribution, axis), self.code.word(busy));
         let is_busy = self.code.compare(Compare::Less, place, limit);

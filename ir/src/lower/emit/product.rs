@@ -87,7 +87,7 @@ impl<'p> Emitter<'p, '_> {
                 let k = this.code.scale_add(number, size, start);
                 this.step(&work, k);
             });
-            if length % size > 0 {
+            if !length.is_multiple_of(size) {
                 this.step(&work, start.plus(length / size * size));
             }
             for number in (0..count).map(Index::fixed).filter(|_| step.is_some()) {
