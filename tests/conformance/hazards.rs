@@ -1,0 +1,103 @@
+//! Faults that users of similar compilers have met, each tried on every target.
+
+use crate::launch::{bytes, everywhere, run};
+use tilekiln_dsl::*;
+use tilekiln_runtime::{Element, Numerics};
+
+fn encoded(element: Element, values: impl IntoIterator<Item = i32>) -> Vec<u8> {
+    bytes(element, values.into_iter().map(|value| element.encode(value.into())))
+}
+
+/// Checks a kernel's outputs, each of `element`, on every device and in both modes.
+#[track_caller]
+fn gives(kernel: &Kernel, inputs: &[Vec<u8>], element: Element, answers: &[Vec<f64>]) {
+    for place in everywhere() {
+        for &numerics in Numerics::COMPILED {
+            let decode =
+                |output: Vec<u32>| output.into_iter().map(|bits| element.decode(bits)).collect();
+            let outputs: Vec<Vec<f64>> =
+                run(kernel, &place, numerics, inputs).into_iter().map(decode).collect();
+            assert_eq!(outputs, answers, "on {place:?} in {numerics}");
+        }
+    }
+}
+
+#[kernel]
+fn product(
+    #[constant] k: i32,
+    #[constant] n: i32,
+    #[shape(16, k)] a: &Tensor<F16>,
+    #[shape(k, n)] b: &Tensor<F16>,
+    #[shape(16, n)] wide: &mut Tensor<F32>,
+    #[shape(16, n)] narrow: &mut Tensor<F32>,
+) {
+    let (a, b) = (a.load((.., ..)), b.load((.., ..)));
+    wide.store((.., ..), gemm(a, b, zeros::<F32>([16, n])));
+    narrow.store((.., ..), gemm_in_steps(a, b, zeros::<F16>([16, n]), 16).to::<F32>());
+}
+
+/// The identity times a ramp shows a misread or transposed fragment, which equal inputs hide.
+fn check_ramp(columns: i32) {
+    let identity = encoded(Element::F16, (0..256).map(|i| i32::from(i / 16 == i % 16)));
+    let ramp: Vec<f64> = (0..16 * columns).map(f64::from).collect();
+    let inputs = [identity, encoded(Element::F16, 0..16 * columns)];
+    gives(&product(16, columns), &inputs, Element::F32, &[ramp.clone(), ramp]);
+}
+
+#[test]
+fn fragments_are_read_as_the_hardware_lays_them_out() {
+    check_ramp(16);
+}
+
+#[test]
+fn matrices_come_from_several_places_in_rows_of_72_bytes() {
+    check_ramp(36);
+}
+
+#[test]
+fn a_ragged_k_is_not_dropped() {
+    let ones = encoded(Element::F16, [1; 16 * 24]);
+    gives(
+        &product(24, 16),
+        &[ones.clone(), ones],
+        Element::F32,
+        &[vec![24.0; 256], vec![24.0; 256]],
+    );
+}
+
+#[kernel]
+fn seeded(#[shape(32, 32)] a: &Tensor<E4M3>, #[shape(32, 32)] c: &mut Tensor<F32>) {
+    let a = a.load((.., ..));
+    c.store((.., ..), gemm(a, a, full::<F32>([32, 32], 1.0 + 2f64.powi(-20))));
+}
+
+/// This holds the compiler to it. Real FP8 units may keep fewer bits, which no emulator shows.
+#[test]
+fn an_f32_accumulator_of_fp8_products_is_not_narrowed() {
+    gives(&seeded(), &[vec![0; 1024]], Element::F32, &[vec![1.0 + 2f64.powi(-20); 1024]]);
+}
+
+#[kernel]
+fn few_write_and_all_read(#[shape(48)] few: &mut Tensor<I32>, #[shape(512)] all: &mut Tensor<I32>) {
+    let numbers = column_numbers(512);
+    when(grid(range(3)).lt(3), || few.store_where(numbers, numbers, numbers.lt(48)));
+    all.store(.., few.load(numbers % 48));
+}
+
+#[test]
+fn a_barrier_follows_a_conditional_write() {
+    let answers = [48, 512].map(|count| (0..count).map(|i| f64::from(i % 48)).collect());
+    gives(&few_write_and_all_read(), &[], Element::I32, &answers);
+}
+
+#[kernel]
+fn windows(#[shape(480 * 270)] out: &mut Tensor<I32>) {
+    let number = grid(range(480 * 270));
+    out.store(number, number);
+}
+
+#[test]
+fn a_grid_may_be_longer_than_the_device_allows() {
+    let outputs = run(&windows(), &("vulkan".into(), Some("spirv-portable")), Numerics::Fast, &[]);
+    assert!(outputs[0].iter().copied().eq(0..480 * 270));
+}

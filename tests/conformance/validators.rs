@@ -1,0 +1,119 @@
+//! The vendors' own tools accept every binary, and dec1 uses each vendor's matrix instructions.
+
+use crate::files::{succeed, tilekiln};
+use crate::{all_targets, is_long, targets};
+use std::path::Path;
+use std::process::Command;
+use tempfile::TempDir;
+use tilekiln_driver::Manifest;
+
+/// Builds kernels, which links the code objects, and validates the rest. Gives `ptxas`'s reports.
+fn build_and_validate(kernels: &[&str], targets: &[&str], numerics: &str) -> String {
+    let (folder, mut reports) = (TempDir::new().unwrap(), String::new());
+    let options = ["--target", &targets.join(","), "--numerics", numerics, "--out"];
+    succeed(tilekiln().arg("build").args(kernels).args(options).arg(folder.path()));
+    let manifest = std::fs::read_to_string(folder.path().join("manifest.json")).unwrap();
+    for kernel in serde_json::from_str::<Manifest>(&manifest).unwrap().kernels {
+        assert_eq!(kernel.binaries.len(), targets.len(), "{}", kernel.signature.name);
+        for binary in kernel.binaries {
+            let file = folder.path().join(&binary.file);
+            match Path::new(&binary.file).extension().unwrap().to_str().unwrap() {
+                "spv" => {
+                    assert!(binary.abi.shared_bytes <= 32 * 1024, "{}", binary.file);
+                    succeed(
+                        Command::new("spirv-val").args(["--target-env", "vulkan1.3"]).arg(file),
+                    );
+                }
+                "ptx" => {
+                    let mut ptxas = Command::new("ptxas");
+                    ptxas
+                        .args(["-v", "-arch", &binary.target, "-o"])
+                        .arg(folder.path().join("cubin"));
+                    reports += &succeed(ptxas.arg(file));
+                }
+                _ => assert!(std::fs::read(file).unwrap().starts_with(b"\x7fELF")),
+            }
+        }
+    }
+    reports
+}
+
+#[test]
+fn every_kernel_passes_the_validators() {
+    if is_long() {
+        for numerics in ["exact", "fast"] {
+            build_and_validate(&[], &targets(), numerics);
+        }
+    } else {
+        build_and_validate(
+            &[],
+            &["spirv-portable", "spirv-lavapipe", "spirv-rdna4", "sm_89"],
+            "fast",
+        );
+    }
+}
+
+#[test]
+fn the_widest_kernels_fit_every_target() {
+    build_and_validate(&["mlp_256", "kernels/tests/dec4_sized.toml"], &all_targets(), "fast");
+}
+
+fn dec1(target: &str, numerics: &str, stage: &str) -> String {
+    succeed(tilekiln().args([
+        "emit",
+        "dec1",
+        "--target",
+        target,
+        "--numerics",
+        numerics,
+        "--stage",
+        stage,
+    ]))
+}
+
+#[test]
+fn every_product_of_dec1_is_a_matrix_instruction() {
+    let instructions = [
+        ("spirv-lavapipe", "OpCooperativeMatrixMulAddKHR", "OpCooperativeMatrixMulAddKHR"),
+        ("gfx1201", "v_wmma", "v_wmma_f32_16x16x16_fp8_fp8"),
+        ("sm_89", "mma.sync", "mma.sync.aligned.m16n8k32.row.col.f16.e4m3.e4m3.f16"),
+    ];
+    // By the layer's definition, a window takes 1,264 steps of 16×8×32.
+    let window_products = 1264 * 16 * 8 * 32;
+    for ((target, any, wanted), step) in
+        instructions.into_iter().zip([8 * 8 * 8, 16 * 16 * 16, 16 * 8 * 32])
+    {
+        for numerics in ["exact", "fast"] {
+            let text = dec1(target, numerics, "asm");
+            assert_eq!(text.matches(any).count(), text.matches(wanted).count(), "{target}");
+            let stats = succeed(tilekiln().args([
+                "stats",
+                "dec1",
+                "--json",
+                "--target",
+                target,
+                "--numerics",
+                numerics,
+            ]));
+            let stats: serde_json::Value = serde_json::from_str(&stats).unwrap();
+            let steps = stats[0]["per_workgroup"]["instructions"]["matrix"].as_f64().unwrap();
+            // Rows of 8 leave less padding under the 36 coarse tokens.
+            let padding = if step == 512 { 8 * 256 * 96 } else { 0 };
+            assert_eq!(steps * f64::from(step), f64::from(window_products - padding), "{target}");
+        }
+    }
+}
+
+#[test]
+fn dec1_neither_spills_nor_uses_scratch() {
+    for numerics in ["exact", "fast"] {
+        let report = build_and_validate(&["dec1"], &["sm_89"], numerics);
+        assert!(report.contains(" 0 bytes stack frame, 0 bytes spill stores"), "{report}");
+        let text = dec1("gfx1201", numerics, "asm");
+        for field in
+            [".private_segment_fixed_size: 0", ".sgpr_spill_count: 0", ".vgpr_spill_count: 0"]
+        {
+            assert!(text.contains(field), "gfx1201 in {numerics} lacks `{field}`");
+        }
+    }
+}
