@@ -2,10 +2,13 @@
 
 use crate::access::Indexed;
 use crate::context::{attempt, peek};
+use crate::declare::Declaration;
 use crate::tile::operation;
 use crate::{Bool, Element, Indices, Operand, Tile};
 use std::marker::PhantomData;
+use std::ops::RangeInclusive;
 use tilekiln_ir as ir;
+use tilekiln_ir::expr::Expr;
 use tilekiln_ir::tile::{Access, Atomic, Op, Source, Value};
 
 /// A buffer that is given at launch. A kernel reads a `&Tensor`, and also writes a `&mut Tensor`.
@@ -79,6 +82,16 @@ macro_rules! loads {
 loads!(Tensor: Tensor(number), Weights: Weight(number), Tile: Tile(value));
 
 impl<E: Element> Weights<E> {
+    /// Adds a weight to the kernel that is being built, as a parameter would. A function that
+    /// several kernels share can thus declare its own. Synthetic values lie in `values`.
+    #[track_caller]
+    pub fn declare(name: &str, shape: &[i32], values: RangeInclusive<f64>) -> Self {
+        let (low, high) = values.into_inner();
+        let extents = shape.iter().map(|&extent| Some(Expr::Constant(extent))).collect();
+        let declaration = Declaration::new(name).shape(extents);
+        declaration.mean((low + high) / 2.0).amplitude((high - low) / 4.0).weights()
+    }
+
     pub(crate) fn new(number: Option<u32>) -> Self {
         Weights { number, element: PhantomData }
     }

@@ -148,14 +148,6 @@ impl Planner {
         }
         complete(&mut scalars, SCALARS, 0);
         complete(&mut tensors, TENSORS, NOTHING);
-        // The controls and the seed have constant extents, so they cannot be empty.
-        for (name, buffer) in &mut tensors {
-            match *name {
-                "controls" => *buffer = self.plan.ports.controls,
-                "seed" => *buffer = self.plan.ports.seed,
-                _ => {}
-            }
-        }
         self.launch("k_swin_var_32_true", scalars, tensors);
     }
 

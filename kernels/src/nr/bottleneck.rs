@@ -1,0 +1,109 @@
+//! Blocks 31 to 38, of 1024 channels, in which every token attends to every other.
+//!
+//! Each of the four operations has two instances, whose workgroups take 16 or 64 `rows` of tokens.
+
+use super::formulas::*;
+use super::linear::{dot, gains, long_dot, matrix, sliced_dot};
+use super::window::Attention;
+use tilekiln_dsl::*;
+
+const CHANNELS: i32 = 1024;
+const HIDDEN: i32 = 4 * CHANNELS;
+const HEADS: i32 = CHANNELS / HEAD;
+/// Output channels in one product.
+const COLUMNS: i32 = 128;
+/// The half nearest to the root of 32.
+const ROOT_OF_HEAD: f64 = 5.65625;
+
+/// out = act(x × w1), from 1024 channels to 4096
+#[kernel]
+#[test_case(tokens = rows + 3)]
+#[bench_case(tokens = 128)]
+pub fn expand(
+    #[constant] rows: i32,
+    #[constant] share: i32,
+    #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
+    #[shape(tokens, HIDDEN)] #[tolerance(rms = 0.02, max = 1.0)] out: &mut Tensor<E4M3>,
+) {
+    let w1 = matrix("w1", &[CHANNELS, HIDDEN], 1.0);
+    let (own, share) = (grid(tiles(tokens, rows)), grid(tiles(HIDDEN, share)));
+    for part in tiles(share.length(), COLUMNS) {
+        let (load, columns) = (|inner| x.load((own, inner)), span(share.start() + part.start(), COLUMNS));
+        let hidden = long_dot(load, CHANNELS, &w1, columns, zeros([rows, COLUMNS]));
+        out.store((own, columns), act(hidden));
+    }
+}
+
+/// out = residual × gain + x × matrix, from `depth` channels to 1024, in four slices if `sliced`
+#[kernel]
+#[test_case(tokens = rows + 3, depth = 256, sliced = 0)]
+#[test_case(tokens = 5, depth = 512, sliced = 1)]
+#[bench_case(tokens = 128, depth = 4096, sliced = 0)]
+pub fn contract(
+    #[constant] rows: i32,
+    #[limits(0..=HIDDEN)] #[multiple_of(256)] depth: Tile<I32>,
+    #[limits(0..=1)] sliced: Tile<I32>,
+    #[shape(tokens, depth)] x: &Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)] residual: &Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)] #[tolerance(rms = 0.02, max = 0.75)] out: &mut Tensor<E4M3>,
+) {
+    let matrix = matrix("matrix", &[HIDDEN, CHANNELS], 2.0);
+    let (own, columns) = (grid(tiles(tokens, rows)), grid(tiles(CHANNELS, COLUMNS)));
+    let seed = residual.load((own, columns)).to::<F16>() * gains("gain", CHANNELS).load(columns);
+    let load = |inner| x.load((own, inner));
+    let z = sliced_dot(load, [depth, 1 + 3 * sliced], &matrix, columns, seed);
+    out.store((own, columns), quantise(z));
+}
+
+/// The normalised queries and keys, and the values, of 32 heads, in two slices if `sliced`
+#[kernel]
+#[test_case(tokens = rows + 3, sliced = 0)]
+#[test_case(tokens = 1, sliced = 1)]
+#[bench_case(tokens = 128, sliced = 0)]
+pub fn qkv(
+    #[constant] rows: i32,
+    #[limits(0..=1)] sliced: Tile<I32>,
+    #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)] #[tolerance(rms = 0.02, max = 0.75)] q: &mut Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)] #[tolerance(rms = 0.02, max = 0.75)] k: &mut Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)] #[tolerance(rms = 0.02, max = 0.75)] v: &mut Tensor<E4M3>,
+) {
+    let weights = matrix("qkv", &[CHANNELS, 3 * CHANNELS], 1.0);
+    let scale = Weights::<F32>::declare("scale", &[HEADS], 0.75..=1.5);
+    let (own, head) = (grid(tiles(tokens, rows)), grid(range(HEADS)));
+    let (load, depth) = (|inner| x.load((own, inner)), [scalar(CHANNELS), 1 + sliced]);
+    let columns = Attention::columns(head);
+    let [queries, keys, values] =
+        split_head(sliced_dot(load, depth, &weights, columns, zeros([rows, 3 * HEAD])));
+    let scale = scale.load(head).to::<F16>();
+    q.store((head, own, ..), quantise(unit(queries) * ROOT_OF_HEAD * scale));
+    k.store((head, own, ..), quantise(unit(keys)));
+    v.store((head, own, ..), quantise(values));
+}
+
+/// Attention of every token to every token, for one of 32 heads in a workgroup
+#[kernel]
+#[test_case(tokens = 70)]
+#[test_case(tokens = 4)]
+#[bench_case(tokens = 640)]
+pub fn attention(
+    #[constant] rows: i32,
+    #[shape(HEADS, tokens, HEAD)] #[synthetic(amplitude = 2.0)] q: &Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)] #[synthetic(amplitude = 0.3)] k: &Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)] v: &Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)] #[tolerance(rms = 0.06, max = 1.5)] out: &mut Tensor<E4M3>,
+) {
+    let (own, head) = (grid(tiles(tokens, rows)), grid(range(HEADS)));
+    let queries = q.load((head, own, ..));
+    let mut sum = zeros::<F32>([rows, HEAD]);
+    let mut total = zeros::<F16>([rows, 1]);
+    for keys in tiles(tokens, 64) {
+        let e = exp_global(dot(queries, k.load((head, keys, ..)).transpose()));
+        total += sum64(e);
+        sum = gemm(quantise(e), v.load((head, keys, ..)), sum);
+    }
+    // The keys past the last token are zeros, and each has added the same weight.
+    let padding = (-tokens & 63).to::<F16>();
+    let attended = sum.to::<F16>() * reciprocal(total - EXP_GLOBAL_OF_ZERO * padding);
+    out.store((own, span(head * HEAD, HEAD)), quantise(attended));
+}
