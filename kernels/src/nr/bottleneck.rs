@@ -69,14 +69,13 @@ pub fn qkv(
     #[shape(HEADS, tokens, HEAD)] #[tolerance(rms = 0.02, max = 0.75)] v: &mut Tensor<E4M3>,
 ) {
     let weights = matrix("qkv", &[CHANNELS, 3 * CHANNELS], 1.0);
-    let scale = Weights::<F32>::declare("scale", &[HEADS], 0.75..=1.5);
+    let scale = Weights::<F16>::declare("scale", &[HEADS], 0.75..=1.5);
     let (own, head) = (grid(tiles(tokens, rows)), grid(range(HEADS)));
     let (load, depth) = (|inner| x.load((own, inner)), [scalar(CHANNELS), 1 + sliced]);
     let columns = Attention::columns(head);
     let [queries, keys, values] =
         split_head(sliced_dot(load, depth, &weights, columns, zeros([rows, 3 * HEAD])));
-    let scale = scale.load(head).to::<F16>();
-    q.store((head, own, ..), quantise(unit(queries) * ROOT_OF_HEAD * scale));
+    q.store((head, own, ..), quantise(unit(queries) * ROOT_OF_HEAD * scale.load(head)));
     k.store((head, own, ..), quantise(unit(keys)));
     v.store((head, own, ..), quantise(values));
 }

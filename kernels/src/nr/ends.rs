@@ -162,7 +162,7 @@ pub fn k_post_block_1h_32_fp8(
     #[shape(has_history * frame_height, frame_width, 4)] history: &Tensor<F32>,
     #[shape(halve(height), halve(width), 32)] decoded: &Tensor<E4M3>,
     #[shape(height, width, 32)] skip: &Tensor<E4M3>,
-    #[shape(keeps * height, width, 4)] #[tolerance(rms = 0.06, max = 0.5)] head: &mut Tensor<F16>,
+    #[shape(keeps * height, width, 4)] #[tolerance(rms = 0.06, max = 0.5)] kept_head: &mut Tensor<F16>,
     #[shape(frame_height, frame_width, 4)] #[tolerance(rms = 0.007, max = 0.05)] result: &mut Tensor<F16>,
 ) {
     let window = Window::of_grid([height, width], [shift_y, shift_x]);
@@ -170,7 +170,7 @@ pub fn k_post_block_1h_32_fp8(
     let upsampled = upsample_last(&window, decoded);
     let x = fma(window.load(skip, ..).to(), skip_gains(32).load(..), upsampled);
     let z = Block::declare(32).apply_to_halves(x, quantise(x));
-    store_last(&window, z, &pictures, (keeps, head), result);
+    store_last(&window, z, &pictures, (keeps, kept_head), result);
 }
 
 /// The Swin block of 32 channels whose input is made on the way: block 0 if `is_first`, block 70
@@ -199,7 +199,7 @@ pub fn k_swin_var_32_true(
     #[shape(is_first * keeps * height, width, 16)] #[tolerance(rms = 0.001, max = 0.02)] features: &mut Tensor<F16>,
     #[shape((1 - is_last) * height, width, 32)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
     #[shape(is_first * halve(height), halve(width), 32)] #[tolerance(rms = 0.06, max = 1.0)] pooled: &mut Tensor<E4M3>,
-    #[shape(is_last * keeps * height, width, 4)] #[tolerance(rms = 0.06, max = 0.5)] head: &mut Tensor<F16>,
+    #[shape(is_last * keeps * height, width, 4)] #[tolerance(rms = 0.06, max = 0.5)] kept_head: &mut Tensor<F16>,
     #[shape(is_last * frame_height, frame_width, 4)] #[tolerance(rms = 0.007, max = 0.05)] result: &mut Tensor<F16>,
 ) {
     let window = Window::of_grid([height, width], [shift_y, shift_x]);
@@ -215,7 +215,7 @@ pub fn k_swin_var_32_true(
     };
     let x = branch(is_first, adapted, merged);
     let z = Block::declare(32).apply_to_halves(x, quantise(x));
-    let finish = || store_last(&window, z, &pictures, (keeps, head), result);
+    let finish = || store_last(&window, z, &pictures, (keeps, kept_head), result);
     branch(is_last, finish, || window.store(out, .., quantise(z)));
     when(is_first, || store_first(&window, z, pooled));
 }

@@ -73,7 +73,7 @@ pub fn halve(extent: Tile<I32>) -> Tile<I32> {
 pub struct Attention {
     pub qkv: Weights<E4M3>,
     prior: Weights<F16>,
-    scale: Weights<F32>,
+    scale: Weights<F16>,
 }
 
 impl Attention {
@@ -96,7 +96,7 @@ impl Attention {
     #[piece]
     pub fn attend(&self, head: Tile<I32>, qkv: Tile<F16>) -> Tile<E4M3> {
         let [q, k, v] = split_head(qkv);
-        let q = quantise(unit(q) * self.scale.load(head).to::<F16>());
+        let q = quantise(unit(q) * self.scale.load(head));
         let k = quantise(unit(k));
         let e = exp_window(gemm(q, k.transpose(), self.prior.load((head, .., ..))));
         let p = quantise(e * reciprocal(sum64(e)));

@@ -138,7 +138,7 @@ impl Planner {
     fn launch_transition(&mut self, mut scalars: Scalars, mut tensors: Tensors) {
         const SCALARS: &str = "is_first is_last frame_height frame_width has_history keeps replays";
         const TENSORS: &str = "picture history controls seed replayed features coarse decoded \
-                               skip out pooled head result";
+                               skip out pooled kept_head result";
         fn complete<T: Copy>(given: &mut Vec<(&str, T)>, names: &'static str, value: T) {
             for name in names.split(' ') {
                 if given.iter().all(|pair| pair.0 != name) {
@@ -185,7 +185,7 @@ impl Planner {
         let mut scalars = self.field_scalars();
         let mut tensors = vec![("picture", picture), ("history", history), ("result", result)];
         tensors.extend([("decoded", decoded.buffer), ("skip", skip.buffer)]);
-        tensors.push(("head", buffer(head)));
+        tensors.push(("kept_head", buffer(head)));
         if self.options.forms.ends {
             self.launch("k_post_block_1h_32_fp8", scalars, tensors);
         } else {
