@@ -51,8 +51,9 @@ impl Tap {
         if self.element == Element::F16 {
             return Ok(bytes);
         }
-        let halves: [u16; 256] =
-            std::array::from_fn(|code| Element::F16.encode(self.element.decode(code as u32)) as u16);
+        let halves: [u16; 256] = std::array::from_fn(|code| {
+            Element::F16.encode(self.element.decode(code as u32)) as u16
+        });
         Ok(bytes.into_iter().flat_map(|code| halves[usize::from(code)].to_le_bytes()).collect())
     }
 
@@ -64,8 +65,10 @@ impl Tap {
         if self.element == Element::F16 {
             return buffer.write(0, halves);
         }
-        let code = |&half| self.element.encode(Element::F16.decode(u16::from_le_bytes(half).into()));
-        buffer.write(0, &halves.as_chunks().0.iter().map(|half| code(half) as u8).collect::<Vec<_>>())
+        let code =
+            |&half| self.element.encode(Element::F16.decode(u16::from_le_bytes(half).into()));
+        buffer
+            .write(0, &halves.as_chunks().0.iter().map(|half| code(half) as u8).collect::<Vec<_>>())
     }
 }
 

@@ -23,12 +23,15 @@ pub fn expand(
     #[constant] rows: i32,
     #[constant] share: i32,
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(tokens, HIDDEN)] #[tolerance(rms = 0.02, max = 1.0)] out: &mut Tensor<E4M3>,
+    #[shape(tokens, HIDDEN)]
+    #[tolerance(rms = 0.02, max = 1.0)]
+    out: &mut Tensor<E4M3>,
 ) {
     let w1 = matrix("w1", &[CHANNELS, HIDDEN], 1.0);
     let (own, share) = (grid(tiles(tokens, rows)), grid(tiles(HIDDEN, share)));
     for part in tiles(share.length(), COLUMNS) {
-        let (load, columns) = (|inner| x.load((own, inner)), span(share.start() + part.start(), COLUMNS));
+        let (load, columns) =
+            (|inner| x.load((own, inner)), span(share.start() + part.start(), COLUMNS));
         let hidden = long_dot(load, CHANNELS, &w1, columns, zeros([rows, COLUMNS]));
         out.store((own, columns), act(hidden));
     }
@@ -41,11 +44,15 @@ pub fn expand(
 #[bench_case(tokens = 128, depth = 4096, sliced = 0)]
 pub fn contract(
     #[constant] rows: i32,
-    #[limits(0..=HIDDEN)] #[multiple_of(256)] depth: Tile<I32>,
+    #[limits(0..=HIDDEN)]
+    #[multiple_of(256)]
+    depth: Tile<I32>,
     #[limits(0..=1)] sliced: Tile<I32>,
     #[shape(tokens, depth)] x: &Tensor<E4M3>,
     #[shape(tokens, CHANNELS)] residual: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)] #[tolerance(rms = 0.02, max = 0.75)] out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)]
+    #[tolerance(rms = 0.02, max = 0.75)]
+    out: &mut Tensor<E4M3>,
 ) {
     let matrix = matrix("matrix", &[HIDDEN, CHANNELS], 2.0);
     let (own, columns) = (grid(tiles(tokens, rows)), grid(tiles(CHANNELS, COLUMNS)));
@@ -64,9 +71,15 @@ pub fn qkv(
     #[constant] rows: i32,
     #[limits(0..=1)] sliced: Tile<I32>,
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(HEADS, tokens, HEAD)] #[tolerance(rms = 0.02, max = 0.75)] q: &mut Tensor<E4M3>,
-    #[shape(HEADS, tokens, HEAD)] #[tolerance(rms = 0.02, max = 0.75)] k: &mut Tensor<E4M3>,
-    #[shape(HEADS, tokens, HEAD)] #[tolerance(rms = 0.02, max = 0.75)] v: &mut Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)]
+    #[tolerance(rms = 0.02, max = 0.75)]
+    q: &mut Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)]
+    #[tolerance(rms = 0.02, max = 0.75)]
+    k: &mut Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)]
+    #[tolerance(rms = 0.02, max = 0.75)]
+    v: &mut Tensor<E4M3>,
 ) {
     let weights = matrix("qkv", &[CHANNELS, 3 * CHANNELS], 1.0);
     let scale = Weights::<F16>::declare("scale", &[HEADS], 0.75..=1.5);
@@ -87,10 +100,16 @@ pub fn qkv(
 #[bench_case(tokens = 640)]
 pub fn attention(
     #[constant] rows: i32,
-    #[shape(HEADS, tokens, HEAD)] #[synthetic(amplitude = 2.0)] q: &Tensor<E4M3>,
-    #[shape(HEADS, tokens, HEAD)] #[synthetic(amplitude = 0.3)] k: &Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)]
+    #[synthetic(amplitude = 2.0)]
+    q: &Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)]
+    #[synthetic(amplitude = 0.3)]
+    k: &Tensor<E4M3>,
     #[shape(HEADS, tokens, HEAD)] v: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)] #[tolerance(rms = 0.06, max = 1.5)] out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)]
+    #[tolerance(rms = 0.06, max = 1.5)]
+    out: &mut Tensor<E4M3>,
 ) {
     let (own, head) = (grid(tiles(tokens, rows)), grid(range(HEADS)));
     let queries = q.load((head, own, ..));

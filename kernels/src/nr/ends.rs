@@ -123,21 +123,53 @@ fn store_last(
 
 /// Block 0: features from the picture, an adapter, a Swin block of 32 channels, and pooling
 #[kernel]
-#[test_case(height = 8, width = 16, frame_height = 3, frame_width = 13, has_history = 1, replays = 0, keeps = 1)]
-#[test_case(height = 16, width = 8, frame_height = 9, frame_width = 8, has_history = 0, replays = 1, keeps = 0)]
-#[bench_case(height = 128, width = 128, frame_height = 128, frame_width = 128, has_history = 1, replays = 0, keeps = 0)]
+#[test_case(
+    height = 8,
+    width = 16,
+    frame_height = 3,
+    frame_width = 13,
+    has_history = 1,
+    replays = 0,
+    keeps = 1
+)]
+#[test_case(
+    height = 16,
+    width = 8,
+    frame_height = 9,
+    frame_width = 8,
+    has_history = 0,
+    replays = 1,
+    keeps = 0
+)]
+#[bench_case(
+    height = 128,
+    width = 128,
+    frame_height = 128,
+    frame_width = 128,
+    has_history = 1,
+    replays = 0,
+    keeps = 0
+)]
 pub fn k_pre_block_1h_32_fp8(
     #[limits(0..=1)] has_history: Tile<I32>,
     #[limits(0..=1)] replays: Tile<I32>,
     #[limits(0..=1)] keeps: Tile<I32>,
-    #[shape(height, width, 3)] #[synthetic(mean = 0.5, amplitude = 0.25)] picture: &Tensor<F32>,
+    #[shape(height, width, 3)]
+    #[synthetic(mean = 0.5, amplitude = 0.25)]
+    picture: &Tensor<F32>,
     #[shape(has_history * frame_height, frame_width, 4)] history: &Tensor<F32>,
     #[shape(6)] controls: &Tensor<F16>,
     #[shape(1)] seed: &Tensor<U32>,
     #[shape(replays * height, width, 16)] replayed: &Tensor<F16>,
-    #[shape(keeps * height, width, 16)] #[tolerance(rms = 0.001, max = 0.02)] features: &mut Tensor<F16>,
-    #[shape(height, width, 32)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
-    #[shape(halve(height), halve(width), 32)] #[tolerance(rms = 0.06, max = 1.0)] pooled: &mut Tensor<E4M3>,
+    #[shape(keeps * height, width, 16)]
+    #[tolerance(rms = 0.001, max = 0.02)]
+    features: &mut Tensor<F16>,
+    #[shape(height, width, 32)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    out: &mut Tensor<E4M3>,
+    #[shape(halve(height), halve(width), 32)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    pooled: &mut Tensor<E4M3>,
 ) {
     let window = Window::of_grid([height, width], [scalar(0); 2]);
     let pictures = Pictures { picture, history, frame: [frame_height, frame_width] };
@@ -150,20 +182,57 @@ pub fn k_pre_block_1h_32_fp8(
 
 /// Block 70: a merge with block 0, a Swin block of 32 channels, the head, and the output picture
 #[kernel]
-#[test_case(height = 8, width = 16, frame_height = 7, frame_width = 13, shift_y = 4, shift_x = 0, has_history = 1, keeps = 1)]
-#[test_case(height = 8, width = 8, frame_height = 8, frame_width = 5, shift_y = 0, shift_x = 4, has_history = 0, keeps = 0)]
-#[bench_case(height = 128, width = 128, frame_height = 128, frame_width = 128, shift_y = 4, shift_x = 4, has_history = 1, keeps = 0)]
+#[test_case(
+    height = 8,
+    width = 16,
+    frame_height = 7,
+    frame_width = 13,
+    shift_y = 4,
+    shift_x = 0,
+    has_history = 1,
+    keeps = 1
+)]
+#[test_case(
+    height = 8,
+    width = 8,
+    frame_height = 8,
+    frame_width = 5,
+    shift_y = 0,
+    shift_x = 4,
+    has_history = 0,
+    keeps = 0
+)]
+#[bench_case(
+    height = 128,
+    width = 128,
+    frame_height = 128,
+    frame_width = 128,
+    shift_y = 4,
+    shift_x = 4,
+    has_history = 1,
+    keeps = 0
+)]
 pub fn k_post_block_1h_32_fp8(
-    #[limits(0..=4)] #[multiple_of(4)] shift_y: Tile<I32>,
-    #[limits(0..=4)] #[multiple_of(4)] shift_x: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_y: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_x: Tile<I32>,
     #[limits(0..=1)] has_history: Tile<I32>,
     #[limits(0..=1)] keeps: Tile<I32>,
-    #[shape(height, width, 3)] #[synthetic(mean = 0.5, amplitude = 0.25)] picture: &Tensor<F32>,
+    #[shape(height, width, 3)]
+    #[synthetic(mean = 0.5, amplitude = 0.25)]
+    picture: &Tensor<F32>,
     #[shape(has_history * frame_height, frame_width, 4)] history: &Tensor<F32>,
     #[shape(halve(height), halve(width), 32)] decoded: &Tensor<E4M3>,
     #[shape(height, width, 32)] skip: &Tensor<E4M3>,
-    #[shape(keeps * height, width, 4)] #[tolerance(rms = 0.06, max = 0.5)] kept_head: &mut Tensor<F16>,
-    #[shape(frame_height, frame_width, 4)] #[tolerance(rms = 0.007, max = 0.05)] result: &mut Tensor<F16>,
+    #[shape(keeps * height, width, 4)]
+    #[tolerance(rms = 0.06, max = 0.5)]
+    kept_head: &mut Tensor<F16>,
+    #[shape(frame_height, frame_width, 4)]
+    #[tolerance(rms = 0.007, max = 0.05)]
+    result: &mut Tensor<F16>,
 ) {
     let window = Window::of_grid([height, width], [shift_y, shift_x]);
     let pictures = Pictures { picture, history, frame: [frame_height, frame_width] };
@@ -176,19 +245,73 @@ pub fn k_post_block_1h_32_fp8(
 /// The Swin block of 32 channels whose input is made on the way: block 0 if `is_first`, block 70
 /// if `is_last`, and otherwise block 66
 #[kernel]
-#[test_case(is_first = 1, is_last = 0, height = 8, width = 16, frame_height = 3, frame_width = 13, shift_y = 0, shift_x = 0, has_history = 1, replays = 0, keeps = 1)]
-#[test_case(is_first = 0, is_last = 0, height = 12, width = 4, frame_height = 0, frame_width = 0, shift_y = 4, shift_x = 0, has_history = 0, replays = 0, keeps = 0)]
-#[test_case(is_first = 0, is_last = 1, height = 8, width = 8, frame_height = 7, frame_width = 5, shift_y = 4, shift_x = 4, has_history = 1, replays = 0, keeps = 1)]
-#[bench_case(is_first = 1, is_last = 0, height = 128, width = 128, frame_height = 128, frame_width = 128, shift_y = 0, shift_x = 0, has_history = 1, replays = 0, keeps = 0)]
+#[test_case(
+    is_first = 1,
+    is_last = 0,
+    height = 8,
+    width = 16,
+    frame_height = 3,
+    frame_width = 13,
+    shift_y = 0,
+    shift_x = 0,
+    has_history = 1,
+    replays = 0,
+    keeps = 1
+)]
+#[test_case(
+    is_first = 0,
+    is_last = 0,
+    height = 12,
+    width = 4,
+    frame_height = 0,
+    frame_width = 0,
+    shift_y = 4,
+    shift_x = 0,
+    has_history = 0,
+    replays = 0,
+    keeps = 0
+)]
+#[test_case(
+    is_first = 0,
+    is_last = 1,
+    height = 8,
+    width = 8,
+    frame_height = 7,
+    frame_width = 5,
+    shift_y = 4,
+    shift_x = 4,
+    has_history = 1,
+    replays = 0,
+    keeps = 1
+)]
+#[bench_case(
+    is_first = 1,
+    is_last = 0,
+    height = 128,
+    width = 128,
+    frame_height = 128,
+    frame_width = 128,
+    shift_y = 0,
+    shift_x = 0,
+    has_history = 1,
+    replays = 0,
+    keeps = 0
+)]
 pub fn k_swin_var_32_true(
-    #[limits(0..=4)] #[multiple_of(4)] shift_y: Tile<I32>,
-    #[limits(0..=4)] #[multiple_of(4)] shift_x: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_y: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_x: Tile<I32>,
     #[limits(0..=1)] is_first: Tile<I32>,
     #[limits(0..=1)] is_last: Tile<I32>,
     #[limits(0..=1)] has_history: Tile<I32>,
     #[limits(0..=1)] replays: Tile<I32>,
     #[limits(0..=1)] keeps: Tile<I32>,
-    #[shape((is_first + is_last) * height, width, 3)] #[synthetic(mean = 0.5, amplitude = 0.25)] picture: &Tensor<F32>,
+    #[shape((is_first + is_last) * height, width, 3)]
+    #[synthetic(mean = 0.5, amplitude = 0.25)]
+    picture: &Tensor<F32>,
     #[shape(has_history * frame_height, frame_width, 4)] history: &Tensor<F32>,
     #[shape(is_first * 6)] controls: &Tensor<F16>,
     #[shape(is_first)] seed: &Tensor<U32>,
@@ -196,11 +319,21 @@ pub fn k_swin_var_32_true(
     #[shape((1 - is_first - is_last) * halve(height), halve(width), 64)] coarse: &Tensor<E4M3>,
     #[shape(is_last * halve(height), halve(width), 32)] decoded: &Tensor<E4M3>,
     #[shape((1 - is_first) * height, width, 32)] skip: &Tensor<E4M3>,
-    #[shape(is_first * keeps * height, width, 16)] #[tolerance(rms = 0.001, max = 0.02)] features: &mut Tensor<F16>,
-    #[shape((1 - is_last) * height, width, 32)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
-    #[shape(is_first * halve(height), halve(width), 32)] #[tolerance(rms = 0.06, max = 1.0)] pooled: &mut Tensor<E4M3>,
-    #[shape(is_last * keeps * height, width, 4)] #[tolerance(rms = 0.06, max = 0.5)] kept_head: &mut Tensor<F16>,
-    #[shape(is_last * frame_height, frame_width, 4)] #[tolerance(rms = 0.007, max = 0.05)] result: &mut Tensor<F16>,
+    #[shape(is_first * keeps * height, width, 16)]
+    #[tolerance(rms = 0.001, max = 0.02)]
+    features: &mut Tensor<F16>,
+    #[shape((1 - is_last) * height, width, 32)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    out: &mut Tensor<E4M3>,
+    #[shape(is_first * halve(height), halve(width), 32)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    pooled: &mut Tensor<E4M3>,
+    #[shape(is_last * keeps * height, width, 4)]
+    #[tolerance(rms = 0.06, max = 0.5)]
+    kept_head: &mut Tensor<F16>,
+    #[shape(is_last * frame_height, frame_width, 4)]
+    #[tolerance(rms = 0.007, max = 0.05)]
+    result: &mut Tensor<F16>,
 ) {
     let window = Window::of_grid([height, width], [shift_y, shift_x]);
     let pictures = Pictures { picture, history, frame: [frame_height, frame_width] };

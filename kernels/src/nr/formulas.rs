@@ -49,7 +49,9 @@ pub fn unit(v: Tile<F16>) -> Tile<F16> {
 
 /// The sum of each row of 64 weights.
 pub fn sum64(e: Tile<F16>) -> Tile<F16> {
-    e.row_sum_in(&[(8, 2), (8, 4), (2, 4), (1, 2)].map(|(stride, count)| Fold::serial(stride, count)))
+    e.row_sum_in(
+        &[(8, 2), (8, 4), (2, 4), (1, 2)].map(|(stride, count)| Fold::serial(stride, count)),
+    )
 }
 
 /// The queries, keys and values in one head's 96 columns of the `qkv` product.

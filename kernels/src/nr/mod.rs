@@ -18,7 +18,8 @@ use tilekiln_dsl::Kernel;
 
 /// Every kernel of the network.
 pub fn all() -> Vec<Kernel> {
-    let swin_var = |channels| swin::k_swin_var(channels).named(format!("k_swin_var_{channels}_false"));
+    let swin_var =
+        |channels| swin::k_swin_var(channels).named(format!("k_swin_var_{channels}_false"));
     vec![
         swin::k_swin_1h_32_fp8(),
         ends::k_pre_block_1h_32_fp8(),

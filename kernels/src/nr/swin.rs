@@ -14,10 +14,16 @@ use tilekiln_dsl::*;
 #[test_case(height = 4, width = 12, shift_y = 0, shift_x = 4)]
 #[bench_case(height = 128, width = 128, shift_y = 0, shift_x = 0)]
 pub fn k_swin_1h_32_fp8(
-    #[limits(0..=4)] #[multiple_of(4)] shift_y: Tile<I32>,
-    #[limits(0..=4)] #[multiple_of(4)] shift_x: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_y: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_x: Tile<I32>,
     #[shape(height, width, 32)] x: &Tensor<E4M3>,
-    #[shape(height, width, 32)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
+    #[shape(height, width, 32)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    out: &mut Tensor<E4M3>,
 ) {
     let window = Window::of_grid([height, width], [shift_y, shift_x]);
     let z = Block::declare(32).apply(window.load(x, ..));
@@ -30,11 +36,17 @@ pub fn k_swin_1h_32_fp8(
 #[test_case(height = 4, width = 12, shift_y = 0, shift_x = 4, pools = 0)]
 #[bench_case(height = 128, width = 128, shift_y = 0, shift_x = 0, pools = 0)]
 pub fn k_swin_var_32_false(
-    #[limits(0..=4)] #[multiple_of(4)] shift_y: Tile<I32>,
-    #[limits(0..=4)] #[multiple_of(4)] shift_x: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_y: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_x: Tile<I32>,
     #[limits(0..=1)] pools: Tile<I32>,
     #[shape(height, width, 32)] x: &Tensor<E4M3>,
-    #[shape(height, width, 32)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
+    #[shape(height, width, 32)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    out: &mut Tensor<E4M3>,
     #[shape(pools * halve(height), halve(width), 64)]
     #[tolerance(rms = 0.06, max = 1.0)]
     next: &mut Tensor<E4M3>,
@@ -53,13 +65,19 @@ pub fn k_swin_var_32_false(
 #[bench_case(height = 32, width = 32, shift_y = 0, shift_x = 0, merges = 0, pools = 0)]
 pub fn k_swin_var(
     #[constant] channels: i32,
-    #[limits(0..=4)] #[multiple_of(4)] shift_y: Tile<I32>,
-    #[limits(0..=4)] #[multiple_of(4)] shift_x: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_y: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_x: Tile<I32>,
     #[limits(0..=1)] merges: Tile<I32>,
     #[limits(0..=1)] pools: Tile<I32>,
     #[shape(height, width, channels)] x: &Tensor<E4M3>,
     #[shape(merges * halve(height), halve(width), 2 * channels)] coarse: &Tensor<E4M3>,
-    #[shape(height, width, channels)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
+    #[shape(height, width, channels)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    out: &mut Tensor<E4M3>,
     #[shape(pools * halve(height), halve(width), 2 * channels)]
     #[tolerance(rms = 0.06, max = 1.0)]
     next: &mut Tensor<E4M3>,

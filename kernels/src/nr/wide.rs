@@ -42,7 +42,9 @@ impl Groups {
 #[bench_case(tokens = 512)]
 pub fn k_ffwd2(
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    out: &mut Tensor<E4M3>,
 ) {
     let (rows, group) = (grid(tiles(tokens, 64)), grid(tiles(CHANNELS, GROUP)));
     out.store((rows, group), Groups::declare().apply(|inner| x.load((rows, inner)), 64, group));
@@ -54,7 +56,9 @@ pub fn k_ffwd2(
 #[bench_case(tokens = 512)]
 pub fn k_ffwd(
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    out: &mut Tensor<E4M3>,
 ) {
     let (rows, groups) = (grid(tiles(tokens, 16)), Groups::declare());
     for group in tiles(CHANNELS, GROUP) {
@@ -68,7 +72,9 @@ pub fn k_ffwd(
 #[bench_case(height = 16, width = 32)]
 pub fn k_ffwd_inpview(
     #[shape(height, width, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(height, width, CHANNELS)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
+    #[shape(height, width, CHANNELS)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    out: &mut Tensor<E4M3>,
 ) {
     let (token, groups) = (row_numbers(16), Groups::declare());
     let column = grid(tiles(width, 4)).start() + (token & 3);
@@ -93,7 +99,9 @@ fn project(x: impl Fn(Span) -> Tile<E4M3>, residual: Tile<E4M3>, columns: Span) 
 pub fn k_conv_res2(
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
     #[shape(tokens, CHANNELS)] residual: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)] #[tolerance(rms = 0.02, max = 0.75)] out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)]
+    #[tolerance(rms = 0.02, max = 0.75)]
+    out: &mut Tensor<E4M3>,
 ) {
     let (rows, columns) = (grid(tiles(tokens, 64)), grid(tiles(CHANNELS, COLUMNS)));
     let z = project(|inner| x.load((rows, inner)), residual.load((rows, columns)), columns);
@@ -107,7 +115,9 @@ pub fn k_conv_res2(
 pub fn k_conv_res(
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
     #[shape(tokens, CHANNELS)] residual: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)] #[tolerance(rms = 0.02, max = 0.75)] out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)]
+    #[tolerance(rms = 0.02, max = 0.75)]
+    out: &mut Tensor<E4M3>,
 ) {
     let rows = grid(tiles(tokens, 16));
     for columns in tiles(CHANNELS, COLUMNS) {
@@ -124,7 +134,9 @@ pub fn k_conv_res(
 pub fn k_conv_res_views(
     #[shape(height, width, CHANNELS)] x: &Tensor<E4M3>,
     #[shape(height, width, CHANNELS)] residual: &Tensor<E4M3>,
-    #[shape(height, width, CHANNELS)] #[tolerance(rms = 0.02, max = 0.75)] out: &mut Tensor<E4M3>,
+    #[shape(height, width, CHANNELS)]
+    #[tolerance(rms = 0.02, max = 0.75)]
+    out: &mut Tensor<E4M3>,
     #[shape(halve(height) / 4, halve(width) / 4, 16, CHANNELS)]
     #[tolerance(rms = 0.02, max = 1.0)]
     pooled: &mut Tensor<E4M3>,
@@ -155,10 +167,16 @@ fn attend(
 #[test_case(height = 4, width = 8, shift_y = 4, shift_x = 4)]
 #[bench_case(height = 16, width = 32, shift_y = 0, shift_x = 0)]
 pub fn k_qkv_attn2(
-    #[limits(0..=4)] #[multiple_of(4)] shift_y: Tile<I32>,
-    #[limits(0..=4)] #[multiple_of(4)] shift_x: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_y: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_x: Tile<I32>,
     #[shape(height, width, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(height, width, CHANNELS)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
+    #[shape(height, width, CHANNELS)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    out: &mut Tensor<E4M3>,
 ) {
     let window = Window::of_grid([height, width], [shift_y, shift_x]);
     attend(&Attention::declare(CHANNELS), &window, grid(range(CHANNELS / HEAD)), x, out);
@@ -169,10 +187,16 @@ pub fn k_qkv_attn2(
 #[test_case(height = 12, width = 4, shift_y = 4, shift_x = 0)]
 #[bench_case(height = 16, width = 32, shift_y = 0, shift_x = 0)]
 pub fn k_qkv_attn(
-    #[limits(0..=4)] #[multiple_of(4)] shift_y: Tile<I32>,
-    #[limits(0..=4)] #[multiple_of(4)] shift_x: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_y: Tile<I32>,
+    #[limits(0..=4)]
+    #[multiple_of(4)]
+    shift_x: Tile<I32>,
     #[shape(height, width, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(height, width, CHANNELS)] #[tolerance(rms = 0.06, max = 1.0)] out: &mut Tensor<E4M3>,
+    #[shape(height, width, CHANNELS)]
+    #[tolerance(rms = 0.06, max = 1.0)]
+    out: &mut Tensor<E4M3>,
 ) {
     let window = Window::of_grid([height, width], [shift_y, shift_x]);
     let attention = Attention::declare(CHANNELS);
@@ -187,7 +211,9 @@ pub fn k_qkv_attn(
 #[bench_case(tokens = 256)]
 pub fn k_final_head(
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(tokens, 2 * CHANNELS)] #[tolerance(rms = 0.02, max = 0.75)] out: &mut Tensor<E4M3>,
+    #[shape(tokens, 2 * CHANNELS)]
+    #[tolerance(rms = 0.02, max = 0.75)]
+    out: &mut Tensor<E4M3>,
 ) {
     let down = matrix("down", &[CHANNELS, 2 * CHANNELS], 1.125);
     let (rows, columns) = (grid(tiles(tokens, 64)), grid(tiles(2 * CHANNELS, COLUMNS)));
@@ -204,7 +230,9 @@ pub fn k_dec_upsample(
     #[limits(0..=1)] sliced: Tile<I32>,
     #[shape(height, width, CHANNELS)] skip: &Tensor<E4M3>,
     #[shape(halve(height) * halve(width), 2 * CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(height, width, CHANNELS)] #[tolerance(rms = 0.02, max = 0.75)] out: &mut Tensor<E4M3>,
+    #[shape(height, width, CHANNELS)]
+    #[tolerance(rms = 0.02, max = 0.75)]
+    out: &mut Tensor<E4M3>,
 ) {
     let merge = Merge::declare(CHANNELS);
     let rows = grid(tiles(halve(height) * halve(width), 64));

@@ -252,7 +252,11 @@ impl Planner {
         let (pooled, tiled) = (self.tiled(512), self.tiled(1024));
         tensors.push(("pooled", pooled.buffer));
         self.launch_with("k_conv_res_views", PROJECTION, extents(x.size), tensors);
-        self.launch("k_final_head", vec![("tokens", tiled.size.area() as u32)], step(pooled, tiled));
+        self.launch(
+            "k_final_head",
+            vec![("tokens", tiled.size.area() as u32)],
+            step(pooled, tiled),
+        );
         let down = self.array(self.plan.geometry.levels[5], 1024);
         self.repack(tiled, down, true);
         (out, Some(down))

@@ -1,0 +1,142 @@
+//! Runs that may add or round in their own way, within the limits that `docs/nr-kernels.md` states.
+
+use super::harness::*;
+use tilekiln::nr::{Settings, Size};
+use tilekiln_runtime::Numerics::{self, Exact, Fast};
+
+const LAVAPIPE: &str = "vulkan spirv-lavapipe";
+const PORTABLE: &str = "vulkan spirv-portable";
+
+/// Every block on the reference's inputs, at a 320×320 field.
+fn check_blocks(subject: &mut Subject, label: &str, numerics: Numerics) {
+    let expected = reference(&["--size", "256x256"]);
+    let (mut error, mut differ) = (0f64, 0f64);
+    for (name, found) in subject.still(&square(256, None), &expected) {
+        let distance = Distance::between(&found, &expected[&name]);
+        let is_quantised = name != HEAD && name != OUTPUT;
+        let is_within = match numerics {
+            Fast => distance.error <= 0.06,
+            _ => distance.error <= 0.01 && (distance.differ <= 0.01 || !is_quantised),
+        };
+        assert!(is_within, "{label}, {name}: {distance:?}");
+        error = error.max(distance.error);
+        differ = differ.max(if is_quantised { distance.differ } else { 0.0 });
+    }
+    println!("{label}, worst block: error {error:.5}, {:.4} % differ", 100.0 * differ);
+}
+
+fn check_frame(label: &str, found: &Arrays, expected: &Arrays, is_card: bool) {
+    let [head, output] =
+        [HEAD, OUTPUT].map(|name| Distance::between(&found[name], &expected[name]));
+    println!("{label}: head error {:.3}, PSNR {:.1} dB", head.error, output.psnr_db);
+    assert!(head.error <= 0.30 && (output.psnr_db >= 43.0 || !is_card), "{label}");
+}
+
+/// The blocks, and then the card, its second frame and a photograph from end to end.
+fn check(place: &str, numerics: Numerics) {
+    if !is_long() {
+        return;
+    }
+    let (mut subject, settings) = (Subject::new(place, numerics), square(256, None));
+    let label = format!("{place} {numerics}");
+    check_blocks(&mut subject, &label, numerics);
+
+    let found = subject.still(&settings, &Arrays::new());
+    check_frame(&format!("{label}, card"), &found, &reference(&["--size", "256x256"]), true);
+    let expected = reference(&["--size", "256x256", "--frames", "2"]);
+    check_frame(
+        &format!("{label}, second frame"),
+        &subject.second_frame(&settings),
+        &expected,
+        true,
+    );
+
+    let folder = made_by(
+        "import skimage.data
+np.save('photo', np.dstack([skimage.data.astronaut()[::2, ::2], np.full((256, 256), 255, 'u1')]))",
+    );
+    let expected = reference(&["--image", folder.join("photo.npy").to_str().unwrap()]);
+    let mut session = subject.session(&settings);
+    let found = subject.frame(&mut session, &arrays(&folder)["photo.npy"], 0, &Arrays::new());
+    check_frame(&format!("{label}, astronaut"), &found, &expected, false);
+}
+
+fn check_emulated(place: &str) {
+    if is_long() {
+        let found = Subject::new(place, Fast).still(&square(64, Some(64)), &Arrays::new());
+        check_frame(place, &found, &reference(&["--field", "64x64"]), true);
+    }
+}
+
+#[test]
+fn long_cpu() {
+    check("cpu", Exact);
+}
+
+#[test]
+fn long_lavapipe_exact() {
+    check(LAVAPIPE, Exact);
+}
+
+#[test]
+fn long_lavapipe_fast() {
+    check(LAVAPIPE, Fast);
+}
+
+#[test]
+fn long_portable_exact() {
+    check(PORTABLE, Exact);
+}
+
+#[test]
+fn long_portable_fast() {
+    check(PORTABLE, Fast);
+}
+
+#[test]
+fn long_gfx1201() {
+    check_emulated("emu:gfx1201");
+}
+
+#[test]
+fn long_sm_89() {
+    check_emulated("emu:sm_89");
+}
+
+/// `cpu` has one way of computing, so `fast` runs on Vulkan.
+#[test]
+fn long_exact_and_fast_agree_at_1080p() {
+    if is_long() {
+        let mut settings = Settings::new(Size::new(1920, 1080));
+        settings.keeps_ends = true;
+        let run = |place, numerics| {
+            let mut arrays = Subject::new(place, numerics).still(&settings, &Arrays::new());
+            arrays.retain(|name, _| name == HEAD || name == OUTPUT);
+            arrays
+        };
+        check_frame("1920x1080", &run("vulkan", Fast), &run("cpu", Exact), true);
+    }
+}
+
+/// The noise is f32 here and f64 there, so a few values differ in their last bit. The frame is so
+/// small that its mirror image repeats, and has history in all but two columns and a row.
+#[test]
+fn long_features_and_blend_match_on_a_second_frame() {
+    if !is_long() {
+        return;
+    }
+    let expected = reference(&["--size", "40x40", "--field", "96x96", "--frames", "2"]);
+    let found = Subject::new("cpu", Exact).second_frame(&square(40, Some(96)));
+    let lanes = |arrays: &Arrays, lanes: std::ops::Range<usize>| -> Vec<u8> {
+        let pixels = arrays["block00.in.npy"].chunks(32);
+        pixels.flat_map(|pixel| &pixel[2 * lanes.start..2 * lanes.end]).copied().collect()
+    };
+    let distance = |range: std::ops::Range<usize>| {
+        Distance::between(&lanes(&found, range.clone()), &lanes(&expected, range))
+    };
+    let (noise, history) = (distance(0..3), distance(7..10));
+    assert!(noise.differ < 0.005 && noise.largest <= 0.004, "{noise:?}");
+    assert!(history.error < 0.02, "{history:?}");
+    assert_eq!([distance(3..7).differ, distance(10..16).differ], [0.0; 2]);
+    check_frame("a second frame", &found, &expected, true);
+}
