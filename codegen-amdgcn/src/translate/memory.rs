@@ -101,8 +101,10 @@ impl<'c> Translator<'c, '_> {
         let offset = self.get(at.offset_bytes);
         let can_read_start = at.constant_bytes.is_multiple_of(bytes)
             && at.constant_bytes < self.function.abi.shared_bytes.saturating_sub(bytes - 1);
+        // LLVM widens a run of shorter scalar loads, which may then pass the tensor's end.
+        let is_scalar = bytes == 16 && guard.is_none() && self.uniform[at.offset_bytes.index()];
         let bits = match at.space {
-            Space::Global(field) if guard.is_some() || !self.uniform[at.offset_bytes.index()] => {
+            Space::Global(field) if !is_scalar => {
                 let name = format!("amdgcn.raw.ptr.buffer.load.{}", self.suffix(stored));
                 self.call(&name, stored, &self.buffer_place(field, at, guard)?)?
             }

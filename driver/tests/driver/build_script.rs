@@ -99,6 +99,6 @@ fn a_users_crate_builds_and_its_mistakes_have_places() {
     package.edit("scale.toml", "output", "outptu");
     package.edit("src/kernels.rs", "(span(0, 32), span(0, 16))", "(span(0, 16), span(0, 16))");
     let descriptor = ["--> scale.toml:15:1", "15 | outptu = true", "`output`"];
-    let kernel = ["--> src/kernels.rs:12:31", "16x32", "16x16"];
+    let kernel = ["--> src/kernels.rs:12:34", "16x32", "16x16"];
     package.fails(&[], &[descriptor, kernel].concat());
 }
