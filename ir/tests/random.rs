@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use tilekiln_ir::lower::Schedule;
 use tilekiln_ir::random::{self, Case, Outputs};
 use tilekiln_ir::tile::{self, Axis, Binary, Block, Inst, Op, Unary, Value, ValueInfo};
 use tilekiln_ir::{Element, Numerics, Target};
@@ -60,6 +61,16 @@ fn sweep(run: impl Fn(&Case, &'static Target) -> Result<Outputs, String>) {
 #[test]
 fn exact_code_gives_the_interpreters_bits() {
     sweep(|case, target| random::run_simulated(case, target, Numerics::Exact));
+}
+
+#[test]
+fn a_schedule_changes_no_bits() {
+    sweep(|case, target| {
+        // A count that stays the same while a failing case shrinks.
+        let mut schedule = Schedule::default();
+        schedule.subgroups = Some(target.most_subgroups >> (case.tensors[0].len() % 3));
+        random::run_scheduled(case, target, Numerics::Exact, &schedule)
+    });
 }
 
 #[test]

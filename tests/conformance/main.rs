@@ -8,6 +8,7 @@ mod general;
 mod hazards;
 mod launch;
 mod layer;
+mod lowering;
 mod validators;
 
 use tilekiln_ir::Target;

@@ -2,12 +2,17 @@
 
 use crate::tile::{Block, Inst, Kernel, Op, SCALAR, Shape, Source, Value};
 
+/// The longest chain of operations that is evaluated in one go. Evaluation is recursive, so a
+/// longer one is cut, by giving a value in it a home.
+pub const LONGEST_CHAIN: u32 = 96;
+
 /// An expanded kernel, with side tables.
 pub struct Graph<'a> {
     pub kernel: &'a Kernel,
     definitions: Vec<Option<&'a Inst>>,
     uses: Vec<u32>,
-    light: Vec<bool>,
+    /// For a light value, the longest chain of operations that leads to it.
+    light: Vec<Option<u32>>,
 }
 
 /// Whether it only renumbers the elements of its one operand.
@@ -26,7 +31,7 @@ pub fn is_elementwise(op: &Op) -> bool {
 impl<'a> Graph<'a> {
     pub fn new(kernel: &'a Kernel) -> Self {
         let count = kernel.values.len();
-        let (definitions, uses, light) = (vec![None; count], vec![0; count], vec![false; count]);
+        let (definitions, uses, light) = (vec![None; count], vec![0; count], vec![None; count]);
         let mut graph = Graph { kernel, definitions, uses, light };
         kernel.body.walk(&mut |inst| graph.record(inst));
         graph
@@ -37,7 +42,7 @@ impl<'a> Graph<'a> {
         let yields = inst.op.blocks().into_iter().flat_map(|block: &Block| &block.yields);
         operands.iter().chain(yields).for_each(|value| self.uses[value.index()] += 1);
         if let Op::For { body, .. } = &inst.op {
-            self.light[body.params[0].index()] = true;
+            self.light[body.params[0].index()] = Some(0);
         }
         for &result in &inst.results {
             let ty = self.kernel.ty(result);
@@ -49,7 +54,9 @@ impl<'a> Graph<'a> {
                         || is_elementwise(op) && (ty.shape == SCALAR || !ty.element.is_float())
                 }
             };
-            self.light[result.index()] = is_cheap && operands.iter().all(|&v| self.is_light(v));
+            let chain =
+                operands.iter().try_fold(0, |most, v| Some(most.max(self.light[v.index()]? + 1)));
+            self.light[result.index()] = chain.filter(|&chain| is_cheap && chain <= LONGEST_CHAIN);
             self.definitions[result.index()] = Some(inst);
         }
     }
@@ -74,7 +81,7 @@ impl<'a> Graph<'a> {
     /// Whether any lane can work out any of its elements cheaply, with nothing kept for it: it is
     /// index arithmetic, scalar arithmetic or a weight.
     pub fn is_light(&self, value: Value) -> bool {
-        self.light[value.index()]
+        self.light[value.index()].is_some()
     }
 
     /// Whether it is read from a tensor or weight for one use alone, and so can be read in

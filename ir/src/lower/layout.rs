@@ -102,6 +102,16 @@ fn oriented(of: &StepLayouts) -> ([FragmentLayout; 3], bool) {
     ([a, renumbered(&b, place), renumbered(&c, place)], exchanged)
 }
 
+/// The role and shape that a matrix has in the transposed product, if `exchanged`.
+pub fn exchanged_if(exchanged: bool, role: Role, [rows, columns]: [u8; 2]) -> (Role, [u8; 2]) {
+    match role {
+        _ if !exchanged => (role, [rows, columns]),
+        Role::A => (Role::B, [columns, rows]),
+        Role::B => (Role::A, [columns, rows]),
+        Role::Accumulator => (role, [columns, rows]),
+    }
+}
+
 /// The fragment of every tile around a product.
 pub fn product_fragment(target: &Target) -> FragmentLayout {
     match target.matrix_steps.first() {
@@ -238,7 +248,10 @@ impl Product {
             let c = product_fragment(target);
             let mut a = c.clone();
             a.registers.to_mut().extend(bits(Axis::Column, n.ilog2()..k.ilog2()));
-            ([a, transposed(&rows_first(target.subgroup_lanes, [n, k])), c], false)
+            (
+                [a, transposed(&rows_first(target.subgroup_lanes, [n, k])), c],
+                target.lanes_hold_columns,
+            )
         });
         let k_order = match chained && layouts.is_some() {
             true => chained_order(&a, &c),
@@ -271,10 +284,12 @@ impl Product {
     /// The type of a fragment.
     pub fn ty(&self, role: Role) -> Type {
         let scalar = if role == Role::Accumulator { self.accumulator } else { self.operand };
-        match self.layout(role) {
-            layout if self.opaque => Type::Matrix(role, scalar, layout.shape().map(|n| n as u8)),
-            layout => Type::Vector(scalar, layout.components() as u8),
+        let layout = self.layout(role);
+        if !self.opaque {
+            return Type::Vector(scalar, layout.components() as u8);
         }
+        let (role, shape) = exchanged_if(self.exchanged, role, layout.shape().map(|n| n as u8));
+        Type::Matrix(role, scalar, shape)
     }
 
     /// How to make an A fragment from tiles laid out as the accumulator is: the layout to read

@@ -96,8 +96,18 @@ pub fn run_simulated(
     target: &'static Target,
     numerics: Numerics,
 ) -> Result<Outputs, String> {
+    run_scheduled(case, target, numerics, &Schedule::default())
+}
+
+/// As [`run_simulated`], with a schedule.
+pub fn run_scheduled(
+    case: &Case,
+    target: &'static Target,
+    numerics: Numerics,
+    schedule: &Schedule,
+) -> Result<Outputs, String> {
     case.run_with(|tensors| -> Result<(), Diagnostic> {
-        let function = lower(&case.kernel, target, numerics, &Schedule::default())?;
+        let function = lower(&case.kernel, target, numerics, schedule)?;
         let packed =
             pack::pack_weights(&case.kernel.signature, &function.abi, &case.weight_slices())?;
         simulate::run(&function, case.grid(), &case.scalars, tensors, &packed)

@@ -63,6 +63,12 @@ pub struct Target {
     pub requests_f16_subnormals: bool,
     /// Whether some of its drivers flush f16 subnormals, so that no bit trick may pass through one.
     pub may_flush_f16: bool,
+    /// Whether a lane holds part of a column of a cooperative accumulator, whose shape is square.
+    /// Products are then transposed, and operands stored along K, so that accesses are wide.
+    pub lanes_hold_columns: bool,
+    /// Whether its driver reads a cooperative matrix from global memory an element at a time, so
+    /// that vectors by way of shared memory are quicker.
+    pub slow_global_matrices: bool,
     /// Whether its driver folds an f32 → f16 → f32 round trip even when told not to, so that
     /// the rounding has to pass through integer operations.
     pub folds_round_trips: bool,

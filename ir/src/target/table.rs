@@ -42,6 +42,8 @@ const PORTABLE: Target = Target {
     shared_row_loads: false,
     requests_f16_subnormals: false,
     may_flush_f16: true,
+    lanes_hold_columns: false,
+    slow_global_matrices: false,
     folds_round_trips: true,
     speculates_loads: true,
     subgroup_barriers_are_fences: false,
@@ -83,6 +85,8 @@ const RDNA3: Target = Target {
     shared_row_loads: false,
     requests_f16_subnormals: false,
     may_flush_f16: false,
+    lanes_hold_columns: false,
+    slow_global_matrices: false,
     folds_round_trips: false,
     speculates_loads: false,
     subgroup_barriers_are_fences: false,
@@ -148,12 +152,15 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-rdna3",
         devices: "AMD RDNA3",
+        lanes_hold_columns: true,
         matrix_steps: &[cooperative([16, 16, 16], F16, F32)],
         ..VULKAN_MATRICES
     },
     Target {
         name: "spirv-rdna4",
         devices: "AMD RDNA4, with FP8",
+        lanes_hold_columns: true,
+        slow_global_matrices: true,
         matrix_steps: &[cooperative([16, 16, 16], B8, F32), cooperative([16, 16, 16], F16, F32)],
         e4m3_conversion_width: Some(4),
         ..VULKAN_MATRICES

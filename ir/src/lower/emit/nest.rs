@@ -58,7 +58,11 @@ impl<'p, 'a> Emitter<'p, 'a> {
             Some(Form::Accumulators(_)) if nest.windows.is_empty() => {
                 nest.distribution.slots(nest.shape)
             }
-            _ => [if nest.multiplies { 4 } else { 1 }, 32u32.div_ceil(width)],
+            // A block's loads are all under way before the first is needed.
+            _ => [
+                if nest.multiplies || !nest.loads.is_empty() { 4 } else { 1 },
+                32u32.div_ceil(width),
+            ],
         };
         self.for_each_block(size, granule, &mut |this, block| {
             this.open_windows(block);

@@ -5,6 +5,7 @@
 use super::{Coordinate, Emitter, Index, Point};
 use crate::lane::{Barrier, MatrixPlace, Op, Role, Space, Type, Value};
 use crate::lower::code::Place;
+use crate::lower::layout::exchanged_if;
 use crate::storage::{Axis, Bit};
 use crate::target::FragmentLayout;
 use crate::tile::{self, Source};
@@ -87,10 +88,15 @@ impl Emitter<'_, '_> {
                     guard,
                 });
             }
-            let address = self.code.address(Space::Shared, start);
-            whole.push(MatrixPlace { address, stride_bytes, column_major: along == Axis::Row });
+            whole.push(self.lines(Space::Shared, start, stride_bytes, along));
         }
         (lanes, whole)
+    }
+
+    /// The place of a fragment whose neighbours lie along this axis of its tile.
+    fn lines(&mut self, space: Space, start: Index, stride_bytes: u32, along: Axis) -> MatrixPlace {
+        let column_major = (along == Axis::Row) != self.code.target.lanes_hold_columns;
+        MatrixPlace { address: self.code.address(space, start), stride_bytes, column_major }
     }
 
     /// Cooperative matrices read straight from the memory that holds `value`, if they can be.
@@ -113,6 +119,7 @@ impl Emitter<'_, '_> {
         corner: [Index; 2],
     ) -> Option<MatrixPlace> {
         let Type::Matrix(role, scalar, size) = ty else { return None };
+        let (role, size) = exchanged_if(self.code.target.lanes_hold_columns, role, size);
         let (probes, shape) =
             (size.map(|extent| self.code.probe(extent.into())), self.graph.shape(value));
         let point: Point = [0, 1].map(|axis| {
@@ -131,7 +138,9 @@ impl Emitter<'_, '_> {
             }
             // Weights of a plain matrix only: other points would have a copy packed for nothing.
             (None, Some(tile::Op::Load(Source::Weight(_), access)))
-                if base == value && self.is_plain(access) =>
+                if base == value
+                    && self.is_plain(access)
+                    && !self.code.target.slow_global_matrices =>
             {
                 let first = if role == Role::B { Axis::Row } else { Axis::Column };
                 let bits = |axis: Axis| {
@@ -149,12 +158,11 @@ impl Emitter<'_, '_> {
         let Place { offset_bytes, guard } = places[0];
         let start = self.code.uniform_without(offset_bytes, &probes)?;
         let [down, across] = probes.map(|probe| self.code.coefficient(offset_bytes, probe) as u32);
-        let (column_major, next, stride_bytes) =
-            (down < across, down.min(across), down.max(across));
+        let along = if down < across { Axis::Row } else { Axis::Column };
+        let (next, stride_bytes) = (down.min(across), down.max(across));
         let aligned = self.code.zero_bits(start) >= 4 && stride_bytes % 16 == 0;
-        (aligned && next == scalar.bytes() && self.code.as_constant(guard) == Some(1)).then(|| {
-            MatrixPlace { address: self.code.address(space, start), stride_bytes, column_major }
-        })
+        (aligned && next == scalar.bytes() && self.code.as_constant(guard) == Some(1))
+            .then(|| self.lines(space, start, stride_bytes, along))
     }
 
     /// Whether an access reads a rectangle of its last two axes, from scalar starts.

@@ -203,13 +203,13 @@ impl<'p> Emitter<'p, '_> {
         self.code.map_select(&inside, &values, &zeros)
     }
 
-    /// The first value that is not a view, and these points of `value` in it.
+    /// The first value that has a home or is not a view, and these points of `value` in it.
     pub(super) fn beneath_views(
         &mut self,
         value: tile::Value,
         points: &[Point],
     ) -> (tile::Value, Vec<Point>) {
-        match self.through_view(value, points) {
+        match self.through_view(value, points).filter(|_| self.home_of(value).is_none()) {
             Some((tile, points)) => {
                 let points = self.projected(self.graph.shape(tile), &points);
                 self.beneath_views(tile, &points)

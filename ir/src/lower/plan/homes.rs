@@ -4,7 +4,7 @@
 use super::reach::Reach;
 use super::{Action, Body, Buffer, Choices, Form, Home, Nest, Plan, Read, Step, spread};
 use crate::lane::{Role, Type};
-use crate::lower::graph::{Graph, is_view};
+use crate::lower::graph::{Graph, LONGEST_CHAIN, is_view};
 use crate::lower::layout::{Distribution, Product, ProductRequest, in_memory};
 use crate::storage::Storage;
 use crate::tile::{Axis, Block, Inst, Op, SCALAR, Shape, Source, Value};
@@ -23,6 +23,10 @@ struct Planner<'g, 'a> {
     plan: Plan<'a>,
     distributions: Vec<Distribution>,
     demands: Vec<Vec<Demand>>,
+    /// For each value, the longest chain of operations in one nest that leads from it; and that of
+    /// the value whose operands are being demanded.
+    chains: Vec<u32>,
+    chain: u32,
     /// For each value, the nests that take it as A from registers, and their products.
     as_operand: Vec<Vec<(usize, Value)>>,
     /// A number for the block that each nest is in, and for the one being planned.
@@ -53,6 +57,8 @@ pub(super) fn plan<'a>(graph: &Graph<'a>, choices: Choices) -> Plan<'a> {
         plan,
         distributions,
         demands,
+        chains: vec![0; count],
+        chain: 0,
         as_operand,
         blocks: vec![],
         block: 0,
@@ -132,6 +138,7 @@ impl<'a> Planner<'_, 'a> {
     }
 
     fn demand(&mut self, value: Value, demand: Demand) {
+        self.chains[value.index()] = self.chains[value.index()].max(self.chain + 1);
         if !self.graph.is_light(value) && !self.demands[value.index()].contains(&demand) {
             self.demands[value.index()].push(demand);
         }
@@ -192,6 +199,7 @@ impl<'a> Planner<'_, 'a> {
     }
 
     fn inst(&mut self, inst: &'a Inst) {
+        self.chain = 0;
         match &inst.op {
             Op::For { count, initial, body } => {
                 let variables = self.variables(&inst.results);
@@ -249,12 +257,15 @@ impl<'a> Planner<'_, 'a> {
     fn place(&mut self, value: Value, variable: Option<usize>) {
         let mut demands = self.take_demands(value);
         let (shape, distribution) = (self.graph.shape(value), self.distribution(value));
-        if let Some(op) = self.graph.op(value).filter(|op| is_view(op)) {
+        self.chain = self.chains[value.index()];
+        let may_fuse = variable.is_none() && self.chain < LONGEST_CHAIN;
+        if let Some(op) = self.graph.op(value).filter(|op| may_fuse && is_view(op)) {
             return demands.into_iter().for_each(|demand| self.pass_on(op, shape, demand));
         }
-        if demands.is_empty() || variable.is_none() && self.fuse(value, &demands) {
+        if demands.is_empty() || may_fuse && self.fuse(value, &demands) {
             return;
         }
+        self.chain = 0;
         let aligned = |planner: &Self, demand: &Demand| {
             demand.reach.is_aligned(
                 &planner.plan.nests[demand.nest].distribution,

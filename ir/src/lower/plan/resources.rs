@@ -22,6 +22,7 @@ impl Buffer {
         let mut wider = wider.filter(|scalar| operand.is_some() && scalar.bytes() <= most_bytes);
         let scalar = wider.next().unwrap_or(in_memory(ty.element));
         let (contiguous, k_order) = match operand {
+            Some((product, k)) if product.opaque && product.exchanged => (k, &[][..]),
             Some((product, k)) if product.step.is_some() && !product.opaque => {
                 let transposes = choices.target.shared_row_loads && scalar == Scalar::F16;
                 let in_order = product.k_order.is_sorted();
