@@ -37,7 +37,8 @@ pub fn run(
 }
 
 /// Each kernel passes the validator and runs in both modes, and in `exact` gives the interpreter's
-/// bits. Unless a sweep is asked for, each target takes `count` seeds of its own.
+/// bits. Each target takes `count` seeds of its own, unless a sweep is asked for; that tries `fast`,
+/// which has no answer to agree with, on every eighth seed.
 pub fn check_random_kernels(
     emitter: &Emitter,
     targets: impl IntoIterator<Item = &'static Target>,
@@ -50,12 +51,14 @@ pub fn check_random_kernels(
             continue;
         }
         let device = device(target);
-        let both_modes = |case: &Case| {
-            let run = |numerics| run(emitter, case, (target, numerics), &device);
-            run(Numerics::Fast).and_then(|_| run(Numerics::Exact)).map_err(|e| e.to_string())
-        };
         for seed in random::chosen_seeds().unwrap_or(first..first + count) {
             let case = Case::generate(seed);
+            let tries_fast = random::chosen_seeds().is_none() || seed % 8 == 0;
+            let both_modes = |case: &Case| {
+                let run = |numerics| run(emitter, case, (target, numerics), &device);
+                let fast = if tries_fast { run(Numerics::Fast).map(drop) } else { Ok(()) };
+                fast.and_then(|()| run(Numerics::Exact)).map_err(|e| e.to_string())
+            };
             // Shrinking is slow, so only the first failure is made small.
             let check = if failures.is_empty() { random::check } else { random::check_once };
             if let Err(failure) = check(&case, &both_modes) {

@@ -4,7 +4,7 @@ use super::{Operand, Result, Translator};
 use crate::llvm::raw;
 use inkwell::basic_block::BasicBlock;
 use inkwell::{AtomicOrdering, IntPredicate};
-use tilekiln_ir::lane::{Barrier, Block, Value};
+use tilekiln_ir::lane::{self, Address, Barrier, Block, Op, Space, Value};
 
 impl<'c> Translator<'c, '_> {
     pub(super) fn new_block(&self, name: &str) -> BasicBlock<'c> {
@@ -33,6 +33,15 @@ impl<'c> Translator<'c, '_> {
         self.continue_in(start)?;
         let index = self.builder.build_phi(zero.get_type(), "")?;
         self.values[counter.index()] = Some(index.as_basic_value());
+        // A tile is in shared memory to keep it out of registers. Without this fence, which costs
+        // no instruction, LLVM would load all of it ahead of the loop and spill it.
+        let mut reads_shared = false;
+        lane::walk(body, &mut |inst| {
+            reads_shared |= matches!(inst.op, Op::Load(Address { space: Space::Shared, .. }, _));
+        });
+        if reads_shared {
+            raw::fence(self.context, &self.builder, AtomicOrdering::Acquire, "wavefront");
+        }
         self.block(body)?;
         let next =
             self.builder.build_int_nsw_add(index.as_basic_value().into_int_value(), one, "")?;
