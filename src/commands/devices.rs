@@ -4,10 +4,13 @@ use crate::options::Format;
 use crate::{auto, terminal};
 use anyhow::Result;
 use serde::Serialize;
-use tilekiln_runtime::{Api, Choice, Description, Device, Listing, Rejection};
+use tilekiln_runtime::{Api, Auto, Choice, Description, Device, Listing, Rejection};
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Run no kernel: `auto` trusts what the drivers say
+    #[arg(long)]
+    no_self_test: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -31,7 +34,8 @@ struct Row {
 
 pub fn execute(options: &Options) -> Result<()> {
     let listings = Device::list();
-    let (_, choice) = auto::chooser()?.open_among(&listings)?;
+    let chooser = if options.no_self_test { Auto::new() } else { auto::chooser()? };
+    let (_, choice) = chooser.open_among(&listings)?;
     let rows: Vec<_> = listings.into_iter().map(|listing| row(listing, &choice)).collect();
     options
         .format
@@ -64,8 +68,10 @@ fn text(row: &Row) -> String {
     let mut text =
         format!("{} ({}): runs {targets}", description.name, super::runs_on(description));
     if let Some(target) = row.auto_target {
-        text +=
-            &format!("; `auto` takes it with {target}, tested with {}", row.self_tests.join(", "));
+        text += &format!("; `auto` takes it with {target}");
+        if !row.self_tests.is_empty() {
+            text += &format!(", tested with {}", row.self_tests.join(", "));
+        }
     } else if row.auto {
         text += "; `auto` takes it, since no GPU is usable";
     }

@@ -1,0 +1,103 @@
+//! `scripts/gpu-check`.
+
+use super::{Outcome, PROGRAM, TINY, finish, on_machine};
+use std::process::Command;
+
+/// The script on one small kernel.
+fn script(machine: [&str; 2], options: &str) -> Command {
+    let mut command = on_machine("scripts/gpu-check", machine);
+    command.args(["--program", PROGRAM, "--kernels", TINY, "--runs", "1"]);
+    command.args(options.split_whitespace());
+    command
+}
+
+/// The script's outcome, and its report, which must be the only file that it leaves.
+fn report(command: &mut Command) -> (Outcome, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("the report.txt");
+    let outcome = finish(command.arg("--report").arg(&path));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1, "{}{}", outcome.out, outcome.error);
+    (outcome, std::fs::read_to_string(path).unwrap())
+}
+
+#[track_caller]
+fn has(report: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(report.contains(part), "no `{part}` in:\n{report}"));
+}
+
+#[test]
+fn it_checks_each_fitting_target_in_both_modes() {
+    let (outcome, report) = report(&mut script(["sm_70,sm_80", "gfx1201"], ""));
+    outcome.ended(0);
+    for place in ["cuda:1 sm_80", "cuda:1 sm_75", "hip:0 gfx1201"] {
+        for mode in ["exact", "fast"] {
+            let step = |name| format!("\nok       {name} {place} {TINY} {mode}\n");
+            has(&report, &[&step("verify"), &step("bench")]);
+        }
+    }
+    has(&report, &["result: 12 passed, 0 failed, 0 skipped", "no target fits cuda:0", "TFLOP/s"]);
+    has(&report, &[env!("CARGO_PKG_VERSION"), "Stand-in gfx1201", "CUDA 12.8", "HIP 6.4"]);
+}
+
+#[test]
+fn it_takes_lavapipe_only_when_asked() {
+    let with_vulkan = |options| {
+        let (mut command, variable) = (script(["", ""], options), "TILEKILN_VULKAN_LOADER");
+        report(command.env(variable, std::env::var_os(variable).unwrap_or_default()))
+    };
+    let (outcome, report) = with_vulkan("--software --set tokens=5");
+    outcome.ended(0);
+    for target in ["spirv-lavapipe", "spirv-portable"] {
+        has(&report, &[&format!("{target} {TINY} exact"), "tokens=5: median", "software driver"]);
+    }
+    let (_, report) = with_vulkan("");
+    has(&report, &["is a software device; --software includes it"]);
+    assert!(!report.contains(&format!("spirv-lavapipe {TINY}")), "{report}");
+}
+
+#[test]
+fn it_goes_on_after_an_error_or_a_crash() {
+    let mut command = script(["sm_80", "gfx1201"], "");
+    command.env("STAND_IN_CRASH", "cuLaunchKernel").env("STAND_IN_FAIL", "hipMemcpyDtoH");
+    let (outcome, report) = report(&mut command);
+    assert_eq!(outcome.status, Some(1));
+    has(&report, &[&format!("cuda:0 sm_75 {TINY} fast: crashed with status 139"), "6 failed"]);
+    has(&report, &[&format!("hip:0 gfx1201 {TINY} fast: failed"), "hipMemcpyDtoH failed with"]);
+    assert!(!report.contains("bench"), "{report}");
+}
+
+#[test]
+fn it_goes_on_after_a_hang() {
+    let mut command = script(["sm_80", "gfx90a"], "--timeout 3");
+    let (outcome, report) = report(command.env("STAND_IN_HANG", "cuInit"));
+    assert_eq!(outcome.status, Some(1));
+    has(&report, &["FAILED   list the cuda devices: stopped after 3 s", "Stand-in gfx90a"]);
+}
+
+#[test]
+fn a_target_that_needs_llvm_is_skipped_and_no_path_is_reported() {
+    let mut command = script(["", "gfx1201"], "");
+    command.env("HOME", "/home/Some One").env("TILEKILN_LLVM", "/home/Some One/secret/libLLVM.so");
+    let (outcome, report) = report(command.env("TILEKILN_CUDA_DRIVER", "/srv/a secret/libcuda.so"));
+    outcome.ended(1).says("nothing was checked");
+    has(&report, &["0 passed, 0 failed, 2 skipped", ".../libLLVM.so", ".../libcuda.so"]);
+    for private in ["Some One", "secret", env!("CARGO_MANIFEST_DIR"), "/deps/"] {
+        assert!(!report.contains(private), "{report}");
+    }
+}
+
+#[test]
+fn bad_options_are_refused_before_any_work() {
+    for (options, status, words) in [
+        ("--fast", 2, "there is no option `--fast`"),
+        ("--timeout", 2, "--timeout needs a value"),
+        ("--timeout soon", 2, "needs a whole number"),
+        ("--program ./absent", 1, "cannot run `./absent`"),
+        ("--kernels dec0", 1, "there is no kernel `dec0`"),
+        ("--report absent/report.txt", 1, "cannot write"),
+        ("--report tests", 1, "is a folder"),
+    ] {
+        let outcome = finish(&mut script(["sm_80", ""], options));
+        assert_eq!(outcome.ended(status).says(words).log, "");
+    }
+}

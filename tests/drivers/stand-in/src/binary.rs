@@ -1,0 +1,72 @@
+//! Accepts only the binaries that the real device would.
+
+use crate::{Answer, Code, Refusal, require};
+use std::sync::Arc;
+use tilekiln_emulator::{Kernel, amdgcn, ptx};
+
+/// `EF_AMDGPU_MACH` of each processor that can be played, then of its generic family, from LLVM's
+/// AMDGPU user guide.
+const MACHINES: &[(&str, &[u8])] = &[
+    ("gfx906", &[0x2f, 0x51]),
+    ("gfx90a", &[0x3f]),
+    ("gfx942", &[0x4c, 0x5f]),
+    ("gfx1030", &[0x36, 0x53]),
+    ("gfx1100", &[0x41, 0x54]),
+    ("gfx1101", &[0x46, 0x54]),
+    ("gfx1102", &[0x47, 0x54]),
+    ("gfx1151", &[0x4a, 0x54]),
+    ("gfx1200", &[0x48, 0x59]),
+    ("gfx1201", &[0x4e, 0x59]),
+];
+
+pub(crate) enum Image {
+    Ptx(String),
+    CodeObject(Vec<u8>),
+}
+
+impl Image {
+    pub fn ptx(text: &str, architecture: &str) -> Answer<Image> {
+        let operand = |directive: &str| {
+            let mut words = text.split([' ', '\n', '(']).skip_while(|&word| word != directive);
+            words.nth(1).ok_or(Refusal(Code::PTX, format!("{directive} is missing")))
+        };
+        let (version, target) = (operand(".version")?, operand(".target")?);
+        let newest = std::env::var("STAND_IN_PTX_VERSION").unwrap_or("9.0".into());
+        let too_new = format!("version {version} is newer than {newest}");
+        require(numbers(version) <= numbers(&newest), Code::PTX_VERSION, &too_new)?;
+        let misfit = format!("{target} is newer than {architecture}");
+        require(numbers(target) <= numbers(architecture), Code::PTX, &misfit)?;
+        ptx::load(text, operand(".entry")?).map_err(|error| Refusal(Code::PTX, error.0))?;
+        Ok(Image::Ptx(text.into()))
+    }
+
+    /// # Safety
+    /// `start` is that of a whole ELF file, whose section table comes last.
+    pub unsafe fn code_object(start: *const u8, architecture: &str) -> Answer<Image> {
+        require(start.cast::<u64>().is_aligned(), Code::VALUE, "the image is misaligned")?;
+        // SAFETY: the caller vouches for the header, and for the length that it gives.
+        let bytes = unsafe {
+            require(start.cast::<[u8; 4]>().read() == *b"\x7fELF", Code::IMAGE, "it is not ELF")?;
+            let table = start.add(40).cast::<u64>().read() as usize;
+            let sections = usize::from(start.add(60).cast::<u16>().read());
+            std::slice::from_raw_parts(start, table + 64 * sections)
+        };
+        let own = MACHINES.iter().find(|row| Some(row.0) == architecture.split(':').next());
+        let fits = own.is_some_and(|(_, machines)| machines.contains(&bytes[48]));
+        require(fits, Code::NO_BINARY, "it is for another processor")?;
+        Ok(Image::CodeObject(bytes.into()))
+    }
+
+    pub fn kernel(&self, name: &str) -> Answer<Arc<dyn Kernel>> {
+        let kernel = match self {
+            Image::Ptx(text) => ptx::load(text, name).map(|k| Arc::new(k) as _),
+            Image::CodeObject(bytes) => amdgcn::load(bytes, name).map(|k| Arc::new(k) as _),
+        };
+        kernel.map_err(|error| Refusal(Code::NOT_FOUND, error.0))
+    }
+}
+
+/// The numbers in a version, or in an architecture's name.
+pub(crate) fn numbers(text: &str) -> Vec<i32> {
+    text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+}

@@ -1,0 +1,108 @@
+//! The functions that only CUDA has. Numbers are those of `cuda.h`.
+
+use crate::binary::{Image, numbers};
+use crate::entry::{export, initialise};
+use crate::machine::{MEMORY_BYTES, Machine, Object, WORKGROUP_LANES};
+use crate::shared::{give, give_text};
+use crate::{Answer, Api, Code, Refusal, require};
+use std::ffi::{CStr, c_char, c_int};
+use std::{ptr, slice};
+
+// Handles differ from numbers, so that a host cannot pass one for the other.
+const FIRST_DEVICE: i32 = 70;
+const FIRST_CONTEXT: u64 = 0xc0;
+
+#[unsafe(no_mangle)]
+extern "C" fn cuInit(flags: u32) -> c_int {
+    initialise(Api::Cuda, "cuInit", flags)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuGetErrorName(code: c_int, name: &mut *const c_char) -> c_int {
+    error_text(Code::numbered(code).map(|code| code.1[Api::Cuda as usize]), name)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuGetErrorString(code: c_int, sentence: &mut *const c_char) -> c_int {
+    error_text(Code::numbered(code).map(|code| code.2), sentence)
+}
+
+fn error_text(text: Option<&'static CStr>, place: &mut *const c_char) -> c_int {
+    *place = text.map_or(ptr::null(), CStr::as_ptr);
+    if text.is_some() { 0 } else { Code::VALUE.0 }
+}
+
+export! { Cuda, machine:
+    fn cuDeviceGet(device: *mut i32, number: i32) {
+        give(device, machine.device(number)? as i32 + FIRST_DEVICE)
+    }
+
+    fn cuDeviceGetName(name: *mut u8, length: i32, device: i32) {
+        require(length > 0, Code::VALUE, "the buffer is empty")?;
+        let text = format!("Stand-in {}", machine.devices[number(machine, device)?].architecture);
+        give_text(slice::from_raw_parts_mut(name, length as usize), &text);
+        Ok(())
+    }
+
+    fn cuDeviceTotalMem_v2(bytes: *mut usize, device: i32) {
+        number(machine, device).and_then(|_| give(bytes, MEMORY_BYTES))
+    }
+
+    fn cuDeviceGetAttribute(value: *mut i32, attribute: i32, device: i32) {
+        let capability = numbers(&machine.devices[number(machine, device)?].architecture)[0];
+        give(value, match attribute {
+            1 => WORKGROUP_LANES as i32,
+            5 => i32::MAX,
+            6 | 7 => 65_535,
+            8 => 48 << 10,
+            10 => 32,
+            18 => 0,
+            75 => capability / 10,
+            76 => capability % 10,
+            _ => return Err(Refusal(Code::VALUE, format!("attribute {attribute} is not played"))),
+        })
+    }
+
+    fn cuDevicePrimaryCtxRetain(context: *mut u64, device: i32) {
+        let number = number(machine, device)?;
+        machine.devices[number].retains += 1;
+        give(context, FIRST_CONTEXT + number as u64)
+    }
+
+    fn cuDevicePrimaryCtxRelease_v2(device: i32) {
+        let number = number(machine, device)?;
+        require(machine.devices[number].retains > 0, Code::CONTEXT, "it is not retained")?;
+        machine.devices[number].retains -= 1;
+        Ok(())
+    }
+
+    fn cuCtxPushCurrent_v2(context: u64) {
+        let number = context.wrapping_sub(FIRST_CONTEXT) as usize;
+        let is_live = machine.devices.get(number).is_some_and(|device| device.retains > 0);
+        require(is_live, Code::CONTEXT, "it is not retained")?;
+        machine.stack().push(number);
+        Ok(())
+    }
+
+    fn cuCtxPopCurrent_v2(context: *mut u64) {
+        let number = machine.stack().pop().ok_or(Refusal(Code::CONTEXT, "none is current".into()))?;
+        give(context, FIRST_CONTEXT + number as u64)
+    }
+
+    fn cuModuleLoadDataEx(
+        module: *mut u64, text: *const c_char, count: u32, options: *const i32, values: *const usize
+    ) {
+        let options = slice::from_raw_parts(options, count as usize);
+        require(options == [5, 6], Code::VALUE, "only the error log and its size are played")?;
+        let log = slice::from_raw_parts_mut(*values as *mut u8, *values.add(1));
+        let here = machine.here()?;
+        let text = CStr::from_ptr(text).to_string_lossy();
+        let image = Image::ptx(&text, &machine.devices[here].architecture);
+        let image = image.inspect_err(|Refusal(_, cause)| give_text(log, &format!("log: {cause}")))?;
+        give(module, machine.create(Object::Module(image))?)
+    }
+}
+
+fn number(machine: &Machine, device: i32) -> Answer<usize> {
+    machine.device(device.wrapping_sub(FIRST_DEVICE))
+}
