@@ -140,9 +140,15 @@ pub enum Numerics {
     /// Accumulators may be wider, operations may fuse, and hardware approximations are used.
     #[default]
     Fast,
+    /// As `Exact`, but products of E4M3 or f16 operands are added as NVIDIA's Ada adds them into
+    /// an f16 accumulator. Only the `cpu` device has it.
+    Vendor,
 }
 
 impl Numerics {
+    /// Every mode.
+    pub const ALL: &[Numerics] = &[Numerics::Exact, Numerics::Fast, Numerics::Vendor];
+
     /// The modes that binaries are compiled in.
     pub const COMPILED: &[Numerics] = &[Numerics::Exact, Numerics::Fast];
 
@@ -151,6 +157,7 @@ impl Numerics {
         match self {
             Numerics::Exact => "exact",
             Numerics::Fast => "fast",
+            Numerics::Vendor => "vendor",
         }
     }
 }

@@ -51,7 +51,8 @@ impl Backend for Host {
     ) -> Result<Loaded> {
         let kernel = program.tile_ir()?;
         let Some(target) = target else {
-            let interpreter = Interpreter::new(kernel).map_err(Error::failed)?;
+            let interpreter =
+                Interpreter::new(kernel).map_err(Error::failed)?.with_numerics(numerics);
             return Ok(Loaded { code: Box::new(Code::Tile(interpreter.into())), abi: None });
         };
         let function =

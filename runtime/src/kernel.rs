@@ -27,10 +27,16 @@ impl LoadOptions {
         LoadOptions { target: Some(name.into()), ..self }
     }
 
-    /// Asks for a numerics mode. `cpu` computes as `exact` in both.
+    /// Asks for a numerics mode. `cpu` computes `fast` as `exact`, and alone has `vendor`.
     #[must_use]
     pub fn numerics(self, numerics: Numerics) -> Self {
         LoadOptions { numerics, ..self }
+    }
+
+    /// The numerics that it asks for.
+    #[doc(hidden)]
+    pub fn chosen_numerics(&self) -> Numerics {
+        self.numerics
     }
 }
 
@@ -67,6 +73,11 @@ struct Shared {
 impl Kernel {
     pub(crate) fn load(device: &Device, program: &Program, options: &LoadOptions) -> Result<Self> {
         let (description, numerics) = (device.description(), options.numerics);
+        if description.api != Api::Cpu && !Numerics::COMPILED.contains(&numerics) {
+            return Err(Error::unsupported(format_args!(
+                "only the `cpu` device has `{numerics}` numerics; use it, or `exact` or `fast`"
+            )));
+        }
         let load = |target| {
             let loaded = device.backend.load(program, target, numerics)?;
             let (device, signature) = (device.clone(), program.signature.clone());

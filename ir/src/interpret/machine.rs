@@ -7,10 +7,10 @@ use super::gemm::{Product, gemm};
 use super::memory::{Memory, pack, unpack};
 use super::plan::overwritten;
 use super::rearrange::Tile;
-use super::{Launch, elementwise, length, room};
+use super::{Launch, elementwise, length, room, vendor};
 use crate::storage::Storage;
 use crate::tile::{Access, Atomic, Binary, Block, Inst, Op, Source, Type, Value};
-use crate::{Diagnostic, Element};
+use crate::{Diagnostic, Element, Numerics};
 
 type Result = std::result::Result<(), Diagnostic>;
 
@@ -148,9 +148,14 @@ impl<'a> Machine<'a> {
             }
             Op::Reduce(function, a, _) => self.reduce(function, a, result, out),
             Op::Gemm { a, b, step, .. } => {
+                let adder = vendor::Adder::of(kernel.ty(a).element);
                 let (a, b) = (tiles.get(a), tiles.get(b));
                 let depth = a.shape[1] as usize;
-                gemm(&Product { a: a.words, b: b.words, depth, step }, out, first);
+                let product = Product { a: a.words, b: b.words, depth, step };
+                match adder.filter(|_| self.launch.numerics == Numerics::Vendor) {
+                    Some(adder) => vendor::gemm(&product, adder, out),
+                    None => gemm(&product, out, first),
+                }
                 self.flops += 2 * out.len() as u64 * depth as u64;
             }
             Op::Load(source, ref access) => self.load(source, access, element, out, memory),

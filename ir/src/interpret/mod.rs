@@ -24,6 +24,7 @@ mod number;
 mod plan;
 mod rearrange;
 mod threads;
+mod vendor;
 
 use crate::tile::{Kernel, Shape, expand, verify_program};
 use crate::{Diagnostic, Numerics};
@@ -39,6 +40,7 @@ pub struct Interpreter {
     kernel: Kernel,
     plan: Plan,
     threads: NonZeroUsize,
+    numerics: Numerics,
 }
 
 impl Interpreter {
@@ -47,7 +49,7 @@ impl Interpreter {
         verify_program(kernel)?;
         let kernel = expand(kernel, Numerics::Exact)?;
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Ok(Interpreter { plan: Plan::new(&kernel), kernel, threads })
+        Ok(Interpreter { plan: Plan::new(&kernel), kernel, threads, numerics: Numerics::Exact })
     }
 
     /// Uses at most so many threads, in place of one for each processor. A kernel that reads a
@@ -55,6 +57,12 @@ impl Interpreter {
     #[must_use]
     pub fn with_threads(self, threads: NonZeroUsize) -> Self {
         Interpreter { threads, ..self }
+    }
+
+    /// Computes in this mode. `Fast` is computed as `Exact`.
+    #[must_use]
+    pub fn with_numerics(self, numerics: Numerics) -> Self {
+        Interpreter { numerics, ..self }
     }
 
     /// Runs the whole grid. `scalars` are bits, `tensors` are in their storage order and `weights`
@@ -107,6 +115,7 @@ impl Interpreter {
 struct Launch<'a> {
     kernel: &'a Kernel,
     plan: &'a Plan,
+    numerics: Numerics,
     scalars: &'a [u32],
     /// The extents of each tensor.
     extents: Vec<Vec<u32>>,
@@ -118,7 +127,7 @@ struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     fn new(
-        Interpreter { kernel, plan, .. }: &'a Interpreter,
+        Interpreter { kernel, plan, numerics, .. }: &'a Interpreter,
         scalars: &'a [u32],
         tensors: &[impl AsRef<[u8]>],
         weights: &[&[u8]],
@@ -143,7 +152,16 @@ impl<'a> Launch<'a> {
         let weights = weights.collect::<Result<_, Diagnostic>>()?;
         let grid = signature.grid(scalars)?;
         let workgroups = grid.iter().fold(1u64, |count, &n| count.saturating_mul(n.into()));
-        Ok(Launch { kernel, plan, scalars, extents, weights, grid, workgroups })
+        Ok(Launch {
+            kernel,
+            plan,
+            numerics: *numerics,
+            scalars,
+            extents,
+            weights,
+            grid,
+            workgroups,
+        })
     }
 
     fn space(&self, tensor: usize) -> Space<'_> {
