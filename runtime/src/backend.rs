@@ -28,6 +28,17 @@ pub(crate) trait Backend: Send + Sync {
     /// Runs the launches in order, each seeing what the earlier ones wrote, and reports on each.
     /// A device that runs binaries uses [`Launch::code`] and [`Launch::dispatches`].
     fn run(&self, launches: &[Launch]) -> Result<Vec<Report>>;
+
+    /// Prepares the launches to run many times, if the device has a better way than `run`.
+    fn record(&self, _launches: &[Launch]) -> Result<Option<Box<dyn Recorded>>> {
+        Ok(None)
+    }
+}
+
+/// Launches in a device's own form. It keeps them alive.
+pub(crate) trait Recorded: Send + Sync {
+    /// As [`Backend::run`].
+    fn run(&mut self) -> Result<Vec<Report>>;
 }
 
 /// Device memory, which is freed when it is dropped. Ranges are inside it and not empty.

@@ -2,7 +2,7 @@
 
 use crate::backend::Backend;
 use crate::{Buffer, Description, Error, Kernel, Launch, Listing, LoadOptions, Program, Report};
-use crate::{Result, choice};
+use crate::{Recording, Result, choice};
 use std::fmt;
 use std::sync::Arc;
 
@@ -86,16 +86,28 @@ impl Device {
     /// Runs launches in order, with no return to the host between them, and waits for the last.
     /// Gives one report for each.
     pub fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
+        self.check_owns(launches)?;
+        if launches.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.backend.run(launches).map_err(|error| error.about(&self.name))
+    }
+
+    /// Prepares launches to be run together many times. Between runs, their buffers' contents may
+    /// change, but not their scalars.
+    pub fn record(&self, launches: Vec<Launch>) -> Result<Recording> {
+        self.check_owns(&launches)?;
+        Recording::new(self, launches).map_err(|error| error.about(&self.name))
+    }
+
+    fn check_owns(&self, launches: &[Launch]) -> Result<()> {
         if let Some(launch) = launches.iter().find(|launch| !launch.kernel.device().is(self)) {
             let (name, here) = (&launch.kernel.signature().name, &self.name);
             return Err(Error::invalid(format_args!(
                 "{name} was loaded on another device, so it cannot run on this {here}"
             )));
         }
-        if launches.is_empty() {
-            return Ok(Vec::new());
-        }
-        self.backend.run(launches).map_err(|error| error.about(&self.name))
+        Ok(())
     }
 
     /// Whether the two came from one call to `open`.

@@ -100,6 +100,11 @@ impl Launch {
         Ok(Launch { kernel: kernel.clone(), sizes, tensors, weights, dispatches })
     }
 
+    /// The kernel that it runs.
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
     /// Its grid and tensor sizes.
     pub fn sizes(&self) -> &Sizes {
         &self.sizes

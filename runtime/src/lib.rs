@@ -37,6 +37,7 @@ mod launch;
 mod library;
 mod native;
 mod program;
+mod recording;
 mod sizes;
 mod vulkan;
 
@@ -50,6 +51,7 @@ pub use kernel::{Kernel, LoadOptions, PackedWeights, Weights};
 pub use launch::{Arguments, Counts, Launch, Report};
 pub use library::Library;
 pub use program::{Binary, Program};
+pub use recording::Recording;
 pub use sizes::Sizes;
 pub use tilekiln_ir::manifest::BinaryEntry;
 pub use tilekiln_ir::signature::Signature;

@@ -7,6 +7,7 @@ use super::instance::Instance;
 use crate::backend::lock;
 use crate::{Error, Result};
 use ash::vk;
+use std::ops::Deref;
 use std::sync::{Mutex, MutexGuard};
 
 pub(super) struct Context {
@@ -25,7 +26,6 @@ pub(super) struct Context {
 pub(super) struct Queue {
     handle: vk::Queue,
     pool: vk::CommandPool,
-    commands: vk::CommandBuffer,
 }
 
 /// A command buffer that is being recorded.
@@ -77,9 +77,6 @@ impl Context {
             queue.handle = device.get_device_queue(family, 0);
             queue.pool =
                 device.create_command_pool(&pool, None).map_err(failed("vkCreateCommandPool"))?;
-            let one = vk::CommandBufferAllocateInfo::default().command_pool(queue.pool);
-            let buffers = device.allocate_command_buffers(&one.command_buffer_count(1));
-            queue.commands = buffers.map_err(failed("vkAllocateCommandBuffers"))?[0];
         }
         Ok(())
     }
@@ -91,34 +88,70 @@ impl Context {
 
     /// Runs what `record` records, and waits. It sees all earlier writes, and the host sees its own.
     pub fn submit(&self, record: impl FnOnce(&Commands)) -> Result<()> {
-        let (device, queue) = (&self.device, self.idle());
-        let commands = Commands { device, buffer: queue.commands };
-        let once = vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT;
-        // SAFETY: the lock gives the pool to this thread, and the last submission has ended.
-        unsafe {
-            let reset = device.reset_command_pool(queue.pool, vk::CommandPoolResetFlags::empty());
-            reset.map_err(failed("vkResetCommandPool"))?;
-            let begin = vk::CommandBufferBeginInfo::default().flags(once);
-            device
-                .begin_command_buffer(queue.commands, &begin)
-                .map_err(failed("vkBeginCommandBuffer"))?;
-        }
+        let buffer = CommandBuffer::record(self, record)?;
+        // SAFETY: the caller's borrows keep whatever was recorded alive.
+        unsafe { buffer.run() }
+    }
+}
+
+/// Commands that have been recorded, and can run any number of times.
+pub(super) struct CommandBuffer<C: Deref<Target = Context>> {
+    context: C,
+    handle: vk::CommandBuffer,
+}
+
+impl<C: Deref<Target = Context>> CommandBuffer<C> {
+    pub fn record(context: C, record: impl FnOnce(&Commands)) -> Result<Self> {
+        let handle = {
+            let queue = context.idle();
+            let one = vk::CommandBufferAllocateInfo::default().command_pool(queue.pool);
+            // SAFETY: the lock gives the pool to this thread, and `drop` frees the buffer.
+            unsafe { context.device.allocate_command_buffers(&one.command_buffer_count(1)) }
+                .map_err(failed("vkAllocateCommandBuffers"))?[0]
+        };
+        let buffer = CommandBuffer { context, handle };
+        buffer.fill(record)?;
+        Ok(buffer)
+    }
+
+    fn fill(&self, record: impl FnOnce(&Commands)) -> Result<()> {
+        let (device, _pool) = (&self.context.device, self.context.idle());
+        let commands = Commands { device, buffer: self.handle };
+        // SAFETY: the lock gives the pool to this thread, and the buffer is new.
+        unsafe { device.begin_command_buffer(self.handle, &Default::default()) }
+            .map_err(failed("vkBeginCommandBuffer"))?;
         record(&commands);
         // This also orders the next submission after this one.
         commands.barrier_to(
             vk::PipelineStageFlags::ALL_COMMANDS | vk::PipelineStageFlags::HOST,
             vk::AccessFlags::HOST_READ,
         );
-        let buffers = [queue.commands];
+        // SAFETY: the buffer is being recorded.
+        unsafe { device.end_command_buffer(self.handle) }.map_err(failed("vkEndCommandBuffer"))
+    }
+
+    /// Runs the commands, and waits.
+    ///
+    /// # Safety
+    /// Whatever they use is still alive.
+    pub unsafe fn run(&self) -> Result<()> {
+        let (device, queue) = (&self.context.device, self.context.idle());
+        let buffers = [self.handle];
         let submission = [vk::SubmitInfo::default().command_buffers(&buffers)];
-        // SAFETY: the lock gives the queue to this thread, and the caller's borrows keep whatever
-        // was recorded alive until the wait ends.
+        // SAFETY: the lock gives the queue to this thread, and every earlier submission has ended.
         unsafe {
-            device.end_command_buffer(queue.commands).map_err(failed("vkEndCommandBuffer"))?;
             let submitted = device.queue_submit(queue.handle, &submission, vk::Fence::null());
             submitted.map_err(failed("vkQueueSubmit"))?;
             device.queue_wait_idle(queue.handle).map_err(failed("vkQueueWaitIdle"))
         }
+    }
+}
+
+impl<C: Deref<Target = Context>> Drop for CommandBuffer<C> {
+    fn drop(&mut self) {
+        let queue = self.context.idle();
+        // SAFETY: the lock gives the pool to this thread, and no submission is in flight.
+        unsafe { self.context.device.free_command_buffers(queue.pool, &[self.handle]) }
     }
 }
 

@@ -12,21 +12,21 @@ mod features;
 mod instance;
 mod memory;
 mod pipeline;
+mod sequence;
 mod statistics;
 mod timer;
 
-use crate::backend::{Allocation, Backend, Loaded, required};
+use crate::backend::{Allocation, Backend, Loaded, Recorded, required};
 use crate::{Description, Error, Launch, Numerics, Program, Report, Result};
 use ash::vk;
 use context::Context;
 use instance::Instance;
 use memory::DeviceMemory;
 use pipeline::Pipeline;
+use sequence::Sequence;
 pub use statistics::{DriverStatistics, driver_statistics};
 use std::sync::Arc;
-use std::time::Instant;
 use tilekiln_ir::Target;
-use timer::Timer;
 
 pub(crate) struct Vulkan {
     context: Arc<Context>,
@@ -88,21 +88,11 @@ impl Backend for Vulkan {
     }
 
     fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
-        let pipelines = launches.iter().map(Launch::code).collect::<Result<Vec<&Pipeline>>>()?;
-        let (timer, start) = (Timer::new(&self.context, launches.len())?, Instant::now());
-        self.context.submit(|commands| {
-            timer.iter().for_each(|timer| timer.start(commands));
-            for (number, (launch, pipeline)) in launches.iter().zip(pipelines).enumerate() {
-                pipeline.record(commands, launch.dispatches());
-                commands.barrier();
-                timer.iter().for_each(|timer| timer.end_interval(commands, number));
-            }
-        })?;
-        let times = match timer {
-            Some(timer) => timer.intervals()?,
-            None => vec![start.elapsed() / launches.len() as u32; launches.len()],
-        };
-        Ok(times.into_iter().map(Report::timed).collect())
+        Sequence::new(&self.context, launches)?.run()
+    }
+
+    fn record(&self, launches: &[Launch]) -> Result<Option<Box<dyn Recorded>>> {
+        Ok(Some(Box::new(Sequence::new(&self.context, launches)?)))
     }
 }
 

@@ -4,17 +4,18 @@ use super::context::{Commands, Context};
 use super::failed;
 use crate::Result;
 use ash::vk;
+use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) struct Timer<'a> {
-    context: &'a Context,
+pub(super) struct Timer {
+    context: Arc<Context>,
     pool: vk::QueryPool,
     stamps: u32,
 }
 
-impl<'a> Timer<'a> {
+impl Timer {
     /// `None` if the queue has no timestamps.
-    pub fn new(context: &'a Context, intervals: usize) -> Result<Option<Self>> {
+    pub fn new(context: &Arc<Context>, intervals: usize) -> Result<Option<Self>> {
         if context.timestamp_bits == 0 {
             return Ok(None);
         }
@@ -22,7 +23,11 @@ impl<'a> Timer<'a> {
         let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP);
         // SAFETY: the count is not zero, and `drop` destroys the pool.
         let pool = unsafe { context.device.create_query_pool(&info.query_count(stamps), None) };
-        Ok(Some(Timer { context, pool: pool.map_err(failed("vkCreateQueryPool"))?, stamps }))
+        Ok(Some(Timer {
+            context: context.clone(),
+            pool: pool.map_err(failed("vkCreateQueryPool"))?,
+            stamps,
+        }))
     }
 
     pub fn start(&self, commands: &Commands) {
@@ -57,7 +62,7 @@ impl<'a> Timer<'a> {
     }
 }
 
-impl Drop for Timer<'_> {
+impl Drop for Timer {
     fn drop(&mut self) {
         // SAFETY: the submission that used the pool is over.
         unsafe { self.context.device.destroy_query_pool(self.pool, None) }

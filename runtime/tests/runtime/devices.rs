@@ -29,6 +29,14 @@ fn gives_known_answers(device: &str, options: &LoadOptions) {
     assert_eq!(floats(&out), Vec::from_iter(expected.chain([0.0])));
     assert!(reports.len() == 3 && reports.iter().all(|report| !report.time.is_zero()));
 
+    // A recording reads what the buffers hold at each run.
+    let mut recording = device.record(launches.to_vec()).unwrap();
+    for value in [1.0, 7.0] {
+        x.write(0, &bytes(&[value; 44])).unwrap();
+        assert_eq!(recording.run().unwrap().len(), 3);
+        assert_eq!(floats(&out)[40..44], BIAS.map(|bias| 2.0 * value - bias));
+    }
+
     let empty = device.zeroed(0).unwrap();
     assert_eq!(launch(0, &empty, &empty, &empty).sizes().grid, [0, 1, 1]);
     launch(0, &empty, &empty, &empty).run().unwrap();
