@@ -4,6 +4,7 @@ mod attention;
 mod matmul;
 mod mlp;
 mod nr;
+mod nr_image;
 
 use std::path::Path;
 use tilekiln_dsl::{E4M3, F16, Kernel};
@@ -24,7 +25,7 @@ pub fn all() -> Vec<Kernel> {
     let is_layer = |path: &str| Path::new(path).parent().is_some_and(|up| up == "kernels/layers");
     let layers = DESCRIPTORS.iter().filter(|(path, _)| is_layer(path));
     let described = layers.map(|(path, text)| Kernel::embedded(path, text, DESCRIPTORS));
-    written.into_iter().chain(nr::all()).chain(described).collect()
+    written.into_iter().chain(nr::all()).chain(nr_image::all()).chain(described).collect()
 }
 
 /// The kernel of a descriptor file that may extend a built-in one: `extends = "NAME.toml"`.

@@ -1,0 +1,121 @@
+//! From a user's pixels to the network's code values, and back.
+//!
+//! A pitch counts 32-bit words. The exposure is a tensor, so that it can change between the runs of
+//! a recorded frame.
+
+use super::RUN;
+use super::colour::{tone_map, undo_tone_map};
+use super::pixels::{Encoding, map_colours};
+use tilekiln_dsl::*;
+
+/// The bits of `mode`.
+const TONE_MAPS: i32 = 1;
+const SUBTRACTS: i32 = 2;
+
+/// Decodes a picture, tone-maps it if `mode` is 1, and mirrors it into the field
+#[kernel]
+#[test_case(height = 3, width = 130, pitch = 133, format = 1, rows = 8, columns = 272, mode = 0)]
+#[test_case(height = 2, width = 9, pitch = 18, format = 0, rows = 3, columns = 16, mode = 1)]
+#[test_case(height = 2, width = 9, pitch = 9, format = 2, rows = 3, columns = 16, mode = 1)]
+#[test_case(height = 1, width = 9, pitch = 9, format = 3, rows = 3, columns = 16, mode = 0)]
+#[test_case(height = 2, width = 9, pitch = 9, format = 4, rows = 3, columns = 16, mode = 0)]
+#[test_case(height = 2, width = 9, pitch = 37, format = 5, rows = 3, columns = 16, mode = 1)]
+#[test_case(height = 2, width = 9, pitch = 9, format = 6, rows = 3, columns = 16, mode = 0)]
+#[bench_case(height = 90, width = 960, pitch = 960, format = 1, rows = 96, columns = 960, mode = 0)]
+pub fn k_import(
+    #[limits(0..=1)] mode: Tile<I32>,
+    #[limits(0..=6)] format: Tile<I32>,
+    #[limits(1..=65536)] width: Tile<I32>,
+    #[shape(height, pitch)]
+    #[synthetic(mean = 1e9, amplitude = 4e7)]
+    source: &Tensor<U32>,
+    #[shape(1)]
+    #[synthetic(mean = 1.5, amplitude = 0.25)]
+    exposure: &Tensor<F32>,
+    #[shape(rows, columns, 3)] picture: &mut Tensor<F32>,
+) {
+    let (run, row) = (grid(tiles(columns, RUN)), grid(range(rows)));
+    // A small picture needs more than one reflection.
+    let reflect = |index: Tile<I32>, extent: Tile<I32>| mirror(index % (2 * extent - 2), extent);
+    let (y, x) = (reflect(row, height), reflect(run.column_numbers(), width));
+    let is_light = mode.eq(TONE_MAPS);
+    let pixel = Encoding { format, is_light }.load(source, y, x);
+    let mapped = || map_colours(pixel, |light| tone_map(light, exposure.load(0)));
+    for (channel, codes) in (0..3).zip(branch(is_light, mapped, || pixel)) {
+        picture.store((row, run, channel), codes);
+    }
+}
+
+/// Encodes the result with the source's alpha; `mode` 1 undoes the tone map, and 2 subtracts the
+/// source
+#[kernel]
+#[test_case(
+    height = 2,
+    width = 260,
+    pitch = 260,
+    format = 1,
+    in_pitch = 260,
+    in_format = 1,
+    mode = 0
+)]
+#[test_case(height = 2, width = 9, pitch = 18, format = 0, in_pitch = 36, in_format = 5, mode = 2)]
+#[test_case(height = 2, width = 9, pitch = 9, format = 2, in_pitch = 9, in_format = 2, mode = 1)]
+#[test_case(height = 2, width = 9, pitch = 9, format = 3, in_pitch = 9, in_format = 3, mode = 0)]
+#[test_case(height = 2, width = 9, pitch = 9, format = 4, in_pitch = 9, in_format = 4, mode = 1)]
+#[test_case(height = 2, width = 9, pitch = 36, format = 5, in_pitch = 9, in_format = 1, mode = 3)]
+#[test_case(height = 2, width = 9, pitch = 9, format = 6, in_pitch = 9, in_format = 6, mode = 0)]
+pub fn k_export(
+    #[limits(0..=3)] mode: Tile<I32>,
+    #[limits(0..=6)] format: Tile<I32>,
+    #[limits(0..=6)] in_format: Tile<I32>,
+    #[shape(height, width, 4)]
+    #[synthetic(mean = 0.5, amplitude = 0.3)]
+    result: &Tensor<F16>,
+    #[shape(height, in_pitch)]
+    #[synthetic(mean = 1e9, amplitude = 4e7)]
+    source: &Tensor<U32>,
+    #[shape(1)]
+    #[synthetic(mean = 1.5, amplitude = 0.25)]
+    exposure: &Tensor<F32>,
+    // An approximate power may move a channel by one step, which is up to 2^22 in its word.
+    #[shape(height, pitch)]
+    #[tolerance(rms = 0.0005, max = 0.003)]
+    destination: &mut Tensor<U32>,
+) {
+    let (run, y) = (grid(tiles(width, RUN)), grid(range(height)));
+    let (x, is_light) = (run.column_numbers(), (mode & TONE_MAPS).ne(0));
+    let original = Encoding { format: in_format, is_light }.load(source, y, x);
+    let [r, g, b] = [0, 1, 2].map(|channel| result.load((y, x, channel)).to::<F32>());
+    let codes = [r, g, b, original[3]];
+    let light = || map_colours(codes, |code| undo_tone_map(code, exposure.load(0)));
+    let mut pixel = branch(is_light, light, || codes);
+    for (new, old) in pixel.iter_mut().zip(original).take(3) {
+        *new = select((mode & SUBTRACTS).ne(0), *new - old, *new);
+    }
+    Encoding { format, is_light }.store(destination, [y, x], x.lt(width), pixel);
+}
+
+/// Adds the mean Rec. 709 luma of an imported picture, without its padding, to `mean`
+#[kernel]
+#[test_case(height = 5, width = 300, columns = 304)]
+#[test_case(height = 1, width = 1, columns = 16)]
+#[bench_case(height = 540, width = 960, columns = 960)]
+pub fn k_mean(
+    #[limits(1..=65536)] width: Tile<I32>,
+    #[shape(height, columns, 3)]
+    #[synthetic(mean = 0.5, amplitude = 0.25)]
+    picture: &Tensor<F32>,
+    #[shape(1)]
+    #[synthetic(amplitude = 0)]
+    #[tolerance(rms = 1e-5, max = 1e-5)]
+    mean: &mut Tensor<F32>,
+) {
+    let y = grid(range(height));
+    let mut sums = zeros::<F32>([1, RUN]);
+    for run in tiles(width, RUN) {
+        let x = run.column_numbers();
+        let [r, g, b] = [0, 1, 2].map(|channel| picture.load_where((y, x, channel), x.lt(width)));
+        sums += 0.2126 * r + 0.7152 * g + 0.0722 * b;
+    }
+    mean.atomic_add(0, sums.row_sum() / (width.to::<F32>() * height.to::<F32>()));
+}

@@ -1,0 +1,182 @@
+"""Prints inputs and right answers for the NR image kernels, as one JSON case to a line.
+
+Everything is computed in f64. A packed float is encoded by searching the list of all its values,
+so no bit trick is shared with the kernels.
+"""
+
+import json
+
+import nr_oracle as nr
+import numpy as np
+from nr_oracle import Array
+
+RANDOM = np.random.default_rng(4)
+WORDS = (2, 1, 1, 1, 1, 4, 1)
+WIDTHS = {1: (8, 8, 8, 8), 2: (8, 8, 8, 8), 3: (10, 10, 10, 2), 4: (11, 11, 10), 6: (9, 9, 9, 5)}
+HEIGHT, WIDTH, EXPOSURE = 3, 261, 0.75
+
+
+def case(
+    kernel: str,
+    scalars: dict[str, int],
+    given: dict[str, Array],
+    expected: dict[str, Array],
+    tolerance: float = 0,
+) -> None:
+    """An output that is not given starts as bytes of 0xAB. Only f32 outputs have a tolerance."""
+    starts = {name: np.full(array.nbytes, 0xAB, "u1") for name, array in expected.items()}
+    tensors, results = (
+        {name: array.tobytes().hex() for name, array in arrays.items()}
+        for arrays in (starts | given, expected)
+    )
+    is_float = all(array.dtype == "f4" for array in expected.values())
+    fields = {"kernel": kernel, "scalars": scalars, "tensors": tensors, "expected": results}
+    print(json.dumps(fields | {"tolerance": tolerance if is_float else None}))
+
+
+def to_light(code: Array) -> Array:
+    return np.where(code <= 0.04045, code / 12.92, ((code + 0.055) / 1.055) ** 2.4)
+
+
+def to_code(light: Array) -> Array:
+    return np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+
+
+def small_floats(width: int) -> Array:
+    exponent, mantissa = np.divmod(np.arange(2**width), 2 ** (width - 5))
+    value = (mantissa / 2 ** (width - 5) + (exponent > 0)) * 2.0 ** (np.maximum(exponent, 1) - 15)
+    return np.where(exponent < 31, value, np.where(mantissa == 0, np.inf, np.nan))
+
+
+def decode(words: Array, form: int, is_light: bool) -> Array:
+    words = words[:, : WIDTH * WORDS[form]].copy()
+    if form not in WIDTHS:
+        return words.view("f4" if form == 5 else "f2").reshape(HEIGHT, WIDTH, 4).astype("f8")
+    widths, rgba = WIDTHS[form], np.ones((HEIGHT, WIDTH, 4))
+    fields = [words // 2 ** sum(widths[:i]) % 2**width for i, width in enumerate(widths)]
+    for i in range(4 if form < 4 else 3):
+        if form == 4:
+            rgba[..., i] = small_floats(widths[i])[fields[i]]
+        else:
+            rgba[..., i] = fields[i] * 2.0 ** (fields[3] - 24.0) if form == 6 else fields[i]
+            rgba[..., i] /= 1 if form == 6 else 2 ** widths[i] - 1
+    if form == 2 and is_light:
+        rgba[..., :3] = to_light(rgba[..., :3])
+    return rgba
+
+
+def nearest_small_float(values: Array, width: int) -> Array:
+    finite = small_floats(width)[: 31 * 2 ** (width - 5)]
+    return np.rint(np.interp(values, finite, np.arange(finite.size)))
+
+
+def encode(rgba: Array, form: int, is_light: bool) -> Array:
+    rgba = np.where(np.isnan(rgba), 0, rgba)
+    if form not in WIDTHS:
+        return rgba.astype("f4" if form == 5 else "f2").view("u4").reshape(HEIGHT, -1)
+    if form == 2 and is_light:
+        rgba[..., :3] = to_code(rgba[..., :3])
+    widths = WIDTHS[form]
+    if form == 4:
+        fields = [nearest_small_float(rgba[..., i], width) for i, width in enumerate(widths)]
+    elif form == 6:
+        rgb = np.clip(rgba[..., :3], 0, 511 * 2**7)
+        tries = np.floor(rgb[..., None] / 2.0 ** (np.arange(32) - 24) + 0.5)
+        shared = (tries.max(-2) < 512).argmax(-1)
+        fields = [np.floor(rgb[..., i] / 2.0 ** (shared - 24) + 0.5) for i in range(3)] + [shared]
+    else:
+        unit = np.clip(rgba, 0, 1)
+        fields = [np.floor(unit[..., i] * (2**width - 1) + 0.5) for i, width in enumerate(widths)]
+    words: Array = np.sum([field * 2.0 ** sum(widths[:i]) for i, field in enumerate(fields)], 0)
+    return words.astype("u4")
+
+
+def random_words(form: int) -> Array:
+    """Any bits at all, in rows with a gap after each."""
+    return RANDOM.integers(0, 2**32, (HEIGHT, WIDTH * WORDS[form] + 3), "u4")
+
+
+def imports() -> None:
+    for form, mode in np.ndindex(7, 2):
+        words = random_words(form)
+        rgb = decode(words, form, mode == 1)[..., :3]
+        if mode == 1:
+            rgb = to_code(1 - 1 / (1 + np.fmax(EXPOSURE * rgb, 0)))
+        field = np.pad(rgb, ((0, 6), (0, 11), (0, 0)), "reflect").astype("f4")
+        scalars = {"mode": mode, "format": form, "height": HEIGHT, "width": WIDTH}
+        scalars |= {"pitch": words.shape[1], "rows": HEIGHT + 6, "columns": WIDTH + 11}
+        given = {"source": words, "exposure": np.array([EXPOSURE], "f4")}
+        case("k_import", scalars, given, {"picture": field}, 2e-6 * mode)
+
+
+def exports() -> None:
+    plain = [(form, 1 if form == 5 else 3, 0) for form in range(7)]
+    for form, in_format, mode in [*plain, (2, 2, 1), (5, 0, 1), (5, 1, 2), (5, 2, 3)]:
+        source, is_light = random_words(in_format), mode % 2 == 1
+        original = decode(source, in_format, is_light)
+        result = RANDOM.uniform(-0.1, 1.1, (HEIGHT, WIDTH, 4)).astype("f2")
+        result[0] = RANDOM.integers(0, 2**16, (WIDTH, 4), "u2").view("f2")
+        rgb = result[..., :3].astype("f8")
+        if is_light:
+            mapped = to_light(np.fmin(np.fmax(rgb, 0), 1 - 2**-11))
+            rgb = mapped / (1 - mapped) / EXPOSURE
+        rgb -= original[..., :3] * (mode // 2) if mode > 1 else 0
+        words = encode(np.concatenate([rgb, original[..., 3:]], -1), form, is_light)
+        words = np.pad(words, ((0, 0), (0, 2)), constant_values=0xABABABAB)
+        scalars = {"mode": mode, "format": form, "pitch": words.shape[1], "height": HEIGHT}
+        scalars |= {"width": WIDTH, "in_format": in_format, "in_pitch": source.shape[1]}
+        given = {"result": result, "source": source, "exposure": np.array([EXPOSURE], "f4")}
+        expected = words.view("f4") if form == 5 else words
+        # Near white, the tone map's inverse magnifies an f32's error a thousand times.
+        case("k_export", scalars, given, {"destination": expected}, 3e-4 if is_light else 1e-7)
+
+
+def mean() -> None:
+    picture = RANDOM.random((5, 304, 3), "f4")
+    luma = (picture[:, :WIDTH] @ np.array([0.2126, 0.7152, 0.0722])).mean()
+    given = {"picture": picture, "mean": np.zeros(1, "f4")}
+    scalars = {"height": 5, "width": WIDTH, "columns": 304}
+    case("k_mean", scalars, given, {"mean": np.array([luma], "f4")}, 1e-6)
+
+
+def reprojections() -> None:
+    for shrink, has_previous in ((1, 1), (3, 1), (3, 0)):
+        previous = RANDOM.random((9, WIDTH, 4)).astype("f2")
+        motion = RANDOM.normal(0, 2, (9 // shrink, WIDTH // shrink, 2)).astype("f4")
+        # Exactly half a pixel outside the frame, and far outside.
+        motion[0, 0], motion[-1, -1], motion[1, 1] = (-0.25, 1), (0.25, -1), (1e6, 0)
+        scale = np.array([2, -0.5], "f4")
+        rgb, seen = nr.reproject(previous, (motion * scale).repeat(shrink, 0).repeat(shrink, 1))
+        rgb[..., 3] = 1
+        scalars = {"height": 9, "width": WIDTH}
+        scalars |= {"motion_height": motion.shape[0], "motion_width": motion.shape[1]}
+        given: dict[str, Array] = {"previous": previous, "motion": motion, "motion_scale": scale}
+        given["has_previous"] = np.array([has_previous], "u4")
+        history = np.where(seen * has_previous, rgb, 0).astype("f4")
+        case("k_reproject", scalars, given, {"history": history}, 2e-6)
+
+
+def repacks() -> None:
+    tokens = RANDOM.integers(0, 0x7F, (6, 10, 1024), "u1") | RANDOM.choice([0, 0x80], 1024)
+    tokens = tokens.astype("u1")
+    tiled = np.pad(tokens, ((0, 2), (0, 2), (0, 0))).reshape(2, 4, 3, 4, 1024).swapaxes(1, 2)
+    for to_tokens, (source, destination) in enumerate([(tokens, tiled), (tiled, tokens)]):
+        scalars = {"height": 6, "width": 10, "to_tokens": to_tokens}
+        case("k_repack", scalars, {"source": source}, {"destination": destination})
+
+
+def flags() -> None:
+    flag = {"flag": np.array([2**31 + 5], "u4")}
+    waits = [(2**31 + 5, 5000, 1, 1), (7, 1, 1, 1), (2**31 + 6, 1027, 0, 1027), (0, 0, 0, 0)]
+    for target, spins, reached, polls in waits:
+        outcome = {"outcome": np.array([reached, polls], "i4")}
+        case("k_flag_wait", {"target": target, "max_spins": spins}, flag, flag | outcome)
+    case("k_flag_set", {"value": 2**31 + 5}, {}, flag)
+    probed = np.array([0xAB, 0x11, 0x22, 0xAB], "u1")
+    case("k_align_probe", {}, {}, {"bytes": probed, "seen": probed})
+
+
+if __name__ == "__main__":
+    with np.errstate(all="ignore"):
+        for cases in (imports, exports, mean, reprojections, repacks, flags):
+            cases()
