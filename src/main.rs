@@ -2,23 +2,26 @@
 //! 2 for wrong usage.
 
 mod auto;
-mod catalog;
 mod commands;
 mod data;
 mod files;
 mod options;
+mod pictures;
+mod spool;
 mod terminal;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    bench, build, check, devices, driver_stats, emit, kernels, run, stats, targets, verify,
+    bench, build, check, devices, driver_stats, emit, kernels, nr, run, stats, targets, verify,
 };
 use std::process::ExitCode;
+use tilekiln::catalog;
 
 const EXAMPLES: &str = "\
 A KERNEL is a built-in name or the path of a descriptor.
 
 Examples:
+  tilekiln nr --synthetic 1 -o card.png       run the NR network on a test card
   tilekiln run dec1                           run on synthetic inputs, on the best device
   tilekiln verify --device emu:gfx1201        check AMD's binaries without the GPU
   tilekiln emit matmul_f16 --target sm_89     print PTX
@@ -48,9 +51,11 @@ enum Command {
     Check(check::Options),
     /// Run a kernel on .npy files or on synthetic inputs
     Run(run::Options),
+    /// Run the NR network on a picture or a sequence
+    Nr(Box<nr::Options>),
     /// Compare a device's results with the interpreter's
     Verify(verify::Options),
-    /// Time kernels on a device
+    /// Time kernels, or the NR network, on a device
     Bench(bench::Options),
     /// Show a binary's resources, and count the instructions that it executes
     Stats(stats::Options),
@@ -68,6 +73,7 @@ fn main() -> ExitCode {
         Command::Emit(options) => emit::execute(&options),
         Command::Check(options) => check::execute(&options),
         Command::Run(options) => run::execute(&options),
+        Command::Nr(options) => nr::execute(&options),
         Command::Verify(options) => verify::execute(&options),
         Command::Bench(options) => bench::execute(&options),
         Command::Stats(options) => stats::execute(&options),

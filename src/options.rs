@@ -41,6 +41,12 @@ impl Placement {
         Ok(device)
     }
 
+    /// As `open`, but `auto` means `cpu` for numerics that no other device has.
+    pub fn open_for(&self, numerics: Numerics) -> Result<Device> {
+        let is_free = self.device == "auto" && self.target.is_none();
+        if is_free && numerics == Numerics::Vendor { Ok(Device::open("cpu")?) } else { self.open() }
+    }
+
     pub fn load_options(&self, numerics: Numerics) -> LoadOptions {
         self.target.iter().fold(LoadOptions::new().numerics(numerics), LoadOptions::target)
     }
@@ -67,7 +73,7 @@ impl Modes {
 }
 
 fn numerics_parser() -> impl TypedValueParser<Value = Numerics> {
-    let modes = || Numerics::COMPILED.iter().copied();
+    let modes = || Numerics::ALL.iter().copied();
     PossibleValuesParser::new(modes().map(Numerics::name))
         .map(move |name| modes().find(|mode| mode.name() == name).unwrap_or_default())
 }

@@ -1,15 +1,16 @@
 //! `tilekiln bench`.
 
-use super::Origin;
+use super::{Origin, nr};
 use crate::catalog::{self, Entry};
 use crate::data::synthetic;
 use crate::options::{Format, Inputs, Mode, Placement, Scalars};
 use crate::terminal::{self, Progress};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use std::time::{Duration, Instant};
+use tilekiln::nr::{Network, Size, Weights};
 use tilekiln_ir::interpret::Interpreter;
-use tilekiln_runtime::{Device, Launch};
+use tilekiln_runtime::Device;
 
 /// A GPU raises its clocks only under load.
 const WARM_UP: Duration = Duration::from_millis(200);
@@ -19,7 +20,7 @@ const MOST_RUNS: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Built-in names, or paths of descriptors [default: every built-in kernel]
+    /// Built-in names, or paths of descriptors; or `nr` alone, for whole frames [default: every built-in kernel]
     kernels: Vec<String>,
     /// Timed launches [default: about a second's worth, and at least 3]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
@@ -32,6 +33,11 @@ pub struct Options {
     inputs: Inputs,
     #[command(flatten)]
     format: Format,
+    /// The size of a frame of `nr` [default: that of --field, or 1920x1080]
+    #[arg(long, value_name = "WxH", value_parser = nr::options::size)]
+    size: Option<Size>,
+    #[command(flatten)]
+    shape: nr::options::Shape,
 }
 
 #[derive(Serialize)]
@@ -50,7 +56,15 @@ struct Report {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let (entries, device) = (catalog::find_all(&options.kernels)?, options.placement.open()?);
+    if options.kernels == ["nr"] {
+        return bench_network(options);
+    }
+    ensure!(
+        options.size.is_none() && !options.shape.is_given(),
+        "--size, --geometry, --field and --forms are for `bench nr`; a kernel takes --set"
+    );
+    let entries = catalog::find_all(&options.kernels)?;
+    let device = options.placement.open_for(options.mode.numerics)?;
     let mut reports = Vec::new();
     for entry in &entries {
         let report = bench(entry, &device, options)?;
@@ -78,42 +92,64 @@ fn bench(entry: &Entry, device: &Device, options: &Options) -> Result<Report> {
     launch.run()?;
     let first_launch_seconds = (loading + start.elapsed()).as_secs_f64();
 
-    let times = sorted_times(&launch, options.runs)?;
+    let times = measure(options.runs, || Ok(launch.run()?.time.as_secs_f64()))?;
     let runs = times.len();
-    let median_seconds = (times[(runs - 1) / 2] + times[runs / 2]) / 2.0;
+    let [least_seconds, median_seconds, most_seconds] = spread(times);
     Ok(Report {
         origin: Origin::of(&kernel),
         scalars: case.scalars,
         first_launch_seconds,
         runs,
         median_seconds,
-        least_seconds: times[0],
-        most_seconds: times[runs - 1],
+        least_seconds,
+        most_seconds,
         flops,
         teraflops_per_second: flops as f64 / median_seconds.max(1e-9) / 1e12,
     })
 }
 
-/// At least one time, in seconds.
-fn sorted_times(launch: &Launch, runs: Option<u16>) -> Result<Vec<f64>> {
+fn bench_network(options: &Options) -> Result<()> {
+    let (placement, numerics) = (&options.placement, options.mode.numerics);
+    let size = options.size.or(options.shape.field).unwrap_or(Size::new(1920, 1080));
+    let weights = Weights::synthetic(options.inputs.seed);
+    let network =
+        Network::new(&placement.open_for(numerics)?, weights, placement.load_options(numerics));
+    nr::bench::execute(network, options.shape.settings(size), options.runs, &options.format)
+}
+
+/// What `run` gives after a warm-up, at least once.
+pub(super) fn measure<T>(runs: Option<u16>, mut run: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
     let start = Instant::now();
     while start.elapsed() < WARM_UP {
-        launch.run()?;
+        run()?;
     }
-    let (mut times, start) = (Vec::new(), Instant::now());
+    let (mut outcomes, start) = (Vec::new(), Instant::now());
     let wants_more = |done: usize| match runs {
         Some(runs) => done < runs.into(),
         None => done < LEAST_RUNS || (done < MOST_RUNS && start.elapsed() < MEASUREMENT),
     };
-    while wants_more(times.len()) {
-        times.push(launch.run()?.time.as_secs_f64());
+    while wants_more(outcomes.len()) {
+        outcomes.push(run()?);
     }
+    Ok(outcomes)
+}
+
+/// The least, the median and the greatest of at least one time.
+pub(super) fn spread(mut times: Vec<f64>) -> [f64; 3] {
     times.sort_by(f64::total_cmp);
-    Ok(times)
+    let runs = times.len();
+    [times[0], (times[(runs - 1) / 2] + times[runs / 2]) / 2.0, times[runs - 1]]
+}
+
+/// Three significant digits, from a software driver's rate to a GPU's.
+pub(super) fn rate(teraflops_per_second: f64) -> String {
+    let decimals = (2.0 - teraflops_per_second.log10().floor()).clamp(0.0, 9.0) as usize;
+    format!("{teraflops_per_second:.decimals$} TFLOP/s")
 }
 
 fn text(report: &Report) -> String {
-    let Report { origin, runs, teraflops_per_second: rate, .. } = report;
+    let Report { origin, runs, .. } = report;
+    let rate = rate(report.teraflops_per_second);
     let [median, least, most, first] = [
         report.median_seconds,
         report.least_seconds,
@@ -121,11 +157,9 @@ fn text(report: &Report) -> String {
         report.first_launch_seconds,
     ]
     .map(terminal::time);
-    // Three significant digits, from a software driver's rate to a GPU's.
-    let decimals = (2.0 - rate.log10().floor()).clamp(0.0, 9.0) as usize;
     format!(
         "{origin}\n  {}: median {median} ({least} to {most} in {runs} runs), \
-         {rate:.decimals$} TFLOP/s\n  loading and the first launch: {first}\n",
+         {rate}\n  loading and the first launch: {first}\n",
         terminal::settings(&report.scalars)
     )
 }

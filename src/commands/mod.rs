@@ -7,6 +7,7 @@ pub mod devices;
 pub mod driver_stats;
 pub mod emit;
 pub mod kernels;
+pub mod nr;
 pub mod run;
 pub mod stats;
 pub mod targets;
@@ -47,6 +48,7 @@ impl fmt::Display for Origin {
         write!(f, "{} on {} ({}; {})", self.kernel, self.device, self.device_name, self.runs_on)?;
         match self.target {
             Some(target) => write!(f, ", {target}, {}", self.numerics),
+            None if self.numerics == Numerics::Vendor => write!(f, ", vendor"),
             None => write!(f, ", exact"),
         }
     }

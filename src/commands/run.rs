@@ -60,7 +60,7 @@ pub fn execute(options: &Options) -> Result<()> {
             synthetic::case(&entry.ir, inputs.scalars(signature.test_cases.first()), inputs.seed)?
         }
     };
-    let device = options.placement.open()?;
+    let device = options.placement.open_for(options.mode.numerics)?;
     let progress = Progress::show(format_args!("running {} on {}", signature.name, device.name()));
     let kernel =
         device.load(&entry.program, &options.placement.load_options(options.mode.numerics))?;

@@ -1,7 +1,7 @@
 //! The NR network's blocks as folders of `.npy` files, as `nr_oracle.py --dump` writes them.
 
 use super::npy::{self, Array};
-use crate::files::Outputs;
+use crate::spool::Spool;
 use anyhow::{Context, Result};
 use std::path::Path;
 use tilekiln::nr::plan::Tap;
@@ -14,7 +14,7 @@ pub struct Folders<'a> {
     pub replay: Option<&'a Path>,
     /// Each block's arrays go here, when `outputs` is finished.
     pub dump: Option<&'a Path>,
-    pub outputs: &'a mut Outputs,
+    pub outputs: &'a mut Spool,
 }
 
 impl Observer for Folders<'_> {

@@ -21,7 +21,7 @@ const TYPES: &[(Element, &str, &str)] = &[
 /// An array in C order.
 pub struct Array {
     /// The header's code for its type, such as `<f2`.
-    code: String,
+    pub code: String,
     pub shape: Vec<u64>,
     bytes: Vec<u8>,
 }
@@ -32,7 +32,7 @@ impl Array {
         parsed.with_context(|| path.display().to_string())
     }
 
-    fn parse(file: &[u8]) -> Result<Array> {
+    pub fn parse(file: &[u8]) -> Result<Array> {
         let (header, data) = split(file).context("this is not a .npy file")?;
         let (code, size, fortran_order, shape) = fields(header)
             .with_context(|| format!("this is not an array of numbers: {}", header.trim()))?;

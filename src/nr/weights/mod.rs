@@ -10,7 +10,7 @@ mod records;
 mod stored;
 mod synthetic;
 
-use super::{Result, invalid};
+use super::{Geometry, Result, invalid};
 use records::{Kind, RECORDS, Region};
 use std::borrow::Cow;
 use std::path::Path;
@@ -104,6 +104,29 @@ impl fmt::Debug for Weights {
             Source::Seed(seed) => write!(f, "Weights(from seed {seed})"),
         }
     }
+}
+
+/// Twice the multiply-adds of a frame's matrix products, without the padding of windows and keys.
+pub fn flops(geometry: &Geometry) -> u64 {
+    let sizes = [&[geometry.field], &geometry.levels[..]].concat();
+    let products = RECORDS.iter().flat_map(|record| {
+        let channels = u64::from(records::channels(record.block));
+        let depth = if record.block % 70 == 0 { 0 } else { channels.ilog2() as usize - 4 };
+        let tokens = |below: usize| sizes[depth + below].area();
+        let keys = if channels == 1024 { tokens(0) } else { 64 };
+        let multiply_adds = |region: &Region| {
+            let elements = u64::from(region.shape.iter().product::<u32>());
+            match (region.kind, region.name) {
+                (_, "head") => tokens(0) * channels * 4,
+                (_, "up" | "down") => tokens(1) * elements,
+                (_, "qkv") => tokens(0) * (elements + 2 * channels * keys),
+                (Kind::Matrix | Kind::HalfMatrix, _) => tokens(0) * elements,
+                _ => 0,
+            }
+        };
+        record.regions.iter().map(multiply_adds).collect::<Vec<_>>()
+    });
+    2 * products.sum::<u64>()
 }
 
 fn read(path: &Path) -> Result<Stored, Fault> {

@@ -140,7 +140,7 @@ fn padding(bytes: u32) -> Region {
     region("", Kind::Padding, &[bytes])
 }
 
-fn channels(block: usize) -> u32 {
+pub(super) fn channels(block: usize) -> u32 {
     match block {
         5..=8 | 62..=65 => 64,
         9..=14 | 56..=61 => 128,

@@ -1,0 +1,161 @@
+//! The options of `tilekiln nr`.
+
+use crate::options::{Mode, Placement};
+use clap::{ArgGroup, Args, ValueEnum};
+use std::path::PathBuf;
+use tilekiln::nr::{Forms, Frame, Rule, Settings, Size};
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("model").required(true))]
+pub struct Options {
+    /// PNG, JPEG, EXR or .npy files in order, or a pattern such as in%04d.png [default: a test card]
+    #[arg(value_name = "PICTURE")]
+    pub pictures: Vec<PathBuf>,
+    /// A .png, .jpg, .exr or .npy file; for a sequence, a folder or a pattern such as out%04d.png
+    #[arg(short, long = "out", value_name = "OUT")]
+    pub output: PathBuf,
+    /// Your own weights: a DLSSNRW1 file, nvngx_dlssnr.dll, or a folder with a manifest.json
+    #[arg(long, value_name = "FILE", group = "model")]
+    pub weights: Option<PathBuf>,
+    /// Seeded weights, whose picture is a test and no enhancement
+    #[arg(long, value_name = "SEED", group = "model")]
+    pub synthetic: Option<u64>,
+    /// The test card's size [default: that of --field, or 256x256]
+    #[arg(long, value_name = "WxH", value_parser = size, conflicts_with = "pictures")]
+    pub size: Option<Size>,
+    #[command(flatten)]
+    pub placement: Placement,
+    #[command(flatten)]
+    pub mode: Mode,
+    #[command(flatten)]
+    pub look: Look,
+    #[command(flatten)]
+    pub history: History,
+    #[command(flatten)]
+    pub shape: Shape,
+    /// Write the last frame's output, and each block's inputs and outputs, as .npy files
+    #[arg(long, value_name = "DIR")]
+    pub dump: Option<PathBuf>,
+    /// Give each block of the last frame its inputs from such a dump
+    #[arg(long, value_name = "DIR")]
+    pub replay: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Controls", allow_negative_numbers = true)]
+pub struct Look {
+    /// A preset
+    #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u8).range(0..=2))]
+    style: u8,
+    /// The strength of changes in tone
+    #[arg(long, default_value_t = 1.0)]
+    tone: f64,
+    /// The strength of changes in structure
+    #[arg(long, default_value_t = 1.0)]
+    structure: f64,
+    /// The strength on skin, with --auto-mask; negative means that of --structure
+    #[arg(long, default_value_t = -1.0)]
+    skin: f64,
+    /// Let the network find skin
+    #[arg(long)]
+    auto_mask: bool,
+    /// The seed of the first frame's noise; each frame adds 1
+    #[arg(long, value_name = "SEED", default_value_t = 0)]
+    noise_seed: u32,
+    /// Take the picture as linear light and tone-map it, as EXR always is
+    #[arg(long)]
+    pub tone_map: bool,
+    /// What the tone map multiplies light by
+    #[arg(long, default_value_t = 1.0)]
+    exposure: f32,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Sequences")]
+pub struct History {
+    /// Run so many frames of one picture, or of the moving test card
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub frames: Option<u32>,
+    /// Vectors to where each pixel was: a .npy file of [height, width, 2], or a pattern
+    #[arg(long, value_name = "FILE")]
+    pub motion: Option<PathBuf>,
+    /// What turns those vectors into pixels of the picture
+    #[arg(long, value_name = "X,Y", default_value = "1,1", value_parser = pair, allow_hyphen_values = true)]
+    motion_scale: [f32; 2],
+    /// Forget the history before the frames of these numbers
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    pub reset: Vec<u32>,
+    /// Treat each frame as a first one
+    #[arg(long, conflicts_with_all = ["motion", "reset"])]
+    pub no_history: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The NR network's frame")]
+pub struct Shape {
+    /// The rule for padding [default: vendor]
+    #[arg(long)]
+    geometry: Option<Padding>,
+    /// The padded size, in place of the rule's: multiples of 16
+    #[arg(long, value_name = "WxH", value_parser = size)]
+    pub field: Option<Size>,
+    /// Use the alternative forms of some kernels, which give the same result
+    #[arg(long, value_delimiter = ',')]
+    forms: Vec<Form>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Padding {
+    Vendor,
+    Amd,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Form {
+    Ends,
+    OneHead,
+    Wide,
+    Bottleneck,
+    All,
+}
+
+impl Shape {
+    pub fn is_given(&self) -> bool {
+        self.geometry.is_some() || self.field.is_some() || !self.forms.is_empty()
+    }
+
+    pub fn settings(&self, size: Size) -> Settings {
+        let has = |form| self.forms.contains(&form) || self.forms.contains(&Form::All);
+        let mut forms = Forms::default();
+        [forms.ends, forms.one_head, forms.wide, forms.bottleneck] =
+            [Form::Ends, Form::OneHead, Form::Wide, Form::Bottleneck].map(has);
+        let rule = if self.geometry == Some(Padding::Amd) { Rule::Amd } else { Rule::Vendor };
+        let mut settings = Settings::new(size);
+        (settings.rule, settings.field, settings.forms) = (rule, self.field, forms);
+        settings
+    }
+}
+
+impl Options {
+    /// The frame at this place in the sequence.
+    pub fn frame(&self, index: u32) -> Frame {
+        let (look, mut frame) = (&self.look, Frame::default());
+        let controls = &mut frame.controls;
+        (controls.style, controls.tone) = (look.style.into(), look.tone);
+        (controls.structure, controls.skin) = (look.structure, look.skin);
+        controls.auto_mask = look.auto_mask;
+        frame.seed = look.noise_seed.wrapping_add(index);
+        (frame.exposure, frame.motion_scale) = (look.exposure, self.history.motion_scale);
+        frame
+    }
+}
+
+pub fn size(text: &str) -> Result<Size, &'static str> {
+    let sides = text.split_once('x').and_then(|(w, h)| w.parse().ok().zip(h.parse().ok()));
+    sides.map(|(width, height)| Size::new(width, height)).ok_or("write a size as in 1920x1080")
+}
+
+fn pair(text: &str) -> Result<[f32; 2], &'static str> {
+    let parts = text.split_once(',').and_then(|(x, y)| x.parse().ok().zip(y.parse().ok()));
+    parts.map(Into::into).ok_or("write two numbers, as in 1920,-1080")
+}

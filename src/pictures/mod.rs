@@ -1,0 +1,162 @@
+//! Pictures in files: PNG, JPEG, EXR and `.npy`.
+//!
+//! A file is known by its first bytes, and its size is checked before its pixels are allocated.
+
+mod exr;
+mod jpeg;
+mod npy;
+mod png;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Context, Result, bail};
+use std::path::Path;
+use tilekiln::nr::{PixelFormat, Size};
+
+/// Refuses a size that is not wanted.
+pub type SizeCheck<'a> = &'a dyn Fn(Size) -> Result<()>;
+
+/// RGBA pixels, row by row from the top.
+#[derive(Debug, PartialEq)]
+pub struct Picture {
+    pub size: Size,
+    pub samples: Samples,
+    /// Without it, alpha is opaque and is not written.
+    pub has_alpha: bool,
+    /// Whether colours are linear light, and not sRGB code values. Bytes are always code values.
+    pub is_light: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Samples {
+    Bytes(Vec<u8>),
+    Floats(Vec<f32>),
+}
+
+impl Samples {
+    pub fn format(&self) -> PixelFormat {
+        match self {
+            Samples::Bytes(_) => PixelFormat::Rgba8Srgb,
+            Samples::Floats(_) => PixelFormat::Rgba32Float,
+        }
+    }
+
+    pub fn from_buffer(format: PixelFormat, bytes: Vec<u8>) -> Samples {
+        if format != PixelFormat::Rgba32Float {
+            return Samples::Bytes(bytes);
+        }
+        Samples::Floats(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
+    }
+
+    pub fn to_buffer(&self) -> Vec<u8> {
+        match self {
+            Samples::Bytes(bytes) => bytes.clone(),
+            Samples::Floats(floats) => floats.iter().flat_map(|x| x.to_le_bytes()).collect(),
+        }
+    }
+}
+
+/// A kind of file to write.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Png,
+    Jpeg,
+    Exr,
+    Npy,
+}
+
+impl Kind {
+    pub fn of(path: &Path) -> Result<Kind> {
+        Ok(match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("png") => Kind::Png,
+            Some("jpg" | "jpeg") => Kind::Jpeg,
+            Some("exr") => Kind::Exr,
+            Some("npy") => Kind::Npy,
+            _ => bail!("{}: an output's name ends in .png, .jpg, .exr or .npy", path.display()),
+        })
+    }
+
+    /// The format in which to make the result of `input`.
+    pub fn format_for(self, input: &Picture) -> Result<PixelFormat> {
+        Ok(match self {
+            Kind::Jpeg if input.has_alpha => bail!("JPEG would lose the picture's alpha; use PNG"),
+            Kind::Jpeg => PixelFormat::Rgba8Srgb,
+            Kind::Png => input.samples.format(),
+            Kind::Exr | Kind::Npy => PixelFormat::Rgba32Float,
+        })
+    }
+}
+
+impl Picture {
+    pub fn read(path: &Path, check: SizeCheck) -> Result<Picture> {
+        let file = std::fs::read(path).map_err(Into::into);
+        file.and_then(|file| Picture::decode(&file, check))
+            .with_context(|| path.display().to_string())
+    }
+
+    fn decode(file: &[u8], check: SizeCheck) -> Result<Picture> {
+        match file {
+            [0x89, b'P', b'N', b'G', ..] => png::decode(file, check),
+            [0xff, 0xd8, ..] => jpeg::decode(file, check),
+            [0x76, 0x2f, 0x31, 0x01, ..] => exr::decode(file, check),
+            [0x93, b'N', ..] => npy::decode(file, check),
+            _ => bail!("this is not a PNG, JPEG, EXR or .npy file"),
+        }
+    }
+
+    /// The contents of a file. The samples are in the format that [`Kind::format_for`] gave.
+    pub fn encode(&self, kind: Kind) -> Result<Vec<u8>> {
+        match (kind, &self.samples) {
+            (Kind::Png, _) => png::encode(self),
+            (Kind::Jpeg, Samples::Bytes(bytes)) => jpeg::encode(self.size, bytes),
+            (Kind::Exr, Samples::Floats(floats)) => exr::encode(self, floats),
+            (Kind::Npy, Samples::Floats(floats)) => Ok(npy::encode(self, floats)),
+            _ => bail!("{kind:?} cannot hold {:?}", self.samples.format()),
+        }
+    }
+
+    /// A card that moves right by 2 pixels and down by 1 in each frame.
+    pub fn test_card(size: Size, frame: u32) -> Picture {
+        let pixel = |x: u32, y: u32| {
+            // The pattern repeats, so a long sequence may wrap around.
+            let (x, y) = ((x + 1024).wrapping_sub(2 * frame), (y + 1024).wrapping_sub(frame));
+            let (x, y) = (x % 4096, y % 4096);
+            [5 * x + y, 3 * y + 96 * ((x / 8 + y / 8) % 2), (x * x + y * y) / 32, 255]
+                .map(|n| n as u8)
+        };
+        let rows = (0..size.height).flat_map(|y| (0..size.width).flat_map(move |x| pixel(x, y)));
+        Picture { size, samples: Samples::Bytes(rows.collect()), has_alpha: false, is_light: false }
+    }
+
+    fn channels(&self) -> usize {
+        3 + usize::from(self.has_alpha)
+    }
+
+    /// The channels that a file holds.
+    fn stored<'a, T: Copy>(&self, rgba: &'a [T]) -> impl Iterator<Item = T> + use<'a, T> {
+        let channels = self.channels();
+        rgba.chunks(4).flat_map(move |pixel| pixel[..channels].iter().copied())
+    }
+}
+
+/// Pixels of grey, grey and alpha, RGB or RGBA, as RGBA.
+fn to_rgba<T: Copy>(samples: &[T], channels: usize, opaque: T) -> Vec<T> {
+    let pixel = |pixel: &[T]| match *pixel {
+        [grey, alpha] => [grey, grey, grey, alpha],
+        [r, g, b] => [r, g, b, opaque],
+        [r, g, b, alpha] => [r, g, b, alpha],
+        _ => [pixel[0], pixel[0], pixel[0], opaque],
+    };
+    samples.chunks(channels).flat_map(pixel).collect()
+}
+
+/// Applies a file's transfer curve to red, green and blue.
+fn with_curve(rgba: &[f32], curve: fn(f32) -> f32) -> Vec<f32> {
+    let pixels = rgba.as_chunks().0.iter();
+    pixels.flat_map(|&[r, g, b, alpha]| [curve(r), curve(g), curve(b), alpha]).collect()
+}
+
+fn size_of(width: usize, height: usize) -> Size {
+    let side = |side: usize| u32::try_from(side).unwrap_or(u32::MAX);
+    Size::new(side(width), side(height))
+}
