@@ -92,7 +92,7 @@ fn project(x: impl Fn(Span) -> Tile<E4M3>, residual: Tile<E4M3>, columns: Span) 
     long_dot(x, CHANNELS, &matrix, columns, seed)
 }
 
-/// out = residual × gain + x × matrix on 512 channels, for 64 tokens and 128 columns in a workgroup
+/// out = residual × gain + x × matrix on 512 channels, for 64 tokens × 128 in a workgroup
 #[kernel]
 #[test_case(tokens = 70)]
 #[bench_case(tokens = 512)]

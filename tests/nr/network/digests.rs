@@ -51,22 +51,20 @@ fn the_alternative_forms_give_them_too() {
 }
 
 #[test]
-fn long_vendor_gives_the_digests_of_tc() {
-    if is_long() {
-        let mut subject = Subject::new("cpu", Numerics::Vendor);
-        check(&mut subject, Forms::ALL, 1);
-        check(&mut subject, Forms::default(), 1);
-    }
+#[ignore = "takes minutes"]
+fn vendor_gives_the_digests_of_tc() {
+    let mut subject = Subject::new("cpu", Numerics::Vendor);
+    check(&mut subject, Forms::ALL, 1);
+    check(&mut subject, Forms::default(), 1);
 }
 
 #[test]
-fn long_the_amd_rule_gives_every_array_of_serial() {
-    if is_long() {
-        let mut settings = square(64, None);
-        settings.rule = Rule::Amd;
-        let expected = reference(&["--geometry", "amd", "--acc", "serial"]);
-        for (name, found) in Subject::new("cpu", Numerics::Exact).still(&settings, &features(128)) {
-            assert_eq!(digest(&found), digest(&expected[&name]), "{name}");
-        }
+#[ignore = "takes minutes"]
+fn the_amd_rule_gives_every_array_of_serial() {
+    let mut settings = square(64, None);
+    settings.rule = Rule::Amd;
+    let expected = reference(&["--geometry", "amd", "--acc", "serial"]);
+    for (name, found) in Subject::new("cpu", Numerics::Exact).still(&settings, &features(128)) {
+        assert_eq!(digest(&found), digest(&expected[&name]), "{name}");
     }
 }

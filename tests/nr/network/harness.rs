@@ -16,14 +16,6 @@ pub type Arrays = BTreeMap<String, Vec<u8>>;
 pub const HEAD: &str = "block70.out.npy";
 pub const OUTPUT: &str = "output.npy";
 
-pub fn is_long() -> bool {
-    let is_long = std::env::var_os("TILEKILN_LONG").is_some();
-    if !is_long {
-        eprintln!("not run: set TILEKILN_LONG=1");
-    }
-    is_long
-}
-
 /// The folder that a Python `script` fills, with the reference imported as `nr`. It is kept for as
 /// long as neither changes.
 pub fn made_by(script: &str) -> PathBuf {

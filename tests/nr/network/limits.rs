@@ -34,9 +34,6 @@ fn check_frame(label: &str, found: &Arrays, expected: &Arrays, is_card: bool) {
 
 /// The blocks, and then the card, its second frame and a photograph from end to end.
 fn check(place: &str, numerics: Numerics) {
-    if !is_long() {
-        return;
-    }
     let (mut subject, settings) = (Subject::new(place, numerics), square(256, None));
     let label = format!("{place} {numerics}");
     check_blocks(&mut subject, &label, numerics);
@@ -62,69 +59,71 @@ np.save('photo', np.dstack([skimage.data.astronaut()[::2, ::2], np.full((256, 25
 }
 
 fn check_emulated(place: &str) {
-    if is_long() {
-        let found = Subject::new(place, Fast).still(&square(64, Some(64)), &Arrays::new());
-        check_frame(place, &found, &reference(&["--field", "64x64"]), true);
-    }
+    let found = Subject::new(place, Fast).still(&square(64, Some(64)), &Arrays::new());
+    check_frame(place, &found, &reference(&["--field", "64x64"]), true);
 }
 
 #[test]
-fn long_cpu() {
+#[ignore = "takes minutes"]
+fn cpu() {
     check("cpu", Exact);
 }
 
 #[test]
-fn long_lavapipe_exact() {
+#[ignore = "takes minutes"]
+fn lavapipe_exact() {
     check(LAVAPIPE, Exact);
 }
 
 #[test]
-fn long_lavapipe_fast() {
+#[ignore = "takes minutes"]
+fn lavapipe_fast() {
     check(LAVAPIPE, Fast);
 }
 
 #[test]
-fn long_portable_exact() {
+#[ignore = "takes minutes"]
+fn portable_exact() {
     check(PORTABLE, Exact);
 }
 
 #[test]
-fn long_portable_fast() {
+#[ignore = "takes minutes"]
+fn portable_fast() {
     check(PORTABLE, Fast);
 }
 
 #[test]
-fn long_gfx1201() {
+#[ignore = "takes minutes"]
+fn gfx1201() {
     check_emulated("emu:gfx1201");
 }
 
 #[test]
-fn long_sm_89() {
+#[ignore = "takes minutes"]
+fn sm_89() {
     check_emulated("emu:sm_89");
 }
 
 /// `cpu` has one way of computing, so `fast` runs on Vulkan.
 #[test]
-fn long_exact_and_fast_agree_at_1080p() {
-    if is_long() {
-        let mut settings = Settings::new(Size::new(1920, 1080));
-        settings.keeps_ends = true;
-        let run = |place, numerics| {
-            let mut arrays = Subject::new(place, numerics).still(&settings, &Arrays::new());
-            arrays.retain(|name, _| name == HEAD || name == OUTPUT);
-            arrays
-        };
-        check_frame("1920x1080", &run("vulkan", Fast), &run("cpu", Exact), true);
-    }
+#[ignore = "takes minutes"]
+fn exact_and_fast_agree_at_1080p() {
+    let mut settings = Settings::new(Size::new(1920, 1080));
+    settings.keeps_ends = true;
+    let run = |place, numerics| {
+        let mut arrays = Subject::new(place, numerics).still(&settings, &Arrays::new());
+        arrays.retain(|name, _| name == HEAD || name == OUTPUT);
+        arrays
+    };
+    check_frame("1920x1080", &run("vulkan", Fast), &run("cpu", Exact), true);
 }
 
 /// The noise is f32 here and f64 there, so a few values differ in their last bit. The frame is so
 /// small that its mirror image repeats, and has history in all but two columns and a row.
 #[test]
-fn long_features_and_blend_match_on_a_second_frame() {
-    if !is_long() {
-        return;
-    }
+#[ignore = "takes minutes"]
+fn features_and_blend_match_on_a_second_frame() {
     let expected = reference(&["--size", "40x40", "--field", "96x96", "--frames", "2"]);
     let found = Subject::new("cpu", Exact).second_frame(&square(40, Some(96)));
     let lanes = |arrays: &Arrays, lanes: std::ops::Range<usize>| -> Vec<u8> {

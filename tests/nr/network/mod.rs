@@ -1,4 +1,4 @@
-//! The network against its NumPy reference. `TILEKILN_LONG=1` adds the checks that take minutes.
+//! The network against its NumPy reference. `scripts/test --long` adds the slow checks.
 
 mod digests;
 mod harness;
