@@ -6,12 +6,14 @@ use tilekiln_runtime::Element;
 
 /// The buffer of no bytes.
 const NOTHING: BufferId = 0;
-/// The blocks that end a level, and whose outputs the decoder merges, last first.
+/// The blocks that end a level, and whose outputs the decoder merges.
 const LAST_OF_LEVEL: [usize; 6] = [0, 4, 8, 14, 22, 30];
 /// The blocks that start a level of the decoder.
 const MERGING: [usize; 6] = [39, 48, 56, 62, 66, 70];
 /// How far each phase moves the windows left and up.
 const SHIFTS: [[u32; 2]; 4] = [[0, 0], [4, 4], [4, 0], [0, 4]];
+/// The weights of the product that ends attention.
+const PROJECTION: Renames = &[("matrix", "proj"), ("gain", "attn_skip")];
 
 type Scalars = Vec<(&'static str, u32)>;
 type Tensors = Vec<(&'static str, BufferId)>;
@@ -301,8 +303,6 @@ impl Planner {
         out
     }
 }
-
-const PROJECTION: Renames = &[("matrix", "proj"), ("gain", "attn_skip")];
 
 fn step(x: Array, out: Array) -> Tensors {
     vec![("x", x.buffer), ("out", out.buffer)]

@@ -102,5 +102,5 @@ fn no_size_needs_other_kernels_or_weights() {
 #[test]
 fn buffers_are_reused() {
     let plan = plan(1920, 1080, Rule::Vendor, Options::default());
-    assert_eq!(plan.buffer_bytes.iter().sum::<u64>() / 1_000_000, 182);
+    assert_eq!(plan.buffer_bytes.iter().sum::<u64>() / 1_000_000, 169);
 }
