@@ -83,6 +83,7 @@ impl Emitter<'_> {
         let (factor, version) = match (step.operand, step.accumulator) {
             (Scalar::B8, Scalar::F16) => ("e4m3", (8, 7)),
             (Scalar::B8, _) => ("e4m3", (8, 4)),
+            (Scalar::B16, _) => ("bf16", (7, 0)),
             _ => ("f16", (6, 5)),
         };
         self.require(version);

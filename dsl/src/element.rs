@@ -52,6 +52,8 @@ elements! {
     E4M3, 1, Some(ir::Element::E4M3), [Signed, Float];
     /// IEEE binary16.
     F16, 2, Some(ir::Element::F16), [Signed, Float];
+    /// bfloat16. It is stored, converted and multiplied by `gemm`, and has no other arithmetic.
+    BF16, 2, Some(ir::Element::BF16), [Signed, Float];
     /// IEEE binary32.
     F32, 4, Some(ir::Element::F32), [Signed, Float];
     /// A type that is checked only when the kernel is built, as a descriptor's are.

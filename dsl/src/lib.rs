@@ -41,7 +41,9 @@ mod vocabulary;
 pub use access::{Edge, Index, Indices, Span, span};
 pub use context::require;
 pub use control::{Carry, Counter, Range, branch, grid, range, repeat, tiles, when};
-pub use element::{Any, Bool, E4M3, Element, F16, F32, Float, I32, Signed, U8, U16, U32, Unsigned};
+pub use element::{
+    Any, BF16, Bool, E4M3, Element, F16, F32, Float, I32, Signed, U8, U16, U32, Unsigned,
+};
 pub use kernel::Kernel;
 pub use maths::{Fold, fma, gemm, gemm_in_steps, select};
 pub use memory::{Tensor, Weights};

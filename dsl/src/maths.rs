@@ -95,8 +95,8 @@ impl<E: Float> Tile<E> {
     /// Where it is not a number.
     #[track_caller]
     pub fn is_nan(self) -> Tile<Bool> {
-        let byte = self.element() == Some(ir::Element::E4M3);
-        let comparable = if byte { self.widened() } else { self };
+        let only_stored = matches!(self.element(), Some(ir::Element::E4M3 | ir::Element::BF16));
+        let comparable = if only_stored { self.widened() } else { self };
         comparable.ne(comparable)
     }
 }

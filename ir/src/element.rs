@@ -24,27 +24,29 @@ pub enum Element {
     F16,
     /// IEEE binary32.
     F32,
+    /// bfloat16: the upper half of an f32.
+    BF16,
 }
 
 impl Element {
     /// Every element type.
     pub const ALL: &[Element] = {
         use Element::*;
-        &[Bool, U8, U16, U32, I32, E4M3, F16, F32]
+        &[Bool, U8, U16, U32, I32, E4M3, F16, F32, BF16]
     };
 
     /// Its size in memory.
     pub fn bytes(self) -> u32 {
         match self {
             Element::Bool | Element::U8 | Element::E4M3 => 1,
-            Element::U16 | Element::F16 => 2,
+            Element::U16 | Element::F16 | Element::BF16 => 2,
             Element::U32 | Element::I32 | Element::F32 => 4,
         }
     }
 
     /// Whether it is a floating-point type.
     pub fn is_float(self) -> bool {
-        matches!(self, Element::E4M3 | Element::F16 | Element::F32)
+        matches!(self, Element::E4M3 | Element::F16 | Element::F32 | Element::BF16)
     }
 
     /// Whether it is an integer type.
@@ -63,6 +65,7 @@ impl Element {
             Element::E4M3 => "e4m3",
             Element::F16 => "f16",
             Element::F32 => "f32",
+            Element::BF16 => "bf16",
         }
     }
 
@@ -90,6 +93,7 @@ impl Element {
             Element::E4M3 => Element::F16.decode((bits & 0x7f) << 7 | (bits & 0x80) << 8) * 256.0,
             Element::F16 => half::f16::from_bits(bits as u16).to_f64(),
             Element::F32 => f64::from(f32::from_bits(bits)),
+            Element::BF16 => Element::F32.decode(bits << 16),
         }
     }
 
@@ -111,13 +115,14 @@ impl Element {
             // `half` narrows an f64 by way of f32, which would round twice.
             Element::F16 => u32::from(half::f16::from_f64(round_to(value, 10, -14)).to_bits()),
             Element::F32 => (value as f32).to_bits(),
+            Element::BF16 => Element::F32.encode(round_to(value, 7, -126)) >> 16,
         }
     }
 }
 
 /// Rounds to a format with so many mantissa bits, whose normal numbers start at `least_exponent`.
 fn round_to(value: f64, mantissa_bits: i32, least_exponent: i32) -> f64 {
-    let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(least_exponent, 100);
+    let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(least_exponent, 200);
     let step = f64::from_bits(((exponent - mantissa_bits + 1023) as u64) << 52);
     (value / step).round_ties_even() * step
 }
@@ -170,7 +175,7 @@ impl fmt::Display for Numerics {
 
 #[cfg(test)]
 mod tests {
-    use super::Element::{E4M3, F16};
+    use super::Element::{BF16, E4M3, F16};
 
     #[test]
     fn halves_become_the_known_e4m3_codes() {
@@ -184,5 +189,7 @@ mod tests {
         assert_eq!(E4M3.encode(1.0625001), 0x39);
         assert_eq!(F16.encode(1.0 + 2f64.powi(-11) + 2f64.powi(-40)), 0x3c01);
         assert_eq!(F16.encode(65520.0), 0x7c00);
+        assert_eq!(BF16.encode(1.0 + 2f64.powi(-8) + 2f64.powi(-40)), 0x3f81);
+        assert_eq!(BF16.encode(f32::MAX.into()), 0x7f80);
     }
 }

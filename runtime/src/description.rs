@@ -55,7 +55,7 @@ impl MatrixConfiguration {
             Scalar::F16 => Element::F16,
             Scalar::F32 => Element::F32,
             Scalar::Bool => Element::Bool,
-            Scalar::B16 => Element::U16,
+            Scalar::B16 => Element::BF16,
             Scalar::B32 => Element::U32,
         };
         MatrixConfiguration::new(step.shape, element(step.operand), element(step.accumulator))

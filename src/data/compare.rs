@@ -75,6 +75,7 @@ pub fn default_tolerance(element: Element) -> Tolerance {
     match element {
         Element::E4M3 => Tolerance::new(0.06, 1.0),
         Element::F16 => Tolerance::new(0.004, 0.04),
+        Element::BF16 => Tolerance::new(0.01, 0.1),
         Element::F32 => Tolerance::new(0.002, 0.02),
         _ => Tolerance::new(0.0, 0.0),
     }

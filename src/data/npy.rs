@@ -50,7 +50,11 @@ impl Array {
     /// Its bytes, if it has this type and shape.
     pub fn into_bytes(self, element: Element, shape: &[u32]) -> Result<Vec<u8>> {
         let (code, name) = stored_type(element);
-        let codes = if element == Element::E4M3 { " (E4M3 codes)" } else { "" };
+        let codes = match element {
+            Element::E4M3 => " (E4M3 codes)",
+            Element::BF16 => " (bf16 bits)",
+            _ => "",
+        };
         let found = TYPES.iter().find(|ty| ty.1 == self.code).map_or(&*self.code, |ty| ty.2);
         ensure!(self.code == code, "its type is {found}, but the kernel takes {name}{codes}");
         ensure!(
@@ -77,7 +81,9 @@ impl Array {
 }
 
 fn stored_type(element: Element) -> (&'static str, &'static str) {
-    let (_, code, name) = TYPES.iter().find(|ty| ty.0 == element).unwrap_or(&TYPES[0]);
+    // What NumPy has no type for is stored as unsigned integers of its size.
+    let bits = &TYPES[usize::from(element.bytes() == 2)];
+    let (_, code, name) = TYPES.iter().find(|ty| ty.0 == element).unwrap_or(bits);
     (code, name)
 }
 

@@ -101,3 +101,26 @@ fn a_grid_may_be_longer_than_the_device_allows() {
     let outputs = run(&windows(), &("vulkan".into(), Some("spirv-portable")), Numerics::Fast, &[]);
     assert!(outputs[0].iter().copied().eq(0..480 * 270));
 }
+
+#[kernel]
+fn brain(
+    #[shape(16, 24)] a: &Tensor<F32>,
+    #[shape(24, 16)] b: &Tensor<BF16>,
+    #[shape(16, 16)] c: &mut Tensor<F32>,
+) {
+    let a = a.load((.., ..)).to::<BF16>();
+    c.store((.., ..), gemm(a, b.load((.., ..)), zeros::<F32>([16, 16])));
+}
+
+#[test]
+fn bf16_operands_round_to_even_and_keep_the_range_that_a_half_lacks() {
+    // 257 and 259 are ties, and 2^40 is far past 65,504.
+    let (a, rounded, scale) = ([257.0, 259.0, 1.0], [256.0, 260.0, 1.0], 2f64.powi(40));
+    let b = |k: usize, n: usize| ((7 * k + 3 * n) % 11) as f64 * scale;
+    let inputs = [
+        bytes(Element::F32, (0..384).map(|i| Element::F32.encode(a[(i / 24 + i % 24 / 2) % 3]))),
+        bytes(Element::BF16, (0..384).map(|i| Element::BF16.encode(b(i / 16, i % 16)))),
+    ];
+    let c = (0..256).map(|i| (0..24).map(|k| rounded[(i / 16 + k / 2) % 3] * b(k, i % 16)).sum());
+    gives(&brain(), &inputs, Element::F32, &[c.collect()]);
+}

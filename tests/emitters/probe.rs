@@ -250,6 +250,7 @@ fn scalars(scalar: Scalar, bytes: &[u8]) -> impl Iterator<Item = u32> {
 pub fn element(scalar: Scalar) -> Element {
     match scalar {
         B8 => Element::E4M3,
+        Scalar::B16 => Element::BF16,
         F16 => Element::F16,
         F32 => Element::F32,
         _ => Element::U32,

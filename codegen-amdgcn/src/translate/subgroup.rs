@@ -92,10 +92,12 @@ impl<'c> Translator<'c, '_> {
         match (step.instruction, step.operand, step.accumulator) {
             (Instruction::Wmma, Scalar::F16, Scalar::F32) => wmma("f16"),
             (Instruction::Wmma, Scalar::B8, Scalar::F32) => wmma("fp8.fp8"),
-            (Instruction::Mfma, Scalar::F16, Scalar::F32) => {
+            (Instruction::Wmma, Scalar::B16, Scalar::F32) => wmma("bf16"),
+            (Instruction::Mfma, Scalar::F16 | Scalar::B16, Scalar::F32) => {
+                let operands = if step.operand == Scalar::F16 { "f16" } else { "bf16.1k" };
                 let no_broadcast = self.word(0);
                 let arguments = [a, b, c, no_broadcast, no_broadcast, no_broadcast];
-                self.call(&format!("amdgcn.mfma.f32.{m}x{n}x{k}f16"), sum, &arguments)
+                self.call(&format!("amdgcn.mfma.f32.{m}x{n}x{k}{operands}"), sum, &arguments)
             }
             _ => Err(format!("AMD processors have no step like {step:?}").into()),
         }

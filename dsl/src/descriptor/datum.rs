@@ -9,7 +9,7 @@ use crate::memory::{describe, load};
 use crate::tile::constant;
 use crate::{Any, Fold, I32, Index, Span, Tile};
 use std::rc::Rc;
-use tilekiln_ir::Element::{self, E4M3, F16, F32};
+use tilekiln_ir::Element::{self, BF16, E4M3, F16, F32};
 use tilekiln_ir::tile::Source;
 
 #[derive(Clone, Debug)]
@@ -167,7 +167,10 @@ pub fn unified(data: &[Datum], least: Element) -> Option<Vec<Tile<Any>>> {
         Datum::Tile(tile) => tile.element(),
         _ => None,
     });
-    let element = match elements.max_by_key(|element| element.bytes()) {
+    let elements: Vec<Element> = elements.collect();
+    let element = match elements.iter().copied().max_by_key(|element| element.bytes()) {
+        // Only an f32 holds both, and a bf16 has no arithmetic of its own.
+        _ if elements.contains(&BF16) && (least != E4M3 || elements.contains(&F16)) => F32,
         Some(E4M3) => least,
         Some(element) => element,
         None => natural_element(data),

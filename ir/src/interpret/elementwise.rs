@@ -6,7 +6,7 @@
 
 use super::number::{fma_half, narrow_e4m3, narrow_half, round_e4m3, round_half};
 use super::number::{widen_e4m3, widen_half};
-use crate::Element::{self, Bool, E4M3, F16, F32, I32, U8, U16, U32};
+use crate::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
 use crate::tile::{Binary, Compare, Unary};
 
 #[inline(always)]
@@ -51,6 +51,7 @@ vectorised! {
         match element {
             F16 => map(out, widen_half),
             E4M3 => map(out, widen_e4m3),
+            BF16 => map(out, |bits| bits << 16),
             Bool | U8 | U16 | U32 | I32 | F32 => {}
         }
     }
@@ -60,6 +61,7 @@ vectorised! {
         match element {
             F16 => map(out, narrow_half),
             E4M3 => map(out, narrow_e4m3),
+            BF16 => map(out, |word| word >> 16),
             Bool | U8 | U16 | U32 | I32 | F32 => {}
         }
     }
@@ -69,7 +71,8 @@ vectorised! {
         let mask = match element {
             F16 => return map_float(out, round_half),
             E4M3 => return map_float(out, round_e4m3),
-            U32 | I32 | F32 => return,
+            // Expansion leaves no conversion to bf16 but from bf16.
+            U32 | I32 | F32 | BF16 => return,
             Bool => 1,
             U8 => 0xff,
             U16 => 0xffff,
@@ -181,7 +184,7 @@ vectorised! {
             // An integer that f32 must round is far past the narrower formats' range.
             (false, E4M3 | F16 | F32) if from == I32 => map(out, |a| (a as i32 as f32).to_bits()),
             (false, E4M3 | F16 | F32) => map(out, |a| (a as f32).to_bits()),
-            (true, E4M3 | F16 | F32) | (false, U8 | U16 | U32 | I32) => {}
+            (_, BF16) | (true, E4M3 | F16 | F32) | (false, U8 | U16 | U32 | I32) => {}
         }
         fit(to, out);
     }

@@ -36,7 +36,7 @@ pub enum Scalar {
     Bool,
     /// Eight bits. As an operand of a matrix step, an E4M3 code.
     B8,
-    /// Sixteen bits.
+    /// Sixteen bits. As an operand of a matrix step, a bf16.
     B16,
     /// Thirty-two bits.
     B32,

@@ -17,7 +17,7 @@ use crate::{Element, Numerics, Target};
 pub fn in_memory(element: Element) -> Scalar {
     match element {
         Element::Bool | Element::U8 | Element::E4M3 => Scalar::B8,
-        Element::U16 => Scalar::B16,
+        Element::U16 | Element::BF16 => Scalar::B16,
         Element::U32 | Element::I32 => Scalar::B32,
         Element::F16 => Scalar::F16,
         Element::F32 => Scalar::F32,
@@ -199,7 +199,8 @@ impl Product {
             let k = step.shape[2];
             let operand = match step.operand {
                 Scalar::B8 => request.operand == Element::E4M3,
-                _ => request.operand != Element::F32,
+                Scalar::B16 => request.operand == Element::BF16,
+                _ => matches!(request.operand, Element::E4M3 | Element::F16),
             };
             // An f16 accumulator rounds at each step: `fast` allows that where the kernel rounds
             // nearly as often.

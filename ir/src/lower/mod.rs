@@ -7,7 +7,10 @@ mod code;
 mod emit;
 mod graph;
 mod layout;
+mod placement;
 mod plan;
+
+pub use placement::{Placed, Placement, placements};
 
 use crate::{Diagnostic, Numerics, Target, lane, tile};
 use graph::Graph;

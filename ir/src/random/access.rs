@@ -4,7 +4,7 @@
 use super::MOST_TENSORS;
 use super::facts::{Facts, power};
 use super::generator::Generator;
-use crate::Element::{self, Bool, E4M3, F16, F32, I32};
+use crate::Element::{self, BF16, Bool, E4M3, F16, F32, I32};
 use crate::expr::Expr;
 use crate::signature::{Tensor, Weight};
 use crate::storage::Storage;
@@ -154,17 +154,19 @@ impl Generator {
         let (dice, special) = (&self.dice, rough && self.dice.percent(15));
         let specials = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0];
         let data = fill(element, count, || match element {
-            E4M3 | F16 | F32 if !rough => element.encode(dice.signed(8) / 4.0),
-            E4M3 | F16 | F32 if special && dice.percent(2) => element.encode(dice.pick(&specials)),
-            F16 | F32 => element.encode(dice.signed(1 << 24) * power(-22)),
+            E4M3 | F16 | BF16 | F32 if !rough => element.encode(dice.signed(8) / 4.0),
+            E4M3 | F16 | BF16 | F32 if special && dice.percent(2) => {
+                element.encode(dice.pick(&specials))
+            }
+            F16 | BF16 | F32 => element.encode(dice.signed(1 << 24) * power(-22)),
             E4M3 => dice.between(0, 0x7e) | dice.bits() & 0x80,
             _ if rough => dice.pick(&[dice.bits(), dice.bits(), dice.bits(), 0, u32::MAX, 1 << 31]),
             I32 => element.encode(dice.signed(40)),
             _ => dice.between(0, 40),
         });
         let facts = match element {
-            E4M3 | F16 | F32 if !rough => Facts::QUARTERS,
-            F16 | F32 => Facts { bound: 4.0, step: power(-22), special },
+            E4M3 | F16 | BF16 | F32 if !rough => Facts::QUARTERS,
+            F16 | BF16 | F32 => Facts { bound: 4.0, step: power(-22), special },
             _ if !rough => Facts::finite(40.0, 1.0),
             _ => Facts { special, ..Facts::any(element) },
         };

@@ -19,13 +19,13 @@ fn names<T: Debug>(operation: &str, variants: &[T]) -> Vec<String> {
 
 /// Every name that [`operations_used`] can give.
 pub fn all_operations() -> BTreeSet<String> {
-    use Element::{E4M3, F16, F32};
+    use Element::{BF16, E4M3, F16, F32};
     let plain = "constant, argument, workgroup, fma, select, broadcast, transpose, reshape, slice, \
         fold pairwise, fold in turn, load tensor, load weight, load tile, gather tensor, \
         gather weight, gather tile, store, scatter, mask, planes, atomic add, atomic exchange, \
         for, if, requantise keep, requantise zero, rms_norm, softmax_cubic";
     let products: Vec<_> =
-        [E4M3, F16, F32].into_iter().flat_map(|a| [(a, F16), (a, F32)]).collect();
+        [E4M3, F16, BF16, F32].into_iter().flat_map(|a| [(a, F16), (a, F32)]).collect();
     let all = [
         plain.split(", ").map(str::to_owned).collect(),
         names("iota", &Axis::BOTH),

@@ -3,7 +3,7 @@
 
 use super::facts::{Facts, power};
 use super::generator::Generator;
-use crate::Element::{self, Bool, E4M3, F16, F32, I32, U8, U16, U32};
+use crate::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
 use crate::tile::{Axis, Binary, Compare, Nan, Op, Shape, Type, Unary, Value};
 
 pub(super) const UNARY: &[Unary] = {
@@ -23,7 +23,7 @@ pub(super) const COMPARE: &[Compare] =
 impl Generator {
     pub fn unary(&mut self, Type { element, shape }: Type) -> Option<Value> {
         let function = self.dice.pick(match element {
-            E4M3 => return None,
+            E4M3 | BF16 => return None,
             F32 => &UNARY[1..],
             F16 => &UNARY[1..3],
             I32 => &UNARY[..3],
@@ -51,7 +51,7 @@ impl Generator {
     }
 
     pub fn binary(&mut self, Type { element, shape }: Type) -> Option<Value> {
-        (element != E4M3).then(|| {
+        (!matches!(element, E4M3 | BF16)).then(|| {
             let a = self.tile(element, shape);
             self.combine(a)
         })
@@ -61,7 +61,7 @@ impl Generator {
     pub fn combine(&mut self, a: Value) -> Value {
         let Type { element, shape } = self.ty(a);
         let function = self.dice.pick(match element {
-            E4M3 => {
+            E4M3 | BF16 => {
                 let (condition, b) = (self.part(Bool, shape), self.part(element, shape));
                 return self.push(Op::Select(condition, a, b));
             }
@@ -126,12 +126,15 @@ impl Generator {
     pub fn bitcast(&mut self, Type { element, shape }: Type) -> Option<Value> {
         let alike = |from: &Element| from.bytes() == element.bytes() && *from != element;
         let from = self.dice.pick(
-            &[U8, E4M3, U16, F16, U32, I32, F32].into_iter().filter(alike).collect::<Vec<_>>(),
+            &[U8, E4M3, U16, F16, BF16, U32, I32, F32]
+                .into_iter()
+                .filter(alike)
+                .collect::<Vec<_>>(),
         );
         let (a, facts) = match (from, element) {
-            (_, Bool) => return None,
-            (E4M3 | F16 | F32, _) => {
-                let a = self.tile(if from == E4M3 { F16 } else { from }, shape);
+            (_, Bool) | (F16, BF16) | (BF16, F16) => return None,
+            (E4M3 | F16 | BF16 | F32, _) => {
+                let a = self.tile(if matches!(from, E4M3 | BF16) { F16 } else { from }, shape);
                 // This replaces NaN, and the magnitude then has one zero.
                 let a = self.with_constant(Binary::Max, a, -100.0);
                 let a = self.push(Op::Unary(Unary::Abs, a));
@@ -140,6 +143,11 @@ impl Generator {
             (_, F16) => {
                 let a = self.tile(from, shape);
                 (self.with_constant(Binary::And, a, 0xbfff), Facts::finite(2.0, power(-24)))
+            }
+            (_, BF16) => {
+                let a = self.tile(from, shape);
+                let a = self.with_constant(Binary::And, a, 0x80ff);
+                (self.with_constant(Binary::Or, a, 0x3f00), Facts::finite(2.0, power(-8)))
             }
             (_, F32) => {
                 let (a, mask) =

@@ -78,6 +78,7 @@ impl Facts {
             Element::E4M3 => (448.0, power(-9)),
             Element::F16 => (65504.0, power(-24)),
             Element::F32 => (f32::MAX.into(), 0.0),
+            Element::BF16 => (element.decode(0x7f7f), 0.0),
             Element::Bool => return Facts::finite(1.0, 1.0),
             // Integers wrap, so only their size bounds them.
             _ => return Facts::finite(power(8 * element.bytes() as i32), 1.0),

@@ -6,7 +6,7 @@
 use super::Case;
 use super::dice::Dice;
 use super::facts::{Facts, power, power_below};
-use crate::Element::{self, Bool, E4M3, F16, F32, I32, U8, U16, U32};
+use crate::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
 use crate::Location;
 use crate::expr::Expr;
 use crate::signature::{Scalar, Signature};
@@ -207,7 +207,16 @@ impl Generator {
     }
 
     pub fn element(&self) -> Element {
-        self.dice.weighted(&[(8, F32), (8, F16), (3, E4M3), (3, I32), (1, U32), (1, U16), (1, U8)])
+        self.dice.weighted(&[
+            (8, F32),
+            (8, F16),
+            (3, E4M3),
+            (1, BF16),
+            (3, I32),
+            (1, U32),
+            (1, U16),
+            (1, U8),
+        ])
     }
 
     /// An extent that makes a small tile with `other`.

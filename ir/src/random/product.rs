@@ -3,7 +3,7 @@
 
 use super::facts::{Facts, power};
 use super::generator::Generator;
-use crate::Element::{self, E4M3, F16, F32};
+use crate::Element::{self, BF16, E4M3, F16, F32};
 use crate::tile::{Nan, Op, SCALAR, Shape, Type, Value};
 
 /// The product of two of these, summed over any K, is exact and fits in f16.
@@ -11,7 +11,7 @@ const SMALL: Facts = Facts::finite(8.0, power(-3));
 
 impl Generator {
     fn operand_element(&self) -> Element {
-        self.dice.weighted(&[(6, F16), (5, E4M3), (1, F32)])
+        self.dice.weighted(&[(6, F16), (5, E4M3), (2, BF16), (1, F32)])
     }
 
     fn gemm_op(&self, [a, b, c]: [Value; 3]) -> Op {

@@ -12,12 +12,13 @@ use std::sync::LazyLock;
 static HALVES: LazyLock<Vec<f32>> =
     LazyLock::new(|| (0..=u16::MAX).map(|bits| f16::from_bits(bits).to_f32()).collect());
 
-/// The number that a float's bits, or an E4M3 code, stand for.
+/// The number that a float's bits, or an E4M3 or bf16 code, stand for.
 #[inline(always)]
 pub(super) fn decode(scalar: Scalar, bits: u32) -> f32 {
     match scalar {
         Scalar::F16 => HALVES[bits as usize],
         Scalar::B8 => Element::E4M3.decode(bits) as f32,
+        Scalar::B16 => f32::from_bits(bits << 16),
         _ => f32::from_bits(bits),
     }
 }

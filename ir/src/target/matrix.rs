@@ -71,7 +71,7 @@ pub struct MatrixStep {
     pub instruction: Instruction,
     /// M, N and K.
     pub shape: [u32; 3],
-    /// The type of A and B: `F16`, or `B8` for E4M3.
+    /// The type of A and B: `F16`, `B8` for E4M3, or `B16` for bf16.
     pub operand: Scalar,
     /// The type of C and D: `F16` or `F32`.
     pub accumulator: Scalar,

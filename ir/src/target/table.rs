@@ -2,7 +2,7 @@
 
 use super::matrix::{MFMA, MMA_K8, MMA_K16, MMA_K32, WMMA_GFX11, WMMA_GFX12};
 use super::{Family, Instruction, MatrixStep, StepLayouts, Target};
-use crate::lane::Scalar::{self, B8, F16, F32};
+use crate::lane::Scalar::{self, B8, B16, F16, F32};
 
 const KIB: u32 = 1024;
 
@@ -74,7 +74,10 @@ const RDNA3: Target = Target {
     family: Family::Amdgcn,
     subgroup_lanes: 32,
     most_subgroups: 8,
-    matrix_steps: &[amd(Instruction::Wmma, F16, &WMMA_GFX11)],
+    matrix_steps: &[
+        amd(Instruction::Wmma, F16, &WMMA_GFX11),
+        amd(Instruction::Wmma, B16, &WMMA_GFX11),
+    ],
     shared_bytes: 64 * KIB,
     shared_sizes_bytes: &[],
     tile_registers: 160,
@@ -96,6 +99,7 @@ const RDNA4: Target = Target {
     matrix_steps: &[
         amd(Instruction::Wmma, B8, &WMMA_GFX12),
         amd(Instruction::Wmma, F16, &WMMA_GFX12),
+        amd(Instruction::Wmma, B16, &WMMA_GFX12),
     ],
     e4m3_conversion_width: Some(4),
     ..RDNA3
@@ -105,7 +109,7 @@ const AMPERE: Target = Target {
     name: "sm_80",
     devices: "NVIDIA Ampere",
     family: Family::Ptx,
-    matrix_steps: &[mma(16, F16, F16), mma(16, F16, F32)],
+    matrix_steps: &[mma(16, F16, F16), mma(16, F16, F32), mma(16, B16, F32)],
     // More than this must be asked for at launch.
     shared_bytes: 48 * KIB,
     tile_registers: 176,
@@ -116,7 +120,13 @@ const AMPERE: Target = Target {
 const ADA: Target = Target {
     name: "sm_89",
     devices: "NVIDIA Ada",
-    matrix_steps: &[mma(32, B8, F16), mma(32, B8, F32), mma(16, F16, F16), mma(16, F16, F32)],
+    matrix_steps: &[
+        mma(32, B8, F16),
+        mma(32, B8, F32),
+        mma(16, F16, F16),
+        mma(16, F16, F32),
+        mma(16, B16, F32),
+    ],
     e4m3_conversion_width: Some(2),
     ..AMPERE
 };
@@ -196,7 +206,7 @@ pub(super) static TARGETS: &[Target] = &[
         devices: "Instinct MI300, whose FP8 is another format",
         subgroup_lanes: 64,
         most_subgroups: 4,
-        matrix_steps: &[amd(Instruction::Mfma, F16, &MFMA)],
+        matrix_steps: &[amd(Instruction::Mfma, F16, &MFMA), amd(Instruction::Mfma, B16, &MFMA)],
         ..RDNA3
     },
     Target {

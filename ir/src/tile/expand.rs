@@ -5,13 +5,13 @@
 
 use super::sequence::Sequence;
 use super::{Binary, Block, Builder, Compare, Fold, Inst, Kernel, Nan, Op, Unary, Value};
-use crate::Element::{E4M3, F16, F32, U16};
+use crate::Element::{self, BF16, E4M3, F16, F32, I32, U16, U32};
 use crate::{Diagnostic, Numerics};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-/// The kernel without `Requantise`, `RmsNorm`, `SoftmaxCubic` and `Tanh`; and in `exact`, without
-/// `Rsqrt`, `Exp2`, `Log2`, `Sin` and `Cos` as well.
+/// The kernel without `Requantise`, `RmsNorm`, `SoftmaxCubic`, `Tanh` and bf16
+/// conversions; and in `exact`, without `Rsqrt`, `Exp2`, `Log2`, `Sin` and `Cos` as well.
 ///
 /// In `exact`, `Exp2` and `Log2` are within 1.1 units in the last place, and `Tanh` within 1.5.
 /// `Exp2` gives 0 below 2^-126, and `Log2` takes a subnormal for 0. `Sin` and `Cos` are within 1.6
@@ -83,6 +83,10 @@ fn replace(out: &mut Sequence, op: Op) -> Result<Vec<Value>> {
         Op::Requantise(nan, x) => requantise(out, nan, x),
         Op::RmsNorm { x, gain, epsilon, order } => rms_norm(out, x, gain, epsilon, order),
         Op::SoftmaxCubic(scores, scalars, order) => softmax_cubic(out, scores, scalars, order),
+        Op::Convert(BF16, x) if out.builder.ty(x).element != BF16 => to_bf16(out, x),
+        Op::Convert(to, x) if to != BF16 && out.builder.ty(x).element == BF16 => {
+            from_bf16(out, to, x)
+        }
         Op::Constant(..)
         | Op::Argument(_)
         | Op::Workgroup(_)
@@ -118,6 +122,40 @@ fn requantise(out: &mut Sequence, nan: Nan, x: Value) -> Result<Value> {
     let zero = out.builder.constant(F16, 0.0);
     let number = out.select(is_number, half, zero)?;
     out.convert(E4M3, number)
+}
+
+fn from_bf16(out: &mut Sequence, to: Element, x: Value) -> Result<Value> {
+    let bits = out.bitcast(U16, x)?;
+    let word = out.convert(U32, bits)?;
+    let word = out.with(Binary::Shl, word, 16)?;
+    let float = out.bitcast(F32, word)?;
+    out.convert(to, float)
+}
+
+fn to_bf16(out: &mut Sequence, x: Value) -> Result<Value> {
+    let mut float = out.convert(F32, x)?;
+    if matches!(out.builder.ty(x).element, I32 | U32) {
+        // Where f32 would round too, the low byte becomes one sticky bit first.
+        let low = out.with(Binary::And, x, 0xff)?;
+        let (high, carried) = (out.binary(Binary::Xor, x, low)?, out.with(Binary::Add, low, 0xff)?);
+        let sticky = out.with(Binary::And, carried, 0x100)?;
+        let odd = out.binary(Binary::Or, high, sticky)?;
+        let (odd, size) = (out.convert(F32, odd)?, out.unary(Unary::Abs, float)?);
+        let limit = out.builder.constant(F32, f64::from(1 << 24));
+        let is_exact = out.compare(Compare::Less, size, limit)?;
+        float = out.select(is_exact, float, odd)?;
+    }
+    let word = out.bitcast(U32, float)?;
+    let kept = out.with(Binary::Shr, word, 16)?;
+    let is_odd = out.with(Binary::And, kept, 1)?;
+    let half = out.with(Binary::Add, is_odd, 0x7fff)?;
+    let rounded = out.binary(Binary::Add, word, half)?;
+    let rounded = out.with(Binary::Shr, rounded, 16)?;
+    let (is_number, nan) =
+        (out.compare(Compare::Equal, float, float)?, out.builder.constant(U32, 0x7fc0.into()));
+    let bits = out.select(is_number, rounded, nan)?;
+    let bits = out.convert(U16, bits)?;
+    out.bitcast(BF16, bits)
 }
 
 fn rms_norm(

@@ -53,7 +53,7 @@ pub enum Op {
 
     /// Folds each row to one element with `Add`, `Min` or `Max`, in the order given.
     Reduce(Binary, Value, Vec<Fold>),
-    /// `c + a × b`. The operands are both E4M3, both f16 or both f32, and `c` is f16 or f32.
+    /// `c + a × b`. The operands are of one floating-point type, and `c` is f16 or f32.
     ///
     /// A sum starts from `c` as an f32, and takes the products in ascending K, each by a fused
     /// multiply-add. Where `c` is f16, the sum is rounded to f16 after every `step` products and
@@ -148,7 +148,7 @@ pub enum Unary {
     Tanh,
 }
 
-/// A function of two elements. Integers wrap. E4M3 has no arithmetic.
+/// A function of two elements. Integers wrap. E4M3 and bf16 have no arithmetic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Binary {
     /// The sum.

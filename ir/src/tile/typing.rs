@@ -4,7 +4,7 @@
 use super::{Access, Atomic, Axis, Binary, Edge, Fold, Op, SCALAR, Shape, Source, Type, Unary};
 use super::{Value, ValueInfo};
 use crate::Diagnostic;
-use crate::Element::{self, Bool, E4M3, F16, F32, I32, U8, U16, U32};
+use crate::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
 use crate::signature::Signature;
 
 /// The most elements that a tile may have.
@@ -291,7 +291,7 @@ impl Rules<'_> {
     }
 
     fn gemm(&self, a: Value, b: Value, c: Value, step: Option<u32>) -> Result<Type> {
-        let a = self.typed("`gemm`", a, &[E4M3, F16, F32])?;
+        let a = self.typed("`gemm`", a, &[E4M3, F16, BF16, F32])?;
         let b =
             self.typed(&format!("with `a` of {}, `b` of `gemm`", a.element), b, &[a.element])?;
         let c = self.typed("the accumulator of `gemm`", c, &[F16, F32])?;

@@ -127,7 +127,9 @@ impl Code {
             }
             Element::I32 => self.each([a, b], |code, [a, b]| code.signed_binary(function, a, b)),
             Element::U32 => self.each([a, b], |code, [a, b]| code.unsigned_binary(function, a, b)),
-            Element::U8 | Element::U16 | Element::E4M3 => self.narrow_binary(function, a, b),
+            Element::U8 | Element::U16 | Element::E4M3 | Element::BF16 => {
+                self.narrow_binary(function, a, b)
+            }
         }
     }
 

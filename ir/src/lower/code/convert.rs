@@ -48,7 +48,7 @@ impl Code {
     }
 
     /// The same elements as another of the scalar types that can hold them: for a truth value an
-    /// integer, for E4M3 its code or a float, and for a half an f32.
+    /// integer, for E4M3 its code or a float, and for a half or a bf16 an f32.
     pub fn recast(&mut self, values: &[Value], of: Element, to: Scalar) -> Vec<Value> {
         match (of, self.scalar(values[0]), to) {
             (_, from, _) if from == to => values.to_vec(),
@@ -57,6 +57,20 @@ impl Code {
             (Element::E4M3, Scalar::B8, _) => {
                 let halves = self.decode(values);
                 self.resize(&halves, to)
+            }
+            (Element::BF16, Scalar::B16, _) => {
+                let words = self.resize(values, Scalar::B32);
+                self.each([&words], |code, [word]| {
+                    let high = code.with(Binary::Shl, word, 16);
+                    code.bitcast(high, Scalar::F32)
+                })
+            }
+            (Element::BF16, ..) => {
+                let words = self.each([values], |code, [float]| {
+                    let word = code.bitcast(float, Scalar::B32);
+                    code.with(Binary::Shr, word, 16)
+                });
+                self.resize(&words, to)
             }
             (Element::E4M3, _, Scalar::B8) => self.encode(values),
             _ => self.resize(values, to),

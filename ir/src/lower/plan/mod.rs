@@ -12,6 +12,8 @@ mod reach;
 mod resources;
 mod spread;
 
+pub use resources::registers;
+
 use super::graph::Graph;
 use super::layout::{Distribution, Product};
 use crate::lane::{Barrier, Scalar, Type};

@@ -24,7 +24,7 @@ impl Buffer {
         let (contiguous, k_order) = match operand {
             Some((product, k)) if product.opaque && product.exchanged => (k, &[][..]),
             Some((product, k)) if product.step.is_some() && !product.opaque => {
-                let transposes = choices.target.shared_row_loads && scalar == Scalar::F16;
+                let transposes = choices.target.shared_row_loads && scalar.bytes() == 2;
                 let in_order = product.k_order.is_sorted();
                 if transposes && in_order {
                     (Axis::Column, &[][..])
@@ -98,7 +98,8 @@ fn allocate(plan: &mut Plan<'_>, lives: &[Life]) {
     }
 }
 
-fn registers(graph: &Graph<'_>, choices: &Choices, home: &Home) -> u32 {
+/// The 32-bit registers that a home takes in each lane.
+pub fn registers(graph: &Graph<'_>, choices: &Choices, home: &Home) -> u32 {
     let ty = graph.kernel.ty(home.value);
     let [rows, columns] = home.distribution.slots(ty.shape);
     let components = home.distribution.fragment_of(ty.shape).components();

@@ -61,7 +61,7 @@ fn constant(element: Element, bits: u32) -> String {
         Element::Bool => (bits != 0).to_string(),
         Element::I32 => value.to_string(),
         Element::U8 | Element::U16 | Element::U32 => format!("{element}({bits})"),
-        Element::E4M3 | Element::F16 | Element::F32 => {
+        Element::E4M3 | Element::F16 | Element::BF16 | Element::F32 => {
             let whole = Some(value).filter(|value| value.fract() == 0.0 && value.abs() < 1e8);
             let rounded = (0..9).filter_map(|digits| format!("{value:.digits$e}").parse().ok());
             let mut candidates = whole.into_iter().chain(rounded);
