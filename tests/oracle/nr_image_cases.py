@@ -120,7 +120,7 @@ def exports() -> None:
         if is_light:
             mapped = to_light(np.fmin(np.fmax(rgb, 0), 1 - 2**-11))
             rgb = mapped / (1 - mapped) / EXPOSURE
-        rgb -= original[..., :3] * (mode // 2) if mode > 1 else 0
+        rgb -= original[..., :3] if mode > 1 else 0
         words = encode(np.concatenate([rgb, original[..., 3:]], -1), form, is_light)
         words = np.pad(words, ((0, 0), (0, 2)), constant_values=0xABABABAB)
         scalars = {"mode": mode, "format": form, "pitch": words.shape[1], "height": HEIGHT}
@@ -128,7 +128,9 @@ def exports() -> None:
         given = {"result": result, "source": source, "exposure": np.array([EXPOSURE], "f4")}
         expected = words.view("f4") if form == 5 else words
         # Near white, the tone map's inverse magnifies an f32's error a thousand times.
-        case("k_export", scalars, given, {"destination": expected}, 3e-4 if is_light else 1e-7)
+        # A difference has two roundings, and a plain copy has none.
+        tolerance = 3e-4 if is_light else 2**-22 * (mode == 2)
+        case("k_export", scalars, given, {"destination": expected}, tolerance)
 
 
 def mean() -> None:
