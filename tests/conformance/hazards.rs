@@ -124,3 +124,19 @@ fn bf16_operands_round_to_even_and_keep_the_range_that_a_half_lacks() {
     let c = (0..256).map(|i| (0..24).map(|k| rounded[(i / 16 + k / 2) % 3] * b(k, i % 16)).sum());
     gives(&brain(), &inputs, Element::F32, &[c.collect()]);
 }
+
+#[kernel]
+fn reflected(#[shape(3, 4)] x: &Tensor<F32>, #[shape(2, 4)] out: &mut Tensor<F32>) {
+    let columns = grid(tiles(4, 2));
+    out.store(
+        (.., columns),
+        x.load((Edge::Mirror.at(span(2, 2)), columns)).transpose().transpose(),
+    );
+}
+
+/// LLVM makes `(2 - row) × 16` a negative register plus a constant, which AMD's range check drops.
+#[test]
+fn an_offset_that_falls_as_the_lane_rises_is_read() {
+    let wanted = [8, 9, 10, 11, 4, 5, 6, 7].map(f64::from).to_vec();
+    gives(&reflected(), &[encoded(Element::F32, 0..12)], Element::F32, &[wanted]);
+}

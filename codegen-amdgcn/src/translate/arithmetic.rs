@@ -6,6 +6,7 @@
 use super::{Operand, Result, Translator};
 use crate::llvm::raw;
 use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::types::BasicType;
 use inkwell::values::InstructionOpcode as Opcode;
 use inkwell::{FloatPredicate, IntPredicate};
 use tilekiln_ir::Numerics;
@@ -145,10 +146,10 @@ impl<'c> Translator<'c, '_> {
         self.assemble(self.held_type(to), &halves?)
     }
 
-    /// An F32 that LLVM knows nothing of, at the cost of no instruction. `llvm.arithmetic.fence`
+    /// An F32 or B32 that LLVM knows nothing of, at the cost of no instruction. `llvm.arithmetic.fence`
     /// would do, but fails to compile where the value is alike in all lanes.
-    fn opaque(&self, value: Operand<'c>) -> Result<Operand<'c>> {
-        let ty = self.context.f32_type().fn_type(&[value.get_type().into()], false);
+    pub(super) fn opaque(&self, value: Operand<'c>) -> Result<Operand<'c>> {
+        let ty = value.get_type().fn_type(&[value.get_type().into()], false);
         let (text, registers) = (String::new(), "=v,0".to_owned());
         let empty = self.context.create_inline_asm(ty, text, registers, false, false, None, false);
         let call = self.builder.build_indirect_call(ty, empty, &[value.into()], "")?;

@@ -75,6 +75,9 @@ impl<'c> Translator<'c, '_> {
         let resource = self.call("amdgcn.make.buffer.rsrc.p8.p1", ty, &description)?;
         let offset =
             self.or_else(guard, self.get(at.offset_bytes), self.word(TENSOR_BYTES_LIMIT as u32))?;
+        // LLVM would rewrite a sum as a negative register plus a constant, which the hardware's
+        // range check may take for an offset past the end.
+        let offset = self.opaque(offset)?;
         // What the instruction's own field cannot hold goes in a scalar register.
         let immediate = at.constant_bytes % self.processor.buffer_immediate_limit_bytes();
         let near = self.word(immediate).into_int_value();
