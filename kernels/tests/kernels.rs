@@ -82,10 +82,9 @@ fn attention_matches_a_whole_softmax() {
 /// The published offsets of the first matrices, and the image's size.
 #[test]
 fn weight_images_have_the_published_offsets() {
-    let wide = tilekiln_kernels::from_descriptor_file("tests/dec4_sized.toml");
     for (kernel, offsets, bytes) in [
         (kernel("dec1"), [24_576, 25_088, 25_216, 62_080, 62_336, 66_496, 95_744], 96_800),
-        (wide, [102_400, 103_680, 104_000, 325_184, 325_824, 336_128, 532_224], 534_816),
+        (kernel("dec4"), [102_400, 103_680, 104_000, 325_184, 325_824, 336_128, 532_224], 534_816),
     ] {
         let signature = built(&kernel).signature;
         let found =
@@ -100,7 +99,9 @@ fn weight_images_have_the_published_offsets() {
 #[test]
 fn one_changed_constant_changes_one_line() {
     let text = |edit: &str| {
-        let descriptor = include_str!("../layers/dec1.toml").replace("a = 0.412109375", edit);
+        let descriptor = format!(
+            "version = 1\nextends = 'layers/dec1.toml'\ndefaults.clamped_cubic_activation.{edit}"
+        );
         built(&Kernel::from_descriptor("dec1.toml", descriptor)).to_string()
     };
     let (before, after) = (text("a = 0.412109375"), text("a = 0.25"));

@@ -4,7 +4,7 @@ use crate::files::Reference;
 use crate::{Where, all_targets, is_long, modelled, real_devices, targets};
 use tilekiln_ir::Target;
 
-const WIDEST: &str = "kernels/tests/dec4_sized.toml";
+const WIDEST: &str = "dec4";
 
 const CASES: [&str; 5] = [
     "--size 20 12 --shift 2 6 --seed 1",

@@ -55,7 +55,7 @@ fn every_kernel_passes_the_validators() {
 
 #[test]
 fn the_widest_kernels_fit_every_target() {
-    build_and_validate(&["mlp_256", "kernels/tests/dec4_sized.toml"], &all_targets(), "fast");
+    build_and_validate(&["mlp_256", "dec4"], &all_targets(), "fast");
 }
 
 fn dec1(target: &str, numerics: &str, stage: &str) -> String {

@@ -86,16 +86,18 @@ fn later_stages() {
 
 #[test]
 fn changing_a_constant_of_dec1_changes_a_few_lines() {
-    let source = std::fs::read_to_string("kernels/layers/dec1.toml").unwrap();
-    let text = |source: &str| {
-        Kernel::from_descriptor("kernels/layers/dec1.toml", source).build().unwrap().to_string()
+    let text = |default: &str| {
+        let source =
+            format!("version = 1\nextends = 'kernels/layers/dec1.toml'\n[defaults]\n{default}");
+        Kernel::from_descriptor("dec1.toml", source).build().unwrap().to_string()
     };
-    for (old, new) in [("0.412109375", "0.4"), ("1 / 8192", "1 / 4096"), ("0.5625", "0.5")] {
-        let (before, after) = (text(&source), text(&source.replace(old, new)));
+    for edit in ["clamped_cubic_activation.a = 0.4", "rms_norm.epsilon = 0.25", "softmax.c1 = 0.9"]
+    {
+        let (before, after) = (text(""), text(edit));
         let only_in = |a: &str, b: &str| {
             a.lines().filter(|line| !b.lines().any(|other| other == *line)).count()
         };
         let changed = only_in(&before, &after) + only_in(&after, &before);
-        assert!((1..20).contains(&changed), "{old} changed {changed} lines");
+        assert!((1..20).contains(&changed), "{edit} changed {changed} lines");
     }
 }
