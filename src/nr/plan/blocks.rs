@@ -282,7 +282,7 @@ impl Planner {
         };
         let tokens = ("tokens", x.size.area() as u32);
         let sliced = ("sliced", self.options.slices_sums.into());
-        let heads = vec![("q", q.buffer), ("k", k.buffer), ("v", v.buffer)];
+        let heads = [("q", q.buffer), ("k", k.buffer), ("v", v.buffer)];
         self.launch(expand, vec![tokens], step(x, hidden));
         let scalars = vec![tokens, sliced, ("depth", 4096)];
         self.launch_with(contract, FEED_FORWARD, scalars, residual_step(hidden, x, y));
