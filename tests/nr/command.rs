@@ -129,6 +129,7 @@ import os; os.mkdir('dump'); np.save('dump/block00.in', np.zeros((1, 1, 16), 'f2
         ("a.npy n1.npy -o o.png", "a sequence needs a folder"),
         ("n%d.npy -o out", "n2.npy is missing"),
         ("a.npy n1.npy -o out --motion b.npy", "motion is [height, width, 2]"),
+        ("a.npy -o o.png --motion b.npy", "--motion needs a sequence"),
         ("a.npy -o o.png --tone nan", "`tone` is NaN"),
         ("a.npy -o o.png --reset 4", "not in the sequence"),
         ("a.npy -o o.png --replay dump --dump dump", "is an input"),

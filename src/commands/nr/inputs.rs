@@ -76,6 +76,10 @@ impl Options {
     pub fn settings(&self, frames: &[Names]) -> Result<Settings> {
         let last = frames.last().and_then(|names| names.output.as_deref()).unwrap_or(&self.output);
         let has_history = frames.len() > 1 && !self.history.no_history;
+        ensure!(
+            has_history || self.history.motion.is_none(),
+            "--motion needs a sequence, since a first frame has no history"
+        );
         let motion = has_history.then(|| self.motion(&frames[1])).transpose()?.map(|it| it.size);
         let suiting = |names: &Names| -> Result<Settings> {
             let picture = self.picture(names)?;
