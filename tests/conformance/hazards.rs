@@ -140,3 +140,51 @@ fn an_offset_that_falls_as_the_lane_rises_is_read() {
     let wanted = [8, 9, 10, 11, 4, 5, 6, 7].map(f64::from).to_vec();
     gives(&reflected(), &[encoded(Element::F32, 0..12)], Element::F32, &[wanted]);
 }
+
+#[kernel]
+fn far_index(
+    #[shape(1)] row: &Tensor<I32>,
+    #[shape(8, 1024)] x: &Tensor<F32>,
+    #[shape(2, 4)] out: &mut Tensor<F32>,
+) {
+    let first = row.load(0).clamp(0, 1 << 20) - 600_000;
+    out.store((.., ..), x.load((span(first, 2), span(0, 4))));
+}
+
+/// 600,000 rows are over 2^31 bytes, so the constant must not become an offset of its own.
+#[test]
+fn a_large_index_less_a_large_constant_does_not_wrap() {
+    let wanted = (0..8).map(|i| f64::from((3 + i / 4) * 1024 + i % 4)).collect();
+    let inputs = [encoded(Element::I32, [600_003]), encoded(Element::F32, 0..8 * 1024)];
+    gives(&far_index(), &inputs, Element::F32, &[wanted]);
+}
+
+#[kernel]
+fn masked(#[shape(2, 4)] out: &mut Tensor<F16>) {
+    let is_seen = row_numbers(2).eq(1) & column_numbers(4).lt(2);
+    let scores = select(is_seen, zeros::<F16>([2, 4]), f64::NEG_INFINITY);
+    out.store((.., ..), softmax(scores, &[Fold::serial(1, 4)]));
+}
+
+#[test]
+fn the_softmax_of_a_fully_masked_row_is_zeros() {
+    gives(&masked(), &[], Element::F16, &[vec![0.0, 0.0, 0.0, 0.0, 0.5, 0.5, 0.0, 0.0]]);
+}
+
+#[kernel]
+fn signed(
+    #[shape(16, 16)] x: &Tensor<F16>,
+    #[shape(16, 16)] c: &Tensor<F32>,
+    #[shape(16, 16)] out: &mut Tensor<F32>,
+) {
+    let x = x.load((.., ..));
+    out.store((.., ..), gemm(-x, x, -c.load((.., ..)).abs()));
+}
+
+/// AMD's matrix instructions take these signs as modifiers.
+#[test]
+fn signs_of_operands_survive_being_folded_into_a_product() {
+    let inputs = [encoded(Element::F16, [1; 256]), encoded(Element::F32, -100..156)];
+    let wanted = (-100..156).map(|c: i32| f64::from(-16 - c.abs())).collect();
+    gives(&signed(), &inputs, Element::F32, &[wanted]);
+}

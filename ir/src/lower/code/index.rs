@@ -194,9 +194,10 @@ impl Code {
         Range::new(bounds.low, bounds.high).high
     }
 
-    /// The same number, written so that wherever it is not negative, nor is its variable part.
+    /// The same number, written so that wherever it is not negative, neither of its two parts is.
+    /// Then neither exceeds it, and so neither wraps when an address is made of it.
     pub fn settle(&mut self, index: Index) -> Index {
-        if self.is_natural(index.variable()) {
+        if index.constant >= 0 && self.is_natural(index.variable()) {
             return index;
         }
         let (value, zeros) = self.factor(index);

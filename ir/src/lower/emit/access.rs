@@ -265,7 +265,10 @@ impl Emitter<'_, '_> {
         let (first, mut bits) = (&found[0], Vec::new());
         let add = |bits: &mut Vec<Bit>, axis, step: i32| {
             let bit = Bit(axis, step.trailing_zeros() as u8);
-            if (step as u32).is_power_of_two() && step <= 1 << HIGHEST && !bits.contains(&bit) {
+            if (step as u32).is_power_of_two()
+                && (1..=1 << HIGHEST).contains(&step)
+                && !bits.contains(&bit)
+            {
                 bits.push(bit);
             }
         };
