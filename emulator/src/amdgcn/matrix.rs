@@ -91,6 +91,9 @@ struct Product {
     /// The lanes that hold distinct parts of A and B. Any others must repeat them.
     input_lanes: usize,
     addend: Addend,
+    /// Whether C's magnitude is taken, and then its sign and that of the products.
+    is_magnitude: bool,
+    signs: [f64; 2],
     result: usize,
     result_element: Element,
     rows: Vec<RowPlace>,
@@ -114,7 +117,17 @@ pub fn decode(line: &mut Line<'_>, context: &Context<'_>) -> Decoded {
         _ => Addend::Registers(line.operand(3)?.rows(registers)?),
     };
     let (inputs, result) = ([input(1, a)?, input(2, b)?], line.operand(0)?.rows(registers)?);
-    let product = Product { inputs, input_lanes, addend, result, result_element, rows };
+    // For C, `neg_lo` negates and `neg_hi` takes the magnitude. For A and B, each negates one half
+    // of every register (RDNA3 ISA, "Wave Matrix Multiply Accumulate").
+    let flags = |list: Vec<_>| [0, 1, 2].map(|index| list.get(index) == Some(&1));
+    let (neg_lo, neg_hi) = (flags(line.list("neg_lo")?), flags(line.list("neg_hi")?));
+    if neg_lo[..2] != neg_hi[..2] {
+        fail!("negating every second element of A or B is not supported");
+    }
+    let signs = [neg_lo[2], neg_lo[0] != neg_lo[1]].map(|negated| if negated { -1.0 } else { 1.0 });
+    let is_magnitude = neg_hi[2];
+    let product =
+        Product { inputs, input_lanes, addend, is_magnitude, signs, result, result_element, rows };
     match side {
         16 => instruction(Class::Matrix, move |wave, _| product.execute::<16>(wave)),
         _ => instruction(Class::Matrix, move |wave, _| product.execute::<32>(wave)),
@@ -167,6 +180,10 @@ impl Product {
                     let words = &wave.vectors[first + place.register][place.first_lane..][..SIDE];
                     self.result_element.decode(words, place.field.shift, &mut addends);
                 }
+            }
+            for (sum, addend) in sums.iter_mut().zip(&mut addends) {
+                *addend = self.signs[0] * if self.is_magnitude { addend.abs() } else { *addend };
+                *sum *= self.signs[1];
             }
             sums.iter_mut().zip(addends).for_each(|(sum, addend)| *sum += addend);
         }
