@@ -61,11 +61,15 @@ pub fn rms_norm(x: Tile<F16>, gain: Tile<F16>, epsilon: f64, order: &[Fold]) -> 
     operation!(Op::RmsNorm { x: x.value?, gain: gain.value?, epsilon: epsilon.value?, order })
 }
 
-/// The softmax of each row. The exponentials (by `exp2`) and their sum are f32.
+/// The softmax of each row. The exponentials (by `exp2`) and their sum are f32. A row that is
+/// all -∞, as one with every key masked, gives zeros.
 #[track_caller]
 pub fn softmax<E: Float>(x: Tile<E>, order: &[Fold]) -> Tile<E> {
-    let powers = (x - x.row_max()).widened().exp();
-    powers.convert(x.element()) * (1.0 / powers.row_sum_in(order)).convert(x.element())
+    let peak = x.row_max();
+    let is_masked = peak.eq(f64::NEG_INFINITY);
+    let powers = (x - select(is_masked, 0.0, peak)).widened().exp();
+    let total = select(is_masked, 1.0, powers.row_sum_in(order));
+    powers.convert(x.element()) * (1.0 / total).convert(x.element())
 }
 
 /// A cheap stand-in for the softmax of each row, which subtracts no maximum.
