@@ -41,7 +41,8 @@ impl Sizes {
         }
         let mut grid = [1; 3];
         for (workgroups, formula) in grid.iter_mut().zip(&signature.grid) {
-            *workgroups = count(formula, &value, i32::MAX).map_err(|e| e.about("the grid"))?;
+            *workgroups =
+                count(formula, &value, LARGEST_EXTENT).map_err(|e| e.about("the grid"))?;
         }
         Ok(Sizes { scalar_bits, extents, tensor_bytes, grid })
     }

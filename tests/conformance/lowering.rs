@@ -74,8 +74,8 @@ fn chains(#[shape(40)] x: &Tensor<U32>, #[shape(3, 40)] out: &mut Tensor<U32>) {
     let (mut loaded, mut counted) = (x.load(..), column_numbers(40).to::<U32>());
     let mut viewed = x.load(..);
     for _ in 0..LINKS {
-        loaded = loaded + 1;
-        counted = counted + 2;
+        loaded += 1;
+        counted += 2;
         viewed = viewed.slice(.., ..).broadcast([1, 40]);
     }
     out.store((.., ..), concat_rows([loaded, counted, viewed]));

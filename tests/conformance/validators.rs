@@ -17,6 +17,11 @@ fn build_and_validate(kernels: &[&str], targets: &[&str], numerics: &str) -> Str
         assert_eq!(kernel.binaries.len(), targets.len(), "{}", kernel.signature.name);
         for binary in kernel.binaries {
             let file = folder.path().join(&binary.file);
+            // A Radeon would choose 64 lanes, so code with matrix steps must ask for its own size.
+            let target = tilekiln_ir::Target::named(&binary.target).unwrap();
+            let lanes = target.matrix_steps.first().map(|_| target.subgroup_lanes);
+            assert_eq!(binary.abi.subgroup_lanes, lanes, "{}", binary.file);
+            assert_eq!(binary.abi.workgroup_lanes % target.subgroup_lanes, 0, "{}", binary.file);
             match Path::new(&binary.file).extension().unwrap().to_str().unwrap() {
                 "spv" => {
                     assert!(binary.abi.shared_bytes <= 32 * 1024, "{}", binary.file);

@@ -93,7 +93,7 @@ fn bad_options_are_refused_before_any_work() {
         ("--timeout", 2, "--timeout needs a value"),
         ("--timeout soon", 2, "needs a whole number"),
         ("--program ./absent", 1, "cannot run `./absent`"),
-        ("--kernels dec0", 1, "there is no kernel `dec0`"),
+        ("--kernels dec9", 1, "there is no kernel `dec9`"),
         ("--report absent/report.txt", 1, "cannot write"),
         ("--report tests", 1, "is a folder"),
     ] {
