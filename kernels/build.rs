@@ -1,4 +1,4 @@
-//! Embeds every descriptor under `layers/`, so that a new file needs no other edit.
+//! Embeds every file under `layers/` and `plans/`, so that a new one needs no other edit.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -19,9 +19,14 @@ fn descriptors(folder: &str, found: &mut Vec<String>) -> io::Result<()> {
 }
 
 fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=layers");
+    embed("layers")?;
+    embed("plans")
+}
+
+fn embed(folder: &str) -> io::Result<()> {
+    println!("cargo::rerun-if-changed={folder}");
     let mut paths = Vec::new();
-    descriptors("layers", &mut paths)?;
+    descriptors(folder, &mut paths)?;
     paths.sort();
     let mut list = String::from("&[\n");
     for path in paths {
@@ -32,5 +37,5 @@ fn main() -> io::Result<()> {
         }
     }
     let out = env::var_os("OUT_DIR").ok_or_else(|| io::Error::other("OUT_DIR is not set"))?;
-    fs::write(PathBuf::from(out).join("layers.rs"), list + "]")
+    fs::write(PathBuf::from(out).join(format!("{folder}.rs")), list + "]")
 }

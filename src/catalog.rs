@@ -28,7 +28,12 @@ pub fn source(name: &str) -> Result<Kernel> {
     if !path.exists() && path.extension().is_none() && path.components().count() < 2 {
         let all = tilekiln_kernels::all();
         let names = all.iter().map(Kernel::name).collect::<Vec<_>>().join(", ");
-        bail!("there is no kernel `{name}`; give the path of a descriptor, or one of: {names}");
+        let plans = tilekiln_kernels::PLANS.iter().filter_map(|plan| Path::new(plan.0).file_stem());
+        let plans = plans.map(|name| name.to_string_lossy()).collect::<Vec<_>>().join(", ");
+        bail!(
+            "there is no kernel `{name}`; give the path of a descriptor, or one of: {names}\n\
+             `run` and `check` also take a plan: {plans}"
+        );
     }
     Ok(tilekiln_kernels::from_descriptor_file(path))
 }
@@ -72,9 +77,14 @@ fn library() -> Result<Library> {
 }
 
 pub fn entry(kernel: &Kernel, library: Option<&Library>) -> Result<Entry> {
-    let ir = Arc::new(tile_ir(kernel)?);
+    entry_of(tile_ir(kernel)?, library)
+}
+
+/// As [`entry`], from verified tile IR.
+pub fn entry_of(ir: tile::Kernel, library: Option<&Library>) -> Result<Entry> {
+    let ir = Arc::new(ir);
     let program = match library {
-        Some(library) => library.program(kernel.name())?,
+        Some(library) => library.program(&ir.signature.name)?,
         None => Program::new(ir.signature.clone()),
     };
     let source = ir.clone();
@@ -89,8 +99,9 @@ fn compile(
 ) -> tilekiln_runtime::Result<Binary> {
     let refusal = |kind| {
         move |error: tilekiln_driver::Error| {
-            let lines: Vec<_> = error.diagnostics().iter().map(ToString::to_string).collect();
-            tilekiln_runtime::Error::new(kind, lines.join("\n"))
+            // Whoever prints the runtime's error adds the first label.
+            let drawn = error.to_string();
+            tilekiln_runtime::Error::new(kind, drawn.trim_start_matches("error: "))
         }
     };
     let options = Options::new(target, numerics).map_err(refusal(ErrorKind::Invalid))?;

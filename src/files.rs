@@ -27,6 +27,14 @@ impl Outputs {
     }
 }
 
+/// Writes a whole file unless there is one already, and says whether it did.
+pub fn create(path: &Path, bytes: &[u8]) -> Result<bool> {
+    match stage(path, bytes).with_context(|| cannot_write(path))?.persist_noclobber(path) {
+        Err(refusal) if refusal.error.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
+        outcome => outcome.map(|()| true).map_err(|e| e.error).with_context(|| cannot_write(path)),
+    }
+}
+
 fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }

@@ -6,13 +6,16 @@ mod commands;
 mod data;
 mod files;
 mod options;
+mod phases;
 mod pictures;
+mod plan;
 mod spool;
 mod terminal;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    bench, build, check, devices, driver_stats, emit, kernels, nr, run, stats, targets, verify,
+    bench, build, check, devices, driver_stats, emit, explain, kernels, new, nr, run, stats,
+    targets, verify,
 };
 use std::process::ExitCode;
 use tilekiln::catalog;
@@ -23,6 +26,7 @@ A KERNEL is a built-in name or the path of a descriptor.
 Examples:
   tilekiln nr --synthetic 1 -o card.png       run the NR network on a test card
   tilekiln run dec1                           run on synthetic inputs, on the best device
+  tilekiln new my.toml                        start a kernel of your own
   tilekiln verify --device emu:gfx1201        check AMD's binaries without the GPU
   tilekiln emit matmul_f16 --target sm_89     print PTX
   tilekiln build my.toml --target all --out compiled";
@@ -47,9 +51,15 @@ enum Command {
     Build(build::Options),
     /// Print one stage of a kernel's compilation
     Emit(emit::Options),
-    /// Report what is wrong with kernels
+    /// Report what is wrong with kernels or plans
     Check(check::Options),
-    /// Run a kernel on .npy files or on synthetic inputs
+    /// Write a small descriptor to start from
+    New(new::Options),
+    /// Print the JSON Schema of descriptors, for editors
+    Schema,
+    /// Show a kernel's phases, FLOPs and weights, and where a target keeps its tiles
+    Explain(explain::Options),
+    /// Run a kernel or a plan, on files or on synthetic inputs
     Run(run::Options),
     /// Run the NR network on a picture or a sequence
     Nr(Box<nr::Options>),
@@ -72,6 +82,9 @@ fn main() -> ExitCode {
         Command::Build(options) => build::execute(&options),
         Command::Emit(options) => emit::execute(&options),
         Command::Check(options) => check::execute(&options),
+        Command::New(options) => new::execute(&options),
+        Command::Schema => new::print_schema(),
+        Command::Explain(options) => explain::execute(&options),
         Command::Run(options) => run::execute(&options),
         Command::Nr(options) => nr::execute(&options),
         Command::Verify(options) => verify::execute(&options),

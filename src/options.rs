@@ -79,16 +79,28 @@ fn numerics_parser() -> impl TypedValueParser<Value = Numerics> {
 }
 
 #[derive(Args)]
-pub struct Inputs {
+pub struct Settings {
     /// Set a scalar argument; several may be joined by commas
     #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = setting)]
     set: Vec<(String, f64)>,
+}
+
+#[derive(Args)]
+pub struct Inputs {
+    #[command(flatten)]
+    settings: Settings,
     /// The seed of synthetic inputs
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
 }
 
 impl Inputs {
+    pub fn scalars(&self, defaults: Option<&Scalars>) -> Scalars {
+        self.settings.scalars(defaults)
+    }
+}
+
+impl Settings {
     /// `defaults`, with what the user has set.
     pub fn scalars(&self, defaults: Option<&Scalars>) -> Scalars {
         defaults.into_iter().flat_map(Scalars::clone).chain(self.set.iter().cloned()).collect()

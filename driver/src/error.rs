@@ -1,5 +1,8 @@
 //! Errors, printed as rustc prints its own.
 
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 use std::{env, fmt, fs, io};
 use tilekiln_ir::{Diagnostic, Location};
@@ -59,21 +62,7 @@ impl From<Vec<Diagnostic>> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (number, diagnostic) in self.0.iter().enumerate() {
-            let Location { line, column, .. } = diagnostic.location;
-            let margin = " ".repeat(line.to_string().len());
-            write!(f, "{}error: {}", if number == 0 { "" } else { "\n\n" }, diagnostic.message)?;
-            if line != 0 {
-                write!(f, "\n{margin}--> {}", diagnostic.location)?;
-            }
-            if let Some(text) = source_line(&diagnostic.location) {
-                let before = text.chars().take(column.saturating_sub(1) as usize);
-                let indent: String = before.map(|c| if c == '\t' { c } else { ' ' }).collect();
-                write!(f, "\n{margin} |\n{line} | {text}\n{margin} | {indent}^")?;
-            }
-            diagnostic.help.iter().try_for_each(|help| write!(f, "\n{margin} = help: {help}"))?;
-        }
-        Ok(())
+        f.write_str(&self.0.iter().map(draw).collect::<Vec<_>>().join("\n\n"))
     }
 }
 
@@ -86,12 +75,39 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+fn draw(Diagnostic { location, message, help, .. }: &Diagnostic) -> String {
+    let mut group = Group::with_title(Level::ERROR.primary_title(message));
+    let (path, line) = (&*location.file, location.line as usize);
+    let text = source_line(location);
+    if let Some((text, word)) = text.as_ref().and_then(|t| Some((t, word_at(t, location.column)?)))
+    {
+        let snippet = Snippet::source(text).path(path).line_start(line);
+        group = group.element(snippet.annotation(AnnotationKind::Primary.span(word)));
+    } else if line != 0 {
+        group = group.element(Origin::path(path).line(line).char_column(location.column as usize));
+    }
+    Renderer::plain().render(&[group.elements(help.iter().map(|help| Level::HELP.message(help)))])
+}
+
+/// The bytes of the name or number that starts at `column`, or else of the character there.
+fn word_at(text: &str, column: u32) -> Option<Range<usize>> {
+    let mut starts = text.char_indices().map(|(start, _)| start).chain([text.len()]);
+    let start = starts.nth(column.checked_sub(1)? as usize)?;
+    let rest = &text[start..];
+    let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+    Some(start..start + word.max(rest.chars().next().map_or(0, char::len_utf8)))
+}
+
 /// rustc names a file from the workspace's root, which may lie above the working folder.
 fn source_line(location: &Location) -> Option<String> {
-    const LONGEST_LINE_BYTES: usize = 240;
+    const MOST_FILE_BYTES: u64 = 1 << 20;
     let index = location.line.checked_sub(1)? as usize;
     let here = env::current_dir().ok()?;
     let path = here.ancestors().map(|up| up.join(&*location.file)).find(|path| path.is_file())?;
-    let text = fs::read_to_string(path).ok()?;
-    text.lines().nth(index).filter(|line| line.len() <= LONGEST_LINE_BYTES).map(str::to_owned)
+    let mut bytes = Vec::new();
+    fs::File::open(path).ok()?.take(MOST_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let line = text.trim_start_matches('\u{feff}').lines().nth(index)?;
+    // Zero bytes are the mark of UTF-16, or of a file that is not text.
+    (!line.contains('\0')).then(|| line.to_owned())
 }

@@ -4,6 +4,7 @@
 //! tile gives another in silence, so one mistake is reported once and independent ones are all
 //! reported. Outside a build every operation gives poison.
 
+use crate::phase::Phase;
 use std::cell::RefCell;
 use tilekiln_ir::signature::Signature;
 use tilekiln_ir::tile::{self, Builder, Op, Value};
@@ -19,6 +20,8 @@ pub(crate) struct Context {
     place: Option<Location>,
     /// How many run-time loops and branches are open.
     pub depth: u32,
+    /// The phases so far, if their ends are being marked.
+    pub phases: Option<Vec<Phase>>,
 }
 
 thread_local! {
@@ -50,7 +53,7 @@ pub(crate) fn build(
     body: impl FnOnce(),
 ) -> Result<tile::Kernel, Vec<Diagnostic>> {
     let builder = Builder::new(signature, location.clone());
-    let context = Context { builder, errors: Vec::new(), place: None, depth: 0 };
+    let context = Context { builder, errors: Vec::new(), place: None, depth: 0, phases: None };
     let _restore = Restore(CURRENT.replace(Some(context)));
     body();
     match CURRENT.take() {
@@ -122,8 +125,12 @@ pub(crate) fn has_failed() -> bool {
 /// Runs `body` for its result and its errors, and forgets its operations. No tile may leave it.
 pub(crate) fn trial<T>(body: impl FnOnce() -> Option<T>) -> Option<T> {
     let mark = peek(|context| Some(context.builder.open_trial()))?;
+    let phases = peek(|context| context.phases.take());
     let result = body();
-    update(|context| context.builder.discard_trial(mark));
+    update(|context| {
+        context.builder.discard_trial(mark);
+        context.phases = phases;
+    });
     result
 }
 

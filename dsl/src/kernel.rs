@@ -2,6 +2,7 @@
 
 use crate::declare::default_case;
 use crate::descriptor::{self, File, Library, Origin};
+use crate::phase::Phase;
 use crate::{Element, context};
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -85,14 +86,35 @@ impl Kernel {
     /// Its tile IR, or what is wrong with it.
     #[doc(hidden)]
     pub fn build(&self) -> Result<tile::Kernel, Vec<Diagnostic>> {
+        self.build_marking(&mut None)
+    }
+
+    /// As `build`, with the end of each of a descriptor's phases marked. A Rust kernel has none.
+    #[doc(hidden)]
+    pub fn build_with_phases(&self) -> Result<(tile::Kernel, Vec<Phase>), Vec<Diagnostic>> {
+        let mut phases = Some(Vec::new());
+        Ok((self.build_marking(&mut phases)?, phases.unwrap_or_default()))
+    }
+
+    fn build_marking(
+        &self,
+        phases: &mut Option<Vec<Phase>>,
+    ) -> Result<tile::Kernel, Vec<Diagnostic>> {
         tile::check_identifier(&self.name).map_err(|error| vec![error.at(&self.location)])?;
         let mut signature = Signature::default();
         signature.name = self.name.clone();
-        let mut kernel = context::build(signature, &self.location, || match &self.body {
-            Body::Rust(body) => body(),
-            Body::Descriptor(file) => descriptor::build(file).unwrap_or_else(|| {
-                context::require(context::has_failed(), Diagnostic::internal("a silent failure"));
-            }),
+        let mut kernel = context::build(signature, &self.location, || {
+            context::update(|context| context.phases = phases.take());
+            match &self.body {
+                Body::Rust(body) => body(),
+                Body::Descriptor(file) => descriptor::build(file).unwrap_or_else(|| {
+                    context::require(
+                        context::has_failed(),
+                        Diagnostic::internal("a silent failure"),
+                    );
+                }),
+            }
+            *phases = context::peek(|context| context.phases.take());
         })?;
         check_outputs(&kernel)?;
         if kernel.signature.test_cases.is_empty() {

@@ -34,6 +34,7 @@ mod kernel;
 mod maths;
 mod memory;
 mod operators;
+mod phase;
 mod suggest;
 mod tile;
 mod vocabulary;
@@ -55,10 +56,13 @@ pub use tilekiln_dsl_macros::{kernel, piece};
 pub use tilekiln_ir::{Diagnostic, Location};
 pub use vocabulary::*;
 
-/// What the macros' output calls. It may change in any release.
+/// What the macros' output and the `tilekiln` program call. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::control::rewritten::*;
     pub use crate::declare::{Declaration, bench_case, formula, test_case};
+    pub use crate::descriptor::plan;
     pub use crate::kernel::{element_name, rust_kernel};
+    pub use crate::phase::{Phase, Round};
+    pub use crate::suggest::choices;
 }

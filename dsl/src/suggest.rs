@@ -4,7 +4,7 @@
 const MOST_CHOICES: usize = 80;
 
 /// Names the choice nearest to `found` if one is near, and lists what is allowed.
-pub(crate) fn choices<S: AsRef<str>>(found: &str, allowed: impl IntoIterator<Item = S>) -> String {
+pub fn choices<S: AsRef<str>>(found: &str, allowed: impl IntoIterator<Item = S>) -> String {
     let allowed: Vec<String> = allowed.into_iter().map(|name| name.as_ref().to_owned()).collect();
     if allowed.is_empty() {
         return "there is none to choose from".to_owned();

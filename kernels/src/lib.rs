@@ -12,6 +12,10 @@ use tilekiln_dsl::{E4M3, F16, Kernel};
 /// The path and text of each descriptor under `layers/`.
 static DESCRIPTORS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/layers.rs"));
 
+/// The path and text of each plan under `plans/`.
+#[doc(hidden)]
+pub static PLANS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/plans.rs"));
+
 /// Every built-in kernel: those in Rust, and then each `layers/*.toml`. A descriptor in a folder
 /// below `layers/` is only there for others to extend.
 pub fn all() -> Vec<Kernel> {

@@ -2,6 +2,7 @@
 
 use crate::catalog;
 use crate::options::{Format, Modes};
+use crate::plan::Plan;
 use crate::terminal::{self, Progress};
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -9,7 +10,7 @@ use tilekiln_driver::{Compiler, Diagnostic, Location};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Built-in names, or paths of descriptors
+    /// Built-in names, or paths of descriptors or plans
     #[arg(required = true)]
     kernels: Vec<String>,
     /// Also compile for these targets, joined by commas, or for `all`
@@ -52,12 +53,19 @@ pub fn execute(options: &Options) -> Result<()> {
 }
 
 fn check(name: &str, targets: &[tilekiln_driver::Options]) -> Result<()> {
-    let ir = catalog::tile_ir(&catalog::source(name)?)?;
-    for target in targets {
+    let kernels = match Plan::find(name, &Default::default())? {
+        Some(plan) => plan.steps.into_iter().map(|step| step.entry.ir).collect(),
+        None => vec![catalog::tile_ir(&catalog::source(name)?)?.into()],
+    };
+    let mut found = Vec::new();
+    for (ir, target) in kernels.iter().flat_map(|ir| targets.iter().map(move |t| (ir, t))) {
         let _progress = Progress::show(format_args!("compiling {name} for {}", target.target()));
-        Compiler::new().compile_tile(&ir, target)?;
+        let Err(error) = Compiler::new().compile_tile(ir, target) else { continue };
+        let new: Vec<_> =
+            error.diagnostics().iter().filter(|d| !found.contains(*d)).cloned().collect();
+        found.extend(new);
     }
-    Ok(())
+    if found.is_empty() { Ok(()) } else { Err(tilekiln_driver::Error::from(found).into()) }
 }
 
 fn problems(error: &anyhow::Error) -> Vec<Problem> {

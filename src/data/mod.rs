@@ -5,6 +5,7 @@ pub mod dump;
 pub mod folder;
 mod infer;
 pub mod npy;
+pub mod source;
 pub mod synthetic;
 
 use crate::options::Scalars;
@@ -32,20 +33,9 @@ pub struct Bound {
 
 impl Case {
     pub fn bind(&self, kernel: &Kernel) -> Result<Bound> {
-        let signature = kernel.signature();
-        let mut arguments = Arguments::new();
-        for (name, &value) in &self.scalars {
-            arguments = arguments.scalar(name, value);
-        }
         let buffers = self.tensors.iter().map(|bytes| kernel.device().upload(bytes));
         let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
-        for (tensor, buffer) in signature.tensors.iter().zip(&buffers) {
-            arguments = arguments.tensor(&tensor.name, buffer);
-        }
-        let names = signature.weights.iter().map(|weight| weight.name.as_str());
-        let weights: Vec<_> = names.zip(self.weights.iter().map(Vec::as_slice)).collect();
-        let weights = kernel.pack(Weights::Tensors(&weights))?;
-        Ok(Bound { launch: kernel.bind(&arguments.weights(&weights))?, buffers })
+        Ok(Bound { launch: launch(kernel, &self.scalars, &buffers, &self.weights)?, buffers })
     }
 
     /// The shape of the array that holds the tensor of this number.
@@ -57,4 +47,24 @@ impl Case {
 /// The numbers of the tensors that the kernel writes.
 pub fn outputs(signature: &Signature) -> impl Iterator<Item = usize> {
     (0..signature.tensors.len()).filter(|&number| signature.tensors[number].writable)
+}
+
+/// Binds buffers, and row-major weights, that are in the signature's order.
+pub fn launch(
+    kernel: &Kernel,
+    scalars: &Scalars,
+    buffers: &[Buffer],
+    weights: &[Vec<u8>],
+) -> Result<Launch> {
+    let signature = kernel.signature();
+    let mut arguments = Arguments::new();
+    for (name, &value) in scalars {
+        arguments = arguments.scalar(name, value);
+    }
+    for (tensor, buffer) in signature.tensors.iter().zip(buffers) {
+        arguments = arguments.tensor(&tensor.name, buffer);
+    }
+    let names = signature.weights.iter().map(|weight| weight.name.as_str());
+    let weights: Vec<_> = names.zip(weights.iter().map(Vec::as_slice)).collect();
+    Ok(kernel.bind(&arguments.weights(&kernel.pack(Weights::Tensors(&weights))?))?)
 }

@@ -1,14 +1,9 @@
 //! Files in and out. NumPy writes the inputs and reads the outputs.
 
-use super::{fails, finish, tilekiln};
+use super::{fails, finish, numpy, tilekiln};
 use std::fs;
 use std::process::Command;
 use tempfile::TempDir;
-
-fn numpy(folder: &TempDir, statements: &str) {
-    let script = format!("import numpy as np\n{statements}");
-    finish(Command::new("python3").args(["-c", &script]).current_dir(folder), 0);
-}
 
 /// A 2×3 and a 3×4 matrix, the second in Fortran order.
 fn matrices() -> TempDir {

@@ -1,10 +1,45 @@
 //! The program as a user meets it: listings, reports, files, errors and exit statuses.
 
+mod authoring;
 mod errors;
 mod files;
+mod phases;
+mod plans;
 mod reports;
+mod safetensors;
+mod schema;
 
 use std::process::Command;
+use tempfile::TempDir;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// A new folder with these files.
+fn folder(files: &[(&str, &str)]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+/// Runs Python there, with NumPy as `np` and the layers' reference as `rr`.
+#[track_caller]
+fn numpy(folder: &TempDir, statements: &str) {
+    let script = format!("import numpy as np, rr_oracle as rr\n{statements}");
+    let mut python = Command::new("python3");
+    python.args(["-B", "-c", &script]).env("PYTHONPATH", format!("{ROOT}/tests/oracle"));
+    finish(python.current_dir(folder), 0);
+}
+
+/// The program, to be run in `folder`.
+fn within(folder: &TempDir, arguments: &str) -> Command {
+    let mut command = tilekiln(arguments);
+    command.current_dir(folder);
+    command
+}
 
 /// The program, with these arguments.
 fn tilekiln(arguments: &str) -> Command {

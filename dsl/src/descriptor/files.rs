@@ -90,6 +90,13 @@ impl File {
     }
 
     fn tree(&self, read: &mut Vec<PathBuf>) -> Option<Node> {
+        let tree = self.document(read)?;
+        check_version(&tree, "descriptor")?;
+        tree.with_keys(&[&OTHER_KEYS[..], &LISTS, &TABLES].concat()).cloned()
+    }
+
+    /// Its TOML, whatever keys that has.
+    pub(super) fn document(&self, read: &mut Vec<PathBuf>) -> Option<Node> {
         let name = self.path.display().to_string();
         let start = Location::new(name.as_str(), 1, 1);
         let bytes = match &self.origin {
@@ -101,18 +108,20 @@ impl File {
                 read_start(&self.path).map_or_else(|e| report(failure(e).at(&start)), Some)?
             }
         };
-        let tree = Node::parse(&name, decode(&bytes, &start)?)?;
-        let advice = format!("write `version = {VERSION}` before the first table");
-        match tree.get("version") {
-            Some(Node { content: Content::Number(VERSION), .. }) => {}
-            Some(Node { content: Content::Number(version), place }) => {
-                let allowed = format!("this tilekiln reads version {VERSION}");
-                return refuse_at(place, format!("this descriptor has version {version}"), allowed);
-            }
-            Some(other) => return other.wrong("a number"),
-            None => return refuse_at(&start, "this descriptor has no version", advice),
+        Node::parse(&name, decode(&bytes, &start)?)
+    }
+}
+
+pub(super) fn check_version(tree: &Node, what: &str) -> Option<()> {
+    let advice = format!("write `version = {VERSION}` before the first table");
+    match tree.get("version") {
+        Some(Node { content: Content::Number(VERSION), .. }) => Some(()),
+        Some(Node { content: Content::Number(version), place }) => {
+            let allowed = format!("this tilekiln reads version {VERSION}");
+            refuse_at(place, format!("this {what} has version {version}"), allowed)
         }
-        tree.with_keys(&[&OTHER_KEYS[..], &LISTS, &TABLES].concat()).cloned()
+        Some(other) => other.wrong("a number"),
+        None => refuse_at(&tree.place, format!("this {what} has no version"), advice),
     }
 }
 

@@ -12,6 +12,7 @@ mod files;
 mod image;
 mod operations;
 mod phases;
+pub mod plan;
 mod scope;
 mod syntax;
 

@@ -6,6 +6,7 @@ use super::files::item_with_keys;
 use super::scope::{IT, Scope};
 use super::syntax::{Argument, Form, Term};
 use crate::context::at;
+use crate::phase::{self, Round};
 use crate::{Any, Counter, I32, Span, Tile, range, repeat, tiles};
 use tilekiln_ir::tile::Type;
 
@@ -89,6 +90,18 @@ impl<'a> Phase<'a> {
         self.repeats.get(depth).map(|repeat| repeat.0)
     }
 
+    fn mark(&self, scope: &mut Scope<'_>, result: Tile<Any>) {
+        let rounds = self.repeats.iter().map(|&(counter, over)| {
+            let unrolled = match scope.look_up(counter, &over.place) {
+                Some(Datum::Number(number)) => Some(number as u32),
+                _ => None,
+            };
+            Round { counter: counter.to_owned(), unrolled }
+        });
+        let rounds = rounds.collect();
+        at(&self.node.place, || phase::mark(self.name, result, rounds));
+    }
+
     fn result(&self, scope: &mut Scope<'_>) -> Option<Datum> {
         let node = Some(self.node).filter(|_| self.sound)?;
         let mut result = match (node.get("gemm"), node.get("value")) {
@@ -146,6 +159,9 @@ fn run(scope: &mut Scope<'_>, phases: &[Phase<'_>], depth: usize) {
             Some(&(counter, over)) => Loop { phases: group, depth, counter }.run(scope, over),
             None => {
                 let result = group[0].result(scope);
+                if let (Some(Datum::Tile(tile)), true) = (&result, phase::is_marking()) {
+                    group[0].mark(scope, *tile);
+                }
                 scope.bind(group[0].name, result);
             }
         }

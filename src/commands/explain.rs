@@ -1,0 +1,224 @@
+//! `tilekiln explain`.
+
+use crate::catalog;
+use crate::options::{Format, Mode, Scalars, Settings, target_named};
+use crate::phases::{Phase, Phases};
+use crate::terminal::{self, table};
+use anyhow::{Context, Result};
+use serde::Serialize;
+use tilekiln_driver::{Error, Location, Numerics};
+use tilekiln_ir::lower::{self, Placed};
+use tilekiln_ir::signature::{Signature, Weight};
+use tilekiln_ir::{Element, tile};
+use tilekiln_runtime::Sizes;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A built-in name, or the path of a descriptor
+    kernel: String,
+    /// Also show where this target keeps each tile
+    #[arg(long)]
+    target: Option<String>,
+    #[command(flatten)]
+    mode: Mode,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    kernel: &'a str,
+    summary: &'a str,
+    scalars: Scalars,
+    grid: [u32; 3],
+    tensors: Vec<Tensor<'a>>,
+    phases: Vec<Phase>,
+    workgroup_flops: Option<u64>,
+    flops: Option<u64>,
+    weight_image_bytes: Option<u64>,
+    weights: Vec<Stored<'a>>,
+    target: Option<Schedule>,
+}
+
+#[derive(Serialize)]
+struct Tensor<'a> {
+    name: &'a str,
+    element: Element,
+    /// As it is stored.
+    shape: Vec<u32>,
+    output: bool,
+}
+
+#[derive(Serialize)]
+struct Stored<'a> {
+    name: &'a str,
+    element: Element,
+    shape: &'a [u32],
+    bytes: u64,
+    /// Of each of its matrices, in the weight image.
+    offsets_bytes: &'a [u64],
+}
+
+#[derive(Serialize)]
+struct Schedule {
+    name: &'static str,
+    numerics: Numerics,
+    workgroup_lanes: u32,
+    shared_bytes: u32,
+    tiles: Vec<Kept>,
+}
+
+#[derive(Serialize)]
+struct Kept {
+    name: Option<String>,
+    #[serde(flatten)]
+    ty: tile::Type,
+    location: Location,
+    #[serde(flatten)]
+    home: Home,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "home", rename_all = "lowercase")]
+enum Home {
+    Registers { words: u32 },
+    Shared { bytes: u32 },
+}
+
+pub fn execute(options: &Options) -> Result<()> {
+    let kernel = catalog::source(&options.kernel)?;
+    let ir = catalog::tile_ir(&kernel)?;
+    let signature = &ir.signature;
+    let defaults = signature.bench_case.as_ref().or(signature.test_cases.first());
+    let scalars = options.settings.scalars(defaults);
+    let sizes = Sizes::new(signature, &scalars).with_context(|| signature.name.clone())?;
+    let phases = Phases::of(&kernel, &sizes)?;
+    let in_grid = |flops| sizes.grid.iter().fold(flops, |f: u64, &n| f.saturating_mul(n.into()));
+    let target = options.target.as_deref();
+    let report = Report {
+        kernel: &signature.name,
+        summary: &signature.summary,
+        scalars,
+        grid: sizes.grid,
+        tensors: tensors(signature, &sizes),
+        workgroup_flops: phases.flops,
+        flops: phases.flops.map(in_grid),
+        phases: phases.list,
+        weight_image_bytes: signature.weight_image_bytes,
+        weights: signature.weights.iter().map(stored).collect(),
+        target: target.map(|name| schedule(&ir, name, options.mode.numerics)).transpose()?,
+    };
+    options.format.print(&report, text(&report))
+}
+
+fn tensors<'a>(signature: &'a Signature, sizes: &Sizes) -> Vec<Tensor<'a>> {
+    let tensors = signature.tensors.iter().zip(&sizes.extents).map(|(tensor, extents)| {
+        let shape = tensor.storage.stored_shape(extents);
+        Tensor { name: &tensor.name, element: tensor.element, shape, output: tensor.writable }
+    });
+    tensors.collect()
+}
+
+fn stored(weight @ Weight { name, element, shape, image, .. }: &Weight) -> Stored<'_> {
+    let offsets_bytes = image.as_ref().map_or(&[][..], |place| &place.offsets_bytes);
+    Stored { name, element: *element, shape, bytes: weight.bytes(), offsets_bytes }
+}
+
+fn schedule(ir: &tile::Kernel, name: &str, numerics: Numerics) -> Result<Schedule> {
+    let target = target_named(name)?;
+    // This refuses numerics that no binary has.
+    tilekiln_driver::Options::new(name, numerics)?;
+    let abi = lower::lower(ir, target, numerics, &Default::default()).map_err(Error::from)?.abi;
+    let placements = lower::placements(ir, target, numerics).map_err(Error::from)?;
+    let tiles = placements.into_iter().map(|placement| {
+        let home = match placement.home {
+            Placed::Registers { words } => Home::Registers { words },
+            Placed::Shared { bytes } => Home::Shared { bytes },
+        };
+        Kept { name: placement.name, ty: placement.ty, location: placement.location, home }
+    });
+    let (workgroup_lanes, shared_bytes) = (abi.workgroup_lanes, abi.shared_bytes);
+    let (name, tiles) = (target.name, tiles.collect());
+    Ok(Schedule { name, numerics, workgroup_lanes, shared_bytes, tiles })
+}
+
+fn text(report: &Report) -> String {
+    let Report { kernel, summary, grid: [x, y, z], .. } = report;
+    let tensors = report.tensors.iter().map(|Tensor { name, element, shape, output }| {
+        let role = if *output { "output" } else { "input" };
+        [name.to_string(), format!("{element} {shape:?}"), role.into()]
+    });
+    let mut text = format!(
+        "{kernel}: {summary}\nWith {}, the grid is {x} x {y} x {z}.\n\n{}\n{}\
+         Products take {} FLOPs in a workgroup, and {} in all.\n",
+        terminal::settings(&report.scalars),
+        titled(["tensor", "stored as", ""], tensors),
+        titled(
+            ["phase", "result", "repeats", "M x N x K", "FLOPs", "place"],
+            report.phases.iter().map(phase_row)
+        ),
+        known(report.workgroup_flops),
+        known(report.flops),
+    );
+    if !report.weights.is_empty() {
+        let rows = report.weights.iter().map(weight_row);
+        text += &format!("\n{}", titled(["weight", "type", "bytes", "offsets in the image"], rows));
+        text += &report.weight_image_bytes.map_or("There is no weight image.\n".into(), |bytes| {
+            format!("The weight image has {bytes} bytes.\n")
+        });
+    }
+    text + &report.target.iter().map(schedule_text).collect::<String>()
+}
+
+fn titled<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    table([titles.map(String::from)].into_iter().chain(rows))
+}
+
+fn known(number: Option<impl ToString>) -> String {
+    number.map_or("?".into(), |number| number.to_string())
+}
+
+fn joined(parts: impl Iterator<Item = String>) -> String {
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+fn phase_row(phase: &Phase) -> [String; 6] {
+    [
+        phase.name.clone(),
+        phase.ty.to_string(),
+        joined(
+            phase.repeats.iter().map(|repeat| format!("{} {}", known(repeat.count), repeat.name)),
+        ),
+        joined(phase.products.iter().map(|[m, n, k]| format!("{m}x{n}x{k}"))),
+        if phase.products.is_empty() { String::new() } else { known(phase.flops) },
+        phase.location.to_string(),
+    ]
+}
+
+fn weight_row(Stored { name, element, shape, bytes, offsets_bytes }: &Stored) -> [String; 4] {
+    let offsets = match offsets_bytes {
+        [a, b, c, _, .., last] => format!("{a}, {b}, {c}, ..., {last}"),
+        few => joined(few.iter().map(u64::to_string)),
+    };
+    [name.to_string(), format!("{element} {shape:?}"), bytes.to_string(), offsets]
+}
+
+fn schedule_text(
+    Schedule { name, numerics, workgroup_lanes, shared_bytes, tiles }: &Schedule,
+) -> String {
+    let rows = tiles.iter().map(|Kept { name, ty, location, home }| {
+        let home = match home {
+            Home::Registers { words } => format!("registers: {words} in each lane"),
+            Home::Shared { bytes } => format!("shared memory: {bytes} bytes"),
+        };
+        [name.clone().unwrap_or_else(|| "-".into()), ty.to_string(), home, location.to_string()]
+    });
+    format!(
+        "\nOn {name} in {numerics}, a workgroup has {workgroup_lanes} lanes and {shared_bytes} \
+         bytes of shared memory.\n{}Any other tile is computed where it is read. Tiles that do not \
+         live at the same time share room.\n",
+        titled(["tile", "type", "kept in", "place"], rows)
+    )
+}

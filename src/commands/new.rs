@@ -1,0 +1,38 @@
+//! `tilekiln new` and `tilekiln schema`. No file is ever replaced.
+
+use crate::{files, terminal};
+use anyhow::{Context, Result, ensure};
+use std::path::PathBuf;
+use tilekiln_driver::Error;
+
+const TEMPLATE: &str = include_str!("../../schema/new.toml");
+const SCHEMA: &str = include_str!("../../schema/descriptor.schema.json");
+/// What the template's first line refers to.
+const SCHEMA_FILE: &str = "descriptor.schema.json";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The file to write, such as my_layer.toml; its stem is the kernel's name
+    path: PathBuf,
+}
+
+pub fn execute(options: &Options) -> Result<()> {
+    let (mut path, given) = (options.path.clone(), options.path.display());
+    ensure!(path.file_name().is_some() && !path.is_dir(), "{given} is a folder; name a file in it");
+    if path.extension().is_none() {
+        path.set_extension("toml");
+    }
+    let (shown, schema) = (path.display(), path.with_file_name(SCHEMA_FILE));
+    ensure!(path.extension() == Some("toml".as_ref()), "{shown} must end in .toml");
+    let name = tilekiln_dsl::Kernel::from_descriptor(&path, TEMPLATE).name().to_owned();
+    tilekiln_ir::tile::check_identifier(&name).map_err(Error::from)?;
+    let is_new = files::create(&path, TEMPLATE.as_bytes())?;
+    ensure!(is_new, "{shown} exists already; choose another name");
+    let also = files::create(&schema, SCHEMA.as_bytes()).context("the schema is missing")?;
+    let also = if also { format!(", and {} for editors", schema.display()) } else { String::new() };
+    terminal::print(format_args!("Wrote {shown}{also}. Try:\n  tilekiln run {shown}\n"))
+}
+
+pub fn print_schema() -> Result<()> {
+    terminal::print(SCHEMA)
+}
