@@ -116,7 +116,7 @@ impl Kernel {
             }
             *phases = context::peek(|context| context.phases.take());
         })?;
-        check_outputs(&kernel)?;
+        check_outputs(&kernel, &self.body)?;
         if kernel.signature.test_cases.is_empty() {
             kernel.signature.test_cases = default_case(&kernel.signature).into_iter().collect();
         }
@@ -130,7 +130,7 @@ impl fmt::Debug for Kernel {
     }
 }
 
-fn check_outputs(kernel: &tile::Kernel) -> Result<(), Vec<Diagnostic>> {
+fn check_outputs(kernel: &tile::Kernel, body: &Body) -> Result<(), Vec<Diagnostic>> {
     let tensors = &kernel.signature.tensors;
     let mut unwritten: Vec<bool> = tensors.iter().map(|tensor| tensor.writable).collect();
     kernel.body.walk(&mut |inst| {
@@ -139,9 +139,13 @@ fn check_outputs(kernel: &tile::Kernel) -> Result<(), Vec<Diagnostic>> {
         }
     });
     let errors = tensors.iter().zip(unwritten).filter(|pair| pair.1).map(|(tensor, _)| {
+        let declared = match body {
+            Body::Descriptor(file) => descriptor::place_of_tensor(file, &tensor.name),
+            Body::Rust(_) => None,
+        };
         Diagnostic::new(format!("the output `{}` is never written", tensor.name))
             .with_help("store a tile in it, or make it an input")
-            .at(&kernel.location)
+            .at(declared.as_ref().unwrap_or(&kernel.location))
     });
     let errors: Vec<_> = errors.collect();
     if errors.is_empty() { Ok(()) } else { Err(errors) }

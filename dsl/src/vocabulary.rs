@@ -7,7 +7,7 @@ use crate::memory::describe;
 use crate::tile::{constant, operation};
 use crate::{E4M3, Edge, Element, F16, Float, Fold, I32, Operand, Tensor, Tile};
 use crate::{column_numbers, select, span};
-use std::f64::consts::LOG2_E;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 use tilekiln_ir::tile::{Nan, Op, Source};
 
 /// Rounds f16 or f32 to the nearest E4M3 value, ties to even. It saturates at ±448 and keeps NaN.
@@ -61,6 +61,15 @@ pub fn rms_norm(x: Tile<F16>, gain: Tile<F16>, epsilon: f64, order: &[Fold]) -> 
     operation!(Op::RmsNorm { x: x.value?, gain: gain.value?, epsilon: epsilon.value?, order })
 }
 
+/// `(x - mean) / sqrt(variance + epsilon) * gain + bias` for each row, computed in f32.
+#[track_caller]
+pub fn layer_norm<E: Float>(x: Tile<E>, gain: Tile<E>, bias: Tile<E>, epsilon: f64) -> Tile<E> {
+    let (wide, share) = (x.widened(), 1.0 / f64::from(x.shape()[1].max(1)));
+    let centred = wide - wide.row_sum() * share;
+    let scale = ((centred * centred).row_sum() * share + epsilon).rsqrt();
+    (centred * scale * gain.widened() + bias.widened()).convert(x.element())
+}
+
 /// The softmax of each row. The exponentials (by `exp2`) and their sum are f32. A row that is
 /// all -∞, as one with every key masked, gives zeros.
 #[track_caller]
@@ -87,6 +96,43 @@ pub fn softmax_cubic(x: Tile<F16>, [scale, limit, c1, c0]: [f64; 4], order: &[Fo
 #[track_caller]
 pub fn sigmoid<E: Float>(x: Tile<E>) -> Tile<E> {
     (1.0 / ((x.widened() * -LOG2_E).exp2() + 1.0)).convert(x.element())
+}
+
+/// `max(x, 0)`.
+#[track_caller]
+pub fn relu<E: Float>(x: Tile<E>) -> Tile<E> {
+    x.max(0.0)
+}
+
+/// `x * sigmoid(x)`, computed in f32.
+#[track_caller]
+pub fn silu<E: Float>(x: Tile<E>) -> Tile<E> {
+    let wide = x.widened();
+    (wide * sigmoid(wide)).convert(x.element())
+}
+
+/// `x * (1 + erf(x / √2)) / 2`, computed in f32.
+#[track_caller]
+pub fn gelu<E: Float>(x: Tile<E>) -> Tile<E> {
+    // Abramowitz and Stegun, formula 7.1.26, gives `1 - erf` within 1.5e-7.
+    const SERIES: [f64; 4] = [-1.453152027, 1.421413741, -0.284496736, 0.254829592];
+    let wide = x.widened();
+    let t = 1.0 / (wide.abs() * (0.3275911 * FRAC_1_SQRT_2) + 1.0);
+    let mut series = t * 1.061405429;
+    for coefficient in SERIES {
+        series = (series + coefficient) * t;
+    }
+    let tail = series * (wide * wide * (-0.5 * LOG2_E)).exp2() * 0.5;
+    (wide * select(wide.lt(0.0), tail, 1.0 - tail)).convert(x.element())
+}
+
+/// `x * (1 + tanh(√(2/π) * (x + 0.044715 * x³))) / 2`, computed in f32.
+#[track_caller]
+pub fn gelu_tanh<E: Float>(x: Tile<E>) -> Tile<E> {
+    let wide = x.widened();
+    // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel where x is negative.
+    let doubled = wide * (wide * wide * 0.044715 + 1.0) * (2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+    (wide * sigmoid(doubled)).convert(x.element())
 }
 
 /// The index that [`Edge::Mirror`] reads for `index` on an axis of this extent.

@@ -77,7 +77,8 @@ pub struct Distance {
     pub max: f64,
 }
 
-fn read(file: &Path) -> (String, Vec<f64>) {
+/// Bytes are E4M3 codes, unless the answer says that they are signed numbers.
+fn read(file: &Path, is_signed: bool) -> (String, Vec<f64>) {
     let bytes = std::fs::read(file).unwrap();
     let (header, data) =
         bytes[10..].split_at(usize::from(u16::from_le_bytes([bytes[8], bytes[9]])));
@@ -89,6 +90,8 @@ fn read(file: &Path) -> (String, Vec<f64>) {
             .iter()
             .map(|&half| Element::F16.decode(u16::from_le_bytes(half).into()))
             .collect()
+    } else if is_signed {
+        data.iter().map(|&byte| f64::from(byte.cast_signed())).collect()
     } else {
         data.iter().map(|&code| Element::E4M3.decode(code.into())).collect()
     };
@@ -100,8 +103,9 @@ impl Outcome<'_> {
     #[track_caller]
     pub fn check(&self, name: &str, is_near: impl Fn(&Distance) -> bool) {
         let folders = [self.outputs.path(), self.reference.folder.path()];
-        let [(shape, got), (wanted_shape, wanted)] =
-            folders.map(|f| read(&f.join(format!("out_{name}.npy"))));
+        let files = folders.map(|folder| folder.join(format!("out_{name}.npy")));
+        let is_signed = std::fs::read(&files[1]).unwrap()[10..].starts_with(b"{'descr': '|i1'");
+        let [(shape, got), (wanted_shape, wanted)] = files.map(|file| read(&file, is_signed));
         assert_eq!((shape, got.len()), (wanted_shape, wanted.len()), "`{name}` of {}", self.label);
         let errors: Vec<f64> = got.iter().zip(&wanted).map(|(a, b)| (a - b).abs()).collect();
         assert!(

@@ -8,6 +8,8 @@ mod general;
 mod hazards;
 mod launch;
 mod layer;
+mod layer_examples;
+mod layer_family;
 mod lowering;
 mod validators;
 

@@ -109,7 +109,7 @@ impl Datum {
 
     /// As a tile that has arithmetic.
     pub fn computable(&self) -> Option<Tile<Any>> {
-        self.tile().map(|tile| widen(tile, F16))
+        self.tile().map(|tile| widen(tile, if tile.element() == Some(BF16) { F32 } else { F16 }))
     }
 
     /// As a tile of this type.

@@ -39,19 +39,19 @@ pub fn place_weights(scope: &mut Scope<'_>) -> Option<()> {
     let mut end_bytes = 0;
     for (number, _) in order(scope, items, &weights)? {
         let weight = &mut weights[number];
-        let (shape, element_bytes) = (weight.matrix_shape(), u64::from(weight.element.bytes()));
-        let place = weight.image.as_mut()?;
-        place.offsets_bytes.push(end_bytes);
-        end_bytes += place.layout.elements(shape) * element_bytes;
+        weight.image.as_mut()?.offsets_bytes.push(end_bytes);
+        end_bytes += matrix_bytes(weight)?;
         if end_bytes >= TENSOR_BYTES_LIMIT {
             return refuse_at(&image.place, "the weight image is too large", "keep it under 2 GiB");
         }
     }
     for (weight, item) in weights.iter().zip(items) {
-        let what = format!("the offset of `{}`", weight.name);
-        check_written(scope, item.get("offset"), &what, weight.image.as_ref()?.offsets_bytes[0]);
+        check_offset(scope, item, weight, &weights);
     }
-    check_written(scope, image.with_keys(&["bytes"])?.get("bytes"), "the image's size", end_bytes);
+    if let Some(size) = image.with_keys(&["bytes"])?.get("bytes") {
+        let written = scope.read(size, Datum::number)?;
+        check_written(size, "the image's size", written, end_bytes);
+    }
     peek(|context| {
         context.builder.signature.weight_image_bytes = Some(end_bytes);
         context.builder.signature.weights = weights;
@@ -70,8 +70,28 @@ fn refuse_places(items: &[Node]) -> Option<()> {
     }
 }
 
-fn check_written(scope: &mut Scope<'_>, node: Option<&Node>, what: &str, bytes: u64) -> Option<()> {
-    let (node, written) = (node?, scope.read(node?, Datum::number)?);
+fn matrix_bytes(weight: &Weight) -> Option<u64> {
+    let elements = weight.image.as_ref()?.layout.elements(weight.matrix_shape());
+    Some(elements * u64::from(weight.element.bytes()))
+}
+
+/// Checks a weight's `offset`. One that is too low names the weight that it runs into.
+fn check_offset(scope: &mut Scope<'_>, item: &Node, own: &Weight, all: &[Weight]) -> Option<()> {
+    let (node, start) = (item.get("offset")?, *own.image.as_ref()?.offsets_bytes.first()?);
+    let written = scope.read(node, Datum::number)?;
+    let overlapped = all.iter().find_map(|other| {
+        let (starts, bytes) = (&other.image.as_ref()?.offsets_bytes, matrix_bytes(other)?);
+        let holds = |&&at: &&u64| at < start && (at as f64..(at + bytes) as f64).contains(&written);
+        starts.iter().find(holds).map(|at| (&other.name, at, at + bytes))
+    });
+    let Some((other, from, to)) = overlapped else {
+        return check_written(node, &format!("the offset of `{}`", own.name), written, start);
+    };
+    let found = format!("`{}` at {written} overlaps `{other}`, at bytes {from}..{to}", own.name);
+    refuse_at(&node.place, found, format!("write `offset = {start}`, or check the shapes before"))
+}
+
+fn check_written(node: &Node, what: &str, written: f64, bytes: u64) -> Option<()> {
     if written == bytes as f64 {
         return Some(());
     }

@@ -49,6 +49,13 @@ pub(crate) fn build(file: &File) -> Option<()> {
     })
 }
 
+/// Where `file`, or one that it extends, declares a tensor.
+pub(crate) fn place_of_tensor(file: &File, name: &str) -> Option<tilekiln_ir::Location> {
+    let root = file.load(&mut Vec::new())?.root;
+    let item = root.items("tensor").iter().find(|item| item.name() == Some(name))?;
+    Some(item.get("name")?.place.clone())
+}
+
 fn declare_names(scope: &mut Scope<'_>) -> Option<()> {
     let root = scope.root;
     let mut declared = Vec::new();

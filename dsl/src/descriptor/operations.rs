@@ -34,8 +34,13 @@ operations! {
     clamped_cubic_activation(x, limit, a, b) => activation;
     add_column_table(x, table) => |call| pair(call, ["x", "table"], dsl::add_column_table);
     rms_norm(x, gain, epsilon, order) => rms_norm;
+    layer_norm(x, gain, bias, epsilon) => layer_norm;
     softmax(x, kind, order, scale, limit, c1, c0) => softmax;
-    sigmoid(x) => |call| tile(dsl::sigmoid(call.get("x", Datum::computable)?));
+    sigmoid(x) => |call| function(call, None, dsl::sigmoid);
+    relu(x) => |call| function(call, Some(|x| x.max(0.0)), dsl::relu);
+    silu(x) => |call| function(call, None, dsl::silu);
+    gelu(x) => |call| function(call, None, dsl::gelu);
+    gelu_tanh(x) => |call| function(call, None, dsl::gelu_tanh);
     patch_expand(patch, y, x, width) => patch_expand;
     gather(plane, y, x, edge) => gather;
     plane_scatter(tokens, plane, y, x) => plane_scatter;
@@ -106,6 +111,7 @@ operations! {
     i32(x) => convert;
     e4m3(x) => convert;
     f16(x) => convert;
+    bf16(x) => convert;
     f32(x) => convert;
     bitcast(x, to) => |call| {
         let (x, to) = (call.get("x", Datum::tile)?, call.word("to", None, &element_names())?);
@@ -160,6 +166,13 @@ fn rms_norm(call: &mut Call) -> Option<Datum> {
     let tiles = call.each(["x", "gain"], Datum::typed);
     let (epsilon, order) = (call.get("epsilon", Datum::number)?, order(call)?);
     tiles.and_then(|[x, gain]| tile(dsl::rms_norm(x, gain, epsilon, &order)))
+}
+
+fn layer_norm(call: &mut Call) -> Option<Datum> {
+    let x = call.get("x", Datum::computable);
+    let affine = call.each(["gain", "bias"], |row| row.widened(F32));
+    let (epsilon, [gain, bias]) = (call.get("epsilon", Datum::number)?, affine?);
+    tile(dsl::layer_norm(x?, gain, bias, epsilon))
 }
 
 fn softmax(call: &mut Call) -> Option<Datum> {

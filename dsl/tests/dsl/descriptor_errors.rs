@@ -31,6 +31,7 @@ const MISTAKES: &[[&str; 4]] = &[
     ["output = true", "output = 'yes'", "yes", "`true` or `false`"],
     ["output = true", "output = false", "store(", "`out` is an input"],
     ["offset = 64", "offset = 66", "66", "the declarations make it 64"],
+    ["offset = 64", "offset = 60", "60", "`gain` at 60 overlaps `w`, at bytes 0..64"],
     ["bytes = 224", "bytes = 225", "225", "the declarations make it 224"],
     ["\"w[0]\"", "\"w[2]\"", "w[2]", "has no matrix 2"],
     ["layout = \"pairs\"", "layout = \"pair\"", "pair", "did you mean `pairs`?"],
@@ -63,7 +64,7 @@ const MISTAKES: &[[&str; 4]] = &[
     ["it * 2", "it * row_numbers(16)", "* row", "must have one element type"],
     ["it * 2", "f32(it)", "store(", "was given f32[16x8]"],
     ["out[rows]", "w[0]", "w[0]", "weights are never written"],
-    [", \"store(out[rows])\"", "", "version", "the output `out` is never written"],
+    [", \"store(out[rows])\"", "", "out\", type", "the output `out` is never written"],
 ];
 
 #[test]
@@ -78,8 +79,8 @@ fn each_mistake_is_reported_once_at_its_place() {
 
 #[test]
 fn one_run_reports_several() {
-    let text = LAYER.replace("\"u8\"", "\"i8\"").replace("w[head]", "ww").replace("it * 2", "relu");
-    check(&text, &[("i8", "unknown type"), ("ww", "unknown name"), ("relu", "unknown operation")]);
+    let text = LAYER.replace("\"u8\"", "\"i8\"").replace("w[head]", "ww").replace("it * 2", "elu");
+    check(&text, &[("i8", "unknown type"), ("ww", "unknown name"), ("elu", "unknown operation")]);
 }
 
 #[test]

@@ -15,8 +15,8 @@ pub fn scaled_sum(
     out.store(part, scale * x.load(part) + y.load(part));
 }
 
-fn silu(x: Tile<F32>) -> Tile<F32> {
-    x * sigmoid(x)
+fn swish(x: Tile<F32>, slope: f64) -> Tile<F32> {
+    x * sigmoid(x * slope)
 }
 
 /// out = silu(x × w + bias)
@@ -34,7 +34,7 @@ pub fn dense<E: Float>(
     for inner in tiles(inputs, 32) {
         sum = gemm(x.load((rows, inner)), w.load((inner, ..)), sum);
     }
-    out.store((rows, ..), silu(sum).to::<F16>());
+    out.store((rows, ..), swish(sum, 1.0).to::<F16>());
 }
 
 fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
@@ -76,7 +76,7 @@ fn dense_is_named_after_its_instance_and_matches_the_formula() {
 
 #[test]
 fn the_descriptors_of_the_page_match_their_formulas() {
-    let [base, sibling] = blocks(DESCRIPTORS, "toml")[..] else { panic!("not two examples") };
+    let [base, sibling, _] = blocks(DESCRIPTORS, "toml")[..] else { panic!("not three examples") };
     let folder = tempfile::tempdir().unwrap();
     let activations = [exact_silu, |x: f64| x.max(0.0)];
     let files = [("feed_forward.toml", base, 72), ("narrow.toml", sibling, 24)];
@@ -88,6 +88,20 @@ fn the_descriptors_of_the_page_match_their_formulas() {
         let hidden = biased(sums, &data["bias"], activation);
         let change = product(&hidden, &data["down"], [70, 4 * width, width]);
         assert_close(&data["out"], &biased(change, &data["x"], |sum| sum), 0.02);
+    }
+}
+
+#[test]
+fn the_strided_descriptor_of_the_page_touches_only_its_columns() {
+    let kernel = Kernel::from_descriptor("strided.toml", blocks(DESCRIPTORS, "toml")[2]);
+    let fill = |name: &str, at| if name == "out" { 7.0 } else { eighths(name, at) };
+    let data = run(&kernel, &[2.0, 35.0, 45.0], fill);
+    assert_eq!(data["out"].len(), 2 * 35 * 48);
+    for (x, out) in data["x"].chunks(45).zip(data["out"].chunks(48)) {
+        let sums = product(&x[..40], &data["w"], [1, 40, 24]);
+        let wanted: Vec<_> = sums.iter().zip(&data["scales"]).map(|(sum, s)| sum * s).collect();
+        assert_eq!(out[..24], [7.0; 24]);
+        assert_close(&out[24..], &wanted, 1.0 / 32.0);
     }
 }
 

@@ -5,6 +5,7 @@ mod descriptor_errors;
 mod descriptors;
 mod errors;
 mod examples;
+mod generality;
 mod harness;
 mod operations;
 mod vocabulary;
