@@ -36,7 +36,7 @@ def values(inputs: dict[str, Array]) -> dict[str, Array]:
 
     def decoded(codes: Array) -> Array:
         magnitude = (1 + (codes & 7) / 8) * 2.0 ** ((codes >> 3 & 15) - 7.0)
-        return np.where(codes < 128, magnitude, -magnitude)
+        return np.asarray(np.where(codes < 128, magnitude, -magnitude))
 
     return {
         name: decoded(array) if array.dtype == np.uint8 else array.astype(np.float64)
