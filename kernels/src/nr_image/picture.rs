@@ -32,7 +32,9 @@ pub fn k_import(
     #[shape(1)]
     #[synthetic(mean = 1.5, amplitude = 0.25)]
     exposure: &Tensor<F32>,
-    #[shape(rows, columns, 3)] picture: &mut Tensor<F32>,
+    #[shape(rows, columns, 3)]
+    #[tolerance(rms = 1e-4, max = 1e-3)]
+    picture: &mut Tensor<F32>,
 ) {
     let (run, row) = (grid(tiles(columns, RUN)), grid(range(rows)));
     // A small picture needs more than one reflection.
@@ -64,6 +66,15 @@ pub fn k_import(
 #[test_case(height = 2, width = 9, pitch = 9, format = 4, in_pitch = 9, in_format = 4, mode = 1)]
 #[test_case(height = 2, width = 9, pitch = 36, format = 5, in_pitch = 9, in_format = 1, mode = 3)]
 #[test_case(height = 2, width = 9, pitch = 9, format = 6, in_pitch = 9, in_format = 6, mode = 0)]
+#[bench_case(
+    height = 90,
+    width = 960,
+    pitch = 960,
+    format = 1,
+    in_pitch = 960,
+    in_format = 1,
+    mode = 0
+)]
 pub fn k_export(
     #[limits(0..=3)] mode: Tile<I32>,
     #[limits(0..=6)] format: Tile<I32>,
