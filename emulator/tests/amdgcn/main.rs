@@ -19,7 +19,9 @@ const FAMILIES: [&str; 5] =
 /// `products` is the number of multiplications in one matrix instruction.
 fn calibrate(name: &str, products: u64) {
     let case = Case::new(name);
-    let kernel = amdgcn::load(&case.binary, &case.entry).unwrap();
+    // An embedded binary lies at any address.
+    let shifted = [&[0], &case.binary[..]].concat();
+    let kernel = amdgcn::load(&shifted[1..], &case.entry).unwrap();
     assert!(name.starts_with(kernel.processor()));
     let counts = case.check(&kernel).unwrap();
     assert_eq!(counts.of(Class::Matrix) * products, 128 * 192 * 160);
