@@ -9,8 +9,10 @@ mod graph;
 mod layout;
 mod placement;
 mod plan;
+mod schedule;
 
 pub use placement::{Placed, Placement, placements};
+pub use schedule::Schedule;
 
 use crate::{Diagnostic, Numerics, Target, lane, tile};
 use graph::Graph;
@@ -18,14 +20,6 @@ use plan::{Choices, Plan};
 
 /// With more shared memory than this for each subgroup, a compute unit holds too few of them.
 const SHARED_BYTES_PER_SUBGROUP: u32 = 8 * 1024;
-
-/// How a kernel is spread over a workgroup. It never changes what a result means.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub struct Schedule {
-    /// Subgroups in a workgroup, a power of two. By default the compiler chooses.
-    pub subgroups: Option<u32>,
-}
 
 /// One lane's program for `kernel`, which has passed the verifier, on `target`.
 pub fn lower(

@@ -1,0 +1,21 @@
+//! The choices of lowering that a person or a search may make in the compiler's place.
+
+use crate::Target;
+use serde::{Deserialize, Serialize};
+
+/// How a kernel is spread over a workgroup. It never changes what a result means. The compiler
+/// chooses whatever is left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Schedule {
+    /// Subgroups in a workgroup, a power of two.
+    pub subgroups: Option<u32>,
+}
+
+impl Schedule {
+    /// The schedules that are worth trying on `target`, the default first.
+    pub fn candidates(target: &Target) -> Vec<Schedule> {
+        let counts = (0..=target.most_subgroups.ilog2()).map(|bits| Some(1 << bits));
+        [None].into_iter().chain(counts).map(|subgroups| Schedule { subgroups }).collect()
+    }
+}
