@@ -53,6 +53,8 @@ impl Class {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     instructions: [u64; Class::ALL.len()],
+    /// Of the vector instructions, PTX's `mov`s. The driver's compiler removes most of them.
+    pub moves: u64,
     /// Bytes that active lanes read from global memory.
     pub global_read_bytes: u64,
     /// Bytes that active lanes wrote to global memory.

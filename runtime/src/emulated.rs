@@ -81,6 +81,7 @@ impl Emulated {
             for class in Class::ALL {
                 *total.instructions.entry(class.name()).or_default() += counts.of(class);
             }
+            total.moves += counts.moves;
             total.global_read_bytes += counts.global_read_bytes;
             total.global_written_bytes += counts.global_written_bytes;
         }

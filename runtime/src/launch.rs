@@ -63,6 +63,8 @@ impl Report {
 pub struct Counts {
     /// Instructions by class. Each counts once for every subgroup that executes it.
     pub instructions: BTreeMap<&'static str, u64>,
+    /// Of the vector instructions, PTX's `mov`s. The driver's compiler removes most of them.
+    pub moves: u64,
     /// Bytes read from global memory.
     pub global_read_bytes: u64,
     /// Bytes written to global memory.

@@ -144,6 +144,7 @@ impl<'a> Warp<'a> {
                 return Ok(None);
             }
             spaces.counts.record(instruction.class);
+            spaces.counts.moves += u64::from(instruction.opcode.starts_with("mov."));
             if active == 0 {
                 continue;
             }

@@ -216,6 +216,12 @@ fn counts_are_per_warp_and_bytes_per_active_lane() {
 }
 
 #[test]
+fn moves_are_also_counted_apart() {
+    let moves = |text| run(&[text], 40, 1).unwrap().1.moves;
+    assert_eq!(moves("mov.b32 r0, t") - moves("add.u32 r0, t, 1"), 2);
+}
+
+#[test]
 fn parameters_lie_at_their_alignment() {
     let text = ".version 8.0\n.target sm_75\n.address_size 64
         .visible .entry other() { /* } */ { ret; } }

@@ -50,6 +50,8 @@ struct Report {
 #[derive(Serialize)]
 struct Executed {
     instructions: BTreeMap<&'static str, f64>,
+    /// Of the vector instructions, PTX's `mov`s.
+    moves: f64,
     global_read_bytes: f64,
     global_written_bytes: f64,
 }
@@ -98,6 +100,7 @@ fn measure(entry: &Entry, target: &'static Target, options: &Options) -> Result<
         workgroups,
         per_workgroup: Executed {
             instructions: counts.instructions.iter().map(|(&class, &n)| (class, mean(n))).collect(),
+            moves: mean(counts.moves),
             global_read_bytes: mean(counts.global_read_bytes),
             global_written_bytes: mean(counts.global_written_bytes),
         },
@@ -109,7 +112,8 @@ fn text(report: &Report, target: &Target) -> String {
         report;
     let registers = report.registers.as_ref().map(ToString::to_string);
     let registers = registers.as_deref().unwrap_or(registers::why_unknown(target));
-    let Executed { instructions, global_read_bytes, global_written_bytes } = &report.per_workgroup;
+    let Executed { instructions, global_read_bytes, global_written_bytes, .. } =
+        &report.per_workgroup;
     let rows = instructions.iter().map(|(&class, &count)| (class, count)).chain([
         ("all instructions", instructions.values().sum()),
         ("global bytes read", *global_read_bytes),
