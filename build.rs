@@ -1,5 +1,13 @@
 //! Compiles the built-in kernels for the targets in `tilekiln.toml`.
 
-fn main() {
+use std::path::Path;
+use std::{env, fs, io};
+use tilekiln_driver::Tuning;
+
+fn main() -> io::Result<()> {
     tilekiln_driver::build_script(tilekiln_kernels::all());
+    // What the program compiles later gets the same schedules as what it embeds.
+    let none = || format!("version = {}", Tuning::VERSION);
+    let tuning = fs::read_to_string(Tuning::FILE).unwrap_or_else(|_| none());
+    fs::write(Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("tuning.toml"), tuning)
 }

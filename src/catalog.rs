@@ -1,22 +1,49 @@
 //! Turns the KERNEL of a command line into a kernel, with whatever binaries `cargo build` embedded
 //! for it. Any other binary is compiled when it is needed.
+//!
+//! A schedule comes from the user's tuning file. Failing that, a built-in kernel has the one that
+//! `cargo build` read.
 
 use anyhow::{Result, bail};
 use std::path::Path;
-use std::sync::Arc;
-use tilekiln_driver::{Compiler, Options};
+use std::sync::{Arc, LazyLock, OnceLock};
+use tilekiln_driver::{Compiler, Options, Tuning};
 use tilekiln_dsl::Kernel;
-use tilekiln_ir::{Numerics, tile};
+use tilekiln_ir::{Numerics, Target, tile};
 use tilekiln_runtime::{Binary, ErrorKind, Library, Program};
 
 mod embedded {
     include!(concat!(env!("OUT_DIR"), "/tilekiln.rs"));
 }
 
+static USER_TUNING: OnceLock<Tuning> = OnceLock::new();
+
+static BUILT_IN_TUNING: LazyLock<Tuning> = LazyLock::new(|| {
+    let text = include_str!(concat!(env!("OUT_DIR"), "/tuning.toml"));
+    Tuning::parse("the built-in tuning", text).expect("the build script read the same text")
+});
+
 /// A valid kernel, ready for any device.
 pub struct Entry {
     pub ir: Arc<tile::Kernel>,
     pub program: Program,
+    /// The schedules of its binaries.
+    pub tuning: Tuning,
+}
+
+/// Gives the user's schedules to every kernel that is found from now on. Only the first call counts.
+pub fn use_tuning(tuning: Tuning) {
+    USER_TUNING.get_or_init(|| tuning);
+}
+
+/// The schedules for the KERNELs of these names, or with no names, for the built-in ones.
+pub fn tuning(names: &[String]) -> Tuning {
+    let given = |kernel: &str| names.is_empty() || names.iter().any(|name| name == kernel);
+    user_tuning().or(&BUILT_IN_TUNING, given)
+}
+
+fn user_tuning() -> Tuning {
+    USER_TUNING.get().cloned().unwrap_or_default()
 }
 
 /// A kernel that has not been checked yet.
@@ -83,16 +110,28 @@ pub fn entry(kernel: &Kernel, library: Option<&Library>) -> Result<Entry> {
 /// As [`entry`], from verified tile IR.
 pub fn entry_of(ir: tile::Kernel, library: Option<&Library>) -> Result<Entry> {
     let ir = Arc::new(ir);
-    let program = match library {
-        Some(library) => library.program(&ir.signature.name)?,
-        None => Program::new(ir.signature.clone()),
-    };
-    let source = ir.clone();
-    let program = program.with_compiler(move |target, numerics| compile(&source, target, numerics));
-    Ok(Entry { program: program.with_tile_ir(ir.clone()), ir })
+    let name = &ir.signature.name;
+    let tuning = user_tuning().or(&BUILT_IN_TUNING, |kernel| library.is_some() && kernel == name);
+    let embedded = library.map(|library| library.program(name)).transpose()?;
+    let mut program = Program::new(ir.signature.clone()).with_tile_ir(ir.clone());
+    for target in Target::all().iter().map(|target| target.name) {
+        let schedule = tuning.schedule(name, target);
+        let is_as_built = schedule == BUILT_IN_TUNING.schedule(name, target);
+        if let Some(embedded) = embedded.as_ref().filter(|_| is_as_built) {
+            let binaries =
+                Numerics::COMPILED.iter().flat_map(|&mode| embedded.binary(target, mode));
+            program = binaries.fold(program, Program::with_binary);
+        }
+        program = program.with_schedule(target, schedule);
+    }
+    let (source, compiler) = (ir.clone(), Compiler::new().with_tuning(tuning.clone()));
+    let program = program
+        .with_compiler(move |target, numerics| compile(&compiler, &source, target, numerics));
+    Ok(Entry { ir, program, tuning })
 }
 
 fn compile(
+    compiler: &Compiler,
     ir: &tile::Kernel,
     target: &str,
     numerics: Numerics,
@@ -107,6 +146,6 @@ fn compile(
     let options = Options::new(target, numerics).map_err(refusal(ErrorKind::Invalid))?;
     // Without LLVM, a device may still have an embedded binary for its next target.
     options.check_tools().map_err(refusal(ErrorKind::Unsupported))?;
-    let binary = Compiler::new().compile_tile(ir, &options).map_err(refusal(ErrorKind::Failed))?;
+    let binary = compiler.compile_tile(ir, &options).map_err(refusal(ErrorKind::Failed))?;
     Ok(Binary::new(binary.entry, binary.bytes))
 }

@@ -11,11 +11,13 @@ mod pictures;
 mod plan;
 mod spool;
 mod terminal;
+mod tuning;
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
     bench, build, check, devices, driver_stats, emit, explain, kernels, new, nr, run, stats,
-    targets, verify,
+    targets, tune, verify,
 };
 use std::process::ExitCode;
 use tilekiln::catalog;
@@ -28,6 +30,7 @@ Examples:
   tilekiln run dec1                           run on synthetic inputs, on the best device
   tilekiln new my.toml                        start a kernel of your own
   tilekiln verify --device emu:gfx1201        check AMD's binaries without the GPU
+  tilekiln tune my.toml                       find its best schedule on this GPU
   tilekiln emit matmul_f16 --target sm_89     print PTX
   tilekiln build my.toml --target all --out compiled";
 
@@ -37,6 +40,8 @@ Examples:
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    tuning: tuning::File,
 }
 
 #[derive(Subcommand)]
@@ -69,13 +74,37 @@ enum Command {
     Bench(bench::Options),
     /// Show a binary's resources, and count the instructions that it executes
     Stats(stats::Options),
+    /// Search for the best schedules, and write them to the tuning file
+    Tune(tune::Options),
     #[command(hide = true)]
     DriverStats(driver_stats::Options),
 }
 
 fn main() -> ExitCode {
     tilekiln_driver::serve_if_worker();
-    let outcome = match Cli::parse().command {
+    let Err(error) = execute(parse()) else { return ExitCode::SUCCESS };
+    terminal::print_error(&error);
+    ExitCode::FAILURE
+}
+
+/// Exits on wrong usage.
+fn parse() -> Cli {
+    let matches = Cli::command().get_matches();
+    if let Some(twice) = matches.subcommand().and_then(|(_, own)| options::set_twice(own)) {
+        clap::Error::raw(ErrorKind::ArgumentConflict, twice + "\n").exit();
+    }
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+fn execute(Cli { command, tuning }: Cli) -> anyhow::Result<()> {
+    match &command {
+        Command::Kernels(_) | Command::Targets(_) | Command::New(_) | Command::Schema => {}
+        Command::Tune(_) => tuning.load_if_present()?,
+        Command::Build(build::Options { kernels, .. })
+        | Command::Check(check::Options { kernels, .. }) => tuning.load_and_check(kernels)?,
+        _ => tuning.load()?,
+    }
+    match command {
         Command::Kernels(options) => kernels::execute(&options),
         Command::Targets(options) => targets::execute(&options),
         Command::Devices(options) => devices::execute(&options),
@@ -90,9 +119,7 @@ fn main() -> ExitCode {
         Command::Verify(options) => verify::execute(&options),
         Command::Bench(options) => bench::execute(&options),
         Command::Stats(options) => stats::execute(&options),
+        Command::Tune(options) => tune::execute(&options, tuning.path()),
         Command::DriverStats(options) => driver_stats::execute(&options),
-    };
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    terminal::print_error(&error);
-    ExitCode::FAILURE
+    }
 }

@@ -1,8 +1,8 @@
 //! Options that several commands share.
 
 use anyhow::Result;
-use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgMatches, Args};
 use std::collections::BTreeMap;
 use tilekiln_ir::{Numerics, Target};
 use tilekiln_runtime::{Device, LoadOptions};
@@ -47,6 +47,11 @@ impl Placement {
         if is_free && numerics == Numerics::Vendor { Ok(Device::open("cpu")?) } else { self.open() }
     }
 
+    /// The target that was asked for.
+    pub fn target(&self) -> Option<&str> {
+        self.target.as_deref()
+    }
+
     pub fn load_options(&self, numerics: Numerics) -> LoadOptions {
         self.target.iter().fold(LoadOptions::new().numerics(numerics), LoadOptions::target)
     }
@@ -67,6 +72,11 @@ pub struct Modes {
 }
 
 impl Modes {
+    /// The mode in which the interpreter computes what was asked for.
+    pub fn of_interpreter(&self) -> Numerics {
+        self.numerics.filter(|&mode| mode == Numerics::Vendor).unwrap_or(Numerics::Exact)
+    }
+
     pub fn all(&self) -> Vec<Numerics> {
         self.numerics.map_or_else(|| Numerics::COMPILED.to_vec(), |numerics| vec![numerics])
     }
@@ -105,6 +115,15 @@ impl Settings {
     pub fn scalars(&self, defaults: Option<&Scalars>) -> Scalars {
         defaults.into_iter().flat_map(Scalars::clone).chain(self.set.iter().cloned()).collect()
     }
+}
+
+/// Why a command's `--set` is refused, if it gives a name twice.
+pub fn set_twice(command: &ArgMatches) -> Option<String> {
+    let mut seen = Scalars::new();
+    command.try_get_many::<(String, f64)>("set").ok()??.find_map(|(name, value)| {
+        let first = seen.insert(name.clone(), *value)?;
+        Some(format!("--set gives `{name}` twice, as {first} and as {value}; keep one"))
+    })
 }
 
 fn setting(text: &str) -> Result<(String, f64), String> {

@@ -3,7 +3,7 @@
 use crate::config::Config;
 use crate::files::write_whole;
 use crate::folder::MANIFEST_FILE;
-use crate::{Compiler, Error, Manifest, Options, serve_if_worker};
+use crate::{Compiler, Error, Manifest, Options, Tuning, serve_if_worker, watch};
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 use tilekiln_dsl::Kernel;
@@ -12,6 +12,7 @@ use tilekiln_ir::Diagnostic;
 const CONFIG_FILE: &str = "tilekiln.toml";
 const TARGETS_VARIABLE: &str = "TILEKILN_TARGETS";
 const OUTPUT_FOLDER: &str = "tilekiln";
+const WATCHED_FOLDER: &str = "tilekiln-watched";
 const RUST_FILE: &str = "tilekiln.rs";
 
 /// Compiles kernels for the targets in the package's `tilekiln.toml`. Call it first in `build.rs`,
@@ -20,6 +21,8 @@ const RUST_FILE: &str = "tilekiln.rs";
 /// The files go to `$OUT_DIR/tilekiln`, as [`Compiler::build`] lays them out. The package embeds
 /// them with `include!(concat!(env!("OUT_DIR"), "/tilekiln.rs"))`, which defines
 /// `MANIFEST: &str`, and `FILES: &[(&str, &[u8])]` with each path that the manifest names.
+///
+/// Schedules come from the package's [`Tuning::FILE`], if it has one.
 ///
 /// The variable `TILEKILN_TARGETS`, a list with commas that may be empty, replaces the file's
 /// targets. Without LLVM, AMD targets are left out with a warning. On an error this prints the
@@ -37,11 +40,11 @@ fn run(kernels: &[Kernel]) -> Result<(), Error> {
         Diagnostic::new("OUT_DIR is not set").with_help("call `build_script` from a build.rs")
     })?;
     let options = available(chosen_options()?);
+    let compiler = Compiler::new().with_cache(cache_folder(&out)).with_tuning(tuning(kernels)?);
     let folder = out.join(OUTPUT_FOLDER);
     // Kernels and targets that are gone must leave no files.
     fs::remove_dir_all(&folder).ok();
-    let report =
-        Compiler::new().with_cache(cache_folder(&out)).build(kernels, &options, &folder)?;
+    let report = compiler.build(kernels, &options, &folder)?;
     let rust = out.join(RUST_FILE);
     write_whole(&rust, embedding(&report.manifest).as_bytes())
         .map_err(|cause| Error::io("write", &rust, &cause))?;
@@ -50,9 +53,7 @@ fn run(kernels: &[Kernel]) -> Result<(), Error> {
         let (compiled, reused) = (report.compiled, report.reused);
         warn(&format!("{compiled} binaries compiled and {reused} reused, in {}", folder.display()));
     }
-    for descriptor in kernels.iter().flat_map(Kernel::files) {
-        println!("cargo::rerun-if-changed={}", descriptor.display());
-    }
+    watch::optional_file(Path::new(Tuning::FILE), &out.join(WATCHED_FOLDER));
     println!("cargo::rerun-if-changed={CONFIG_FILE}");
     for file in kernels.iter().flat_map(Kernel::files) {
         println!("cargo::rerun-if-changed={}", file.display());
@@ -64,6 +65,15 @@ fn run(kernels: &[Kernel]) -> Result<(), Error> {
 
 fn warn(text: &str) {
     text.lines().for_each(|line| println!("cargo::warning={line}"));
+}
+
+fn tuning(kernels: &[Kernel]) -> Result<Tuning, Error> {
+    if !Path::new(Tuning::FILE).exists() {
+        return Ok(Tuning::default());
+    }
+    let tuning = Tuning::read(Tuning::FILE)?;
+    tuning.check_kernels(&kernels.iter().map(Kernel::name).collect::<Vec<_>>())?;
+    Ok(tuning)
 }
 
 fn chosen_options() -> Result<Vec<Options>, Error> {

@@ -2,7 +2,7 @@
 
 use crate::cache::{Cache, Key};
 use crate::job::{Job, Product};
-use crate::{BinaryEntry, Error, Options, Resources, worker};
+use crate::{BinaryEntry, Error, Options, Resources, Tuning, worker};
 use serde::{Deserialize, Serialize};
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -18,6 +18,7 @@ pub struct Compiler {
     pub(crate) cache: Option<Cache>,
     pub(crate) jobs: usize,
     worker: Option<PathBuf>,
+    tuning: Tuning,
 }
 
 /// One kernel, compiled for one target and mode.
@@ -82,13 +83,19 @@ impl Compiler {
     pub fn new() -> Compiler {
         let asked = env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok());
         let jobs = asked.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZero::get);
-        Compiler { cache: None, jobs, worker: worker::program() }
+        Compiler { cache: None, jobs, worker: worker::program(), tuning: Tuning::default() }
     }
 
     /// Keeps binaries in `folder`, up to 256 MiB. Any number of processes may share it.
     #[must_use]
     pub fn with_cache(self, folder: impl Into<PathBuf>) -> Compiler {
         Compiler { cache: Some(Cache { folder: folder.into() }), ..self }
+    }
+
+    /// Compiles each kernel with the schedule that `tuning` gives its name, if there is one.
+    #[must_use]
+    pub fn with_tuning(self, tuning: Tuning) -> Compiler {
+        Compiler { tuning, ..self }
     }
 
     /// Runs LLVM in `program`, whose `main` calls [`serve_if_worker`](crate::serve_if_worker).
@@ -114,7 +121,9 @@ impl Compiler {
 
     /// A stage of a kernel, as text.
     pub fn emit(&self, kernel: &Kernel, options: &Options, stage: Stage) -> Result<String, Error> {
-        let text = self.run(&Job { kernel: &verified(kernel)?, options, stage: Some(stage) })?;
+        let kernel = &verified(kernel)?;
+        let options = &self.tuned(kernel, options);
+        let text = self.run(&Job { kernel, options, stage: Some(stage) })?;
         Ok(String::from_utf8_lossy(&text.bytes).into_owned())
     }
 
@@ -123,6 +132,7 @@ impl Compiler {
         kernel: &tile::Kernel,
         options: &Options,
     ) -> Result<Binary, Error> {
+        let options = &self.tuned(kernel, options);
         let key = Key::new(kernel, options)?;
         let cached = self.cache.as_ref().and_then(|cache| cache.get(&key));
         let reused = cached.is_some();
@@ -136,12 +146,32 @@ impl Compiler {
         Ok(Binary { signature, entry, bytes: product.bytes, reused })
     }
 
+    fn tuned(&self, kernel: &tile::Kernel, options: &Options) -> Options {
+        match self.tuning.entry(&kernel.signature.name, options.target.name) {
+            Some(entry) => options.clone().with_schedule(entry.schedule.clone()),
+            None => options.clone(),
+        }
+    }
+
     fn run(&self, job: &Job<'_>) -> Result<Product, Error> {
         let made = match &self.worker {
             Some(program) if job.uses_llvm() => worker::run(program, job),
             _ => job.run(),
         };
-        Ok(made.map_err(|diagnostic| job.explain(diagnostic))?)
+        Ok(made.map_err(|diagnostic| job.explain(self.blame_tuning(job, diagnostic)))?)
+    }
+
+    /// Moves an error to the tuning file, if the kernel is lowered without its entry there.
+    fn blame_tuning(&self, job: &Job<'_>, mut diagnostic: Diagnostic) -> Diagnostic {
+        let entry = self.tuning.entry(&job.kernel.signature.name, job.options.target.name);
+        let lowers = |options| Job { options, stage: Some(Stage::Lane), ..*job }.run().is_ok();
+        let untuned = job.options.clone().with_schedule(Default::default());
+        if let Some(entry) = entry.filter(|_| !lowers(job.options) && lowers(&untuned)) {
+            diagnostic.location = entry.place.clone();
+            let before = diagnostic.help.map(|help| help + "; ").unwrap_or_default();
+            diagnostic.help = Some(before + "change this schedule, or remove it");
+        }
+        diagnostic
     }
 }
 

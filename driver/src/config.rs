@@ -5,12 +5,11 @@
 
 use crate::Error;
 use crate::options::target_named;
+use crate::source::Source;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use std::ops::Range;
 use std::path::Path;
 use std::{fs, io};
-use tilekiln_ir::{Diagnostic, Location, Numerics};
+use tilekiln_ir::{Diagnostic, Numerics};
 use toml::Spanned;
 
 const VERSION: i64 = 1;
@@ -25,12 +24,6 @@ pub struct Config {
     pub numerics: Vec<Numerics>,
 }
 
-/// Read first, so that a later version's keys are not reported as mistakes.
-#[derive(Deserialize)]
-struct Versioned {
-    version: Spanned<i64>,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Version1 {
@@ -38,28 +31,6 @@ struct Version1 {
     _version: i64,
     targets: Vec<Spanned<String>>,
     numerics: Option<Spanned<Vec<Numerics>>>,
-}
-
-struct Source<'a> {
-    name: &'a str,
-    text: &'a str,
-}
-
-impl Source<'_> {
-    fn error(&self, span: Range<usize>, diagnostic: Diagnostic) -> Error {
-        let before = self.text.get(..span.start).unwrap_or_default();
-        let line = before.split('\n').count();
-        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        diagnostic.at(&Location::new(self.name, line as u32, column as u32)).into()
-    }
-
-    fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        toml::from_str(self.text).map_err(|cause| {
-            let mut diagnostic = Diagnostic::new(cause.message().replace(" field ", " key "));
-            diagnostic.help = cause.message().starts_with("missing").then(|| EXAMPLE.into());
-            self.error(cause.span().unwrap_or_default(), diagnostic)
-        })
-    }
 }
 
 impl Config {
@@ -75,14 +46,8 @@ impl Config {
     }
 
     fn parse(name: &str, text: &str) -> Result<Config, Error> {
-        let source = Source { name, text };
-        let Versioned { version } = source.parse()?;
-        if *version.get_ref() != VERSION {
-            let message =
-                format!("version {} is not one that this release reads", version.get_ref());
-            let help = format!("write `version = {VERSION}`, or update tilekiln");
-            return Err(source.error(version.span(), Diagnostic::new(message).with_help(help)));
-        }
+        let source = Source { name, text, example: EXAMPLE };
+        source.check_version(VERSION)?;
         let Version1 { targets, numerics, .. } = source.parse()?;
         let targets = Error::collect(targets.into_iter().map(|name| {
             if name.get_ref() != "all" {

@@ -12,6 +12,9 @@ mod files;
 mod folder;
 mod job;
 mod options;
+mod source;
+mod tuning;
+mod watch;
 mod worker;
 
 pub use build_script::build_script;
@@ -22,4 +25,5 @@ pub use options::Options;
 pub use tilekiln_codegen_amdgcn::Resources;
 pub use tilekiln_ir::manifest::{BinaryEntry, KernelEntry, Manifest};
 pub use tilekiln_ir::{Diagnostic, Location, Numerics};
+pub use tuning::Tuning;
 pub use worker::serve_if_worker;

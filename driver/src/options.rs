@@ -50,7 +50,7 @@ impl Options {
         self.tools_version().map(drop)
     }
 
-    /// Replaces the compiler's own choice of schedule.
+    /// Replaces the compiler's own choice of schedule. An entry of its tuning replaces this one.
     #[doc(hidden)]
     #[must_use]
     pub fn with_schedule(self, schedule: Schedule) -> Options {

@@ -6,7 +6,7 @@ use std::any::Any;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 use tilekiln_ir::interpret::Interpreter;
-use tilekiln_ir::lower::{Schedule, lower};
+use tilekiln_ir::lower::lower;
 use tilekiln_ir::{Target, lane, simulate};
 
 pub(crate) struct Host {
@@ -55,8 +55,8 @@ impl Backend for Host {
                 Interpreter::new(kernel).map_err(Error::failed)?.with_numerics(numerics);
             return Ok(Loaded { code: Box::new(Code::Tile(interpreter.into())), abi: None });
         };
-        let function =
-            lower(kernel, target, numerics, &Schedule::default()).map_err(Error::failed)?;
+        let schedule = program.schedules.get(target.name).cloned().unwrap_or_default();
+        let function = lower(kernel, target, numerics, &schedule).map_err(Error::failed)?;
         Ok(Loaded { abi: Some(function.abi.clone()), code: Box::new(Code::Lane(function.into())) })
     }
 

@@ -2,10 +2,12 @@
 
 use crate::{BinaryEntry, Description, Error, Numerics, Result, Signature};
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use tilekiln_ir::abi::{Abi, ArgumentKind};
+use tilekiln_ir::lower::Schedule;
 use tilekiln_ir::{Target, tile};
 
 /// One compiled form of a kernel.
@@ -41,12 +43,20 @@ pub struct Program {
     pub(crate) binaries: Vec<(BinaryEntry, Contents)>,
     tile_ir: Option<Arc<tile::Kernel>>,
     compiler: Option<Arc<Compiler>>,
+    /// By the target's name.
+    pub(crate) schedules: BTreeMap<&'static str, Schedule>,
 }
 
 impl Program {
     /// A program with no binaries yet.
     pub fn new(signature: Signature) -> Self {
-        Program { signature: signature.into(), binaries: Vec::new(), tile_ir: None, compiler: None }
+        Program {
+            signature: signature.into(),
+            binaries: Vec::new(),
+            tile_ir: None,
+            compiler: None,
+            schedules: BTreeMap::new(),
+        }
     }
 
     /// Adds a binary, in place of any other of the same target and numerics.
@@ -61,6 +71,14 @@ impl Program {
     #[must_use]
     pub fn with_tile_ir(mut self, kernel: impl Into<Arc<tile::Kernel>>) -> Self {
         self.tile_ir = Some(kernel.into());
+        self
+    }
+
+    /// Sets the schedule with which `sim:` lowers the tile IR for a target.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_schedule(mut self, target: &'static str, schedule: Schedule) -> Self {
+        self.schedules.insert(target, schedule);
         self
     }
 

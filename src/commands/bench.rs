@@ -13,7 +13,7 @@ use tilekiln_ir::interpret::Interpreter;
 use tilekiln_runtime::Device;
 
 /// A GPU raises its clocks only under load.
-const WARM_UP: Duration = Duration::from_millis(200);
+pub(super) const WARM_UP: Duration = Duration::from_millis(200);
 const MEASUREMENT: Duration = Duration::from_secs(1);
 const LEAST_RUNS: usize = 3;
 const MOST_RUNS: usize = 1000;

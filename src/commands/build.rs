@@ -10,7 +10,7 @@ use tilekiln_driver::Compiler;
 #[derive(clap::Args)]
 pub struct Options {
     /// Built-in names, or paths of descriptors [default: every built-in kernel]
-    kernels: Vec<String>,
+    pub kernels: Vec<String>,
     /// Targets joined by commas, or `all`
     #[arg(long, required = true, value_delimiter = ',')]
     target: Vec<String>,
@@ -28,7 +28,8 @@ pub fn execute(options: &Options) -> Result<()> {
     let targets = tilekiln_driver::Options::list(&options.target, &[options.mode.numerics])?;
     let count = kernels.len() * targets.len();
     let progress = Progress::show(format_args!("compiling {count} binaries"));
-    let manifest = Compiler::new().build(&kernels, &targets, &options.out)?.manifest;
+    let compiler = Compiler::new().with_tuning(catalog::tuning(&options.kernels));
+    let manifest = compiler.build(&kernels, &targets, &options.out)?.manifest;
     drop(progress);
     let binaries = manifest.kernels.iter().flat_map(|kernel| &kernel.binaries);
     let files = binaries.map(|binary| binary.file.as_str()).chain(["manifest.json"]);

@@ -12,7 +12,7 @@ use tilekiln_driver::{Compiler, Diagnostic, Location};
 pub struct Options {
     /// Built-in names, or paths of descriptors or plans
     #[arg(required = true)]
-    kernels: Vec<String>,
+    pub kernels: Vec<String>,
     /// Also compile for these targets, joined by commas, or for `all`
     #[arg(long, value_delimiter = ',')]
     target: Vec<String>,
@@ -54,13 +54,14 @@ pub fn execute(options: &Options) -> Result<()> {
 
 fn check(name: &str, targets: &[tilekiln_driver::Options]) -> Result<()> {
     let kernels = match Plan::find(name, &Default::default())? {
-        Some(plan) => plan.steps.into_iter().map(|step| step.entry.ir).collect(),
-        None => vec![catalog::tile_ir(&catalog::source(name)?)?.into()],
+        Some(plan) => plan.steps.into_iter().map(|step| step.entry).collect(),
+        None => vec![catalog::find(name)?],
     };
     let mut found = Vec::new();
-    for (ir, target) in kernels.iter().flat_map(|ir| targets.iter().map(move |t| (ir, t))) {
+    for (entry, target) in kernels.iter().flat_map(|e| targets.iter().map(move |t| (e, t))) {
         let _progress = Progress::show(format_args!("compiling {name} for {}", target.target()));
-        let Err(error) = Compiler::new().compile_tile(ir, target) else { continue };
+        let compiler = Compiler::new().with_tuning(entry.tuning.clone());
+        let Err(error) = compiler.compile_tile(&entry.ir, target) else { continue };
         let new: Vec<_> =
             error.diagnostics().iter().filter(|d| !found.contains(*d)).cloned().collect();
         found.extend(new);

@@ -4,6 +4,7 @@ use crate::options::Mode;
 use crate::{catalog, terminal};
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use std::slice;
 use tilekiln_driver::{Compiler, Stage};
 
 #[derive(clap::Args)]
@@ -27,5 +28,6 @@ fn stage_parser() -> impl TypedValueParser<Value = Stage> {
 pub fn execute(options: &Options) -> Result<()> {
     let kernel = catalog::source(&options.kernel)?;
     let target = tilekiln_driver::Options::new(&options.target, options.mode.numerics)?;
-    terminal::print(Compiler::new().emit(&kernel, &target, options.stage)?)
+    let compiler = Compiler::new().with_tuning(catalog::tuning(slice::from_ref(&options.kernel)));
+    terminal::print(compiler.emit(&kernel, &target, options.stage)?)
 }

@@ -13,6 +13,7 @@ pub mod nr;
 pub mod run;
 pub mod stats;
 pub mod targets;
+pub mod tune;
 pub mod verify;
 
 use serde::Serialize;

@@ -8,6 +8,8 @@ fn wrong_usage_gives_status_2() {
         ("run", "<KERNEL>"),
         ("run matmul_f16 --numerics sloppy", "exact, fast"),
         ("run matmul_f16 --set m", "as in `m=128`"),
+        ("run matmul_f16 --set m=1,k=2 --set m=3", "`m` twice, as 1 and as 3"),
+        ("explain matmul_f16 --set m=1,m=1", "`m` twice"),
         ("emit matmul_f16 --stage binary", "tile, lane, llvm, asm"),
         ("bench matmul_f16 --runs 0", "--runs"),
         ("stats matmul_f16", "--target"),
@@ -28,6 +30,7 @@ fn bad_input_gives_status_1_and_says_what_is_allowed() {
         ("run matmul_f16 --set rows=3", "there are: m, k, n"),
         ("run matmul_f16 --set m=-1", "from 0 to 1073741824"),
         ("run matmul_f16 --set m=100000,k=100000", "2 GiB"),
+        ("verify matmul_f16 --device emu:sm_89 --numerics vendor", "only the `cpu` device"),
         ("emit matmul_f16 --target sm_1", "sm_80"),
         ("emit matmul_f16 --target sm_80 --stage llvm", "only AMD targets"),
     ] {

@@ -8,6 +8,7 @@ mod plans;
 mod reports;
 mod safetensors;
 mod schema;
+mod tuning;
 
 use std::process::Command;
 use tempfile::TempDir;

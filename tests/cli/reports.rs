@@ -76,3 +76,10 @@ fn stats_counts_the_matrix_steps_of_a_workgroup() {
         assert!(report["registers"]["vector"].as_u64().unwrap() > 0, "{report}");
     }
 }
+
+#[test]
+fn verify_runs_vendor_numerics_when_asked() {
+    let checks = json("verify matmul_f16 --numerics vendor --set m=9,k=40,n=7");
+    assert_eq!([&checks[0]["device"], &checks[0]["numerics"]], ["cpu", "vendor"]);
+    assert_eq!(checks[0]["outputs"][0]["different"], 0);
+}

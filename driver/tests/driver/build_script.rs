@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::SystemTime;
 use std::{fs, io};
+use tilekiln_driver::Tuning;
 
 const DRIVER: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -31,6 +32,7 @@ impl Package {
         }
         fs::copy(driver.join("../Cargo.lock"), folder.join("Cargo.lock"))?;
         fs::copy(driver.join("tests/stored/v1/tilekiln.toml"), folder.join("tilekiln.toml"))?;
+        fs::remove_file(folder.join(Tuning::FILE)).ok();
         let ours =
             ["ir", "dsl", "dsl-macros", "driver", "codegen-amdgcn", "codegen-ptx", "codegen-spirv"];
         let ours = ours.map(|name| format!("package.tilekiln-{name}.opt-level = 0\n")).concat();
@@ -83,6 +85,16 @@ fn a_users_crate_builds_and_its_mistakes_have_places() {
     // The cache outlives this test, so the edit must be new to it.
     package.edit("scale.toml", "y = 3x", &format!("{:?}", SystemTime::now()));
     package.builds(&[], &["6 binaries compiled and 6 reused, in "]);
+
+    // A missing tuning file leaves the package fresh, and a new one is seen.
+    let (_, log) = package.run(&[]);
+    assert!(!log.contains("Compiling"), "{log}");
+    let tuning = "version = 1\n[schedule.scale.sm_89]\nsubgroups = 8\n";
+    fs::write(package.0.join(Tuning::FILE), tuning).unwrap();
+    package.builds(&[], &["2 binaries compiled and 10 reused, in "]);
+    package.edit(Tuning::FILE, "scale", "scael");
+    package.fails(&[], &["--> tilekiln.tuning.toml:2:11", "did you mean `scale`?"]);
+    fs::remove_file(package.0.join(Tuning::FILE)).unwrap();
 
     let no_llvm = [("TILEKILN_LLVM", "/no/such/libLLVM.so")];
     let files = package.builds(&no_llvm, &["nothing is compiled for gfx1201", "help: install "]);

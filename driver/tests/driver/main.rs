@@ -5,6 +5,7 @@ mod cache;
 mod folder;
 #[path = "../user/src/kernels.rs"]
 mod kernels;
+mod tuning;
 #[cfg(unix)]
 mod worker;
 

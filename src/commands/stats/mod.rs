@@ -1,6 +1,6 @@
 //! `tilekiln stats`: what a binary declares, and what it executes in the emulator.
 
-mod registers;
+pub(super) mod registers;
 
 use crate::catalog::{self, Entry};
 use crate::data::synthetic;
@@ -10,7 +10,7 @@ use anyhow::Result;
 use registers::Registers;
 use serde::Serialize;
 use std::collections::BTreeMap;
-use tilekiln_ir::lower::{Schedule, lower};
+use tilekiln_ir::lower::lower;
 use tilekiln_ir::{Numerics, Target, lane};
 use tilekiln_runtime::{Device, LoadOptions};
 
@@ -82,8 +82,8 @@ fn measure(entry: &Entry, target: &'static Target, options: &Options) -> Result<
     let workgroups = case.sizes.grid.into_iter().map(u64::from).product::<u64>();
     let mean = |count: u64| count as f64 / workgroups.max(1) as f64;
 
-    let mut barriers = 0;
-    lane::walk(&lower(&entry.ir, target, numerics, &Schedule::default())?.body, &mut |inst| {
+    let (schedule, mut barriers) = (entry.tuning.schedule(&signature.name, target.name), 0);
+    lane::walk(&lower(&entry.ir, target, numerics, &schedule)?.body, &mut |inst| {
         let waits = matches!(inst.op, lane::Op::Barrier(scope) if scope != lane::Barrier::Subgroup);
         barriers += usize::from(waits);
     });

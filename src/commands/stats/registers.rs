@@ -11,13 +11,13 @@ use tilekiln_ir::target::Family;
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Registers {
     /// The 32-bit registers of each lane.
-    vector: u32,
+    pub vector: u32,
     /// The registers of each AMD wave.
     scalar: Option<u32>,
     /// Registers that were spilled; for PTX, the 32-bit words that spill stores write.
-    spills: u32,
+    pub spills: u32,
     /// Each lane's scratch memory or stack frame.
-    scratch_bytes: u32,
+    pub scratch_bytes: u32,
 }
 
 impl Registers {

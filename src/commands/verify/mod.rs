@@ -8,7 +8,7 @@ use crate::data::compare::{Difference, Mismatch, default_tolerance};
 use crate::data::{self, Case, synthetic};
 use crate::options::{Format, Inputs, Modes, Placement, Scalars};
 use crate::terminal::{self, Progress};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use tilekiln_ir::signature::Tolerance;
 use tilekiln_ir::{Element, Numerics, Target, tile};
@@ -54,18 +54,24 @@ struct Output {
 }
 
 /// A test case, and what the interpreter leaves in each tensor.
-struct Reference {
+pub(super) struct Reference {
     case: Case,
     tensors: Vec<Vec<u8>>,
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let (entries, device) = (catalog::find_all(&options.kernels)?, options.placement.open()?);
+    let (entries, meant) = (catalog::find_all(&options.kernels)?, options.modes.of_interpreter());
+    let device = options.placement.open_for(meant)?;
     let on_cpu = device.description().api == Api::Cpu;
-    let modes = if on_cpu { vec![Numerics::Exact] } else { options.modes.all() };
+    ensure!(
+        on_cpu || meant != Numerics::Vendor,
+        "only the `cpu` device has `vendor` numerics; use it, or `exact` or `fast`"
+    );
+    let modes = if on_cpu { vec![meant] } else { options.modes.all() };
     let mut checks = Vec::new();
     for entry in &entries {
-        let references = references(entry, &options.inputs)?;
+        let cases = cases(entry, &options.inputs);
+        let references = references(entry, cases, options.inputs.seed, meant)?;
         for &numerics in &modes {
             checks.extend(verify(entry, &references, &device, numerics, options)?);
         }
@@ -78,9 +84,8 @@ pub fn execute(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn references(entry: &Entry, inputs: &Inputs) -> Result<Vec<Reference>> {
-    let _progress = Progress::show(format_args!("interpreting {}", entry.program.name()));
-    let kernel = Device::open("cpu")?.load(&entry.program, &LoadOptions::new())?;
+/// The kernel's test cases with what the user has set, each once.
+fn cases(entry: &Entry, inputs: &Inputs) -> Vec<Scalars> {
     let mut cases: Vec<Scalars> = Vec::new();
     let stated = &entry.program.signature().test_cases;
     for number in 0..stated.len().max(1) {
@@ -89,8 +94,20 @@ fn references(entry: &Entry, inputs: &Inputs) -> Result<Vec<Reference>> {
             cases.push(scalars);
         }
     }
+    cases
+}
+
+pub(super) fn references(
+    entry: &Entry,
+    cases: Vec<Scalars>,
+    seed: u64,
+    numerics: Numerics,
+) -> Result<Vec<Reference>> {
+    let _progress = Progress::show(format_args!("interpreting {}", entry.program.name()));
+    let kernel =
+        Device::open("cpu")?.load(&entry.program, &LoadOptions::new().numerics(numerics))?;
     let references = cases.into_iter().zip(0..).map(|(scalars, number)| {
-        let case = synthetic::case(&entry.ir, scalars, inputs.seed.wrapping_add(number))?;
+        let case = synthetic::case(&entry.ir, scalars, seed.wrapping_add(number))?;
         Ok(Reference { tensors: run(&kernel, case.clone())?, case })
     });
     references.collect()
@@ -133,6 +150,14 @@ fn verify(
         }
     }
     Ok(checks)
+}
+
+/// Fails on the first reference that `kernel` does not meet.
+pub(super) fn check(ir: &tile::Kernel, kernel: &Kernel, references: &[Reference]) -> Result<()> {
+    references.iter().try_for_each(|reference| {
+        let outcome = compare(ir, kernel, reference, &mut Vec::new());
+        outcome.with_context(|| format!("with {}", terminal::settings(&reference.case.scalars)))
+    })
 }
 
 /// What each tensor holds after a launch.

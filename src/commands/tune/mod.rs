@@ -1,0 +1,77 @@
+//! `tilekiln tune`: searches each kernel's schedules on one device, and records the best.
+
+mod cost;
+mod file;
+mod report;
+mod search;
+mod timing;
+
+use crate::catalog;
+use crate::options::{Format, Inputs, Mode, Placement, target_named};
+use anyhow::{Context, Result, ensure};
+use report::Report;
+use search::Search;
+use std::path::Path;
+use tilekiln_runtime::Api;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Built-in names, or paths of descriptors [default: every built-in kernel]
+    kernels: Vec<String>,
+    /// Timed launches of each schedule [default: about half a second's worth, and at least 15]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(timing::LEAST_TELLING_RUNS..))]
+    runs: Option<u16>,
+    /// Search, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    placement: Placement,
+    #[command(flatten)]
+    mode: Mode,
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn execute(options: &Options, path: &Path) -> Result<()> {
+    let (entries, device) = (catalog::find_all(&options.kernels)?, options.placement.open()?);
+    for (number, name) in entries.iter().map(|entry| entry.program.name()).enumerate() {
+        let is_new = entries[..number].iter().all(|entry| entry.program.name() != name);
+        ensure!(is_new, "two kernels are named `{name}`, and would share an entry; give one");
+    }
+    ensure!(
+        !matches!(device.description().api, Api::Cpu | Api::Simulator),
+        "`{}` runs no binary, so it cannot rank schedules; \
+         give a GPU with --device to time them, or `--device emu:TARGET` to count",
+        device.name()
+    );
+    let target = options.placement.target().or(device.targets().first().copied());
+    let target = target.with_context(|| format!("no target fits {}", device.name()))?;
+    let compiled_for = tilekiln_driver::Options::new(target, options.mode.numerics)?;
+    compiled_for.check_tools()?;
+
+    let (target, mut searches) = (target_named(target)?, Vec::new());
+    for entry in &entries {
+        let outcome = Search { entry, device: &device, target, options }.run()?;
+        options.format.print_early(&outcome)?;
+        ensure!(
+            outcome.chosen.is_some(),
+            "no schedule of {} passes on {}, so {} is left as it was\n{}",
+            entry.program.name(),
+            target.name,
+            path.display(),
+            outcome.failures().trim_end()
+        );
+        searches.push(outcome);
+    }
+    let choices: Vec<_> = searches.iter().filter_map(report::Outcome::choice).collect();
+    let written = !options.dry_run && file::update(path, &choices)?;
+    let summary = match written {
+        true => format!("wrote {}\n", path.display()),
+        false => format!("{} is left as it was\n", path.display()),
+    };
+    options
+        .format
+        .print(&Report { file: path.to_string_lossy().into(), written, searches }, summary)
+}

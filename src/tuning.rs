@@ -1,0 +1,56 @@
+//! Which tuning file a command reads.
+
+use crate::{catalog, terminal};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+use tilekiln_driver::Tuning;
+
+#[derive(clap::Args)]
+pub struct File {
+    /// The file of schedules [default: tilekiln.tuning.toml, if this folder has it]
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    tuning: Option<PathBuf>,
+}
+
+impl File {
+    pub fn path(&self) -> &Path {
+        self.tuning.as_deref().unwrap_or(Path::new(Tuning::FILE))
+    }
+
+    /// Gives its schedules to the catalog. A file that the user named must be there.
+    pub fn load(&self) -> Result<()> {
+        self.read().map(catalog::use_tuning)
+    }
+
+    pub fn load_if_present(&self) -> Result<()> {
+        if self.path().exists() { self.load() } else { Ok(()) }
+    }
+
+    /// As `load`, and warns of entries for kernels that are not built in, among `kernels`, or
+    /// beside the file. It is no error, since the file may serve other kernels too.
+    pub fn load_and_check(&self, kernels: &[String]) -> Result<()> {
+        let tuning = self.read()?;
+        let beside = self.path().with_file_name(".").read_dir().into_iter().flatten().flatten();
+        let beside = beside.map(|file| file.path());
+        let files = beside.filter(|path| path.extension().is_some_and(|end| end == "toml"));
+        let files: Vec<_> = kernels.iter().map(PathBuf::from).chain(files).collect();
+        let built_in = tilekiln_kernels::all();
+        let stems = files.iter().filter_map(|path| path.file_stem()?.to_str());
+        let names: Vec<_> = stems.chain(built_in.iter().map(|kernel| kernel.name())).collect();
+        for unknown in tuning.check_kernels(&names).err().iter().flat_map(|e| e.diagnostics()) {
+            let help = unknown.help.as_deref().and_then(|help| help.split_once(" Allowed:"));
+            let guess = help.map_or("this command does not use its schedule", |(guess, _)| guess);
+            terminal::print_warning(format_args!(
+                "{}: {}; {guess}",
+                unknown.location, unknown.message
+            ));
+        }
+        catalog::use_tuning(tuning);
+        Ok(())
+    }
+
+    fn read(&self) -> Result<Tuning> {
+        let is_wanted = self.tuning.is_some() || self.path().exists();
+        Ok(if is_wanted { Tuning::read(self.path())? } else { Tuning::default() })
+    }
+}
