@@ -18,6 +18,10 @@ class Failure(Exception):
     """A group cannot be measured. The others still are, and the command fails at its end."""
 
 
+class NotInstalled(Exception):
+    """A peer that is only used where it is found is missing."""
+
+
 def output(*command: str | Path, environment: Mapping[str, str] | None = None) -> str:
     """Runs a command with `environment` added to ours, and gives what it prints."""
     words = [str(word) for word in command]
@@ -59,6 +63,11 @@ class Context:
         folder = Path(os.environ.get("TILEKILN_TOOLS") or REPOSITORY / ".tools") / "bench"
         folder.mkdir(parents=True, exist_ok=True)
         return folder.resolve()
+
+    @cached_property
+    def signatures(self) -> dict[str, Any]:
+        """The built-in kernels' signatures, by name."""
+        return {signature["name"]: signature for signature in self.tilekiln("kernels")}
 
     def say(self, progress: str) -> None:
         print(progress, file=sys.stderr, flush=True)

@@ -86,10 +86,64 @@ fn a_target_that_needs_llvm_is_skipped_and_no_path_is_reported() {
     }
 }
 
+/// The goals on a stand-in with this product's name. The emulator would take hours at their sizes,
+/// so a shell script puts a small kernel in place of each, and another plays the peers' Python.
+fn goals(product: &str, python: &str) -> (Outcome, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let executable = |name: &str, text: &str| {
+        let path = folder.path().join(name);
+        // Another thread's child could inherit a file that this process writes, and keep it busy.
+        let write = r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#;
+        assert!(
+            Command::new("sh").args(["-c", write]).arg(&path).arg(text).status().unwrap().success()
+        );
+        path
+    };
+    let program = format!(
+        r#"case $1 in
+            devices) "$REAL" "$@" | sed 's/Stand-in sm_90/{product}/' ;;
+            verify) "$REAL" "$@" {TINY} ;;
+            bench) "$REAL" bench {TINY} --device cuda --json --runs 1 |
+                sed 's/"median_seconds": [^,]*/"median_seconds": 4e-3/' ;;
+            *) "$REAL" "$@" ;;
+        esac"#
+    );
+    let mut command = on_machine("scripts/gpu-check", ["sm_90", ""]);
+    command.env("REAL", PROGRAM).arg("--goals").arg("--program").arg(executable("tk", &program));
+    report(command.arg("--python").arg(executable("python", python)))
+}
+
+#[test]
+fn goals_are_judged_on_an_h100_and_a_missing_peer_is_named() {
+    let python = r#"case $3 in
+        opendlss-nr) echo '"median_seconds": 0.005,' ;;
+        torch.compile) echo '"median_seconds": 0.011,' ;;
+        Triton) exec python3 -S -B "$2" Triton --set width=8 --device cuda --program "$REAL" ;;
+        BLAS) exit 1 ;;
+    esac"#;
+    let (outcome, report) = goals("NVIDIA H100 PCIe", python);
+    assert_eq!(outcome.status, Some(1));
+    has(&report, &["times on cuda:0 (NVIDIA H100 PCIe)\n  nr: 4.000 ms\n", "no time is published"]);
+    has(&report, &["opendlss-nr: 5.000 ms, 1.25 times ours", "at most 5 ms: met"]);
+    has(&report, &["ahead of opendlss-nr: met", "as fast as torch.compile: not met"]);
+    has(&report, &["cuda:0 Triton: not installed: Python has no module", "Triton: not measured"]);
+    has(&report, &["FAILED   time cuda:0 BLAS", "6 passed, 1 failed, 1 skipped"]);
+}
+
+#[test]
+fn published_times_are_those_of_the_gpu_at_hand() {
+    let (outcome, report) = goals("NVIDIA RTX PRO 4500 Blackwell", "exit 3");
+    outcome.ended(0);
+    has(&report, &["dec1 --set ex=960,ey=544", "dec1: 4.000 ms\n    published: 0.404 ms"]);
+    has(&report, &["at most 5 ms: this is another GPU"]);
+    assert_eq!(report.matches("published: ").count(), 11, "{report}");
+}
+
 #[test]
 fn bad_options_are_refused_before_any_work() {
     for (options, status, words) in [
         ("--fast", 2, "there is no option `--fast`"),
+        ("--goals", 2, "leave out --kernels"),
         ("--timeout", 2, "--timeout needs a value"),
         ("--timeout soon", 2, "needs a whole number"),
         ("--program ./absent", 1, "cannot run `./absent`"),
