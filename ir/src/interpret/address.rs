@@ -107,7 +107,14 @@ impl Addresses {
         }
     }
 
+    /// Whether an element may be masked or outside.
+    pub fn leaves_any_out(&self) -> bool {
+        let any = |terms: &[i64]| terms.iter().fold(0, |all, term| all | term) < 0;
+        any(&self.by_row) || any(&self.by_column) || any(&self.by_element)
+    }
+
     /// Calls `visit` on the runs that are not left out, in the tile's row-major order.
+    #[inline(always)]
     pub fn for_each_run(&mut self, mut visit: impl FnMut(Run)) {
         let columns = self.by_column.len();
         find_runs(self.by_column.iter().copied(), &mut self.row_runs);

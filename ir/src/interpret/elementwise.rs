@@ -6,8 +6,43 @@
 
 use super::number::{fma_half, narrow_e4m3, narrow_half, round_e4m3, round_half};
 use super::number::{widen_e4m3, widen_half};
+use super::shortcuts::Table;
 use crate::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
-use crate::tile::{Binary, Compare, Unary};
+use crate::tile::{Binary, Compare, Kernel, Nan, Op, Unary};
+use multiversion::target::match_target;
+
+/// Whether `op` is one for [`apply`].
+pub fn applies(op: &Op) -> bool {
+    use Op::*;
+    matches!(op, Unary(..) | Binary(..) | Fma(..) | Compare(..) | Select(..))
+        || matches!(op, Convert(..) | Bitcast(..) | Requantise(..))
+}
+
+/// Applies `op` to `out` and to as many of `b` and `c` as it takes, and says whether it could.
+pub fn apply(kernel: &Kernel, op: &Op, out: &mut [u32], b: &[u32], c: &[u32]) -> bool {
+    let element = |value| kernel.ty(value).element;
+    match *op {
+        Op::Unary(function, a) => return unary(function, element(a), out),
+        Op::Binary(function, a, _) => binary(function, element(a), out, b),
+        Op::Fma(a, ..) => fma(element(a), out, b, c),
+        Op::Compare(comparison, a, _) => compare(comparison, element(a), out, b),
+        Op::Select(..) => select(out, b, c),
+        Op::Convert(to, a) => convert(element(a), to, out),
+        Op::Bitcast(to, a) => {
+            narrow(element(a), out);
+            widen(to, out);
+        }
+        Op::Requantise(Nan::Zero, a) if element(a) == F16 => requantise(out),
+        _ => return false,
+    }
+    true
+}
+
+/// Replaces each f16 by its entry in `table`.
+pub fn look_up(table: &Table, out: &mut [u32]) {
+    narrow(F16, out);
+    map(out, |bits| table[usize::from(bits as u16)]);
+}
 
 #[inline(always)]
 fn map(out: &mut [u32], function: impl Fn(u32) -> u32) {
@@ -66,10 +101,32 @@ vectorised! {
         }
     }
 
+    /// Rounds f32 values to f16.
+    pub fn round_halves(out: &mut [u32]) {
+        let rest = match_target! {
+            "x86_64+avx2+f16c" => {
+                use std::arch::x86_64::*;
+                let (vectors, rest) = out.as_chunks_mut::<8>();
+                for vector in vectors {
+                    let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(bytemuck::cast(*vector));
+                    *vector = bytemuck::cast(_mm256_cvtph_ps(halves));
+                }
+                rest
+            },
+            _ => out,
+        };
+        map_float(rest, round_half);
+    }
+
+    /// Rounds f16 values to E4M3, and makes NaN zero.
+    fn requantise(out: &mut [u32]) {
+        map_float(out, |a| if a.is_nan() { 0.0 } else { round_e4m3(a) });
+    }
+
     /// Rounds f32 values, or wraps 32-bit integers, to `element`.
     fn fit(element: Element, out: &mut [u32]) {
         let mask = match element {
-            F16 => return map_float(out, round_half),
+            F16 => return round_halves(out),
             E4M3 => return map_float(out, round_e4m3),
             // Expansion leaves no conversion to bf16 but from bf16.
             U32 | I32 | F32 | BF16 => return,
@@ -81,7 +138,7 @@ vectorised! {
     }
 
     /// Applies `function`, and says whether it is primitive.
-    pub fn unary(function: Unary, element: Element, out: &mut [u32]) -> bool {
+    fn unary(function: Unary, element: Element, out: &mut [u32]) -> bool {
         match function {
             Unary::Neg if element == I32 => map(out, u32::wrapping_neg),
             Unary::Abs if element == I32 => map(out, |a| (a as i32).unsigned_abs()),
@@ -143,7 +200,7 @@ vectorised! {
     }
 
     /// `out = out * b + c`.
-    pub fn fma(element: Element, out: &mut [u32], b: &[u32], c: &[u32]) {
+    fn fma(element: Element, out: &mut [u32], b: &[u32], c: &[u32]) {
         if element == F16 {
             zip3(out, b, c, |a, b, c| fma_half(float(a), float(b), float(c)).to_bits());
         } else {
@@ -152,12 +209,12 @@ vectorised! {
     }
 
     /// `out = if out { a } else { b }`.
-    pub fn select(out: &mut [u32], a: &[u32], b: &[u32]) {
+    fn select(out: &mut [u32], a: &[u32], b: &[u32]) {
         zip3(out, a, b, |condition, a, b| if condition != 0 { a } else { b });
     }
 
     /// `out = comparison(out, b)`.
-    pub fn compare(comparison: Compare, element: Element, out: &mut [u32], b: &[u32]) {
+    fn compare(comparison: Compare, element: Element, out: &mut [u32], b: &[u32]) {
         // Flipping the top bit puts signed integers in unsigned order.
         let (real, flip) = (element.is_float(), u32::from(element == I32) << 31);
         match comparison {
@@ -173,7 +230,7 @@ vectorised! {
     }
 
     /// Changes the element type.
-    pub fn convert(from: Element, to: Element, out: &mut [u32]) {
+    fn convert(from: Element, to: Element, out: &mut [u32]) {
         match (from.is_float(), to) {
             (true, Bool) => map(out, |a| (float(a) != 0.0).into()),
             (true, U8) => map(out, |a| (float(a) as u8).into()),

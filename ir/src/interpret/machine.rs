@@ -4,20 +4,24 @@
 
 use super::address::{Addresses, Space};
 use super::gemm::{Product, gemm};
-use super::memory::{Memory, pack, unpack};
+use super::memory::{Memory, load, pack, unpack};
 use super::plan::overwritten;
-use super::rearrange::Tile;
-use super::{Launch, elementwise, length, room, vendor};
+use super::rearrange::{Tile, broadcast, paste, slice, transpose};
+use super::words::Words;
+use super::{Launch, elementwise, length, vendor};
 use crate::storage::Storage;
 use crate::tile::{Access, Atomic, Binary, Block, Inst, Op, Source, Type, Value};
 use crate::{Diagnostic, Element, Numerics};
 
-type Result = std::result::Result<(), Diagnostic>;
+/// An operation that is not primitive. A `Diagnostic` is too large to pass on after every step.
+struct Stray;
+
+type Result<E = Stray> = std::result::Result<(), E>;
 
 /// The words of every value that is alive.
 struct Tiles<'a> {
     launch: &'a Launch<'a>,
-    buffers: Vec<Vec<u32>>,
+    buffers: Vec<Words>,
 }
 
 impl Tiles<'_> {
@@ -38,12 +42,20 @@ impl Tiles<'_> {
             self.buffers[to] = out;
         }
     }
+
+    /// As `copy`, for values whose buffers may then hold anything.
+    fn hand_over(&mut self, from: &[Value], to: &[Value]) {
+        for (&from, &to) in from.iter().zip(to) {
+            let (from, to) = (self.buffer(from), self.buffer(to));
+            self.buffers.swap(from, to);
+        }
+    }
 }
 
 pub struct Machine<'a> {
     launch: &'a Launch<'a>,
     tiles: Tiles<'a>,
-    scratch: [Vec<u32>; 2],
+    scratch: [Words; 2],
     addresses: Addresses,
     workgroup: [u32; 3],
     /// `2 × M × N × K`, summed over the products that it has run.
@@ -52,22 +64,28 @@ pub struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(launch: &'a Launch<'a>) -> Self {
-        let buffers = launch.plan.lengths.iter().map(|&length| vec![0; length]).collect();
+        let buffers = launch.plan.lengths.iter().map(|&length| Words::zeros(length)).collect();
         let (scratch, addresses, workgroup, flops) = Default::default();
         Machine { launch, tiles: Tiles { launch, buffers }, scratch, addresses, workgroup, flops }
     }
 
     /// Runs the workgroup of this number. The grid's first axis varies fastest.
-    pub fn run(&mut self, number: u64, memory: &mut Memory) -> Result {
+    pub fn run(&mut self, number: u64, memory: &mut Memory) -> Result<Diagnostic> {
         let [width, height, _] = self.launch.grid.map(u64::from);
         let place = [number % width, number / width % height, number / width / height];
         self.workgroup = place.map(|coordinate| coordinate as u32);
-        self.block(&self.launch.kernel.body, &[], memory)
+        self.block(&self.launch.kernel.body, &[], memory).map_err(|Stray| {
+            Diagnostic::internal("the interpreter met an operation that is not primitive")
+        })
     }
 
     fn block(&mut self, block: &Block, results: &[Value], memory: &mut Memory) -> Result {
         block.insts.iter().try_for_each(|inst| self.inst(inst, memory))?;
-        self.tiles.copy(&block.yields, results);
+        if results.first().is_some_and(|first| self.launch.plan.handed_over.contains(first)) {
+            self.tiles.hand_over(&block.yields, results);
+        } else {
+            self.tiles.copy(&block.yields, results);
+        }
         Ok(())
     }
 
@@ -79,7 +97,7 @@ impl<'a> Machine<'a> {
                 let counter = self.tiles.buffer(body.params[0]);
                 for iteration in 0..self.tiles.get(*count).words[0] as i32 {
                     self.tiles.buffers[counter][0] = iteration as u32;
-                    self.tiles.copy(results, &body.params[1..]);
+                    self.tiles.hand_over(results, &body.params[1..]);
                     self.block(body, results, memory)?;
                 }
                 Ok(())
@@ -97,7 +115,7 @@ impl<'a> Machine<'a> {
                 let mut out = std::mem::take(&mut self.tiles.buffers[buffer]);
                 if let Some(operand) = overwritten(op).filter(|&a| self.tiles.buffer(a) != buffer) {
                     let columns = self.launch.kernel.ty(result).shape[1] as usize;
-                    self.tiles.get(operand).broadcast(&mut out, columns);
+                    broadcast(self.tiles.get(operand), &mut out, columns);
                 }
                 let done = self.compute(op, result, &mut out, memory);
                 self.tiles.buffers[buffer] = out;
@@ -112,6 +130,9 @@ impl<'a> Machine<'a> {
         let Type { element, shape } = kernel.ty(result);
         let columns = shape[1] as usize;
         let spread = |value, scratch| tiles.get(value).spread(shape, scratch);
+        let apply = |out: &mut [u32], b: &[u32], c: &[u32]| {
+            elementwise::apply(kernel, op, out, b, c).then_some(()).ok_or(Stray)
+        };
         match *op {
             Op::Constant(_, bits) => {
                 out[0] = bits;
@@ -120,29 +141,23 @@ impl<'a> Machine<'a> {
             Op::Argument(number) => out[0] = self.launch.scalars[number as usize],
             Op::Workgroup(axis) => out[0] = self.workgroup[axis as usize],
             Op::Iota(..) => out.iter_mut().zip(0..).for_each(|(word, number)| *word = number),
-            Op::Unary(function, _) => {
-                return elementwise::unary(function, element, out).then_some(()).ok_or_else(stray);
+            Op::Convert(..) if let Some(table) = self.launch.plan.tables.get(&result) => {
+                elementwise::look_up(table, out);
             }
-            Op::Binary(function, _, b) => {
-                elementwise::binary(function, element, out, spread(b, first));
+            Op::Unary(..) | Op::Convert(..) | Op::Bitcast(..) | Op::Requantise(..) => {
+                apply(out, &[], &[])?;
             }
-            Op::Fma(_, b, c) => elementwise::fma(element, out, spread(b, first), spread(c, second)),
-            Op::Compare(comparison, a, b) => {
-                elementwise::compare(comparison, kernel.ty(a).element, out, spread(b, first));
-            }
-            Op::Select(_, a, b) => elementwise::select(out, spread(a, first), spread(b, second)),
-            Op::Convert(_, a) => elementwise::convert(kernel.ty(a).element, element, out),
-            Op::Bitcast(_, a) => {
-                elementwise::narrow(kernel.ty(a).element, out);
-                elementwise::widen(element, out);
+            Op::Binary(_, _, b) | Op::Compare(_, _, b) => apply(out, spread(b, first), &[])?,
+            Op::Fma(_, b, c) | Op::Select(_, b, c) => {
+                apply(out, spread(b, first), spread(c, second))?
             }
             Op::Broadcast(..) | Op::Reshape(..) => {}
-            Op::Transpose(a) => tiles.get(a).transpose(out),
-            Op::Slice { tile, start, .. } => tiles.get(tile).slice(start, out, columns),
+            Op::Transpose(a) => transpose(tiles.get(a), out),
+            Op::Slice { tile, start, .. } => slice(tiles.get(tile), start, out, columns),
             Op::Concat(axis, ref parts) => {
                 let mut start = [0; 2];
                 for part in parts.iter().map(|&part| tiles.get(part)) {
-                    part.paste(start, out, columns);
+                    paste(part, start, out, columns);
                     start[axis as usize] += part.shape[axis as usize];
                 }
             }
@@ -162,8 +177,8 @@ impl<'a> Machine<'a> {
             Op::Atomic(function, tensor, ref access, value) => {
                 self.atomic(function, tensor as usize, access, value, out, memory);
             }
-            Op::Store(..) | Op::For { .. } | Op::If { .. } => return Err(stray()),
-            Op::Requantise(..) | Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => return Err(stray()),
+            Op::Store(..) | Op::For { .. } | Op::If { .. } => return Err(Stray),
+            Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => return Err(Stray),
         }
         Ok(())
     }
@@ -171,8 +186,8 @@ impl<'a> Machine<'a> {
     /// Transposes the tile, so that each step of the fold is a vector operation on all rows.
     fn reduce(&mut self, function: Binary, tile: Value, result: Value, out: &mut [u32]) {
         let (Type { element, shape }, rows) = (self.launch.kernel.ty(tile), out.len());
-        let columns = room(&mut self.scratch[0], length(shape));
-        self.tiles.get(tile).transpose(columns);
+        let columns = self.scratch[0].room(length(shape));
+        transpose(self.tiles.get(tile), columns);
         for &[into, from] in &self.launch.plan.folds[&result] {
             let (before, after) = columns.split_at_mut(from * rows);
             let sums = &mut before[into * rows..][..rows];
@@ -194,38 +209,36 @@ impl<'a> Machine<'a> {
         memory: &Memory,
     ) {
         let (launch, storage) = (self.launch, &Storage::RowMajor);
-        out.fill(0);
-        let words = match source {
+        let bytes = match source {
             Source::Tensor(tensor) => {
                 self.locate(launch.space(tensor as usize), access);
-                let (bytes, size) = (memory.read(tensor as usize), element.bytes() as usize);
-                self.addresses.for_each_run(|run| {
-                    let words = &mut out[run.in_tile..][..run.length];
-                    unpack(size, &bytes[run.in_source * size..], words);
-                });
-                return elementwise::widen(element, out);
+                memory.read(tensor as usize)
             }
             Source::Weight(weight) => {
                 let extents = &launch.kernel.signature.weights[weight as usize].shape;
                 self.locate(Space { extents, storage }, access);
-                &launch.weights[weight as usize]
+                launch.weights[weight as usize]
             }
             Source::Tile(tile) => {
                 self.locate(Space { extents: &launch.kernel.ty(tile).shape, storage }, access);
-                self.tiles.get(tile).words
+                let words = self.tiles.get(tile).words;
+                out.fill(0);
+                return self.addresses.for_each_run(|run| {
+                    match &mut out[run.in_tile..][..run.length] {
+                        [word] => *word = words[run.in_source],
+                        to => to.copy_from_slice(&words[run.in_source..][..run.length]),
+                    }
+                });
             }
         };
-        self.addresses.for_each_run(|run| match &mut out[run.in_tile..][..run.length] {
-            [word] => *word = words[run.in_source],
-            run_words => run_words.copy_from_slice(&words[run.in_source..][..run.length]),
-        });
+        load(element, bytes, &mut self.addresses, out);
     }
 
     fn store(&mut self, tensor: usize, access: &Access, value: Value, memory: &mut Memory) {
         self.locate(self.launch.space(tensor), access);
         let element = self.launch.kernel.ty(value).element;
-        let bits = room(&mut self.scratch[0], length(access.shape));
-        self.tiles.get(value).broadcast(bits, access.shape[1] as usize);
+        let bits = self.scratch[0].room(length(access.shape));
+        broadcast(self.tiles.get(value), bits, access.shape[1] as usize);
         elementwise::narrow(element, bits);
         let size = element.bytes() as usize;
         self.addresses.for_each_run(|run| {
@@ -245,8 +258,8 @@ impl<'a> Machine<'a> {
     ) {
         self.locate(self.launch.space(tensor), access);
         let element = self.launch.kernel.ty(value).element;
-        let words = room(&mut self.scratch[0], out.len());
-        self.tiles.get(value).broadcast(words, access.shape[1] as usize);
+        let words = self.scratch[0].room(out.len());
+        broadcast(self.tiles.get(value), words, access.shape[1] as usize);
         out.fill(0);
         // The places of one run are distinct, so it may be updated as a whole.
         self.addresses.for_each_run(|run| {
@@ -261,8 +274,4 @@ impl<'a> Machine<'a> {
             pack(4, new, memory.write(tensor, place));
         });
     }
-}
-
-fn stray() -> Diagnostic {
-    Diagnostic::internal("the interpreter met an operation that is not primitive")
 }

@@ -1,5 +1,10 @@
 //! The tensors as a workgroup sees them. Elements are little-endian.
 
+use super::address::Addresses;
+use super::elementwise;
+use super::number::widen_e4m3;
+use crate::Element;
+use multiversion::target::match_target;
 use std::ops::Range;
 
 /// Writes that have not reached their tensors yet.
@@ -58,9 +63,50 @@ impl Memory<'_, '_> {
     }
 }
 
+vectorised! {
+    /// Fills `out` with the words at `addresses` in `bytes`, and with zeros where there is none.
+    pub fn load(element: Element, bytes: &[u8], addresses: &mut Addresses, out: &mut [u32]) {
+        if addresses.leaves_any_out() {
+            out.fill(0);
+        }
+        let size = element.bytes() as usize;
+        if element != Element::E4M3 {
+            addresses.for_each_run(|run| {
+                unpack(size, &bytes[run.in_source * size..], &mut out[run.in_tile..][..run.length]);
+            });
+            return elementwise::widen(element, out);
+        }
+        addresses.for_each_run(|run| {
+            let (codes, out) = (&bytes[run.in_source..][..run.length], &mut out[run.in_tile..]);
+            let done = match_target! {
+                "x86_64+avx2+f16c" => {
+                    use std::arch::x86_64::*;
+                    // The fields of an E4M3, moved to an f16's places, give 1/256 of its value.
+                    let [fields, nan, to_nan] = [0xbf80_u16 as i16, 0x3f80, 0x3f80 ^ 0x7e00];
+                    let all = |bits| _mm256_set1_epi16(bits);
+                    for (codes, out) in codes.as_chunks::<16>().0.iter().zip(out.as_chunks_mut::<16>().0) {
+                        let moved = _mm256_slli_epi16::<7>(_mm256_cvtepi8_epi16(bytemuck::cast(*codes)));
+                        let is_nan = _mm256_cmpeq_epi16(_mm256_and_si256(moved, all(nan)), all(nan));
+                        let fix = _mm256_and_si256(is_nan, all(to_nan));
+                        let [low, high] = bytemuck::cast(_mm256_xor_si256(_mm256_and_si256(moved, all(fields)), fix));
+                        let widen = |halves| _mm256_mul_ps(_mm256_cvtph_ps(halves), _mm256_set1_ps(256.0));
+                        *out = bytemuck::cast([widen(low), widen(high)]);
+                    }
+                    codes.len() / 16 * 16
+                },
+                _ => 0,
+            };
+            for (word, &code) in out[done..].iter_mut().zip(&codes[done..]) {
+                *word = widen_e4m3(code.into());
+            }
+        });
+    }
+}
+
 /// Fills `out` with the first elements of `bytes`, each of `size` bytes.
-#[inline]
+#[inline(always)]
 pub fn unpack(size: usize, bytes: &[u8], out: &mut [u32]) {
+    #[inline(always)]
     fn sized<const SIZE: usize>(bytes: &[u8], out: &mut [u32]) {
         for (word, element) in out.iter_mut().zip(bytes.as_chunks::<SIZE>().0) {
             let mut padded = [0; 4];

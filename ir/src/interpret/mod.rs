@@ -8,8 +8,8 @@
 macro_rules! vectorised {
     ($($function:item)*) => {$(
         #[multiversion::multiversion(targets(
-            "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx2+fma",
-            "x86_64+avx2+fma",
+            "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx2+fma+f16c",
+            "x86_64+avx2+fma+f16c",
         ))]
         $function
     )*};
@@ -23,8 +23,10 @@ mod memory;
 mod number;
 mod plan;
 mod rearrange;
+mod shortcuts;
 mod threads;
 mod vendor;
+mod words;
 
 use crate::tile::{Kernel, Shape, expand, verify_program};
 use crate::{Diagnostic, Numerics};
@@ -47,9 +49,11 @@ impl Interpreter {
     /// Prepares a kernel.
     pub fn new(kernel: &Kernel) -> Result<Self, Diagnostic> {
         verify_program(kernel)?;
-        let kernel = expand(kernel, Numerics::Exact)?;
+        let mut kernel = expand(kernel, Numerics::Exact)?;
+        let tables = shortcuts::take(&mut kernel);
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Ok(Interpreter { plan: Plan::new(&kernel), kernel, threads, numerics: Numerics::Exact })
+        let plan = Plan::new(&kernel, tables);
+        Ok(Interpreter { plan, kernel, threads, numerics: Numerics::Exact })
     }
 
     /// Uses at most so many threads, in place of one for each processor. A kernel that reads a
@@ -119,8 +123,7 @@ struct Launch<'a> {
     scalars: &'a [u32],
     /// The extents of each tensor.
     extents: Vec<Vec<u32>>,
-    /// The words of each weight.
-    weights: Vec<Vec<u32>>,
+    weights: &'a [&'a [u8]],
     grid: [u32; 3],
     workgroups: u64,
 }
@@ -130,7 +133,7 @@ impl<'a> Launch<'a> {
         Interpreter { kernel, plan, numerics, .. }: &'a Interpreter,
         scalars: &'a [u32],
         tensors: &[impl AsRef<[u8]>],
-        weights: &[&[u8]],
+        weights: &'a [&'a [u8]],
     ) -> Result<Self, Diagnostic> {
         let signature = &kernel.signature;
         signature.check_scalars(scalars)?;
@@ -141,15 +144,9 @@ impl<'a> Launch<'a> {
             signature.extents(tensor, scalars)
         });
         let extents = extents.collect::<Result<_, _>>()?;
-        let weights = signature.weights.iter().zip(weights).map(|(weight, bytes)| {
+        for (weight, bytes) in signature.weights.iter().zip(weights) {
             check_size(&weight.name, bytes, weight.bytes())?;
-            let size = weight.element.bytes() as usize;
-            let mut words = vec![0; bytes.len() / size];
-            memory::unpack(size, bytes, &mut words);
-            elementwise::widen(weight.element, &mut words);
-            Ok(words)
-        });
-        let weights = weights.collect::<Result<_, Diagnostic>>()?;
+        }
         let grid = signature.grid(scalars)?;
         let workgroups = grid.iter().fold(1u64, |count, &n| count.saturating_mul(n.into()));
         Ok(Launch {
@@ -188,12 +185,4 @@ fn check_size(name: &str, bytes: &[u8], wanted_bytes: u64) -> Result<(), Diagnos
 /// The number of elements in a tile.
 fn length([rows, columns]: Shape) -> usize {
     rows as usize * columns as usize
-}
-
-/// The first `length` words of `scratch`, which grows if it must.
-fn room(scratch: &mut Vec<u32>, length: usize) -> &mut [u32] {
-    if scratch.len() < length {
-        scratch.resize(length, 0);
-    }
-    &mut scratch[..length]
 }

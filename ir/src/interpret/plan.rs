@@ -1,8 +1,9 @@
 //! What is worked out once for a kernel: which buffer holds each value, and the order of each
 //! reduction. Values that are not alive together share a buffer, which keeps a workgroup in cache.
 
+use super::shortcuts::Tables;
 use crate::tile::{Block, Fold, Kernel, Op, Source, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -12,6 +13,9 @@ pub struct Plan {
     pub lengths: Vec<usize>,
     /// For each reduction's result, pairs of columns: the second is folded into the first.
     pub folds: FxHashMap<Value, Vec<[usize; 2]>>,
+    pub tables: Tables,
+    /// The first result of each loop or branch whose blocks yield only their own values, each once.
+    pub handed_over: FxHashSet<Value>,
     /// Whether the kernel may write each tensor.
     pub written: Vec<bool>,
     /// Whether the kernel may read what it writes.
@@ -19,8 +23,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(kernel: &Kernel) -> Plan {
-        let mut plan = Plan { buffers: vec![0; kernel.values.len()], ..Plan::default() };
+    pub fn new(kernel: &Kernel, tables: Tables) -> Plan {
+        let mut plan = Plan { buffers: vec![0; kernel.values.len()], tables, ..Plan::default() };
         let mut uses = vec![[false; 2]; kernel.signature.tensors.len()];
         kernel.body.walk(&mut |inst| match inst.op {
             Op::Load(Source::Tensor(tensor), _) => uses[tensor as usize][0] = true,
@@ -28,6 +32,9 @@ impl Plan {
             Op::Atomic(_, tensor, ..) => uses[tensor as usize] = [true; 2],
             Op::Reduce(_, tile, ref order) => {
                 plan.folds.insert(inst.results[0], fold_pairs(order, kernel.ty(tile).shape[1]));
+            }
+            Op::For { .. } | Op::If { .. } if inst.op.blocks().into_iter().all(owns_its_yields) => {
+                plan.handed_over.extend(inst.results.first());
             }
             _ => {}
         });
@@ -50,9 +57,16 @@ pub fn overwritten(op: &Op) -> Option<Value> {
         | Op::Bitcast(_, a)
         | Op::Broadcast(a, _)
         | Op::Reshape(a, _)
+        | Op::Requantise(_, a)
         | Op::Gemm { c: a, .. } => Some(a),
         _ => None,
     }
+}
+
+fn owns_its_yields(block: &Block) -> bool {
+    let results = block.insts.iter().flat_map(|inst| &inst.results);
+    let mut own: FxHashSet<&Value> = block.params.iter().chain(results).collect();
+    block.yields.iter().all(|value| own.remove(value))
 }
 
 /// The steps that leave a row's reduction in its first column.

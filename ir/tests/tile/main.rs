@@ -5,6 +5,7 @@ mod control;
 mod harness;
 mod memory;
 mod products;
+mod shortcuts;
 mod text;
 mod transcendentals;
 mod verifier;
