@@ -10,7 +10,7 @@ use super::instruction::{Guard, Instruction, Operation};
 use super::registers::{Initial, Register};
 use super::symbols::Value;
 use super::types::Type;
-use super::{access, compare, convert, exchange, fail, integer, matrix, real};
+use super::{access, compare, convert, double, exchange, fail, integer, matrix, real};
 use crate::{Class, Result};
 
 pub enum Operand {
@@ -69,6 +69,7 @@ impl<'a> Decoder<'a> {
         let last_type = self.modifiers.iter().rev().find_map(|word| Type::named(word));
         let is_real = last_type.and_then(Type::real).is_some();
         Ok(match name {
+            _ if self.modifiers.contains(&"f64") => double::decode(name, self)?,
             "ld" | "st" | "atom" | "red" | "cp" => {
                 let access = access::decode(name, self)?;
                 (access.class(), Operation::Access(access))
@@ -84,6 +85,17 @@ impl<'a> Decoder<'a> {
                 self.choose(&["sc", "acq_rel", "acquire", "release"]);
                 self.one_of(&["cta", "cluster", "gpu", "gl", "sys"])?;
                 (Class::Wait, Operation::Fence)
+            }
+            "nanosleep" => {
+                self.require(&["u32"])?;
+                self.source(32)?;
+                (Class::Wait, Operation::Nothing)
+            }
+            "prefetch" => {
+                self.has("global");
+                self.one_of(&["L1", "L2"])?;
+                self.address(64)?;
+                (Class::Global, Operation::Nothing)
             }
             "bra" => {
                 self.has("uni");
@@ -111,7 +123,8 @@ impl<'a> Decoder<'a> {
         }
         self.ignore(&["cta", "aligned"]);
         self.constant()?;
-        Ok(Operation::Barrier)
+        let threads = self.peek().is_some().then(|| self.constant()).transpose()?;
+        Ok(Operation::Barrier { threads })
     }
 
     /// Takes the first modifier that `meaning` knows.

@@ -22,9 +22,14 @@ pub enum Operation {
     Branch {
         target: usize,
     },
-    Barrier,
-    /// Has no effect, because every access is complete before the next starts.
+    /// With a number of threads, that must be the whole workgroup.
+    Barrier {
+        threads: Option<u64>,
+    },
+    /// Every access is complete before the next starts, so it only lets the other warps run.
     Fence,
+    /// A prefetch or a sleep.
+    Nothing,
     Trap,
     Exit,
 }

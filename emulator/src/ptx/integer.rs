@@ -50,9 +50,7 @@ pub fn decode(name: &str, decoder: &mut Decoder<'_>) -> Result<Operation> {
         }),
         "min" => Operation::lanewise(move |a, b, _| int.min(a, b)),
         "max" => Operation::lanewise(move |a, b, _| int.max(a, b)),
-        "and" => Operation::lanewise(|a, b, _| a & b),
-        "or" => Operation::lanewise(|a, b, _| a | b),
-        "xor" => Operation::lanewise(|a, b, _| a ^ b),
+        "and" | "or" | "xor" => return logic(name, bits, decoder),
         "abs" | "neg" | "not" | "cnot" | "brev" | "popc" | "clz" => {
             return unary(name, of, decoder);
         }
@@ -64,6 +62,21 @@ pub fn decode(name: &str, decoder: &mut Decoder<'_>) -> Result<Operation> {
     };
     decoder.signature(bits, &[bits, bits])?;
     Ok(operation)
+}
+
+/// The sources of the forms for predicates may be negated.
+fn logic(name: &str, bits: u32, decoder: &mut Decoder<'_>) -> Result<Operation> {
+    decoder.signature(bits, &[])?;
+    let mut flip = || match bits {
+        1 => decoder.predicate().map(u64::from),
+        _ => decoder.source(bits).map(|()| 0),
+    };
+    let (flip_a, flip_b) = (flip()?, flip()?);
+    Ok(match name {
+        "and" => Operation::lanewise(move |a, b, _| (a ^ flip_a) & (b ^ flip_b)),
+        "or" => Operation::lanewise(move |a, b, _| (a ^ flip_a) | (b ^ flip_b)),
+        _ => Operation::lanewise(move |a, b, _| a ^ flip_a ^ b ^ flip_b),
+    })
 }
 
 fn unary(name: &str, of: Type, decoder: &mut Decoder<'_>) -> Result<Operation> {

@@ -66,6 +66,9 @@ impl<'a> Lexer<'a> {
             Some(("0x" | "0X", digits)) => integer(digits, 16),
             Some(("0b" | "0B", digits)) => integer(digits, 2),
             Some(("0f" | "0F", digits)) => u32::from_str_radix(digits, 16).ok().map(real),
+            Some(("0d" | "0D", digits)) => {
+                u64::from_str_radix(digits, 16).ok().map(|bits| bits ^ u64::from(negative) << 63)
+            }
             _ if digits.contains('.') => {
                 digits.parse().ok().map(|x: f64| real((x as f32).to_bits()))
             }

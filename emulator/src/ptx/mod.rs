@@ -1,14 +1,17 @@
 //! Executes PTX text, as NVIDIA's "Parallel Thread Execution ISA" (version 8) defines it.
 //!
-//! It covers what tilekiln and Triton emit. Anything else is an error that names its line.
-//! Whether the `.target` has an instruction is left to `ptxas`.
+//! It covers what tilekiln and the benchmark's peers emit. Anything else is an error that names its
+//! line. Whether the `.target` has an instruction is left to `ptxas`.
 //!
 //! Where the manual leaves a choice:
 //! - Registers, shared memory and local memory start as NaNs.
 //! - Between barriers a workgroup's warps run one after another, and every other workgroup takes
-//!   them in reverse, so that a missing barrier changes the result.
+//!   them in reverse, so that a missing barrier changes the result. A fence is slow, so at one the
+//!   other warps take their turn.
 //! - An asynchronous copy spoils its destination when it starts, and fills it at the wait.
 //! - Approximate instructions round the true value, and a separate `mul` and `add` never fuse.
+//! - No time passes: `%globaltimer` is 0, and `nanosleep` returns at once.
+//! - A `prefetch` counts as an instruction, and its bytes count when they are loaded.
 //! - One `mma` sums its products and C in f64, then rounds to f32, then to the result's type.
 
 mod access;
@@ -16,6 +19,7 @@ mod address;
 mod compare;
 mod convert;
 mod decoder;
+mod double;
 mod exchange;
 mod instruction;
 mod integer;
@@ -31,9 +35,10 @@ mod types;
 mod warp;
 
 use crate::{Counts, Error, Kernel, Launch, Memory, Result};
-use instruction::Instruction;
+use instruction::{Instruction, Operation};
 use registers::{Initial, LANES};
 use spaces::Spaces;
+use std::ops::Range;
 use warp::Warp;
 
 // The largest that any device allows (CUDA C++ Programming Guide, "Technical Specifications").
@@ -47,6 +52,7 @@ pub struct Program {
     /// Ends with an exit, so that no lane runs past the end.
     instructions: Vec<Instruction>,
     registers: Vec<Initial>,
+    parameters: Vec<Range<usize>>,
     parameter_bytes: usize,
     /// Includes the padding before shared memory that is added at launch.
     shared_bytes: usize,
@@ -92,6 +98,11 @@ impl Kernel for Program {
 }
 
 impl Program {
+    /// Where each parameter lies in [`Launch::arguments`].
+    pub fn parameters(&self) -> &[Range<usize>] {
+        &self.parameters
+    }
+
     fn check(&self, launch: &Launch<'_>) -> Result<()> {
         let Launch { grid, workgroup, arguments, dynamic_shared_bytes } = *launch;
         let threads = volume(workgroup);
@@ -115,9 +126,17 @@ impl Program {
     }
 
     fn run_workgroup(&self, warps: &mut [Warp<'_>], spaces: &mut Spaces<'_>) -> Result<()> {
+        let is_fence = |stop: &Option<usize>| {
+            stop.is_some_and(|at| matches!(self.instructions[at].operation, Operation::Fence))
+        };
         loop {
             let stops = warps.iter_mut().map(|warp| warp.run(spaces));
-            let stops = stops.collect::<Result<Vec<_>>>()?;
+            let mut stops = stops.collect::<Result<Vec<_>>>()?;
+            while stops.iter().any(is_fence) {
+                for (warp, stop) in warps.iter_mut().zip(&mut stops).filter(|it| is_fence(it.1)) {
+                    *stop = warp.run(spaces)?;
+                }
+            }
             let Some(&barrier) = stops.iter().flatten().next() else { return Ok(()) };
             if let Some(absent) = stops.iter().position(|&stop| stop != Some(barrier)) {
                 let cause = format!("warp {} does not reach this barrier", warps[absent].index());

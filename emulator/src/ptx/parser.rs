@@ -145,6 +145,7 @@ impl<'a> Parser<'a> {
         let word = self.lexer.take()?;
         match word.strip_prefix('.').and_then(Type::named) {
             Some(found) => Ok(found.bits),
+            None if word == ".f64" => Ok(64),
             None => fail!("unknown type `{word}`"),
         }
     }
@@ -192,6 +193,9 @@ impl<'a> Parser<'a> {
             self.lexer.expect("]")?;
         }
         let address = self.reserve(space, bytes, alignment)?;
+        if space == Space::Parameter {
+            self.program.parameters.push(address as usize..self.program.parameter_bytes);
+        }
         let address = self.symbols.constant(address);
         self.symbols.declare(name, address)
     }

@@ -30,12 +30,12 @@ fn look_up<const N: usize>(values: &[f32; N], row: &Row, shift: u32) -> Numbers 
 }
 
 #[inline(always)]
-fn from_f32(code: u64) -> f64 {
+pub fn from_f32(code: u64) -> f64 {
     f32::from_bits(code as u32).into()
 }
 
 #[inline(always)]
-fn to_f32(number: f64) -> u64 {
+pub fn to_f32(number: f64) -> u64 {
     if number.is_nan() { 0x7fff_ffff } else { (number as f32).to_bits().into() }
 }
 

@@ -119,6 +119,7 @@ fn special(name: &str) -> Option<Initial> {
         ("%nctaid", Some(axis)) => Initial::GridSize { axis },
         ("%laneid", None) => Initial::Lane,
         ("%warpid", None) => Initial::Warp,
+        ("%globaltimer", None) => Initial::Constant(0),
         ("WARP_SZ", None) => Initial::Constant(LANES as u64),
         _ => return None,
     })

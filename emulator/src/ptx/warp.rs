@@ -49,6 +49,8 @@ struct Path {
 pub struct Warp<'a> {
     program: &'a Program,
     first_thread: usize,
+    /// The workgroup's threads as a barrier counts them, in whole warps.
+    barrier_threads: u64,
     /// The lanes that have a thread.
     launched: Mask,
     /// Those that have not exited.
@@ -69,6 +71,7 @@ impl<'a> Warp<'a> {
         Warp {
             program,
             first_thread,
+            barrier_threads: threads.next_multiple_of(LANES) as u64,
             launched: !Mask::MAX.unbounded_shl((threads - first_thread) as u32),
             live: 0,
             paths: Vec::new(),
@@ -105,14 +108,14 @@ impl<'a> Warp<'a> {
         self.resume(0, self.launched);
     }
 
-    /// Runs to a barrier, and returns its place, or until every lane has exited.
+    /// Runs to a barrier or a fence, and returns its place, or until every lane has exited.
     pub fn run(&mut self, spaces: &mut Spaces<'_>) -> Result<Option<usize>> {
         loop {
             let ready = self.paths.iter().enumerate().filter(|(_, path)| path.missing == 0);
             let Some((index, _)) = ready.min_by_key(|(_, path)| path.next) else { break };
             let path = self.paths.swap_remove(index);
-            if let Some(barrier) = self.follow(path, spaces)? {
-                return Ok(Some(barrier));
+            if let Some(stop) = self.follow(path, spaces)? {
+                return Ok(Some(stop));
             }
         }
         let Some(&Path { next, missing, .. }) = self.paths.first() else { return Ok(None) };
@@ -131,7 +134,8 @@ impl<'a> Warp<'a> {
         }
     }
 
-    /// Runs a path until it branches, exits, waits or meets another. Returns a barrier's place.
+    /// Runs a path until it branches, exits, waits or meets another. Returns the place of a barrier or
+    /// a fence.
     fn follow(&mut self, path: Path, spaces: &mut Spaces<'_>) -> Result<Option<usize>> {
         let instructions = &self.program.instructions;
         let others = self.paths.iter().map(|other| other.next);
@@ -165,9 +169,13 @@ impl<'a> Warp<'a> {
                 Operation::Access(access) => access.execute(&mut step),
                 Operation::Exchange(exchange) => exchange.execute(&mut step),
                 Operation::Matrix(matrix) => matrix.execute(&mut step),
-                Operation::Fence => Ok(()),
+                Operation::Nothing => Ok(()),
                 Operation::Trap => return Err(instruction.error("the kernel trapped")),
-                Operation::Barrier => {
+                Operation::Barrier { threads: Some(count) } if *count != self.barrier_threads => {
+                    let cause = format!("it waits for {count} threads, not the whole workgroup");
+                    return Err(instruction.error(cause));
+                }
+                Operation::Barrier { .. } | Operation::Fence => {
                     self.resume(at + 1, path.lanes);
                     return Ok(Some(at));
                 }
@@ -215,7 +223,7 @@ impl<'a> Warp<'a> {
     fn needed(&self, instruction: &Instruction, active: Mask) -> Mask {
         match (&instruction.operation, instruction.sources.last()) {
             (Operation::Matrix(_), _) => Mask::MAX,
-            (Operation::Barrier, _) => self.launched,
+            (Operation::Barrier { .. }, _) => self.launched,
             (Operation::Exchange(_), Some(&members)) => {
                 let members = &self.registers[members];
                 lanes(active).fold(0, |all, lane| all | members[lane] as Mask) & self.live

@@ -1,5 +1,7 @@
 //! Instructions that work on one lane's values, with results worked out from the manual.
 
+use tilekiln_emulator::Class;
+
 use crate::snippet;
 
 fn check(cases: &[(&str, u32)]) {
@@ -30,6 +32,29 @@ fn integer_arithmetic() {
         ("abs.s32 r0, -9", 9),
         ("neg.s32 r0, 9", -9i32 as u32),
     ]);
+}
+
+#[test]
+fn doubles() {
+    check(&[
+        ("mov.f64 d0, -0d3FF0000000000000; mov.b64 {_, r0}, d0", 0xbff0_0000),
+        ("mov.b32 r1, 0x3f800001; cvt.f64.f32 d0, r1; mov.b64 {r0, _}, d0", 1 << 29),
+        ("add.rn.f64 d0, 0d3FF0000000000000, 0d3CB0000000000000; mov.b64 {r0, _}, d0", 1),
+        ("sub.f64 d0, 0d3FF0000000000001, 0d3FF0000000000000; mov.b64 {_, r0}, d0", 0x3cb0_0000),
+        ("mul.rn.f64 d0, 0d3FF0000000000001, 0d3FF0000000000002; mov.b64 {r0, _}, d0", 3),
+        (".reg .f64 x; mov.f64 x, 0d3FF0000010000000; cvt.rn.f32.f64 r0, x", 0x3f80_0000),
+        (".reg .f64 x; mov.f64 x, 0d3FF0000010000001; cvt.rn.f32.f64 r0, x", 0x3f80_0001),
+    ]);
+}
+
+#[test]
+fn waits_and_prefetches_only_count() {
+    let waits = "mov.u64 d0, %globaltimer; nanosleep.u32 100; prefetch.global.L2 [data+4096];
+        bar.sync 0, 32; mov.u64 d1, %globaltimer; sub.u64 d2, d1, d0; cvt.u32.u64 r0, d2";
+    check(&[(waits, 0)]);
+    let [with, without] = [waits, "mov.b32 r0, 0"].map(|it| snippet::run(&[it], 32, 1).unwrap().1);
+    assert_eq!([Class::Wait, Class::Global].map(|it| with.of(it) - without.of(it)), [2, 1]);
+    assert_eq!(with.global_read_bytes, 0);
 }
 
 #[test]
@@ -75,6 +100,8 @@ fn comparisons() {
         ("mov.pred p1, 1; setp.eq.and.s32 p0, 1, 1, !p1; selp.b32 r0, 1, 2, p0", 2),
         ("mov.pred p1, 1; setp.eq.or.s32 p0, 1, 2, p1; selp.b32 r0, 1, 2, p0", 1),
         ("mov.pred p1, 1; not.pred p2, p1; xor.pred p0, p1, p2; selp.b32 r0, 1, 2, p0", 1),
+        ("mov.pred p1, 1; mov.pred p2, 0; and.pred p0, p1, !p2; selp.b32 r0, 1, 2, p0", 1),
+        ("mov.pred p1, 1; mov.pred p2, 0; or.pred p0, !p1, p2; selp.b32 r0, 1, 2, p0", 2),
         ("set.gt.u32.f32 r0, 2.0, 1.0", u32::MAX),
         ("set.le.f32.s32 r0, 1, 1", 0x3f80_0000),
         (

@@ -207,6 +207,13 @@ fn a_missing_barrier_shows_whichever_warp_writes() {
 }
 
 #[test]
+fn the_other_warps_run_at_a_fence() {
+    let text = "setp.eq.u32 p0, t, 63; @p0 st.shared.b32 [tile], 7;
+        fence.acq_rel.gpu; ld.shared.b32 r0, [tile]";
+    assert_eq!(run(&[text], 64, 2).unwrap().0[0], [7; 128]);
+}
+
+#[test]
 fn counts_are_per_warp_and_bytes_per_active_lane() {
     let text = "setp.lt.u32 p0, t, 3; @p0 ld.global.b64 d0, [data]; cvt.rn.f32.u32 r1, t;
         shfl.sync.idx.b32 r0, r1, 0, 31, -1; st.shared.b32 [tile], r0; bar.sync 0";
