@@ -1,6 +1,7 @@
 //! Accepts only the binaries that the real device would.
 
 use crate::{Answer, Code, Refusal, require};
+use std::ops::Range;
 use std::sync::Arc;
 use tilekiln_emulator::{Kernel, amdgcn, ptx};
 
@@ -22,6 +23,13 @@ const MACHINES: &[(&str, &[u8])] = &[
 pub(crate) enum Image {
     Ptx(String),
     CodeObject(Vec<u8>),
+}
+
+pub(crate) struct Function {
+    pub name: String,
+    pub kernel: Box<dyn Kernel>,
+    /// Where each lies in the argument block. They are known only for PTX.
+    pub parameters: Option<Vec<Range<usize>>>,
 }
 
 impl Image {
@@ -57,12 +65,15 @@ impl Image {
         Ok(Image::CodeObject(bytes.into()))
     }
 
-    pub fn kernel(&self, name: &str) -> Answer<Arc<dyn Kernel>> {
-        let kernel = match self {
-            Image::Ptx(text) => ptx::load(text, name).map(|k| Arc::new(k) as _),
-            Image::CodeObject(bytes) => amdgcn::load(bytes, name).map(|k| Arc::new(k) as _),
+    pub fn function(&self, name: &str) -> Answer<Arc<Function>> {
+        let loaded = match self {
+            Image::Ptx(text) => {
+                ptx::load(text, name).map(|k| (Some(k.parameters().into()), Box::new(k) as _))
+            }
+            Image::CodeObject(bytes) => amdgcn::load(bytes, name).map(|k| (None, Box::new(k) as _)),
         };
-        kernel.map_err(|error| Refusal(Code::NOT_FOUND, error.0))
+        let (parameters, kernel) = loaded.map_err(|error| Refusal(Code::NOT_FOUND, error.0))?;
+        Ok(Arc::new(Function { name: name.into(), kernel, parameters }))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::binary::{Image, numbers};
 use crate::entry::{export, initialise};
-use crate::machine::{MEMORY_BYTES, Machine, Object, WORKGROUP_LANES};
+use crate::machine::{MEMORY_BYTES, Machine, Object, SHARED_BYTES, WORKGROUP_LANES, bad_handle};
 use crate::shared::{give, give_text};
 use crate::{Answer, Api, Code, Refusal, require};
 use std::ffi::{CStr, c_char, c_int};
@@ -11,6 +11,9 @@ use std::{ptr, slice};
 // Handles differ from numbers, so that a host cannot pass one for the other.
 const FIRST_DEVICE: i32 = 70;
 const FIRST_CONTEXT: u64 = 0xc0;
+
+/// What a function may ask for on every device since sm_80.
+const MOST_SHARED_BYTES: i32 = 99 << 10;
 
 #[unsafe(no_mangle)]
 extern "C" fn cuInit(flags: u32) -> c_int {
@@ -54,8 +57,9 @@ export! { Cuda, machine:
             1 => WORKGROUP_LANES as i32,
             5 => i32::MAX,
             6 | 7 => 65_535,
-            8 => 48 << 10,
+            8 => SHARED_BYTES as i32,
             10 => 32,
+            16 => multiprocessors()?,
             18 => 0,
             75 => capability / 10,
             76 => capability % 10,
@@ -77,10 +81,15 @@ export! { Cuda, machine:
     }
 
     fn cuCtxPushCurrent_v2(context: u64) {
-        let number = context.wrapping_sub(FIRST_CONTEXT) as usize;
-        let is_live = machine.devices.get(number).is_some_and(|device| device.retains > 0);
-        require(is_live, Code::CONTEXT, "it is not retained")?;
+        let number = retained(machine, context)?;
         machine.stack().push(number);
+        Ok(())
+    }
+
+    fn cuCtxSetCurrent(context: u64) {
+        let number = (context != 0).then(|| retained(machine, context)).transpose()?;
+        machine.stack().pop();
+        machine.stack().extend(number);
         Ok(())
     }
 
@@ -95,12 +104,40 @@ export! { Cuda, machine:
         let options = slice::from_raw_parts(options, count as usize);
         require(options == [5, 6], Code::VALUE, "only the error log and its size are played")?;
         let log = slice::from_raw_parts_mut(*values as *mut u8, *values.add(1));
-        let here = machine.here()?;
-        let text = CStr::from_ptr(text).to_string_lossy();
-        let image = Image::ptx(&text, &machine.devices[here].architecture);
-        let image = image.inspect_err(|Refusal(_, cause)| give_text(log, &format!("log: {cause}")))?;
-        give(module, machine.create(Object::Module(image))?)
+        let loaded = load(machine, CStr::from_ptr(text));
+        give(module, loaded.inspect_err(|Refusal(_, cause)| give_text(log, &format!("log: {cause}")))?)
     }
+
+    fn cuModuleLoadData(module: *mut u64, text: *const c_char) {
+        give(module, load(machine, CStr::from_ptr(text))?)
+    }
+
+    fn cuFuncSetAttribute(function: u64, attribute: i32, value: i32) {
+        require(attribute == 8, Code::VALUE, "only the limit of dynamic shared memory is played")?;
+        require((0..=MOST_SHARED_BYTES).contains(&value), Code::VALUE, "the limit is too high")?;
+        let Object::Function { dynamic_limit_bytes, .. } = machine.object(function)? else {
+            return Err(bad_handle());
+        };
+        *dynamic_limit_bytes = value as u32;
+        Ok(())
+    }
+}
+
+fn load(machine: &mut Machine, text: &CStr) -> Answer<u64> {
+    let here = machine.here()?;
+    let image = Image::ptx(&text.to_string_lossy(), &machine.devices[here].architecture)?;
+    machine.create(Object::Module(image))
+}
+
+fn multiprocessors() -> Answer<i32> {
+    let count = std::env::var("STAND_IN_MULTIPROCESSORS").map_or(Ok(128), |text| text.parse());
+    count.map_err(|error| Refusal(Code::VALUE, format!("STAND_IN_MULTIPROCESSORS: {error}")))
+}
+
+fn retained(machine: &Machine, context: u64) -> Answer<usize> {
+    let number = context.wrapping_sub(FIRST_CONTEXT) as usize;
+    let is_live = machine.devices.get(number).is_some_and(|device| device.retains > 0);
+    require(is_live, Code::CONTEXT, "it is not retained").map(|()| number)
 }
 
 fn number(machine: &Machine, device: i32) -> Answer<usize> {

@@ -81,7 +81,12 @@ extern "C" fn report_leaks() {
 }
 
 fn log(line: String) {
-    if let Some(path) = std::env::var_os("STAND_IN_LOG") {
+    append("STAND_IN_LOG", line);
+}
+
+/// Adds a line to the file that a variable names, if it is set.
+pub(crate) fn append(variable: &str, line: String) {
+    if let Some(path) = std::env::var_os(variable) {
         let file = std::fs::File::options().create(true).append(true).open(path);
         file.and_then(|mut file| file.write_all((line + "\n").as_bytes())).unwrap();
     }

@@ -1,15 +1,18 @@
 //! The devices and objects of one driver. Every object belongs to one device, and may be used only
 //! while that device is the calling thread's current one.
 
-use crate::binary::Image;
+use crate::binary::{Function, Image};
+use crate::entry::append;
 use crate::{Answer, Api, Code, Refusal, require};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
-use tilekiln_emulator::{Kernel, Launch, Memory};
+use tilekiln_emulator::{Class, Counts, Launch, Memory};
 
 pub(crate) const MEMORY_BYTES: usize = 1 << 30;
+/// What a CUDA workgroup gets without asking for more.
+pub(crate) const SHARED_BYTES: u32 = 48 << 10;
 pub(crate) const WORKGROUP_LANES: u32 = 1024;
 
 pub(crate) struct Machine {
@@ -18,6 +21,8 @@ pub(crate) struct Machine {
     /// Each thread's stack of current devices.
     pub current: HashMap<ThreadId, Vec<usize>>,
     memory: Memory,
+    /// Page-locked memory, by its address.
+    host_memory: BTreeMap<u64, Vec<u128>>,
     /// By handle or address, each with its device. Handles are never used again.
     objects: BTreeMap<u64, (usize, Object)>,
     last_handle: u64,
@@ -42,14 +47,39 @@ pub(crate) enum Object {
     Module(Image),
     Function {
         module: u64,
-        kernel: Arc<dyn Kernel>,
+        function: Arc<Function>,
+        dynamic_limit_bytes: u32,
+    },
+    Stream {
+        /// While it captures a graph, the work that it was given.
+        capture: Option<Vec<Work>>,
+    },
+    Graph {
+        work: Vec<Work>,
+        is_instantiated: bool,
     },
     /// The device's clock when it reached the event.
     Event(Option<Duration>),
 }
 
-enum Work {
-    Launch { kernel: Arc<dyn Kernel>, grid: [u32; 3], workgroup: [u32; 3], arguments: Vec<u8> },
+#[derive(Clone)]
+pub(crate) enum Work {
+    /// The arguments are beside the launch, which cannot own them.
+    Launch {
+        function: Arc<Function>,
+        launch: Launch<'static>,
+        arguments: Vec<u8>,
+    },
+    Fill {
+        to: u64,
+        value: u8,
+        bytes: usize,
+    },
+    Copy {
+        to: u64,
+        from: u64,
+        bytes: usize,
+    },
     Record(u64),
 }
 
@@ -64,6 +94,7 @@ impl Machine {
             devices: names.split(',').map(device).collect(),
             current: HashMap::new(),
             memory: Memory::default(),
+            host_memory: BTreeMap::new(),
             objects: BTreeMap::new(),
             last_handle: 0x1000,
         })
@@ -127,6 +158,19 @@ impl Machine {
         Ok(address)
     }
 
+    pub fn allocate_on_host(&mut self, bytes: usize) -> Answer<u64> {
+        self.here()?;
+        require(bytes <= MEMORY_BYTES, Code::MEMORY, "the host is full")?;
+        let mut words = vec![u128::MAX; bytes.div_ceil(size_of::<u128>())];
+        let address = words.as_mut_ptr() as u64;
+        self.host_memory.insert(address, words);
+        Ok(address)
+    }
+
+    pub fn free_on_host(&mut self, address: u64) -> Answer {
+        require(self.host_memory.remove(&address).is_some(), Code::VALUE, "it is not page-locked")
+    }
+
     /// The device's side of a copy, which comes after all that is queued.
     pub fn range(&mut self, address: u64, bytes: usize) -> Answer<&mut [u8]> {
         self.wait()?;
@@ -135,12 +179,18 @@ impl Machine {
         self.memory.bytes_mut(address, bytes).map_err(|error| Refusal(Code::VALUE, error.0))
     }
 
-    pub fn launch(&mut self, function: u64, launch: &Launch<'_>) -> Answer {
-        let Launch { grid, workgroup, arguments, dynamic_shared_bytes } = *launch;
-        let Object::Function { kernel, .. } = self.object(function)? else {
+    /// A function, and the dynamic shared memory that it may have.
+    pub fn function(&mut self, handle: u64) -> Answer<(Arc<Function>, u32)> {
+        let Object::Function { function, dynamic_limit_bytes, .. } = self.object(handle)? else {
             return Err(bad_handle());
         };
-        let kernel = kernel.clone();
+        Ok((function.clone(), *dynamic_limit_bytes))
+    }
+
+    pub fn launch(&mut self, stream: u64, function: u64, launch: &Launch<'_>) -> Answer {
+        let Launch { grid, workgroup, arguments, dynamic_shared_bytes } = *launch;
+        let (function, dynamic_limit_bytes) = self.function(function)?;
+        let kernel = &function.kernel;
         let lanes: u64 = workgroup.map(u64::from).iter().product();
         let within = |axis: usize| match self.api {
             Api::Cuda => grid[axis] <= [i32::MAX as u32, 65_535, 65_535][axis],
@@ -150,11 +200,12 @@ impl Machine {
         rule((1..=WORKGROUP_LANES.into()).contains(&lanes), "the block is empty or too large")?;
         rule(!grid.contains(&0) && (0..3).all(within), "the grid is empty or too large")?;
         rule(arguments.len() == kernel.argument_bytes(), "the parameters have another size")?;
-        rule(dynamic_shared_bytes == 0, "dynamic shared memory is not played")?;
+        rule(dynamic_shared_bytes <= dynamic_limit_bytes, "it takes too much shared memory")?;
         // With no workgroups, the emulator only checks the block against what the binary declares.
         let trial = kernel.run(&Launch { grid: [0; 3], ..*launch }, &mut self.memory);
         trial.map_err(|error| Refusal(Code::VALUE, error.0))?;
-        self.queue(Work::Launch { kernel, grid, workgroup, arguments: arguments.into() })
+        let launch = Launch { arguments: &[], ..*launch };
+        self.queue(stream, Work::Launch { function, launch, arguments: arguments.into() })
     }
 
     pub fn event(&mut self, handle: u64) -> Answer<&mut Option<Duration>> {
@@ -164,10 +215,27 @@ impl Machine {
 
     pub fn record(&mut self, event: u64) -> Answer {
         *self.event(event)? = None;
-        self.queue(Work::Record(event))
+        self.queue(0, Work::Record(event))
     }
 
-    fn queue(&mut self, work: Work) -> Answer {
+    pub fn capture(&mut self, stream: u64) -> Answer<&mut Option<Vec<Work>>> {
+        let Object::Stream { capture } = self.object(stream)? else { return Err(bad_handle()) };
+        Ok(capture)
+    }
+
+    /// Requires the default stream, or another that is not capturing.
+    pub fn idle_stream(&mut self, stream: u64) -> Answer {
+        let is_idle = stream == 0 || self.capture(stream)?.is_none();
+        require(is_idle, Code::VALUE, "the stream is capturing")
+    }
+
+    pub fn queue(&mut self, stream: u64, work: Work) -> Answer {
+        if stream != 0
+            && let Some(captured) = self.capture(stream)?
+        {
+            captured.push(work);
+            return Ok(());
+        }
         let here = self.here()?;
         self.devices[here].fault.clone().map_or(Ok(()), Err)?;
         self.devices[here].queue.push(work);
@@ -177,17 +245,14 @@ impl Machine {
     pub fn wait(&mut self) -> Answer {
         let here = self.here()?;
         for work in std::mem::take(&mut self.devices[here].queue) {
-            match work {
-                Work::Record(event) => *self.event(event)? = Some(self.devices[here].clock),
-                Work::Launch { kernel, grid, workgroup, ref arguments } => {
-                    let launch = Launch { grid, workgroup, arguments, dynamic_shared_bytes: 0 };
-                    let start = Instant::now();
-                    if let Err(error) = kernel.run(&launch, &mut self.memory) {
-                        self.devices[here].fault = Some(Refusal(Code::FAULT, error.0));
-                        break;
-                    }
-                    self.devices[here].clock += start.elapsed();
-                }
+            let start = Instant::now();
+            if let Work::Record(event) = work {
+                *self.event(event)? = Some(self.devices[here].clock);
+            } else if let Err(error) = perform(&work, &mut self.memory) {
+                self.devices[here].fault = Some(Refusal(Code::FAULT, error.0));
+                break;
+            } else {
+                self.devices[here].clock += start.elapsed();
             }
         }
         self.devices[here].fault.clone().map_or(Ok(()), Err)
@@ -199,6 +264,8 @@ impl Machine {
             Object::Allocation { .. } => "an allocation",
             Object::Module(_) => "a module",
             Object::Function { .. } => "a function",
+            Object::Stream { .. } => "a stream",
+            Object::Graph { .. } => "a graph",
             Object::Event(_) => "an event",
         });
         let contexts = self.devices.iter().filter(|device| device.retains > 0);
@@ -207,8 +274,34 @@ impl Machine {
             Api::Hip => stack.iter().any(|&device| device != 0),
         };
         let threads = self.current.values().filter(changed).map(|_| "a thread's current device");
-        objects.chain(contexts.map(|_| "a context")).chain(threads).collect()
+        let host_memory = self.host_memory.keys().map(|_| "page-locked memory");
+        objects.chain(host_memory).chain(contexts.map(|_| "a context")).chain(threads).collect()
     }
+}
+
+fn perform(work: &Work, memory: &mut Memory) -> tilekiln_emulator::Result<()> {
+    match *work {
+        Work::Launch { ref function, launch, ref arguments } => {
+            let counts = function.kernel.run(&Launch { arguments, ..launch }, memory)?;
+            append("STAND_IN_COUNTS", as_json(&function.name, &counts));
+        }
+        Work::Fill { to, value, bytes } => memory.bytes_mut(to, bytes)?.fill(value),
+        Work::Copy { to, from, bytes } => {
+            let contents = memory.bytes(from, bytes)?.to_vec();
+            memory.bytes_mut(to, bytes)?.copy_from_slice(&contents);
+        }
+        Work::Record(_) => {}
+    }
+    Ok(())
+}
+
+fn as_json(kernel: &str, counts: &Counts) -> String {
+    let classes = Class::ALL.map(|class| format!("{:?}: {}", class.name(), counts.of(class)));
+    let (classes, read, written) =
+        (classes.join(", "), counts.global_read_bytes, counts.global_written_bytes);
+    let moves = counts.moves;
+    let bytes = format!(r#""global_read_bytes": {read}, "global_written_bytes": {written}"#);
+    format!(r#"{{"kernel": {kernel:?}, "instructions": {{{classes}}}, "moves": {moves}, {bytes}}}"#)
 }
 
 pub(crate) fn bad_handle() -> Refusal {

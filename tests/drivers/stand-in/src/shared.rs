@@ -1,7 +1,8 @@
 //! The functions that the two APIs have in common, and helpers for their pointers.
 
+use crate::binary::Function;
 use crate::entry::export;
-use crate::machine::{Object, bad_handle};
+use crate::machine::{Object, SHARED_BYTES, bad_handle};
 use crate::{Answer, Api, Code, Refusal, require};
 use std::ffi::{CStr, c_char};
 use std::slice;
@@ -42,8 +43,9 @@ export_both! { machine:
 
     fn cuModuleGetFunction | hipModuleGetFunction(found: *mut u64, module: u64, name: *const c_char) {
         let Object::Module(image) = machine.object(module)? else { return Err(bad_handle()) };
-        let kernel = image.kernel(&CStr::from_ptr(name).to_string_lossy())?;
-        give(found, machine.create(Object::Function { module, kernel })?)
+        let function = image.function(&CStr::from_ptr(name).to_string_lossy())?;
+        let object = Object::Function { module, function, dynamic_limit_bytes: SHARED_BYTES };
+        give(found, machine.create(object)?)
     }
 
     fn cuModuleUnload | hipModuleUnload(module: u64) {
@@ -52,16 +54,20 @@ export_both! { machine:
 
     fn cuLaunchKernel | hipModuleLaunchKernel(
         function: u64, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
-        dynamic_shared_bytes: u32, stream: u64, parameters: *const usize, extra: *const [usize; 5]
+        dynamic_shared_bytes: u32, stream: u64, parameters: *const *const u8, extra: *const [usize; 5]
     ) {
-        default_stream(stream)?;
-        require(parameters.is_null(), Code::VALUE, "only `extra` is played")?;
-        let (grid, arguments) = ([grid_x, grid_y, grid_z], arguments(machine.api, extra)?);
-        machine.launch(function, &Launch { grid, workgroup: [x, y, z], arguments, dynamic_shared_bytes })
+        let arguments = &if parameters.is_null() {
+            arguments(machine.api, extra)?.to_vec()
+        } else {
+            require(extra.is_null(), Code::VALUE, "the parameters are given twice")?;
+            gather(&machine.function(function)?.0, parameters)?
+        };
+        let (grid, workgroup) = ([grid_x, grid_y, grid_z], [x, y, z]);
+        machine.launch(stream, function, &Launch { grid, workgroup, arguments, dynamic_shared_bytes })
     }
 
     fn cuStreamSynchronize | hipStreamSynchronize(stream: u64) {
-        default_stream(stream).and_then(|()| machine.wait())
+        machine.idle_stream(stream).and_then(|()| machine.wait())
     }
 
     fn cuEventCreate | hipEventCreateWithFlags(event: *mut u64, flags: u32) {
@@ -70,7 +76,7 @@ export_both! { machine:
     }
 
     fn cuEventRecord | hipEventRecord(event: u64, stream: u64) {
-        default_stream(stream).and_then(|()| machine.record(event))
+        machine.idle_stream(stream).and_then(|()| machine.record(event))
     }
 
     fn cuEventElapsedTime | hipEventElapsedTime(milliseconds: *mut f32, start: u64, end: u64) {
@@ -86,8 +92,20 @@ export_both! { machine:
     }
 }
 
-fn default_stream(stream: u64) -> Answer {
-    require(stream == 0, Code::HANDLE, "only the default stream is played")
+/// The argument block for parameters that are given one by one.
+///
+/// # Safety
+/// `parameters` has a pointer to the bytes of each of the function's.
+unsafe fn gather(function: &Function, parameters: *const *const u8) -> Answer<Vec<u8>> {
+    let places = function.parameters.as_ref();
+    let places = places.ok_or(Refusal(Code::VALUE, "only `extra` is played".into()))?;
+    let mut block = vec![0; function.kernel.argument_bytes()];
+    for (index, place) in places.iter().enumerate() {
+        // SAFETY: the caller vouches for the list and for what it points to.
+        let bytes = unsafe { slice::from_raw_parts(*parameters.add(index), place.len()) };
+        block[place.clone()].copy_from_slice(bytes);
+    }
+    Ok(block)
 }
 
 /// # Safety
