@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -90,6 +91,20 @@ class Context:
             self.say(f"installing {wanted}")
             output(sys.executable, "-m", "venv", "--clear", folder)
             output(folder / "bin/pip", "install", "--disable-pip-version-check", *packages)
+            installed.write_text(wanted)
+        return folder / "bin/python"
+
+    def conda_python_with(self, name: str, *packages: str) -> Path:
+        """As `python_with`, from conda-forge. `packages` include Python itself."""
+        folder = self.tools / name
+        installed, wanted = folder / "installed", " ".join(packages)
+        if not installed.exists() or installed.read_text() != wanted:
+            self.say(f"installing {wanted}")
+            shutil.rmtree(folder, ignore_errors=True)
+            if shutil.which("micromamba"):
+                output("micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", *packages)
+            else:
+                output(sys.executable, REPOSITORY / "scripts/conda_install.py", folder, *packages)
             installed.write_text(wanted)
         return folder / "bin/python"
 
