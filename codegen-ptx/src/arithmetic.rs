@@ -188,11 +188,11 @@ impl Emitter<'_> {
             // These saturate, and give 0 for NaN (PTX ISA, "cvt").
             Conversion::ToUnsigned => self.compute("cvt.rzi.u32.f32", result, &[a]),
             Conversion::ToSigned => self.compute("cvt.rzi.s32.f32", result, &[a]),
-            Conversion::ToE4m3 if from_f32 => {
+            Conversion::ToE4m3 | Conversion::InRangeToE4m3 if from_f32 => {
                 self.require_e4m3();
                 self.pack("cvt.rn.satfinite.e4m3x2.f32", result, &self.values.of(a));
             }
-            Conversion::ToE4m3 => {
+            Conversion::ToE4m3 | Conversion::InRangeToE4m3 => {
                 self.require_e4m3();
                 self.compute("cvt.rn.satfinite.e4m3x2.f16x2", result, &[a]);
             }
@@ -200,7 +200,7 @@ impl Emitter<'_> {
                 self.require_e4m3();
                 self.compute("cvt.rn.f16x2.e4m3x2", result, &[a]);
             }
-            Conversion::Resize => return self.unsupported(conversion, a),
+            Conversion::Resize | Conversion::RoughHalves => return self.unsupported(conversion, a),
         }
         Ok(())
     }

@@ -110,6 +110,7 @@ impl Emitter<'_> {
         let may_skip = self.values.number(count).is_none_or(|count| count as i32 <= 0);
         let (count, more) = (self.operand(count, Width::Word), self.register(Width::Predicate));
         let counter = self.result(counter, Width::Word);
+        self.counters.insert(counter.to_string());
         put!(self, "mov.u32 {counter}, 0");
         if may_skip {
             put!(self, "setp.lt.s32 {more}, {counter}, {count}");

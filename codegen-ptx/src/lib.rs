@@ -4,13 +4,14 @@
 //! text. This crate is internal to tilekiln and may change in any release.
 
 mod arithmetic;
+mod coalesce;
 mod control;
 mod division;
 mod memory;
 mod registers;
 
 use registers::{Key, Register, Width};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::bytes::{ByteTable, Computed};
 use tilekiln_ir::lane::{Function, Value};
@@ -47,6 +48,8 @@ struct Emitter<'a> {
     written_buffers: Vec<bool>,
     /// The registers of each array's elements, by array and index.
     elements: BTreeMap<(u32, u32), Vec<Register>>,
+    /// The names of the loops' counters.
+    counters: HashSet<String>,
 }
 
 /// Appends one instruction.
@@ -85,6 +88,7 @@ impl<'a> Emitter<'a> {
             parameters: Vec::new(),
             written_buffers: function.written_buffers(),
             elements: BTreeMap::new(),
+            counters: HashSet::new(),
         })
     }
 
@@ -150,7 +154,8 @@ impl<'a> Emitter<'a> {
             let (name, bytes) = (self.shared_name(), abi.shared_bytes);
             text += &format!("    .shared .align 16 .b8 {name}[{bytes}];\n");
         }
-        text + "\n" + &self.text + "    ret;\n}\n"
+        let variables = self.elements.values().flatten().map(Register::to_string).collect();
+        text + "\n" + &coalesce::coalesce(&self.text, &variables, &self.counters) + "    ret;\n}\n"
     }
 }
 

@@ -26,10 +26,7 @@ impl Emitter<'_> {
         match (space, offset) {
             (Space::Global(field), None) => self.parameters[field as usize],
             (Space::Global(field), Some(offset)) => self.once(key, Width::Double, |this, to| {
-                let wide = this.once(Key::Widened(offset), Width::Double, |this, wide| {
-                    put!(this, "cvt.u64.u32 {wide}, {offset}");
-                });
-                put!(this, "add.s64 {to}, {}, {wide}", this.parameters[field as usize]);
+                put!(this, "mad.wide.u32 {to}, {offset}, 1, {}", this.parameters[field as usize]);
             }),
             (Space::Shared, None) => self.once(key, Width::Word, |this, to| {
                 put!(this, "mov.u32 {to}, {}", this.shared_name());

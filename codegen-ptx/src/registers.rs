@@ -72,8 +72,6 @@ impl fmt::Display for Operand {
 pub enum Key {
     Gathered(Width, Vec<Byte>),
     Constant(Width, u32),
-    /// A 32-bit offset as a 64-bit one.
-    Widened(Register),
     /// The start of a space plus an offset, if any.
     Address(Space, Option<Register>),
 }

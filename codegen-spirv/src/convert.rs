@@ -10,8 +10,17 @@ use tilekiln_ir::lane::{Conversion, Value};
 impl Emitter<'_> {
     pub fn convert(&mut self, conversion: Conversion, result: Value, a: Value) -> Result {
         let (op, signed) = match conversion {
-            Conversion::Float | Conversion::ToE4m3 | Conversion::FromE4m3 => {
+            Conversion::Float
+            | Conversion::ToE4m3
+            | Conversion::InRangeToE4m3
+            | Conversion::FromE4m3 => {
                 self.convert_float(result, a);
+                return Ok(());
+            }
+            Conversion::RoughHalves => {
+                let (pair, ty) = (self.read(a, Native(Kind::F32, 2)), self.out.ty(Kind::U32.into()));
+                let word = self.out.extended(Glsl::PackHalf2x16, ty, &[pair]);
+                self.define(result, Kind::U32.into(), &[word]);
                 return Ok(());
             }
             Conversion::FromUnsigned => (Op::ConvertUToF, false),

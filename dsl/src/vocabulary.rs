@@ -22,6 +22,21 @@ pub fn e4m3_requantise_nan_to_zero<E: Float>(x: Tile<E>) -> Tile<E4M3> {
     operation!(Op::Requantise(Nan::Zero, x.value?))
 }
 
+/// As [`e4m3_requantise_nan_to_zero`], for values that are not NaN and at most `limit` in
+/// magnitude. In `fast` any other value gives an unspecified result, and the tests for it are left
+/// out: with [`f64::INFINITY`] that for NaN, and with 448 or less the saturation too.
+#[track_caller]
+pub fn e4m3_requantise_within<E: Float>(x: Tile<E>, limit: f64) -> Tile<E4M3> {
+    let rule = if limit <= 448.0 { Nan::InRange } else { Nan::Absent };
+    operation!(Op::Requantise(rule, x.value?))
+}
+
+/// Lets `fast` keep the sums of this kernel's products in f16, even those written as f32, and
+/// narrow them toward zero. Each matrix step may then round, and a sum above 65,504 may overflow.
+pub fn allow_half_sums() {
+    crate::context::update(|context| context.builder.signature.half_sums = true);
+}
+
 /// The identity. The compiler itself packs a product's result as the next one's operand.
 #[allow(non_snake_case)]
 pub fn pack_next_A<E: Element>(x: Tile<E>) -> Tile<E> {

@@ -38,6 +38,9 @@ pub struct Signature {
     pub test_cases: Vec<BTreeMap<String, f64>>,
     /// Scalar values to time the kernel with.
     pub bench_case: Option<BTreeMap<String, f64>>,
+    /// Whether `fast` may keep the sums of products in f16, and narrow them toward zero.
+    #[serde(default)]
+    pub half_sums: bool,
 }
 
 /// A number given at launch. Compiled code relies on its limits, so a host must check them.

@@ -23,6 +23,7 @@ pub fn mlp(
     #[tolerance(rms = 0.03, max = 0.75)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_half_sums();
     let rows = grid(tiles(tokens, 64));
     let input = x.load((rows, ..));
     let mut sum = input.to::<F16>();

@@ -125,7 +125,11 @@ impl<'c> Translator<'c, '_> {
             Conversion::FromSigned => self.cast(Opcode::SIToFP, a, ty),
             Conversion::ToUnsigned => self.call("fptoui.sat.i32.f32", ty, &[a]),
             Conversion::ToSigned => self.call("fptosi.sat.i32.f32", ty, &[a]),
-            Conversion::ToE4m3 => self.encode_e4m3(a, from),
+            Conversion::RoughHalves => {
+                self.call("amdgcn.cvt.pkrtz", ty, &[self.extract(a, 0)?, self.extract(a, 1)?])
+            }
+            Conversion::ToE4m3 => self.encode_e4m3(self.saturate_to_e4m3(a, from)?, from),
+            Conversion::InRangeToE4m3 => self.encode_e4m3(a, from),
             Conversion::FromE4m3 => self.decode_e4m3(value),
         }
     }

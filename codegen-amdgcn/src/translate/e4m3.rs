@@ -52,12 +52,15 @@ impl<'c> Translator<'c, '_> {
 
     /// `v_cvt_pk_fp8_f32` gives NaN on overflow, so the input is clamped first, by the minimum and
     /// maximum that keep NaN. Halves are clamped two at a time, before they are widened.
-    pub(super) fn encode_e4m3(&self, a: Operand<'c>, from: Type) -> Result<Operand<'c>> {
+    pub(super) fn saturate_to_e4m3(&self, a: Operand<'c>, from: Type) -> Result<Operand<'c>> {
         let is_half = from.scalar() == Scalar::F16;
         let (limit, sign) =
             if is_half { (E4M3_LIMIT_F16, 1 << 15) } else { (E4M3_LIMIT_F32, 1 << 31) };
         let a = self.overloaded("maximum", &[a, self.constant(from, limit | sign)?])?;
-        let a = self.overloaded("minimum", &[a, self.constant(from, limit)?])?;
+        self.overloaded("minimum", &[a, self.constant(from, limit)?])
+    }
+
+    pub(super) fn encode_e4m3(&self, a: Operand<'c>, from: Type) -> Result<Operand<'c>> {
         let wide =
             |index| self.cast(Opcode::FPExt, self.extract(a, index)?, self.context.f32_type());
         let word = self.context.i32_type();

@@ -192,6 +192,8 @@ pub enum Compare {
 pub enum Conversion {
     /// `F16` to `F32` or back, ties to even, on one or two components.
     Float,
+    /// Two `F32` to `F16`, each to either of its neighbours, on a target that `narrows_roughly`.
+    RoughHalves,
     /// A `B8` or `B16` to `B32` with zeros, or a `B32` cut to one of those.
     Resize,
     /// An unsigned `B32` to the nearest `F32`.
@@ -205,6 +207,8 @@ pub enum Conversion {
     /// `F16` or `F32` to E4M3 codes in `B8`: ties to even, saturating (infinity too), keeping NaN.
     /// It has as many components as the target's `e4m3_conversion_width`.
     ToE4m3,
+    /// As `ToE4m3` for magnitudes up to 448. Any other input gives any code.
+    InRangeToE4m3,
     /// Two E4M3 codes in `B8` to `F16`, on a target with an `e4m3_conversion_width`.
     FromE4m3,
 }

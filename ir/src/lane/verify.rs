@@ -304,7 +304,12 @@ impl Verifier<'_> {
             Conversion::Resize => matches!((a, b, length), (B8 | B16, B32, 1) | (B32, B8 | B16, 1)),
             Conversion::FromUnsigned | Conversion::FromSigned => (a, b, length) == (B32, F32, 1),
             Conversion::ToUnsigned | Conversion::ToSigned => (a, b, length) == (F32, B32, 1),
-            Conversion::ToE4m3 => matches!((a, b), (F16 | F32, B8)) && width == Some(length),
+            Conversion::RoughHalves => {
+                (a, b, length) == (F32, F16, 2) && self.function.target.narrows_roughly
+            }
+            Conversion::ToE4m3 | Conversion::InRangeToE4m3 => {
+                matches!((a, b), (F16 | F32, B8)) && width == Some(length)
+            }
             Conversion::FromE4m3 => (a, b, length) == (B8, F16, 2) && width.is_some(),
         };
         require!(valid && length == other, "on this target it does not turn {from} into {to}")

@@ -1,5 +1,6 @@
 //! What lowering needs to look up about the values of an expanded kernel.
 
+use crate::Element;
 use crate::tile::{Block, Inst, Kernel, Op, SCALAR, Shape, Source, Value};
 
 /// The longest chain of operations that is evaluated in one go. Evaluation is recursive, so a
@@ -24,7 +25,7 @@ pub fn is_elementwise(op: &Op) -> bool {
     use Op::*;
     matches!(
         op,
-        Unary(..) | Binary(..) | Fma(..) | Compare(..) | Select(..) | Convert(..) | Bitcast(..)
+        Unary(..) | Binary(..) | Fma(..) | Compare(..) | Select(..) | Convert(..) | Bitcast(..) | Requantise(..)
     )
 }
 
@@ -49,6 +50,9 @@ impl<'a> Graph<'a> {
             let is_cheap = match &inst.op {
                 Op::Constant(..) | Op::Argument(_) | Op::Workgroup(_) | Op::Iota(..) => true,
                 Op::Load(Source::Weight(_), _) => true,
+                Op::Convert(Element::F16 | Element::F32, from) => {
+                    ty.shape == SCALAR || self.kernel.ty(*from).element.is_float()
+                }
                 op => {
                     is_view(op)
                         || is_elementwise(op) && (ty.shape == SCALAR || !ty.element.is_float())
@@ -82,6 +86,17 @@ impl<'a> Graph<'a> {
     /// index arithmetic, scalar arithmetic or a weight.
     pub fn is_light(&self, value: Value) -> bool {
         self.light[value.index()].is_some()
+    }
+
+    /// Whether it is a product, or what a loop or branch makes of products.
+    pub fn is_sum(&self, value: Value) -> bool {
+        let Some(inst) = self.inst(value) else { return false };
+        let number = inst.results.iter().position(|&result| result == value).unwrap_or(0);
+        match inst.op {
+            Op::Gemm { .. } => true,
+            Op::Slice { tile, .. } => self.is_sum(tile),
+            ref op => op.blocks().iter().any(|block| self.is_sum(block.yields[number])),
+        }
     }
 
     /// Whether it is read from a tensor or weight for one use alone, and so can be read in

@@ -9,7 +9,7 @@
 
 use crate::lane::{Role, Scalar, Type};
 use crate::storage::{Axis, Bit};
-use crate::target::{FragmentLayout, MatrixStep, StepLayouts};
+use crate::target::{FragmentLayout, Halves, MatrixStep, StepLayouts};
 use crate::tile::Shape;
 use crate::{Element, Numerics, Target};
 
@@ -37,6 +37,15 @@ pub fn carrier(target: &Target, element: Element) -> Scalar {
 /// The scalar type of an element in a lane's arrays.
 pub fn in_arrays(target: &Target, element: Element) -> Scalar {
     if element == Element::Bool { Scalar::B32 } else { carrier(target, element) }
+}
+
+/// Whether halves are widened to f32 on their way to E4M3.
+pub fn quantises_floats(target: &Target) -> bool {
+    match target.halves {
+        Halves::Paired => false,
+        Halves::Packed => target.e4m3_conversion_width.is_some() || target.may_flush_f16,
+        Halves::Emulated => true,
+    }
 }
 
 fn bits(axis: Axis, range: std::ops::Range<u32>) -> impl Iterator<Item = Bit> {

@@ -9,6 +9,7 @@ mod graph;
 mod layout;
 mod placement;
 mod plan;
+mod precision;
 mod schedule;
 
 pub use placement::{Placed, Placement, placements};
@@ -28,11 +29,21 @@ pub fn lower(
     numerics: Numerics,
     schedule: &Schedule,
 ) -> Result<lane::Function, Diagnostic> {
-    let expanded = tile::expand(kernel, numerics)?;
+    let expanded = prepare(kernel, target, numerics)?;
     let graph = Graph::new(&expanded);
     let function = choose_plan(&graph, target, numerics, schedule)
         .and_then(|plan| emit::function(&graph, &plan));
     function.map_err(|error| error.at(&kernel.location))
+}
+
+/// The kernel in primitive operations, on the element types that the target works on best.
+fn prepare(
+    kernel: &tile::Kernel,
+    target: &Target,
+    numerics: Numerics,
+) -> Result<tile::Kernel, Diagnostic> {
+    let expanded = tile::expand(kernel, numerics)?;
+    Ok(if numerics == Numerics::Fast { precision::adapt(expanded, target) } else { expanded })
 }
 
 /// The fewest subgroups whose tiles fit in registers: each subgroup reads all of every B.

@@ -1,7 +1,7 @@
 //! Where lowering keeps each tile, for people to read.
 
 use super::graph::Graph;
-use super::{Schedule, choose_plan, plan};
+use super::{Schedule, choose_plan, plan, prepare};
 use crate::{Diagnostic, Location, Numerics, Target, tile};
 
 /// What holds a tile.
@@ -38,7 +38,7 @@ pub fn placements(
     target: &'static Target,
     numerics: Numerics,
 ) -> Result<Vec<Placement>, Diagnostic> {
-    let expanded = tile::expand(kernel, numerics)?;
+    let expanded = prepare(kernel, target, numerics)?;
     let graph = Graph::new(&expanded);
     let plan = choose_plan(&graph, target, numerics, &Schedule::default());
     let plan = plan.map_err(|error| error.at(&kernel.location))?;

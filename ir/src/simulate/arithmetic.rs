@@ -154,6 +154,15 @@ pub(super) fn convert(conversion: Conversion, [from, to]: [Scalar; 2], a: &[u32]
         Conversion::ToUnsigned => map(out, a, |a| f32::from_bits(a) as u32),
         Conversion::ToSigned => map(out, a, |a| f32::from_bits(a) as i32 as u32),
         Conversion::ToE4m3 => map(out, a, |a| Element::E4M3.encode(decode(from, a).into())),
+        // NaN, so that a wrong promise shows.
+        Conversion::InRangeToE4m3 => map(out, a, |a| match decode(from, a) {
+            number if number.abs() <= 448.0 => Element::E4M3.encode(number.into()),
+            _ => Element::E4M3.encode(f64::NAN),
+        }),
+        Conversion::RoughHalves => map(out, a, |a| {
+            let nearest = encode(to, decode(from, a));
+            nearest - u32::from(decode(to, nearest).abs() > decode(from, a).abs())
+        }),
     }
 }
 

@@ -27,6 +27,17 @@ impl Family {
     }
 }
 
+/// What work on halves costs beside work on f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Halves {
+    /// Arithmetic and conversions take a pair at once.
+    Paired,
+    /// Arithmetic takes a pair at once, but conversions take one, and only f32 becomes E4M3.
+    Packed,
+    /// Each operation widens its operands, and narrows its result.
+    Emulated,
+}
+
 /// A kind of device, and what its driver is known to need.
 #[derive(Debug, PartialEq)]
 pub struct Target {
@@ -53,6 +64,10 @@ pub struct Target {
     pub rolled: bool,
     /// How many values one instruction converts to E4M3, if one does.
     pub e4m3_conversion_width: Option<u8>,
+    /// What work on halves costs.
+    pub halves: Halves,
+    /// Whether one instruction narrows a pair of f32, if it may round toward zero.
+    pub narrows_roughly: bool,
     /// Whether an f16 multiply-add rounds once.
     pub fused_f16_fma: bool,
     /// Whether f32 quotients and square roots can be had correctly rounded.

@@ -1,7 +1,7 @@
 //! One row for each target. `docs/targets.md` gives the reason for each driver rule.
 
 use super::matrix::{MFMA, MMA_K8, MMA_K16, MMA_K32, WMMA_GFX11, WMMA_GFX12};
-use super::{Family, Instruction, MatrixStep, StepLayouts, Target};
+use super::{Family, Halves, Instruction, MatrixStep, StepLayouts, Target};
 use crate::lane::Scalar::{self, B8, B16, F16, F32};
 
 const KIB: u32 = 1024;
@@ -37,6 +37,8 @@ const PORTABLE: Target = Target {
     tile_registers: 160,
     rolled: true,
     e4m3_conversion_width: None,
+    halves: Halves::Packed,
+    narrows_roughly: false,
     fused_f16_fma: false,
     ieee_division: false,
     shared_row_loads: false,
@@ -83,6 +85,8 @@ const RDNA3: Target = Target {
     tile_registers: 160,
     rolled: false,
     e4m3_conversion_width: None,
+    halves: Halves::Packed,
+    narrows_roughly: true,
     fused_f16_fma: true,
     ieee_division: true,
     shared_row_loads: false,
@@ -113,6 +117,8 @@ const AMPERE: Target = Target {
     // More than this must be asked for at launch.
     shared_bytes: 48 * KIB,
     tile_registers: 176,
+    halves: Halves::Paired,
+    narrows_roughly: false,
     shared_row_loads: true,
     ..RDNA3
 };
@@ -139,6 +145,7 @@ pub(super) static TARGETS: &[Target] = &[
         subgroup_lanes: 8,
         most_subgroups: 8,
         matrix_steps: &[cooperative([8, 8, 8], F16, F32)],
+        halves: Halves::Emulated,
         ieee_division: true,
         may_flush_f16: false,
         folds_round_trips: false,
@@ -163,6 +170,7 @@ pub(super) static TARGETS: &[Target] = &[
         name: "spirv-rdna3",
         devices: "AMD RDNA3",
         lanes_hold_columns: true,
+        narrows_roughly: true,
         matrix_steps: &[cooperative([16, 16, 16], F16, F32)],
         ..VULKAN_MATRICES
     },
@@ -170,6 +178,7 @@ pub(super) static TARGETS: &[Target] = &[
         name: "spirv-rdna4",
         devices: "AMD RDNA4, with FP8",
         lanes_hold_columns: true,
+        narrows_roughly: true,
         slow_global_matrices: true,
         matrix_steps: &[cooperative([16, 16, 16], B8, F32), cooperative([16, 16, 16], F16, F32)],
         e4m3_conversion_width: Some(4),
@@ -179,6 +188,7 @@ pub(super) static TARGETS: &[Target] = &[
         name: "spirv-nvidia",
         devices: "NVIDIA Turing and later",
         matrix_steps: &[cooperative([16, 16, 16], F16, F16), cooperative([16, 16, 16], F16, F32)],
+        halves: Halves::Paired,
         requests_f16_subnormals: false,
         ..VULKAN_MATRICES
     },
@@ -192,6 +202,7 @@ pub(super) static TARGETS: &[Target] = &[
             cooperative([16, 16, 16], F16, F32),
         ],
         e4m3_conversion_width: Some(4),
+        halves: Halves::Paired,
         requests_f16_subnormals: false,
         ..VULKAN_MATRICES
     },

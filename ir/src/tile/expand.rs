@@ -10,8 +10,8 @@ use crate::{Diagnostic, Numerics};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-/// The kernel without `Requantise`, `RmsNorm`, `SoftmaxCubic`, `Tanh` and bf16
-/// conversions; and in `exact`, without `Rsqrt`, `Exp2`, `Log2`, `Sin` and `Cos` as well.
+/// The kernel without `RmsNorm`, `SoftmaxCubic`, `Tanh` and bf16 conversions; and in
+/// `exact`, without `Requantise`, `Rsqrt`, `Exp2`, `Log2`, `Sin` and `Cos` as well.
 ///
 /// In `exact`, `Exp2` and `Log2` are within 1.1 units in the last place, and `Tanh` within 1.5.
 /// `Exp2` gives 0 below 2^-126, and `Log2` takes a subnormal for 0. `Sin` and `Cos` are within 1.6
@@ -114,7 +114,9 @@ fn replace(out: &mut Sequence, op: Op) -> Result<Vec<Value>> {
 }
 
 fn requantise(out: &mut Sequence, nan: Nan, x: Value) -> Result<Value> {
-    if nan == Nan::Keep {
+    if out.numerics == Numerics::Fast {
+        return out.builder.value(Op::Requantise(nan, x));
+    } else if nan == Nan::Keep {
         return out.convert(E4M3, x);
     }
     let half = if out.builder.ty(x).element == F16 { x } else { out.convert(F16, x)? };

@@ -206,6 +206,10 @@ pub enum Nan {
     Keep,
     /// It becomes +0, and the input is narrowed to f16 first.
     Zero,
+    /// As `Zero`, but the kernel expects none: in `fast`, a NaN gives any value.
+    Absent,
+    /// As `Absent`, and in `fast` so does a magnitude above 448.
+    InRange,
 }
 
 /// One stage of a reduction. The row is cut into runs of `count × stride` elements, and each run

@@ -70,7 +70,7 @@ impl Block {
     #[piece]
     pub fn apply_to_halves(&self, x: Tile<F16>, xq: Tile<E4M3>) -> Tile<F16> {
         let y = self.feed_forward(xq, self.residual(x, xq) * self.ffn_skip.load(..));
-        let yq = quantise(y);
+        let yq = quantise_number(y);
         let seed = self.residual(y, yq) * self.attn_skip.load(..);
         self.sum_over_heads(seed, &self.proj, |head| {
             let qkv = dot(yq, self.attention.qkv.load((.., Attention::columns(head))));
@@ -86,7 +86,7 @@ impl Block {
     fn feed_forward(&self, xq: Tile<E4M3>, seed: Tile<F16>) -> Tile<F16> {
         let Some(w3) = &self.w3 else { return self.paths.apply(scalar(0), xq, seed) };
         let nothing = zeros([xq.shape()[0], HEAD]);
-        self.sum_over_heads(seed, w3, |path| quantise(self.paths.apply(path, xq, nothing)))
+        self.sum_over_heads(seed, w3, |path| quantise_number(self.paths.apply(path, xq, nothing)))
     }
 
     /// `seed + concat(part(0), part(1), …) × matrix`, with a part for every 32 channels.

@@ -111,6 +111,7 @@ pub fn attention(
     #[tolerance(rms = 0.06, max = 1.5)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_half_sums();
     let (own, head) = (grid(tiles(tokens, rows)), grid(range(HEADS)));
     let queries = q.load((head, own, ..));
     let mut sum = zeros::<F32>([rows, HEAD]);
@@ -118,7 +119,7 @@ pub fn attention(
     for keys in tiles(tokens, 64) {
         let e = exp_global(dot(queries, k.load((head, keys, ..)).transpose()));
         total += sum64(e);
-        sum = gemm(quantise(e), v.load((head, keys, ..)), sum);
+        sum = gemm(quantise_small(e), v.load((head, keys, ..)), sum);
     }
     // The keys past the last token are zeros, and each has added the same weight.
     let padding = (-tokens & 63).to::<F16>();

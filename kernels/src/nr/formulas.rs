@@ -15,22 +15,34 @@ pub fn quantise<E: Float>(x: Tile<E>) -> Tile<E4M3> {
     e4m3_requantise_nan_to_zero(x)
 }
 
+/// As [`quantise`], inside a block, where only a half that overflows can make a NaN.
+#[track_caller]
+pub fn quantise_number<E: Float>(x: Tile<E>) -> Tile<E4M3> {
+    e4m3_requantise_within(x, f64::INFINITY)
+}
+
+/// As [`quantise`], for an exponential or a part of a unit vector, which cannot saturate.
+#[track_caller]
+pub fn quantise_small(x: Tile<F16>) -> Tile<E4M3> {
+    e4m3_requantise_within(x, 448.0)
+}
+
 /// The activation: `x` times a clamped quadratic.
 pub fn act(x: Tile<F16>) -> Tile<E4M3> {
     let t = x.clamp(-4.0, 4.0);
-    quantise(x * fma(t, fma(t.abs(), -0.055908203125, 0.447265625), 0.89453125))
+    quantise_number(x * fma(t, fma(t.abs(), -0.055908203125, 0.447265625), 0.89453125))
 }
 
 /// A piecewise linear multiple of `e^s` for windows: mantissa bits move into the exponent.
 pub fn exp_window(s: Tile<F16>) -> Tile<F16> {
     let a = fma(s, 0.044921875, 1.30078125).clamp(1.03125, 1.5693359375);
-    ((a.bitcast::<U16>() << 5u32) + 0x8000u32).bitcast()
+    ((a.bitcast::<U16>() << 5u32) & 0x7fffu32).bitcast()
 }
 
 /// The same for global attention, over half the range.
 pub fn exp_global(s: Tile<F16>) -> Tile<F16> {
     let a = fma(s, 0.08953857421875, 1.708984375).clamp(1.439453125, 1.9775390625);
-    ((a.bitcast::<U16>() << 4u32) + 0x4000u32).bitcast()
+    ((a.bitcast::<U16>() << 4u32) & 0x3fffu32).bitcast()
 }
 
 /// `1 / x`, by way of f32.

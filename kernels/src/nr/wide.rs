@@ -4,7 +4,7 @@
 //! A name that ends in `2` spreads its work over more workgroups than its sibling does.
 
 use super::block::Paths;
-use super::formulas::{HEAD, quantise};
+use super::formulas::{HEAD, quantise, quantise_number};
 use super::levels::{Merge, pool};
 use super::linear::{gains, long_dot, matrix, sliced_dot};
 use super::window::{Attention, TOKENS, Window, halve};
@@ -31,7 +31,7 @@ impl Groups {
     /// These channels of the result, for the `rows` tokens that `x` loads.
     #[piece]
     fn apply(&self, x: impl Fn(Span) -> Tile<E4M3>, rows: i32, group: Span) -> Tile<E4M3> {
-        let u = quantise(long_dot(x, CHANNELS, &self.w0, group, zeros([rows, GROUP])));
+        let u = quantise_number(long_dot(x, CHANNELS, &self.w0, group, zeros([rows, GROUP])));
         quantise(self.paths.apply(group.start() / GROUP, u, zeros([rows, GROUP])))
     }
 }

@@ -96,10 +96,10 @@ impl Attention {
     #[piece]
     pub fn attend(&self, head: Tile<I32>, qkv: Tile<F16>) -> Tile<E4M3> {
         let [q, k, v] = split_head(qkv);
-        let q = quantise(unit(q) * self.scale.load(head));
-        let k = quantise(unit(k));
+        let q = quantise_number(unit(q) * self.scale.load(head));
+        let k = quantise_small(unit(k));
         let e = exp_window(gemm(q, k.transpose(), self.prior.load((head, .., ..))));
-        let p = quantise(e * reciprocal(sum64(e)));
-        quantise(dot(p, quantise(v)))
+        let p = quantise_small(e * reciprocal(sum64(e)));
+        quantise_number(dot(p, quantise_number(v)))
     }
 }

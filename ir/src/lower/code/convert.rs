@@ -1,15 +1,11 @@
-//! Conversions between element types, and E4M3 in software.
-//!
-//! In registers an E4M3 value has a *carrier*: its code where the target multiplies codes, and
-//! otherwise the half of the same value, which is what the matrix units then take.
+//! Conversions between element types.
 
 use super::Code;
-use crate::lane::{Binary, Compare, Conversion, Op, Scalar, Type, Unary, Value};
+use crate::lane::{Binary, Compare, Conversion, Op, Scalar, Type, Value};
 use crate::lower::layout::{carrier, in_memory};
 use crate::{Element, tile};
 
-const PAIR: Type = Type::Vector(Scalar::F16, 2);
-const SIGNS: u32 = 0x8000_8000;
+pub(super) const PAIR: Type = Type::Vector(Scalar::F16, 2);
 
 impl Code {
     fn converted(&mut self, conversion: Conversion, values: &[Value], to: Scalar) -> Vec<Value> {
@@ -44,6 +40,13 @@ impl Code {
         }
         self.in_groups(2, [pair], |code, [pair]| {
             code.pure(Op::Convert(Conversion::Float, pair), PAIR)
+        })
+    }
+
+    /// Floats as halves, each rounded up or down.
+    pub fn narrow_roughly(&mut self, values: &[Value]) -> Vec<Value> {
+        self.in_groups(2, [values], |code, [pair]| {
+            code.pure(Op::Convert(Conversion::RoughHalves, pair), PAIR)
         })
     }
 
@@ -147,121 +150,5 @@ impl Code {
                 self.map_convert(&floats, F32, to)
             }
         }
-    }
-
-    /// Halves or f32 to the nearest E4M3 values, in their carrier.
-    fn quantise(&mut self, values: &[Value]) -> Vec<Value> {
-        if self.target.e4m3_conversion_width.is_some() {
-            let codes = self.encode(values);
-            return self.recast(&codes, Element::E4M3, carrier(self.target, Element::E4M3));
-        }
-        let scalar = if self.target.may_flush_f16 { Scalar::F32 } else { self.scalar(values[0]) };
-        let (values, width) = (self.resize(values, scalar), 4 / scalar.bytes() as usize);
-        let rounded = self.in_groups(width, [&values], |code, [word]| code.round_to_e4m3(word));
-        self.resize(&rounded, Scalar::F16)
-    }
-
-    /// Rounds an f32 or a pair of halves, by adding and subtracting the power of two whose last
-    /// place is E4M3's.
-    fn round_to_e4m3(&mut self, value: Value) -> Value {
-        let ty = self.ty(value);
-        let (format, mantissa_bits, repeat) =
-            if ty == PAIR { (Element::F16, 10, 0x1_0001) } else { (Element::F32, 23, 1) };
-        let (sign, mantissa) = (format.encode(-0.0) * repeat, (1 << mantissa_bits) - 1);
-        // Some of these patterns are subnormal, and any device may flush those of an f32.
-        let limit = |code: &mut Code, [function, on_words]: [Binary; 2], word, bits| {
-            if ty != PAIR {
-                return code.with(on_words, word, bits);
-            }
-            let (float, bound) = (code.bitcast(word, ty), code.constant(ty, bits));
-            let limited = code.binary(function, float, bound);
-            code.bitcast(limited, Scalar::B32)
-        };
-        let word = self.bitcast(value, Scalar::B32);
-        let size = self.with(Binary::And, word, !sign);
-        // This offset carries a NaN, and nothing else, into the sign bit, so that the clamp passes
-        // it. The numbers that it turns into NaN patterns are all too large, and lose.
-        let offset = self.with(Binary::Add, size, mantissa * repeat);
-        let clamped =
-            limit(self, [Binary::Min, Binary::MinSigned], offset, format.encode(448.0) + mantissa);
-        let size = self.with(Binary::Sub, clamped, mantissa * repeat);
-        let binade = self.with(Binary::And, size, format.encode(f64::INFINITY) * repeat);
-        let binade =
-            limit(self, [Binary::Max, Binary::MaxSigned], binade, format.encode(1.0 / 64.0));
-        let shifter =
-            self.with(Binary::Add, binade, ((mantissa_bits - 3) << mantissa_bits) * repeat);
-        let [size, shifter] = [size, shifter].map(|word| self.bitcast(word, ty));
-        let (sum, back) =
-            (self.binary(Binary::StrictAdd, size, shifter), self.unary(Unary::Neg, shifter));
-        let rounded = self.binary(Binary::StrictAdd, sum, back);
-        let rounded = self.bitcast(rounded, Scalar::B32);
-        let signed = self.with_signs(rounded, word, sign);
-        self.bitcast(signed, ty)
-    }
-
-    fn with_signs(&mut self, size: Value, signed: Value, signs: u32) -> Value {
-        let signs = self.with(Binary::And, signed, signs);
-        self.binary(Binary::Or, size, signs)
-    }
-
-    fn scaled_pair(&mut self, word: Value, factor: f64) -> Value {
-        let (pair, factor) =
-            (self.bitcast(word, PAIR), self.constant(PAIR, Element::F16.encode(factor)));
-        self.binary(Binary::Mul, pair, factor)
-    }
-
-    /// The codes of floats. Without a native conversion, they are halves with E4M3 values.
-    fn encode(&mut self, values: &[Value]) -> Vec<Value> {
-        if let Some(codes) = values.iter().map(|value| self.codes.get(value).copied()).collect() {
-            return codes;
-        }
-        if let Some(width) = self.target.e4m3_conversion_width {
-            let ty = Type::Vector(Scalar::B8, width);
-            let convert = |code: &mut Code, [group]: [Value; 1]| {
-                code.pure(Op::Convert(Conversion::ToE4m3, group), ty)
-            };
-            return self.in_groups(width.into(), [values], convert);
-        }
-        // Divided by 256, a half has the code's exponent and mantissa in bits 7 to 13.
-        self.in_groups(2, [values], |code, [pair]| {
-            let word = code.bitcast(pair, Scalar::B32);
-            let size = code.with(Binary::And, word, !SIGNS);
-            let (scaled, nan) =
-                (code.scaled_pair(size, 1.0 / 256.0), code.constant(PAIR, 0x7f << 7));
-            let fields = code.binary(Binary::Min, scaled, nan);
-            let fields = code.bitcast(fields, Scalar::B32);
-            let fields = code.with(Binary::Shl, fields, 1);
-            let signed = code.with_signs(fields, word, SIGNS);
-            let bytes = code.bitcast(signed, Type::Vector(Scalar::B8, 4));
-            let high = [1, 3].map(|byte| code.component(bytes, byte));
-            code.vector(&high)
-        })
-    }
-
-    /// The halves that codes stand for.
-    fn decode(&mut self, codes: &[Value]) -> Vec<Value> {
-        let halves = self.in_groups(2, [codes], |code, [pair]| {
-            if code.target.e4m3_conversion_width.is_some() {
-                return code.pure(Op::Convert(Conversion::FromE4m3, pair), PAIR);
-            }
-            let [first, second] = [0, 1].map(|byte| code.component(pair, byte));
-            let bytes = code.vector(&[first, first, second, second]);
-            let word = code.bitcast(bytes, Scalar::B32);
-            let fields = code.with(Binary::Shr, word, 1);
-            let fields = code.with(Binary::And, fields, 0x3f80_3f80);
-            // Only the NaN code carries into the top exponent bit, which makes the half a NaN.
-            let carry = code.with(Binary::Add, fields, 0x0080_0080);
-            let nan = code.with(Binary::And, carry, 0x4000_4000);
-            let size = code.binary(Binary::Or, fields, nan);
-            let signed = code.with_signs(size, word, SIGNS);
-            code.scaled_pair(signed, 256.0)
-        });
-        for (&half, &code) in halves.iter().zip(codes) {
-            // A half that was made before this code may be in scope where the code is not.
-            if code < half {
-                self.codes.entry(half).or_insert(code);
-            }
-        }
-        halves
     }
 }

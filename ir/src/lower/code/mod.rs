@@ -8,6 +8,7 @@
 mod arithmetic;
 mod convert;
 mod dead;
+mod e4m3;
 mod exact;
 mod fold;
 mod index;

@@ -3,7 +3,8 @@
 use super::{Coordinate, Emitter, Index, Point};
 use crate::lane::{self, Scalar};
 use crate::lower::layout::carrier;
-use crate::tile::{Axis, Op, Shape, Value};
+use crate::tile::{Axis, Binary, Nan, Op, Shape, Value};
+use crate::{Element, Numerics};
 use rustc_hash::FxHashMap;
 
 impl Emitter<'_, '_> {
@@ -115,6 +116,14 @@ impl Emitter<'_, '_> {
                     [condition, a, b].map(|operand| self.broadcast(operand, points));
                 self.code.map_select(&condition, &a, &b)
             }
+            Op::Convert(Element::F16, a) if self.narrows_roughly(a) => {
+                let a = self.broadcast(a, points);
+                self.code.narrow_roughly(&a)
+            }
+            Op::Requantise(nan, a) => {
+                let (nan, a) = (self.nan_rule(nan, a), self.broadcast(a, points));
+                self.code.requantise(nan, &a)
+            }
             Op::Convert(to, a) => {
                 let (from, a) = (element(a), self.broadcast(a, points));
                 self.code.map_convert(&a, from, to)
@@ -136,9 +145,32 @@ impl Emitter<'_, '_> {
             | Op::If { .. } => {
                 unreachable!("the plan gives this a home or a window")
             }
-            Op::Requantise(..) | Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => {
+            Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => {
                 unreachable!("expansion leaves no compound operation")
             }
+        }
+    }
+
+    /// Whether it is an f32 sum that the kernel lets `fast` round toward zero.
+    fn narrows_roughly(&self, value: Value) -> bool {
+        let is_allowed = self.graph.kernel.signature.half_sums && self.code.numerics == Numerics::Fast;
+        let is_wide = self.graph.kernel.ty(value).element == Element::F32;
+        is_allowed && self.code.target.narrows_roughly && is_wide && self.graph.is_sum(value)
+    }
+
+    /// The cheapest rule that does for this input what `nan` asks. A NaN loses to a constant.
+    fn nan_rule(&self, nan: Nan, input: Value) -> Nan {
+        let is_number = |value| match self.graph.op(value) {
+            Some(&Op::Constant(of, bits)) => !of.decode(bits).is_nan(),
+            _ => false,
+        };
+        match self.graph.op(input) {
+            Some(&Op::Binary(Binary::Min | Binary::Max, a, b))
+                if nan != Nan::InRange && (is_number(a) || is_number(b)) =>
+            {
+                Nan::Absent
+            }
+            _ => nan,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Products, on one block of accumulators at a time.
 
 use super::{Block, Emitter, Index, Point, fragments};
-use crate::Numerics;
+use crate::{Element, Numerics};
 use crate::lane::{Op, Role, Scalar, Space, Type, Value};
 use crate::lower::code::Code;
 use crate::lower::layout::Product;
@@ -27,6 +27,13 @@ impl<'p> Emitter<'p, '_> {
         ty: Type,
         block: Block,
     ) -> Vec<Value> {
+        // Weights are packed in whatever type the accumulators have.
+        if let Some(&tile::Op::Convert(Element::F32, narrow)) = self.graph.op(value)
+            && self.graph.is_light(value)
+            && self.graph.kernel.ty(narrow).element == Element::F16
+        {
+            return self.accumulators(narrow, ty, block);
+        }
         let is_kept = self.home_where(value, |form| *form == Form::Accumulators(ty)).is_some();
         let is_fused = self
             .plan

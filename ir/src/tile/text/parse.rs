@@ -179,7 +179,10 @@ impl<'a> Parser<'a> {
             }
             "e4m3_requantise" => {
                 let x = self.operand()?;
-                Op::Requantise(if self.text.eat("nan_to_zero") { Nan::Zero } else { Nan::Keep }, x)
+                let rules =
+                    [("nan_to_zero", Nan::Zero), ("no_nan", Nan::Absent), ("in_range", Nan::InRange)];
+                let rule = rules.into_iter().find(|(word, _)| self.text.eat(word));
+                Op::Requantise(rule.map_or(Nan::Keep, |(_, nan)| nan), x)
             }
             "rms_norm" => {
                 let [x, gain, epsilon] = self.operands()?;

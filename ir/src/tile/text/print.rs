@@ -108,6 +108,8 @@ impl Printer<'_> {
             Op::If { .. } => format!("if {operands}"),
             Op::Requantise(Nan::Keep, _) => format!("e4m3_requantise {operands}"),
             Op::Requantise(Nan::Zero, _) => format!("e4m3_requantise {operands} nan_to_zero"),
+            Op::Requantise(Nan::Absent, _) => format!("e4m3_requantise {operands} no_nan"),
+            Op::Requantise(Nan::InRange, _) => format!("e4m3_requantise {operands} in_range"),
             Op::RmsNorm { x, ref order, .. } => {
                 format!("rms_norm {operands}{}", self.order(x, order))
             }
