@@ -68,6 +68,8 @@ pub struct Target {
     pub halves: Halves,
     /// Whether one instruction narrows a pair of f32, if it may round toward zero.
     pub narrows_roughly: bool,
+    /// Whether an f32 multiply-add can read halves, though a multiplication cannot.
+    pub mixed_fma: bool,
     /// Whether an f16 multiply-add rounds once.
     pub fused_f16_fma: bool,
     /// Whether f32 quotients and square roots can be had correctly rounded.

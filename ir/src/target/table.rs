@@ -39,6 +39,7 @@ const PORTABLE: Target = Target {
     e4m3_conversion_width: None,
     halves: Halves::Packed,
     narrows_roughly: false,
+    mixed_fma: false,
     fused_f16_fma: false,
     ieee_division: false,
     shared_row_loads: false,
@@ -87,6 +88,7 @@ const RDNA3: Target = Target {
     e4m3_conversion_width: None,
     halves: Halves::Packed,
     narrows_roughly: true,
+    mixed_fma: true,
     fused_f16_fma: true,
     ieee_division: true,
     shared_row_loads: false,
@@ -119,6 +121,7 @@ const AMPERE: Target = Target {
     tile_registers: 176,
     halves: Halves::Paired,
     narrows_roughly: false,
+    mixed_fma: false,
     shared_row_loads: true,
     ..RDNA3
 };

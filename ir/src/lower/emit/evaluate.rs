@@ -97,6 +97,11 @@ impl Emitter<'_, '_> {
                 let (of, a) = (element(a), self.broadcast(a, points));
                 self.code.map_unary(function, of, &a)
             }
+            Op::Binary(Binary::Mul, a, b) if self.mixes(a) || self.mixes(b) => {
+                let [a, b] = [a, b].map(|operand| self.broadcast(operand, points));
+                let zeros = vec![self.code.constant(Scalar::F32, 0); points.len()];
+                self.code.map_fma(&a, &b, &zeros)
+            }
             Op::Binary(function, a, b) => {
                 let (of, [a, b]) =
                     (element(a), [a, b].map(|operand| self.broadcast(operand, points)));
@@ -156,6 +161,14 @@ impl Emitter<'_, '_> {
         let is_allowed = self.graph.kernel.signature.half_sums && self.code.numerics == Numerics::Fast;
         let is_wide = self.graph.kernel.ty(value).element == Element::F32;
         is_allowed && self.code.target.narrows_roughly && is_wide && self.graph.is_sum(value)
+    }
+
+    /// Whether it is a row of widened halves, which a multiply-add can read as they are.
+    fn mixes(&self, value: Value) -> bool {
+        let is_widened = matches!(self.graph.op(value), Some(&Op::Convert(Element::F32, half))
+            if self.graph.kernel.ty(half).element == Element::F16);
+        let is_allowed = self.code.numerics == Numerics::Fast && self.code.target.mixed_fma;
+        is_allowed && is_widened && self.graph.shape(value)[1] > 1
     }
 
     /// The cheapest rule that does for this input what `nan` asks. A NaN loses to a constant.

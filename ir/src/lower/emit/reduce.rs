@@ -65,12 +65,13 @@ impl Emitter<'_, '_> {
         // Only a floating-point sum depends on its order.
         let is_ordered =
             self.code.numerics == Numerics::Exact && function == Binary::Add && element.is_float();
-        let fold = |values| {
+        let stages = |values| {
             let mut row = Row { function, element, values, lane_bits: lane_bits.clone() };
             order.iter().filter(|_| is_ordered).for_each(|&stage| row.stage(&mut self.code, stage));
-            row.finish(&mut self.code)
+            row
         };
-        rows.into_values().map(fold).collect()
+        let rows: Vec<Row> = rows.into_values().map(stages).collect();
+        Row::finish(&rows, &mut self.code)
     }
 }
 
@@ -89,20 +90,31 @@ impl Row {
         code.map_binary(self.function, self.element, a, b)
     }
 
-    /// Folds whatever is left, in the cheapest order: inside the lane, and then across lanes.
-    fn finish(mut self, code: &mut Code) -> Value {
-        let mut values: Vec<Value> = std::mem::take(&mut self.values).into_values().collect();
-        while values.len() > 1 {
+    /// Folds whatever is left of rows that are alike, in the cheapest order: inside the lane, and
+    /// then across lanes. Once a row is down to one pair, neighbouring rows share instructions.
+    fn finish(rows: &[Row], code: &mut Code) -> Vec<Value> {
+        let pairs: Vec<Vec<Value>> = rows.iter().map(|row| row.last_pair(code)).collect();
+        let place = |at: usize| pairs.iter().map(|pair| pair[at]).collect::<Vec<Value>>();
+        let mut values = place(0);
+        if pairs[0].len() > 1 {
+            values = rows[0].combine(code, &values, &place(1));
+        }
+        for &(lane_bit, _) in &rows[0].lane_bits {
+            let others = code.exchange(&values, lane_bit);
+            values = rows[0].combine(code, &values, &others);
+        }
+        values
+    }
+
+    fn last_pair(&self, code: &mut Code) -> Vec<Value> {
+        let mut values: Vec<Value> = self.values.values().copied().collect();
+        while values.len() > 2 {
             // An even half keeps neighbours in their pairs.
             let half = if values.len() >= 4 { values.len() / 4 * 2 } else { 1 };
             let folded = self.combine(code, &values[..half], &values[half..2 * half]);
             values.splice(..2 * half, folded);
         }
-        for &(lane_bit, _) in &self.lane_bits {
-            let others = code.exchange(&values, lane_bit);
-            values = self.combine(code, &values, &others);
-        }
-        values[0]
+        values
     }
 
     fn stage(&mut self, code: &mut Code, Fold { stride, count, pairwise }: Fold) {

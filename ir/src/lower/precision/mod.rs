@@ -26,7 +26,7 @@ pub fn adapt(kernel: Kernel, target: &Target) -> Kernel {
         Halves::Paired => return kernel,
         Halves::Packed | Halves::Emulated => widen::choose(&graph, target),
     };
-    retype::apply(kernel, &changed)
+    retype::apply(kernel, &changed, target)
 }
 
 /// The f32 sums whose operands have a matrix step that adds into f16.

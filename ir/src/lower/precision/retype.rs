@@ -2,13 +2,16 @@
 
 use super::HALF_STEP;
 use crate::tile::{Block, Inst, Kernel, Op, Type, Value, ValueInfo};
-use crate::{Element, Location};
+use crate::{Element, Location, Target};
+use crate::lower::layout::quantises_floats;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 struct Retyper<'a> {
     values: Vec<ValueInfo>,
     changed: &'a FxHashSet<Value>,
     half_sums: bool,
+    /// Whether E4M3 is made from an f32 where there is one.
+    quantises_floats: bool,
     /// The values that stand for conversions which no longer convert.
     aliases: FxHashMap<Value, Value>,
     /// For a value, the one that holds it in the other type.
@@ -20,10 +23,10 @@ fn other(element: Element) -> Element {
 }
 
 /// A loop's result and its parameter must be changed together.
-pub fn apply(mut kernel: Kernel, changed: &FxHashSet<Value>) -> Kernel {
+pub fn apply(mut kernel: Kernel, changed: &FxHashSet<Value>, target: &Target) -> Kernel {
     let (values, half_sums) = (std::mem::take(&mut kernel.values), kernel.signature.half_sums);
-    let (aliases, twins) = Default::default();
-    let mut retyper = Retyper { values, changed, half_sums, aliases, twins };
+    let ((aliases, twins), quantises_floats) = (Default::default(), quantises_floats(target));
+    let mut retyper = Retyper { values, changed, half_sums, quantises_floats, aliases, twins };
     for value in changed {
         let ty = &mut retyper.values[value.index()].ty;
         ty.element = other(ty.element);
@@ -90,6 +93,10 @@ impl Retyper<'_> {
                 let own = step.filter(|_| !self.half_sums).unwrap_or(HALF_STEP);
                 *step = (element == Element::F16).then_some(own);
             }
+            Op::Requantise(_, from) | Op::Convert(Element::E4M3, from) => {
+                let is_half = self.written(*from) == Element::F16 && !self.quantises_floats;
+                *from = if is_half { self.converted(*from, Element::F16) } else { self.resolved(*from) };
+            }
             Op::Convert(to, from) => {
                 (*to, *from) = (self.element(results[0]), self.resolved(*from));
                 if self.element(*from) == *to {
@@ -97,7 +104,6 @@ impl Retyper<'_> {
                     return false;
                 }
             }
-            Op::Requantise(_, from) => *from = self.resolved(*from),
             _ => {
                 for operand in op.operands_mut() {
                     let written = self.written(*operand);
