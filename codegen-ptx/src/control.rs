@@ -46,6 +46,8 @@ impl Emitter<'_> {
                 self.atomic(atomic, inst.result, address, value, guard);
             }
             Op::LoadRows { address, transposed } => self.load_rows(result()?, address, transposed),
+            Op::Copy { to, from, bytes, read_bytes } => self.copy([to, from], bytes, read_bytes),
+            Op::AwaitCopies => put!(self, "cp.async.wait_all"),
             Op::Get(array, index) => self.get(result()?, array, index)?,
             Op::Set(array, index, value) => self.set(array, index, value)?,
             Op::Mma(step, operands) => self.matrix_step(result()?, step, operands),
@@ -106,6 +108,7 @@ impl Emitter<'_> {
     }
 
     fn repeat(&mut self, counter: Value, count: Value, body: &Block) -> Result {
+        self.prepare_addresses(body);
         let [start, end] = self.labels(["loop", "done"]);
         let may_skip = self.values.number(count).is_none_or(|count| count as i32 <= 0);
         let (count, more) = (self.operand(count, Width::Word), self.register(Width::Predicate));

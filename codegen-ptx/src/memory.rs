@@ -3,7 +3,7 @@
 use crate::registers::{Key, Operand, Register, Width, list};
 use crate::{Emitter, Result, put};
 use tilekiln_ir::Diagnostic;
-use tilekiln_ir::lane::{Address, Atomic, Scalar, Space, Type, Value};
+use tilekiln_ir::lane::{self, Address, Atomic, Block, Op, Scalar, Space, Type, Value};
 
 /// The registers of a vector that is loaded or stored. Narrow integers go in words, where a load
 /// extends them with zeros for nothing.
@@ -85,6 +85,34 @@ impl Emitter<'_> {
         let (form, data) = access_form(ty, &self.all_held(value, width));
         let guard = self.guard(guard, &[]);
         put!(self, "{guard}st.{space}.{form} {address}, {data}");
+    }
+
+    pub fn copy(&mut self, places: [Address; 2], bytes: u32, read_bytes: Value) {
+        let [to, from] = places.map(|address| self.address(address));
+        let size = match self.operand(read_bytes, Width::Word) {
+            Operand::Immediate(size) if size == bytes => String::new(),
+            size => format!(", {size}"),
+        };
+        // Only 16 bytes can pass by the first cache, in which they would be of no more use.
+        let cache = if bytes == 16 { "cg" } else { "ca" };
+        put!(self, "cp.async.{cache}.shared.global {to}, {from}, {bytes}{size}");
+    }
+
+    /// Works out ahead of a loop the shared addresses that are the same in every iteration.
+    pub fn prepare_addresses(&mut self, body: &Block) {
+        lane::walk(body, &mut |inst| {
+            if let Op::Load(at, _)
+            | Op::Store(at, ..)
+            | Op::LoadRows { address: at, .. }
+            | Op::Copy { to: at, .. } = inst.op
+                && at.space == Space::Shared
+            {
+                self.base(Space::Shared, None);
+                if !self.values.of(at.offset_bytes).is_empty() {
+                    self.address(at);
+                }
+            }
+        });
     }
 
     pub fn atomic(

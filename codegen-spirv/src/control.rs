@@ -83,6 +83,9 @@ impl Emitter<'_> {
                 self.branch(condition, then, otherwise)?
             }
             // Vectors are only renamed, and matrices are never cast or composed.
+            Op::Copy { .. } | Op::AwaitCopies => {
+                return Err(Diagnostic::internal("SPIR-V has no asynchronous copies"));
+            }
             Op::Bitcast(_) | Op::Compose(_) | Op::LoadRows { .. } => {
                 return self.unsupported(op, result()?);
             }

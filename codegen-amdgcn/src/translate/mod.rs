@@ -131,6 +131,8 @@ impl<'c> Translator<'c, '_> {
                 return self.branch(condition, then, otherwise);
             }
             Op::LoadRows { .. }
+            | Op::Copy { .. }
+            | Op::AwaitCopies
             | Op::LoadMatrix(_)
             | Op::StoreMatrix(..)
             | Op::MapMatrix { .. } => {

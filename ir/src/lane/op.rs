@@ -61,6 +61,20 @@ pub enum Op {
         /// Whether each matrix is transposed on the way.
         transposed: bool,
     },
+    /// Starts to copy from global to shared memory, on a target with `async_copies`. The
+    /// destination is undefined until the lane's next `AwaitCopies`.
+    Copy {
+        /// The destination, aligned to `bytes`.
+        to: Address,
+        /// The source, aligned likewise.
+        from: Address,
+        /// 4, 8 or 16.
+        bytes: u32,
+        /// A `B32`: `bytes`, or 0 to read nothing and write zeros.
+        read_bytes: Value,
+    },
+    /// Waits for the lane's own copies.
+    AwaitCopies,
     /// The element of the array of this number at a `B32` index.
     Get(u32, Value),
     /// Sets the element of the array of this number at an index (first) to a value (second).
@@ -266,7 +280,10 @@ impl Op {
         };
         match self {
             Op::Constant(_) | Op::Argument(_) | Op::Workgroup(_) | Op::Subgroup | Op::Lane => {}
-            Op::Barrier(_) => {}
+            Op::Barrier(_) | Op::AwaitCopies => {}
+            Op::Copy { to, from, read_bytes, .. } => {
+                all(&[to.offset_bytes, from.offset_bytes, *read_bytes], &None);
+            }
             Op::Unary(_, a)
             | Op::Convert(_, a)
             | Op::Bitcast(a)

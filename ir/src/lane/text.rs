@@ -69,6 +69,8 @@ pub(super) fn mnemonic(op: &Op) -> String {
         Op::Store(address, ..) => memory("store", address),
         Op::Atomic(function, ..) => format!("atomic.{}", snake(function)),
         Op::LoadRows { .. } => "load_rows".into(),
+        Op::Copy { .. } => "copy".into(),
+        Op::AwaitCopies => "await_copies".into(),
         Op::Get(..) => "get".into(),
         Op::Set(..) => "set".into(),
         Op::Mma(step, _) => format!("mma.{step}"),
@@ -160,7 +162,11 @@ impl<'a> Printer<'a> {
             Op::Constant(bits) => format!("{bits:#x}"),
             Op::Argument(number) => self.argument(*number),
             Op::Workgroup(axis) => axis.to_string(),
-            Op::Subgroup | Op::Lane | Op::Barrier(_) => String::new(),
+            Op::Subgroup | Op::Lane | Op::Barrier(_) | Op::AwaitCopies => String::new(),
+            Op::Copy { to, from, bytes, read_bytes } => {
+                let [to, from] = [to, from].map(|address| self.address(address));
+                format!("{to}, {from}, {} of {bytes}", name(read_bytes))
+            }
             Op::Unary(_, a) | Op::Convert(_, a) | Op::Bitcast(a) | Op::If(a, ..) => name(a).into(),
             Op::Binary(_, a, b) | Op::Compare(_, a, b) => [a, b].map(name).join(", "),
             Op::Fma(a, b, c) | Op::Select(a, b, c) | Op::Mma(_, [a, b, c]) => {

@@ -176,6 +176,17 @@ impl Verifier<'_> {
                 data_vector(self.ty(value), 16)?;
                 self.access(address, guard, true)
             }
+            Op::Copy { to, from, bytes, read_bytes } => {
+                self.effect(&Op::AwaitCopies)?;
+                let is_inward = to.space == Space::Shared && from.space != Space::Shared;
+                require!(is_inward, "a copy goes from global to shared memory")?;
+                require!(matches!(bytes, 4 | 8 | 16), "it does not copy {bytes} bytes")?;
+                self.all(&[read_bytes], B32)?;
+                self.access(to, None, true).and(self.access(from, None, false))
+            }
+            Op::AwaitCopies => {
+                require!(self.function.target.async_copies, "the target has no asynchronous copies")
+            }
             // Nothing need use what was there.
             Op::Atomic(_, _, value, _) => self.value(op, self.ty(value)),
             Op::Set(array, index, value) => self.array(array, index, self.ty(value)),
@@ -255,6 +266,7 @@ impl Verifier<'_> {
                 self.all(&[element], from).and(self.all(&[mapped], ty.scalar()))
             }
             Op::Store(..) | Op::Set(..) | Op::StoreMatrix(..) => Err("it has no result".into()),
+            Op::Copy { .. } | Op::AwaitCopies => Err("it has no result".into()),
             Op::Barrier(_) | Op::Loop { .. } | Op::If(..) => Err("it has no result".into()),
         }
     }

@@ -14,6 +14,8 @@ pub struct Graph<'a> {
     uses: Vec<u32>,
     /// For a light value, the longest chain of operations that leads to it.
     light: Vec<Option<u32>>,
+    /// Whether each value is a loop's counter, or is computed from one.
+    counted: Vec<bool>,
 }
 
 /// Whether it only renumbers the elements of its one operand.
@@ -33,7 +35,7 @@ impl<'a> Graph<'a> {
     pub fn new(kernel: &'a Kernel) -> Self {
         let count = kernel.values.len();
         let (definitions, uses, light) = (vec![None; count], vec![0; count], vec![None; count]);
-        let mut graph = Graph { kernel, definitions, uses, light };
+        let mut graph = Graph { kernel, definitions, uses, light, counted: vec![false; count] };
         kernel.body.walk(&mut |inst| graph.record(inst));
         graph
     }
@@ -44,6 +46,7 @@ impl<'a> Graph<'a> {
         operands.iter().chain(yields).for_each(|value| self.uses[value.index()] += 1);
         if let Op::For { body, .. } = &inst.op {
             self.light[body.params[0].index()] = Some(0);
+            self.counted[body.params[0].index()] = true;
         }
         for &result in &inst.results {
             let ty = self.kernel.ty(result);
@@ -61,6 +64,7 @@ impl<'a> Graph<'a> {
             let chain =
                 operands.iter().try_fold(0, |most, v| Some(most.max(self.light[v.index()]? + 1)));
             self.light[result.index()] = chain.filter(|&chain| is_cheap && chain <= LONGEST_CHAIN);
+            self.counted[result.index()] = operands.iter().any(|v| self.counted[v.index()]);
             self.definitions[result.index()] = Some(inst);
         }
     }
@@ -86,6 +90,11 @@ impl<'a> Graph<'a> {
     /// index arithmetic, scalar arithmetic or a weight.
     pub fn is_light(&self, value: Value) -> bool {
         self.light[value.index()].is_some()
+    }
+
+    /// Whether it is index arithmetic on a loop's counter.
+    pub fn follows_counter(&self, value: Value) -> bool {
+        self.is_light(value) && self.counted[value.index()]
     }
 
     /// Whether it is a product, or what a loop or branch makes of products.

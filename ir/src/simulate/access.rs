@@ -69,6 +69,26 @@ impl Subgroup<'_> {
         Ok(())
     }
 
+    /// It ends at once. Only the emulator shows a wait that is missing.
+    pub fn copy(
+        &self,
+        memory: &mut Memory,
+        [to, from]: [Address; 2],
+        bytes: usize,
+        read_bytes: Value,
+    ) -> Outcome {
+        for ((lane, target), (_, source)) in self.active(to, None).zip(self.active(from, None)) {
+            let (who, mut data) = (self.agent(Some(lane)), [0; 16]);
+            if self.words(read_bytes)[lane] != 0 {
+                let range = memory.range(who, from.space, source, bytes)?;
+                data[..bytes].copy_from_slice(memory.read(who, from.space, range)?);
+            }
+            let range = memory.range(who, to.space, target, bytes)?;
+            memory.write(who, to.space, range.start, &data[..bytes], false)?;
+        }
+        Ok(())
+    }
+
     pub fn atomic(
         &self,
         memory: &mut Memory,

@@ -102,6 +102,8 @@ fn footprint(program: &Program, op: &Op, result: Option<Value>) -> Option<(Space
     Some(match op {
         Op::Load(address, _) => (address.space, run_bytes(result?), false),
         Op::LoadRows { address, .. } => (address.space, 16, false),
+        // Nothing writes what it reads.
+        Op::Copy { to, bytes, .. } => (to.space, *bytes, true),
         Op::LoadMatrix(place) => (place.address.space, run_bytes(result?), false),
         Op::Store(address, a, _) | Op::Atomic(_, address, a, _) => {
             (address.space, run_bytes(*a), true)

@@ -216,6 +216,10 @@ impl<'a> Subgroup<'a> {
             Op::LoadRows { address, transposed } => {
                 self.load_rows(memory, address, transposed, out)?;
             }
+            Op::Copy { to, from, bytes, read_bytes } => {
+                self.copy(memory, [to, from], bytes as usize, read_bytes)?;
+            }
+            Op::AwaitCopies => {}
             Op::Get(array, index) => self.get(array, index, out)?,
             Op::Mma(step, operands) => {
                 program.step_places[step as usize].multiply(operands.map(words), out)?;

@@ -76,6 +76,10 @@ pub struct Target {
     pub ieee_division: bool,
     /// Whether it has PTX's `ldmatrix`.
     pub shared_row_loads: bool,
+    /// Whether it copies from global to shared memory in the background, past the registers.
+    pub async_copies: bool,
+    /// The most shared memory that leaves room for a second workgroup on a compute unit.
+    pub modest_shared_bytes: u32,
     /// Whether a module must ask for f16 subnormals to be kept.
     pub requests_f16_subnormals: bool,
     /// Whether some of its drivers flush f16 subnormals, so that no bit trick may pass through one.

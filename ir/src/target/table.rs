@@ -43,6 +43,8 @@ const PORTABLE: Target = Target {
     fused_f16_fma: false,
     ieee_division: false,
     shared_row_loads: false,
+    async_copies: false,
+    modest_shared_bytes: 32 * KIB,
     requests_f16_subnormals: false,
     may_flush_f16: true,
     lanes_hold_columns: false,
@@ -92,6 +94,8 @@ const RDNA3: Target = Target {
     fused_f16_fma: true,
     ieee_division: true,
     shared_row_loads: false,
+    async_copies: false,
+    modest_shared_bytes: 32 * KIB,
     requests_f16_subnormals: false,
     may_flush_f16: false,
     lanes_hold_columns: false,
@@ -123,6 +127,8 @@ const AMPERE: Target = Target {
     narrows_roughly: false,
     mixed_fma: false,
     shared_row_loads: true,
+    async_copies: true,
+    modest_shared_bytes: 48 * KIB,
     ..RDNA3
 };
 
@@ -239,7 +245,7 @@ pub(super) static TARGETS: &[Target] = &[
         rolled: true,
         ..RDNA3
     },
-    Target { name: "sm_75", devices: "NVIDIA Turing", matrix_steps: &[mma(8, F16, F32)], ..AMPERE },
+    Target { name: "sm_75", devices: "NVIDIA Turing", matrix_steps: &[mma(8, F16, F32)], async_copies: false, modest_shared_bytes: 32 * KIB, ..AMPERE },
     AMPERE,
     ADA,
     Target {

@@ -1,6 +1,6 @@
 //! Blocks 31 to 38, of 1024 channels, in which every token attends to every other.
 //!
-//! Each of the four operations has two instances, whose workgroups take 16 or 64 `rows` of tokens.
+//! Each of the four operations has two instances, whose workgroups take few or many `rows` of tokens.
 
 use super::formulas::*;
 use super::linear::{dot, gains, long_dot, matrix, sliced_dot};

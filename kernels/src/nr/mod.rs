@@ -46,6 +46,6 @@ pub fn all() -> Vec<Kernel> {
         bottleneck::qkv(16).named("k_qkv"),
         bottleneck::qkv(64).named("k_qkv2"),
         bottleneck::attention(16).named("k_attention"),
-        bottleneck::attention(64).named("k_attention2"),
+        bottleneck::attention(128).named("k_attention2"),
     ]
 }

@@ -39,6 +39,7 @@ impl Liveness {
     fn is_needed(&self, inst: &Inst) -> bool {
         match inst.op {
             Op::Store(..) | Op::StoreMatrix(..) | Op::Atomic(..) | Op::Barrier(_) => true,
+            Op::Copy { .. } | Op::AwaitCopies => true,
             Op::Set(array, index, _) => match self.constants.get(&index) {
                 Some(&at) => {
                     [Some(at), None].iter().any(|&at| self.elements.contains(&(array, at)))

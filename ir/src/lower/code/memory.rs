@@ -18,7 +18,7 @@ pub struct Place {
 }
 
 impl Place {
-    fn plus(self, bytes: u32) -> Place {
+    pub(super) fn plus(self, bytes: u32) -> Place {
         Place { offset_bytes: self.offset_bytes.plus(bytes), ..self }
     }
 }
@@ -39,7 +39,7 @@ impl Code {
     }
 
     /// Covers the places that may be accessed, each once, in the order of their first mention.
-    fn runs(&self, places: &[Place], bytes: u32) -> Vec<Run> {
+    pub(super) fn runs(&self, places: &[Place], bytes: u32) -> Vec<Run> {
         let live = places.iter().filter(|place| self.as_constant(place.guard) != Some(0));
         let mut covered: FxHashMap<Place, bool> = live.map(|&place| (place, false)).collect();
         let mut runs = Vec::new();
@@ -66,14 +66,16 @@ impl Code {
     /// The element at each place, or zero where its guard is false.
     pub fn load(&mut self, space: Space, scalar: Scalar, places: &[Place]) -> Vec<Value> {
         let bytes = scalar.bytes();
+        if let Some(values) = (space != Space::Shared).then(|| self.load_early(space, scalar, places)).flatten() {
+            return values;
+        }
         let mut loaded = FxHashMap::default();
         if space == Space::Shared && self.target.shared_row_loads {
             self.load_rows(scalar, places, &mut loaded);
         }
         let rest: Vec<Place> = places.iter().filter(|p| !loaded.contains_key(p)).copied().collect();
         for (first, count) in self.runs(&rest, bytes) {
-            let load = Op::Load(self.address(space, first.offset_bytes), self.guard(first.guard));
-            let vector = self.pinned(load, Type::Vector(scalar, count as u8));
+            let vector = self.load_vector(space, first, Type::Vector(scalar, count as u8));
             loaded.extend((0..count).map(|i| (first.plus(i * bytes), self.component(vector, i))));
         }
         let zero = self.constant(scalar, 0);
@@ -87,7 +89,7 @@ impl Code {
             let scalars: Vec<Value> = (0..count).map(|i| at[&first.plus(i * bytes)]).collect();
             let (address, vector) =
                 (self.address(space, first.offset_bytes), self.vector(&scalars));
-            self.effect(Op::Store(address, vector, self.guard(first.guard)));
+            self.store_vector(address, vector, first.guard);
         }
     }
 

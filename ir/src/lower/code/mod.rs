@@ -13,9 +13,11 @@ mod exact;
 mod fold;
 mod index;
 mod memory;
+mod traffic;
 
 pub use index::Index;
 pub use memory::Place;
+pub use traffic::{Fetch, Traffic};
 
 use crate::abi::Abi;
 use crate::lane::{self, Array, Binary, Block, Compare, Inst, Op, Scalar, Type, Value};
@@ -35,10 +37,19 @@ struct Facts {
     varying: bool,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum ScopeKind {
+    #[default]
+    Branch,
+    /// A branch that is nearly always taken, and inside which no range is narrower.
+    Likely,
+    Loop,
+}
+
 #[derive(Default)]
 struct Scope {
     insts: Block,
-    is_loop: bool,
+    kind: ScopeKind,
     /// What must be forgotten when the scope ends.
     numbered: Vec<(Op, Type)>,
     touched: Vec<(u32, Option<usize>)>,
@@ -58,6 +69,8 @@ pub struct Code {
     forms: index::Forms,
     /// The E4M3 code that a half was decoded from.
     codes: FxHashMap<Value, Value>,
+    /// What becomes of global loads and shared stores.
+    pub traffic: Traffic,
 }
 
 impl Code {
@@ -73,6 +86,7 @@ impl Code {
             elements: Vec::new(),
             forms: index::Forms::default(),
             codes: FxHashMap::default(),
+            traffic: Traffic::Direct,
         };
         code.define_lane_bits();
         code
@@ -153,7 +167,7 @@ impl Code {
         result
     }
 
-    /// Integer work leaves loops, but not branches, inside which ranges may be narrower. Float
+    /// Integer work leaves loops, but no branch other than a likely one. Float
     /// work stays, since planning has already placed it with an eye on registers.
     fn outermost_scope(&self, op: &Op, ty: Type, needed: usize) -> usize {
         let mut depth = self.scopes.len() - 1;
@@ -162,8 +176,12 @@ impl Code {
             Op::Binary(..) | Op::Compare(..) | Op::Select(..)
                 if matches!(ty, Type::Vector(Scalar::B32 | Scalar::Bool, 1)) =>
             {
-                while depth > needed && self.scopes[depth].is_loop {
-                    depth -= 1;
+                for scope in (needed + 1..=depth).rev() {
+                    match self.scopes[scope].kind {
+                        ScopeKind::Branch => break,
+                        ScopeKind::Likely => {}
+                        ScopeKind::Loop => depth = scope - 1,
+                    }
                 }
                 depth
             }
@@ -291,14 +309,32 @@ impl Code {
         self.scopes.push(Scope::default());
     }
 
+    /// Starts a block that nearly always runs, so that its integer work may leave loops around it.
+    pub fn open_likely_branch(&mut self) {
+        self.scopes.push(Scope { kind: ScopeKind::Likely, ..Scope::default() });
+    }
+
     /// Starts a loop's body, and gives its counter. `carried` are the arrays in which one
     /// iteration reads what an earlier one set.
     pub fn open_loop(&mut self, count: Value, carried: &[u32]) -> Value {
         carried.iter().for_each(|&array| self.elements[array as usize].fill(None));
-        self.scopes.push(Scope { is_loop: true, ..Scope::default() });
-        let range = Range::new(0, (self.facts[count.index()].range.high - 1).max(0));
-        let depth = self.scopes.len() - 1;
-        self.declare(Scalar::B32.into(), Facts { definition: None, depth, range, varying: false })
+        self.scopes.push(Scope { kind: ScopeKind::Loop, ..Scope::default() });
+        let counter = self.unknown(Scalar::B32.into());
+        self.bound_as_counter(counter, count);
+        counter
+    }
+
+    /// Records that a value is the number of an iteration of a loop with this count.
+    pub fn bound_as_counter(&mut self, value: Value, count: Value) {
+        self.bound(value, 0, (self.range(count).high - 1).max(0));
+        self.facts[value.index()].varying = false;
+    }
+
+    /// A zero of which no more is known than of such a loop's counter.
+    pub fn first_iteration(&mut self, count: Value) -> Value {
+        let first = self.pinned(Op::Constant(0), Scalar::B32);
+        self.bound_as_counter(first, count);
+        first
     }
 
     /// Ends the innermost block, and gives its instructions.

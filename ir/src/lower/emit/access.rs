@@ -34,7 +34,7 @@ impl Emitter<'_, '_> {
             Source::Weight(_) => self.load_weight(value, carrier, points),
             Source::Tile(tile) => {
                 let found =
-                    self.resolve(access, &self.graph.shape(tile).map(Index::fixed), false, points);
+                    self.resolve(access, &self.graph.shape(tile).map(Index::fixed), &[], points);
                 let point = |at: &Found| {
                     [0, 1].map(|i| Coordinate { index: at.indices[i], valid: at.guard })
                 };
@@ -50,12 +50,12 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Applies an access's starts, edge rules and mask. If `last_is_inside`, the last axis needs none.
+    /// Applies an access's starts, edge rules and mask. The `tested` axes need none.
     fn resolve(
         &mut self,
         access: &Access,
         extents: &[Index],
-        last_is_inside: bool,
+        tested: &[usize],
         points: &[Point],
     ) -> Vec<Found> {
         let starts: Vec<Vec<Value>> =
@@ -68,7 +68,7 @@ impl Emitter<'_, '_> {
             for (axis, rule) in access.indices.iter().enumerate() {
                 let start = self.code.index(starts[axis][number]);
                 let own = rule.along.map_or(Index::ZERO, |along| point[along as usize].index);
-                indices.push(if last_is_inside && axis + 1 == extents.len() {
+                indices.push(if tested.contains(&axis) {
                     let [start, own] = [start, own].map(|part| self.code.settle(part));
                     self.code.add(start, own)
                 } else {
@@ -118,6 +118,14 @@ impl Emitter<'_, '_> {
         (is_run && !is_known && tensor.storage == Storage::RowMajor).then_some(vector)
     }
 
+    /// The axes that the test covers: the last, and those along which a loop moves the tile, whose
+    /// lanes would otherwise test their own rows in every iteration.
+    fn tested_axes(&self, access: &Access) -> Vec<usize> {
+        let moves = |start| self.graph.shape(start) == SCALAR && self.graph.follows_counter(start);
+        let last = access.indices.len() - 1;
+        (0..=last).filter(|&axis| axis == last || moves(access.indices[axis].start)).collect()
+    }
+
     /// Whether all such runs of the nest are inside their tensors, in rows of whole vectors.
     pub(super) fn interior_test(&mut self) -> Option<Value> {
         let mut all = None;
@@ -125,12 +133,17 @@ impl Emitter<'_, '_> {
             let Some(vector) = self.testable_run(tensor, access) else { continue };
             let extents = &self.graph.kernel.signature.tensors[tensor as usize].extents;
             let (zero, extent) = (self.zero(), self.extent(&extents[extents.len() - 1]));
-            let start = self.evaluate(access.indices[extents.len() - 1].start, &[[zero; 2]])[0];
-            let start = self.code.index(start);
             let mut test = all.unwrap_or(zero.valid);
-            for index in [start, start.plus(access.shape[1] - 1)] {
-                let is_inside = self.code.is_below(index, extent);
-                test = self.code.and(test, is_inside);
+            for axis in self.tested_axes(access) {
+                let (rule, extent) = (access.indices[axis], self.extent(&extents[axis]));
+                let start = self.evaluate(rule.start, &[[zero; 2]])[0];
+                let start = self.code.index(start);
+                let last = start.plus(rule.along.map_or(0, |own| access.shape[own as usize] - 1));
+                let ends = if self.code.is_natural(start) { &[last][..] } else { &[start, last] };
+                for &index in ends {
+                    let is_inside = self.code.is_below(index, extent);
+                    test = self.code.and(test, is_inside);
+                }
             }
             if extents.len() > 1 && extent.as_constant().is_none() {
                 let spare = self.code.divide(extent, vector).1;
@@ -157,7 +170,8 @@ impl Emitter<'_, '_> {
         let vector = self
             .testable_run(number, access)
             .filter(|_| self.interior && self.tensor_accesses().any(is_tested));
-        let found = self.resolve(access, &extents, vector.is_some(), points);
+        let tested = if vector.is_some() { self.tested_axes(access) } else { Vec::new() };
+        let found = self.resolve(access, &extents, &tested, points);
         let (last, mut places) = (extents.len() - 1, Vec::new());
         if let Storage::Planes { slot_bits } = &tensor.storage {
             places.extend(0..slot_bits.len() as u32);
@@ -181,7 +195,7 @@ impl Emitter<'_, '_> {
             }
             let offset_bytes =
                 indices.iter().zip(&strides).fold(Index::ZERO, |sum, (&index, &stride)| {
-                    let bytes = self.code.multiply(index, stride);
+                    let bytes = self.code.stride(index, stride);
                     self.code.add(sum, bytes)
                 });
             Place { offset_bytes, guard }
@@ -215,7 +229,7 @@ impl Emitter<'_, '_> {
         };
         let weight = &self.graph.kernel.signature.weights[number as usize];
         let extents: Vec<Index> = weight.shape.iter().map(|&extent| Index::fixed(extent)).collect();
-        let mut found = self.resolve(access, &extents, false, points);
+        let mut found = self.resolve(access, &extents, &[], points);
         found
             .iter_mut()
             .filter(|at| at.indices.len() == 1)

@@ -128,14 +128,18 @@ impl<'p> Emitter<'p, '_> {
     }
 
     pub(super) fn shared_places(&mut self, buffer: &Buffer, points: &[Point]) -> Vec<Place> {
+        let mut first = Index::fixed(buffer.offset_bytes);
+        if buffer.is_doubled {
+            let turn = self.code.index(self.turns[&buffer.offset_bytes]);
+            first = self.code.scale_add(turn, buffer.bytes / 2, first);
+        }
         let place = |&point: &Point| {
             let [line, along] = [buffer.contiguous.other(), buffer.contiguous]
                 .map(|axis| point[axis as usize].index);
             let [line, along] = [line, along].map(|index| self.code.settle(index));
             let (high, low) = self.code.deposit(along, &buffer.places);
             let along = self.code.scale_add(high, 1 << buffer.places.len(), low);
-            let start =
-                self.code.scale_add(line, buffer.stride_bytes, Index::fixed(buffer.offset_bytes));
+            let start = self.code.scale_add(line, buffer.stride_bytes, first);
             Place {
                 offset_bytes: self.code.scale_add(along, buffer.scalar.bytes(), start),
                 guard: self.is_valid(point),

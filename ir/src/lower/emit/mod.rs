@@ -5,6 +5,7 @@
 //! homes, tensors and weights.
 
 mod access;
+mod ahead;
 mod evaluate;
 mod homes;
 mod nest;
@@ -13,7 +14,7 @@ mod product;
 mod reduce;
 mod steps;
 
-use super::code::{Code, Index};
+use super::code::{Code, Fetch, Index};
 use super::graph::Graph;
 use super::layout::Distribution;
 use super::plan::{Nest, Plan};
@@ -71,6 +72,10 @@ struct Emitter<'p, 'a> {
     /// The packed copy that a load of weights reads: by load, stored type, and whether it is read
     /// as cooperative matrices.
     packed: FxHashMap<(tile::Value, Scalar, bool), usize>,
+    /// For each nest whose loads are made an iteration early, the arrays that they wait in.
+    fetched: FxHashMap<usize, Vec<Fetch>>,
+    /// For each doubled buffer, by its offset, which of the two is meant: 0 or 1.
+    turns: FxHashMap<u32, Value>,
     /// The nest being written.
     nest: Option<&'p Nest<'a>>,
     /// Whether its loops stay loops.
@@ -87,7 +92,10 @@ pub fn function<'a>(graph: &Graph<'a>, plan: &Plan<'a>) -> Result<lane::Function
     let code = Code::new(plan.choices.target, plan.choices.numerics);
     let (arrays, abi) = (vec![None; plan.homes.len()], abi(graph, plan));
     let (counters, packed, nest, rolled, interior, windows, known) = Default::default();
+    let (fetched, turns) = Default::default();
     let mut emitter = Emitter {
+        fetched,
+        turns,
         graph,
         plan,
         code,
@@ -316,12 +324,20 @@ impl<'p, 'a> Emitter<'p, 'a> {
     }
 
     /// Runs `side` with `true` where a condition holds, and with `false` elsewhere.
-    fn branch(&mut self, condition: Value, mut side: impl FnMut(&mut Self, bool)) {
+    fn branch(&mut self, condition: Value, side: impl FnMut(&mut Self, bool)) {
+        self.fork(condition, false, side);
+    }
+
+    /// As `branch`, for a condition that may be likely to hold.
+    fn fork(&mut self, condition: Value, is_likely: bool, mut side: impl FnMut(&mut Self, bool)) {
         if let Some(truth) = self.code.as_constant(condition) {
             return side(self, truth == 1);
         }
         let [then, otherwise] = [true, false].map(|truth| {
-            self.code.open_branch();
+            match truth && is_likely {
+                true => self.code.open_likely_branch(),
+                false => self.code.open_branch(),
+            }
             side(self, truth);
             self.known.clear();
             self.code.close()

@@ -12,16 +12,24 @@ type Visit<'v, 'p, 'a> = &'v mut dyn FnMut(&mut Emitter<'p, 'a>, Block);
 impl<'p, 'a> Emitter<'p, 'a> {
     /// Makes a nest the current one, after its barrier.
     pub(super) fn enter(&mut self, number: usize) {
+        self.select_nest(number);
+        self.nest().barrier.into_iter().for_each(|barrier| self.code.effect(Op::Barrier(barrier)));
+    }
+
+    pub(super) fn select_nest(&mut self, number: usize) {
         let nest = &self.plan.nests[number];
         (self.nest, self.rolled) = (Some(nest), self.code.target.rolled && !nest.unrolled);
         self.windows.clear();
         self.known.clear();
-        nest.barrier.into_iter().for_each(|barrier| self.code.effect(Op::Barrier(barrier)));
     }
 
     /// Writes a nest. `instead` is an array to fill in place of its home's.
     pub(super) fn emit_nest(&mut self, number: usize, instead: Option<u32>) {
         self.enter(number);
+        self.emit_current(instead);
+    }
+
+    pub(super) fn emit_current(&mut self, instead: Option<u32>) {
         let nest = self.nest();
         let in_registers = |home: usize| self.plan.buffer(home).is_none();
         let array = instead
@@ -37,9 +45,17 @@ impl<'p, 'a> Emitter<'p, 'a> {
             return self.blocks(array);
         };
         let rolled = self.rolled;
-        self.branch(is_interior, |this, truth| {
+        self.fork(is_interior, true, |this, truth| {
             (this.interior, this.rolled) = (truth, rolled || !truth && !needs_constants);
-            this.blocks(array);
+            if truth {
+                return this.blocks(array);
+            }
+            // At an edge, elements move one at a time, and none is fetched early.
+            let traffic = std::mem::take(&mut this.code.traffic);
+            if traffic.stores() {
+                this.blocks(array);
+            }
+            this.code.traffic = traffic;
         });
         self.interior = false;
     }

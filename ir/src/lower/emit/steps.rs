@@ -6,15 +6,24 @@ use crate::lower::plan::{Action, Body, Read, Step};
 
 impl Emitter<'_, '_> {
     pub(super) fn body(&mut self, body: &Body) {
-        for step in &body.steps {
+        self.steps(&body.steps);
+        self.yields(&body.yields);
+    }
+
+    fn steps(&mut self, steps: &[Step]) {
+        for step in steps {
             match step {
                 Step::Nest(nest) => self.emit_nest(*nest, None),
                 Step::Loop { count, counter, body } => {
                     let count = self.control(*count);
-                    let variables = self.variables(body);
+                    let early = self.plan.early_nests(body);
+                    let mut variables = self.variables(body);
+                    variables.extend(self.start_early(&early, *counter, count));
                     let number = self.code.open_loop(count, &variables);
+                    self.advance_early(&early, *counter, number, count);
                     self.counters.insert(*counter, number);
-                    self.body(body);
+                    self.steps(&body.steps[early.len()..]);
+                    self.yields(&body.yields);
                     let body = self.code.close();
                     self.code.effect(Op::Loop { counter: number, count, body });
                 }
@@ -24,7 +33,6 @@ impl Emitter<'_, '_> {
                 }
             }
         }
-        self.yields(&body.yields);
     }
 
     fn variables(&mut self, body: &Body) -> Vec<u32> {

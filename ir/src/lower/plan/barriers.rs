@@ -2,7 +2,7 @@
 //!
 //! Barriers stand between nests only, where control flow is alike for the whole workgroup.
 
-use super::{Action, Body, Plan, Step};
+use super::{Action, Body, Early, Plan, Step};
 use crate::lane::Barrier;
 use crate::lower::graph::Graph;
 use crate::tile::{Inst, Op, Source};
@@ -20,11 +20,14 @@ struct Touch {
 struct Placer {
     touches: Vec<Vec<Touch>>,
     barriers: Vec<Option<Barrier>>,
+    /// Whether each nest writes for the next iteration, which begins with a barrier.
+    copies: Vec<bool>,
 }
 
 pub(super) fn place(graph: &Graph<'_>, plan: &mut Plan<'_>) {
     let touches = (0..plan.nests.len()).map(|nest| touches(graph, plan, nest)).collect();
-    let mut placer = Placer { touches, barriers: vec![None; plan.nests.len()] };
+    let copies = plan.nests.iter().map(|nest| nest.early == Some(Early::Copied)).collect();
+    let mut placer = Placer { touches, barriers: vec![None; plan.nests.len()], copies };
     placer.body(&plan.body, &mut Vec::new());
     plan.nests.iter_mut().zip(placer.barriers).for_each(|(nest, barrier)| nest.barrier = barrier);
 }
@@ -81,7 +84,9 @@ impl Placer {
     fn nest(&mut self, nest: usize, pending: &mut Vec<Touch>) {
         self.barriers[nest] = self.barriers[nest].max(self.needed(nest, pending));
         pending.retain(|touch| Some(touch.needs) > self.barriers[nest]);
-        merge(pending, &self.touches[nest]);
+        if !self.copies[nest] {
+            merge(pending, &self.touches[nest]);
+        }
     }
 
     fn body(&mut self, body: &Body, pending: &mut Vec<Touch>) {
@@ -107,6 +112,10 @@ impl Placer {
             body.flatten().0.into_iter().filter_map(|nest| self.needed(nest, pending)).max();
         self.barriers[count] = self.barriers[count].max(inside);
         self.nest(count, pending);
+        let copies = |step: &Step| matches!(*step, Step::Nest(nest) if self.copies[nest]);
+        if let (Some(&Step::Nest(first)), true) = (body.steps.first(), body.steps.iter().any(copies)) {
+            self.barriers[first] = self.barriers[first].max(Some(Barrier::Workgroup));
+        }
         // Barriers are only ever added, so a second iteration leaves nothing new for a third.
         for _ in 0..2 {
             let mut after = pending.clone();

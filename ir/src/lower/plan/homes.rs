@@ -38,13 +38,14 @@ struct Planner<'g, 'a> {
 
 pub(super) fn plan<'a>(graph: &Graph<'a>, choices: Choices) -> Plan<'a> {
     let (count, distributions) = (graph.kernel.values.len(), spread::distribute(graph, &choices));
-    let (nests, homes, products, body, heaviest) = Default::default();
+    let (nests, homes, products, row_splits, body, heaviest) = Default::default();
     let (scratch_bytes, shared_bytes, registers) = (0, 0, 0);
     let plan = Plan {
         choices,
         nests,
         homes,
         products,
+        row_splits,
         body,
         scratch_bytes,
         shared_bytes,
@@ -96,7 +97,7 @@ impl<'a> Planner<'_, 'a> {
     }
 
     fn nest(&mut self, action: Action<'a>, shape: Shape, distribution: Distribution) -> usize {
-        let (reads, windows, loads, multiplies, unrolled, barrier) = Default::default();
+        let (reads, windows, loads, multiplies, unrolled, barrier, early) = Default::default();
         let nest = Nest {
             action,
             shape,
@@ -107,6 +108,7 @@ impl<'a> Planner<'_, 'a> {
             multiplies,
             unrolled,
             barrier,
+            early,
         };
         self.plan.nests.push(nest);
         self.blocks.push(self.block);
@@ -139,7 +141,8 @@ impl<'a> Planner<'_, 'a> {
 
     fn demand(&mut self, value: Value, demand: Demand) {
         self.chains[value.index()] = self.chains[value.index()].max(self.chain + 1);
-        if !self.graph.is_light(value) && !self.demands[value.index()].contains(&demand) {
+        let is_kept = !self.graph.is_light(value) || self.plan.choices.staged.contains(&value);
+        if is_kept && !self.demands[value.index()].contains(&demand) {
             self.demands[value.index()].push(demand);
         }
     }
@@ -397,14 +400,12 @@ impl<'a> Planner<'_, 'a> {
         let (product, nest) = (&self.plan.products[&gemm], &mut self.plan.nests[demand.nest]);
         let accumulators = Some(product.ty(Role::Accumulator));
         nest.multiplies = true;
+        self.plan.row_splits.insert(gemm, nest.distribution.split[0]);
         if demand.accumulators != accumulators {
             nest.windows.push(gemm);
         }
-        // Rows of A that several subgroups need are staged in shared memory, unless they are
-        // scattered anyway, and so gain little by being read together.
-        let is_gather = matches!(self.graph.op(a), Some(Op::Load(_, access))
-            if access.operands().any(|operand| self.graph.shape(operand) != SCALAR));
-        let reads_again = self.graph.is_fresh_load(a) && (is_gather || self.plan.choices.tight);
+        // Rows of A that several subgroups need are staged in shared memory, if there is room.
+        let reads_again = self.graph.is_fresh_load(a) && self.plan.choices.tight;
         let is_own = (nest.distribution.split[1] == 1 || reads_again) && self.graph.shape(a)[0] > 1;
         let can_hold =
             product.chaining().is_some() || self.graph.is_fresh_load(a) && product.step.is_some();
@@ -430,7 +431,11 @@ impl<'a> Planner<'_, 'a> {
     fn free_up(&mut self, number: usize) {
         let (plan, nest) = (&self.plan, &self.plan.nests[number]);
         let (bytes, contiguous) = match nest.action {
-            Action::Fill(_, home) => match plan.buffer(home) {
+            Action::Fill(value, home) => match plan.buffer(home) {
+                Some(buffer) if plan.choices.staged.contains(&value) => {
+                    let distribution = spread::for_weights(nest.shape, buffer, &plan.choices);
+                    return self.plan.nests[number].distribution = distribution;
+                }
                 Some(buffer) => (buffer.scalar.bytes(), buffer.contiguous),
                 None => return,
             },

@@ -6,12 +6,14 @@
 //! already are, and shared memory for all others. Any distribution of the tiles gives a correct
 //! plan; a good one needs few homes in shared memory.
 
+mod ahead;
 mod barriers;
 mod homes;
 mod reach;
 mod resources;
 mod spread;
 
+pub use ahead::stageable_weights;
 pub use resources::registers;
 
 use super::graph::Graph;
@@ -35,6 +37,26 @@ pub struct Choices {
     /// Operands that shared memory holds in a narrower type than their product takes, each with
     /// the most bytes that an element may have.
     pub narrowed: FxHashMap<Value, u32>,
+    /// Loads of weights that the workgroup makes once, into shared memory.
+    pub staged: FxHashSet<Value>,
+    /// The loads that are made an iteration early, where they fill shared memory in a loop.
+    pub early: FxHashSet<Value>,
+}
+
+impl Choices {
+    pub fn new(target: &'static Target, numerics: Numerics, subgroups: u32) -> Choices {
+        let (demoted, tight, narrowed, staged, early) = Default::default();
+        Choices { target, numerics, subgroups, demoted, tight, narrowed, staged, early }
+    }
+}
+
+/// How a nest reads its tile an iteration early.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Early {
+    /// Into registers, from which it fills its buffer in its own iteration.
+    Fetched,
+    /// Into the idle half of a doubled buffer.
+    Copied,
 }
 
 /// A tile in shared memory: lines along one axis, a stride apart.
@@ -48,6 +70,8 @@ pub struct Buffer {
     pub stride_bytes: u32,
     pub bytes: u32,
     pub offset_bytes: u32,
+    /// Whether it is two buffers, which the iterations of a loop use in turn.
+    pub is_doubled: bool,
 }
 
 /// How a home holds its tile.
@@ -107,6 +131,8 @@ pub struct Nest<'a> {
     pub unrolled: bool,
     /// What must come before it.
     pub barrier: Option<Barrier>,
+    /// Such nests come first in their loop.
+    pub early: Option<Early>,
 }
 
 impl Nest<'_> {
@@ -141,6 +167,8 @@ pub struct Plan<'a> {
     pub homes: Vec<Home>,
     /// How each `gemm` is computed.
     pub products: FxHashMap<Value, Product>,
+    /// For each `gemm`, the subgroups along its rows, each of which reads the same B.
+    pub row_splits: FxHashMap<Value, u32>,
     pub body: Body,
     /// What each subgroup has at the start of shared memory, to pass cooperative matrices through.
     pub scratch_bytes: u32,
@@ -154,9 +182,19 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub fn new(graph: &Graph<'a>, choices: Choices) -> Plan<'a> {
         let mut plan = homes::plan(graph, choices);
+        ahead::arrange(graph, &mut plan);
         resources::assign(graph, &mut plan);
         barriers::place(graph, &mut plan);
         plan
+    }
+
+    /// The nests of a loop's body that read their tiles an iteration early.
+    pub fn early_nests(&self, body: &Body) -> Vec<usize> {
+        let early = |step: &Step| match *step {
+            Step::Nest(nest) if self.nests[nest].early.is_some() => Some(nest),
+            _ => None,
+        };
+        body.steps.iter().map_while(early).collect()
     }
 
     /// The tiles in shared memory.

@@ -1,6 +1,6 @@
 //! Lays out shared memory by liveness, and estimates the registers that tiles need.
 
-use super::{Buffer, Choices, Form, Home, Plan};
+use super::{Buffer, Choices, Early, Form, Home, Plan};
 use crate::lane::{Role, Scalar};
 use crate::lower::graph::Graph;
 use crate::lower::layout::{Product, carrier, in_arrays, in_memory};
@@ -45,7 +45,7 @@ impl Buffer {
             units => 16 * (units | 1),
         };
         let bytes = (lines * stride_bytes).next_multiple_of(16);
-        Buffer { scalar, contiguous, places, stride_bytes, bytes, offset_bytes: 0 }
+        Buffer { scalar, contiguous, places, stride_bytes, bytes, offset_bytes: 0, is_doubled: false }
     }
 }
 
@@ -61,13 +61,31 @@ pub(super) fn assign(graph: &Graph<'_>, plan: &mut Plan<'_>) {
             lives[home] = [lives[home][0].min(at), at];
         }
     }
+    let mut waiting = vec![0; order.len()];
+    for (at, nest) in order.iter().map(|&nest| &plan.nests[nest]).enumerate() {
+        let (Some(early), Some(home)) = (nest.early, nest.fills()) else { continue };
+        let Some(&[first, last]) = loops.iter().find(|[first, last]| (*first..=*last).contains(&at)) else {
+            continue;
+        };
+        match early {
+            Early::Copied => lives[home] = [first - 1, last],
+            Early::Fetched => {
+                let [rows, columns] = nest.distribution.slots(nest.shape);
+                let element = graph.kernel.ty(plan.homes[home].value).element;
+                let is_staged = plan.choices.staged.contains(&plan.homes[home].value);
+                let scalar = if is_staged { carrier(plan.choices.target, element) } else { in_memory(element) };
+                let words = (nest.distribution.fragment.components() * scalar.bytes()).div_ceil(4);
+                waiting[first..=last].iter_mut().for_each(|held| *held += rows * columns * words);
+            }
+        }
+    }
     // What a loop reads from before it must last for all its iterations.
     for [first, last] in loops {
         let entering = lives.iter_mut().filter(|life| life[0] < first && life[1] >= first);
         entering.for_each(|life| life[1] = life[1].max(last));
     }
     allocate(plan, &lives);
-    estimate_registers(graph, plan, &order, &lives);
+    estimate_registers(graph, plan, &order, &lives, &waiting);
 }
 
 /// Gives each buffer, largest first, the lowest place that is free for all its life.
@@ -116,7 +134,8 @@ pub fn registers(graph: &Graph<'_>, choices: &Choices, home: &Home) -> u32 {
     rows * bytes.div_ceil(4)
 }
 
-fn estimate_registers(graph: &Graph<'_>, plan: &mut Plan<'_>, order: &[usize], lives: &[Life]) {
+/// `waiting` has, for each place, the registers that hold the loads of a later iteration.
+fn estimate_registers(graph: &Graph<'_>, plan: &mut Plan<'_>, order: &[usize], lives: &[Life], waiting: &[u32]) {
     let sizes: Vec<u32> =
         plan.homes.iter().map(|home| registers(graph, &plan.choices, home)).collect();
     let live = |at: usize| {
@@ -131,7 +150,7 @@ fn estimate_registers(graph: &Graph<'_>, plan: &mut Plan<'_>, order: &[usize], l
         let reused =
             if nest.multiplies { 0 } else { total(&|l| l[0] == at).min(total(&|l| l[1] == at)) };
         let [rows, _] = nest.distribution.slots(nest.shape);
-        total(&|_| true) - reused + if nest.windows.is_empty() { 0 } else { 16 * rows.min(4) }
+        total(&|_| true) - reused + waiting[at] + if nest.windows.is_empty() { 0 } else { 16 * rows.min(4) }
     };
     let Some(peak) = (0..order.len()).max_by_key(|&at| pressure(at)) else { return };
     let can_demote = |&home: &usize| {

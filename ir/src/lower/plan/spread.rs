@@ -1,7 +1,8 @@
 //! Chooses each tile's distribution. Tiles that meet element by element, or row by row, form a
 //! class and get the same one, so that they meet in registers.
 
-use super::Choices;
+use super::{Buffer, Choices};
+use crate::storage::Bit;
 use crate::lower::graph::{Graph, is_elementwise};
 use crate::lower::layout::{Distribution, coalesced, product_fragment, row_per_lane};
 use crate::target::FragmentLayout;
@@ -140,13 +141,14 @@ fn lane_share([rows, columns]: Shape, choices: &Choices) -> u32 {
 fn balanced(fragment: FragmentLayout, shapes: &[Shape], choices: &Choices) -> Distribution {
     let ([height, width], subgroups) = (fragment.shape(), choices.subgroups);
     // A rolled loop fetches both operands for each fragment, however the tile is split.
-    let operand_cost = if choices.target.rolled { 0 } else { 16 };
+    // Otherwise B is the dearer operand: it is often weights, which each subgroup reads for itself.
+    let [a_cost, b_cost] = if choices.target.rolled { [0, 0] } else { [15, 17] };
     let splits = (0..=subgroups.ilog2()).map(|bits| [subgroups >> bits, 1 << bits]);
     let candidates = splits.map(|split| Distribution { fragment: fragment.clone(), split });
     let cost = |candidate: &Distribution| {
         let held = shapes.iter().map(|&shape| candidate.slots(shape));
         held.map(|[m, n]| (m * height, n * width))
-            .map(|(m, n)| m * n + operand_cost * (m + n))
+            .map(|(m, n)| m * n + a_cost * m + b_cost * n)
             .sum::<u32>()
     };
     candidates.min_by_key(cost).expect("there is at least one subgroup")
@@ -170,4 +172,17 @@ pub(super) fn for_copy(
         [1, fit(share.max(8 / bytes), shape[1])]
     };
     balanced(coalesced(choices.target, shape, run), &[shape], choices)
+}
+
+/// The distribution in which each lane has 16 neighbouring bytes of a buffer of weights, in their
+/// order there. The weights are then packed in that order too.
+pub(super) fn for_weights(shape: Shape, buffer: &Buffer, choices: &Choices) -> Distribution {
+    let along = buffer.contiguous;
+    let mut in_line: Vec<u8> = (0..shape[along as usize].trailing_zeros().min(6) as u8).collect();
+    in_line.sort_by_key(|&bit| buffer.places.get(usize::from(bit)).copied().unwrap_or(bit.into()));
+    let lines = (0..).map(|bit| Bit(along.other(), bit));
+    let mut bits = in_line.into_iter().map(|bit| Bit(along, bit)).chain(lines);
+    let registers = bits.by_ref().take((16 / buffer.scalar.bytes()).ilog2() as usize).collect();
+    let lanes = bits.take(choices.target.subgroup_lanes.ilog2() as usize).map(Some).collect();
+    balanced(FragmentLayout { lanes, registers }, &[shape], choices)
 }

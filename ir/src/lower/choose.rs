@@ -1,0 +1,159 @@
+//! Makes the choices that a schedule leaves open, by trying plans.
+
+use super::Schedule;
+use super::graph::Graph;
+use super::plan::{Choices, Plan, stageable_weights};
+use crate::tile::{Op, Value};
+use crate::{Diagnostic, Numerics, Target};
+
+/// With more shared memory than this for each subgroup, a compute unit holds too few of them.
+const SHARED_BYTES_PER_SUBGROUP: u32 = 8 * 1024;
+/// A compute unit has this many matrix units, and a small grid gives it only one workgroup.
+const MATRIX_UNITS: u32 = 4;
+/// Weights that this many subgroups read alike go through shared memory.
+const MANY_READERS: u32 = 4;
+/// Each try makes a new plan, so a kernel with more loops than this gets no more tries.
+const MOST_TRIES: usize = 16;
+
+/// The fewest subgroups whose tiles fit in registers: each subgroup reads all of every B.
+pub fn choose_plan<'a>(
+    graph: &Graph<'a>,
+    target: &'static Target,
+    numerics: Numerics,
+    schedule: &Schedule,
+) -> Result<Plan<'a>, Diagnostic> {
+    let all = (0..=target.most_subgroups.ilog2()).map(|bits| 1 << bits);
+    let counts: Vec<u32> =
+        all.filter(|&count| schedule.subgroups.is_none_or(|n| n == count)).collect();
+    let plans = counts.iter().map(|&count| fitted(graph, Choices::new(target, numerics, count)));
+    let useful = independent_parts(graph).min(MATRIX_UNITS);
+    let excess = |plan: &Plan<'_>| {
+        let overflow = plan.shared_bytes.saturating_sub(target.shared_bytes);
+        // Without products nothing is gained by holding much in a lane, and rolled loops hold
+        // their tiles in memory, so there the lightest plan wins.
+        let budget =
+            if plan.products.is_empty() || target.rolled { 0 } else { target.tile_registers };
+        let is_crowded = plan.shared_bytes > SHARED_BYTES_PER_SUBGROUP * plan.choices.subgroups;
+        let is_slow = plan.products.is_empty() && lane_share(graph, &plan.choices) > 8;
+        (overflow, plan.registers.saturating_sub(budget), is_crowded || is_slow)
+    };
+    let idle = |plan: &Plan<'_>| useful.saturating_sub(plan.choices.subgroups);
+    let Some(mut plan) =
+        plans.min_by_key(|plan| (excess(plan), prefer_more(plan, excess(plan).2), idle(plan)))
+    else {
+        let found = format!("the schedule asks for {} subgroups", schedule.subgroups.unwrap_or(0));
+        let allowed =
+            format!("{} takes a power of two up to {}", target.name, target.most_subgroups);
+        return Err(Diagnostic::new(found).with_help(allowed));
+    };
+    if plan.shared_bytes > target.shared_bytes {
+        return Err(too_large(graph, &plan));
+    }
+    while let Some(value) =
+        plan.heaviest.filter(|_| !target.rolled && plan.registers > target.tile_registers)
+    {
+        let mut choices = plan.choices.clone();
+        choices.demoted.insert(value);
+        let lighter = fitted(graph, choices);
+        if lighter.shared_bytes > target.shared_bytes || lighter.registers >= plan.registers {
+            break;
+        }
+        plan = lighter;
+    }
+    Ok(if target.rolled { plan } else { overlapped(graph, plan, schedule) })
+}
+
+/// Into how many parts of 32 columns every product splits at no cost: none is chained to another.
+fn independent_parts(graph: &Graph<'_>) -> u32 {
+    let mut parts = None;
+    graph.kernel.body.walk(&mut |inst| {
+        let own = match inst.op {
+            Op::Gemm { a, b, .. } if graph.is_fresh_load(a) => graph.shape(b)[1] / 32,
+            Op::Gemm { .. } | Op::Reduce(..) => 1,
+            _ => return,
+        };
+        parts = Some(parts.unwrap_or(own).min(own));
+    });
+    parts.unwrap_or(1)
+}
+
+/// The plan with as many loads made early, and weights staged, as registers and memory allow.
+fn overlapped<'a>(graph: &Graph<'a>, mut plan: Plan<'a>, schedule: &Schedule) -> Plan<'a> {
+    let Choices { target, subgroups, .. } = plan.choices;
+    let room = target.modest_shared_bytes.min(2 * SHARED_BYTES_PER_SUBGROUP * subgroups);
+    let (bytes, registers) = (room.max(plan.shared_bytes), target.tile_registers.max(plan.registers));
+    let attempt = |plan: &mut Plan<'a>, staged: &[Value], early: &[Value]| {
+        let mut choices = plan.choices.clone();
+        choices.staged.extend(staged);
+        choices.early.extend(early);
+        let other = Plan::new(graph, choices);
+        let fits = other.shared_bytes <= bytes && other.registers <= registers;
+        if fits {
+            *plan = other;
+        }
+        fits
+    };
+    let prefetches = schedule.prefetch.unwrap_or(true);
+    if prefetches {
+        let loops = plan.possibly_early(graph).into_iter().filter(|loads| !loads.is_empty());
+        loops.take(MOST_TRIES).for_each(|loads| _ = attempt(&mut plan, &[], &loads));
+    }
+    let readers = match schedule.stage_weights {
+        Some(false) => return plan,
+        Some(true) => 2,
+        None => MANY_READERS,
+    };
+    for weight in stageable_weights(graph, &plan, readers).into_iter().take(MOST_TRIES) {
+        // Staged on time, weights keep the whole workgroup waiting, so that must be asked for.
+        let is_early = prefetches && attempt(&mut plan, &[weight], &[weight]);
+        if !is_early && schedule.stage_weights == Some(true) {
+            attempt(&mut plan, &[weight], &[]);
+        }
+    }
+    plan
+}
+
+/// Among plans that all have too few subgroups, the one with most is best.
+fn prefer_more(plan: &Plan<'_>, has_too_few: bool) -> u32 {
+    if has_too_few { u32::MAX - plan.choices.subgroups } else { 0 }
+}
+
+/// The elements of the largest tile that fall to each lane.
+fn lane_share(graph: &Graph<'_>, choices: &Choices) -> u32 {
+    let largest = graph.kernel.values.iter().map(|info| info.ty.shape[0] * info.ty.shape[1]).max();
+    largest.unwrap_or(1) / (choices.subgroups * choices.target.subgroup_lanes)
+}
+
+/// A plan for these choices that saves as much shared memory as it must.
+fn fitted<'a>(graph: &Graph<'a>, choices: Choices) -> Plan<'a> {
+    let plan = Plan::new(graph, choices);
+    if plan.shared_bytes <= plan.choices.target.shared_bytes {
+        return plan;
+    }
+    let widened = plan
+        .buffers()
+        .filter(|&(value, buffer)| buffer.scalar.bytes() > graph.kernel.ty(value).element.bytes());
+    let mut choices = plan.choices.clone();
+    match widened.max_by_key(|(_, buffer)| buffer.bytes) {
+        _ if !choices.tight => choices.tight = true,
+        Some((value, buffer)) => _ = choices.narrowed.insert(value, buffer.scalar.bytes() / 2),
+        None => return plan,
+    }
+    fitted(graph, choices)
+}
+
+fn too_large(graph: &Graph<'_>, plan: &Plan<'_>) -> Diagnostic {
+    let Target { name, shared_bytes: limit, .. } = plan.choices.target;
+    let error = Diagnostic::new(format!(
+        "the kernel needs {} bytes of shared memory, and {name} has {limit}",
+        plan.shared_bytes
+    ));
+    let sizes = plan.buffers().map(|(value, buffer)| (buffer.bytes, value));
+    let Some((bytes, value)) = sizes.max() else { return error };
+    let error = error.with_help(format!(
+        "this {} tile takes {bytes} of them, because other lanes read it than those that make it; \
+         work on smaller tiles, in a loop",
+        graph.kernel.ty(value)
+    ));
+    error.at(graph.inst(value).map_or(&graph.kernel.location, |inst| &inst.location))
+}
