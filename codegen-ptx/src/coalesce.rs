@@ -154,7 +154,8 @@ mod tests {
         let store = "st.shared.v2.u32 [%r3], {%r1, %r1};";
         let lines = ["mov.b32 %r1, %r0;", "mov.b32 %r0, 5;", store];
         assert_eq!(left(&lines), lines);
-        let lines = ["mov.b32 %r1, %r0;", "$loop1:", store, "mov.b32 %r0, 5;", "@%p0 bra.uni $loop1;"];
+        let lines =
+            ["mov.b32 %r1, %r0;", "$loop1:", store, "mov.b32 %r0, 5;", "@%p0 bra.uni $loop1;"];
         assert_eq!(left(&lines), lines);
     }
 

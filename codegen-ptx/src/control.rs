@@ -3,7 +3,7 @@
 use crate::registers::{Width, list};
 use crate::{Emitter, Result, put};
 use tilekiln_ir::Diagnostic;
-use tilekiln_ir::lane::{Barrier, Block, Inst, Op, Scalar, Value};
+use tilekiln_ir::lane::{self, Barrier, Block, Inst, Op, Scalar, Space, Value};
 
 impl Emitter<'_> {
     pub fn block(&mut self, block: &Block) -> Result {
@@ -107,8 +107,32 @@ impl Emitter<'_> {
         self.text.extend([label, ":\n"]);
     }
 
+    /// Works out, ahead of a loop, the shared addresses and gathered operands that never change.
+    fn prepare(&mut self, body: &Block) {
+        lane::walk(body, &mut |inst| match inst.op {
+            Op::Load(at, _)
+            | Op::Store(at, ..)
+            | Op::LoadRows { address: at, .. }
+            | Op::Copy { to: at, .. }
+                if at.space == Space::Shared =>
+            {
+                self.base(Space::Shared, None);
+                if !self.values.of(at.offset_bytes).is_empty() {
+                    self.address(at);
+                }
+            }
+            Op::Mma(..) | Op::Fma(..) | Op::Binary(..) => inst.op.for_each_operand(|value| {
+                let ty = self.function.ty(value);
+                if ty.components() > 1 {
+                    self.all_held(value, Width::Word);
+                }
+            }),
+            _ => {}
+        });
+    }
+
     fn repeat(&mut self, counter: Value, count: Value, body: &Block) -> Result {
-        self.prepare_addresses(body);
+        self.prepare(body);
         let [start, end] = self.labels(["loop", "done"]);
         let may_skip = self.values.number(count).is_none_or(|count| count as i32 <= 0);
         let (count, more) = (self.operand(count, Width::Word), self.register(Width::Predicate));

@@ -3,7 +3,7 @@
 use crate::registers::{Key, Operand, Register, Width, list};
 use crate::{Emitter, Result, put};
 use tilekiln_ir::Diagnostic;
-use tilekiln_ir::lane::{self, Address, Atomic, Block, Op, Scalar, Space, Type, Value};
+use tilekiln_ir::lane::{Address, Atomic, Scalar, Space, Type, Value};
 
 /// The registers of a vector that is loaded or stored. Narrow integers go in words, where a load
 /// extends them with zeros for nothing.
@@ -21,7 +21,7 @@ fn access_form(ty: Type, registers: &[Register]) -> (String, String) {
 
 impl Emitter<'_> {
     /// The start of a space plus an offset.
-    fn base(&mut self, space: Space, offset: Option<Register>) -> Register {
+    pub fn base(&mut self, space: Space, offset: Option<Register>) -> Register {
         let key = Key::Address(space, offset);
         match (space, offset) {
             (Space::Global(field), None) => self.parameters[field as usize],
@@ -39,7 +39,7 @@ impl Emitter<'_> {
     }
 
     /// `[register+constant]`.
-    fn address(&mut self, address: Address) -> String {
+    pub fn address(&mut self, address: Address) -> String {
         let (offset, known_bytes) = match self.operand(address.offset_bytes, Width::Word) {
             Operand::Register(offset) => (Some(offset), 0),
             Operand::Immediate(known_bytes) => (None, known_bytes),
@@ -96,23 +96,6 @@ impl Emitter<'_> {
         // Only 16 bytes can pass by the first cache, in which they would be of no more use.
         let cache = if bytes == 16 { "cg" } else { "ca" };
         put!(self, "cp.async.{cache}.shared.global {to}, {from}, {bytes}{size}");
-    }
-
-    /// Works out ahead of a loop the shared addresses that are the same in every iteration.
-    pub fn prepare_addresses(&mut self, body: &Block) {
-        lane::walk(body, &mut |inst| {
-            if let Op::Load(at, _)
-            | Op::Store(at, ..)
-            | Op::LoadRows { address: at, .. }
-            | Op::Copy { to: at, .. } = inst.op
-                && at.space == Space::Shared
-            {
-                self.base(Space::Shared, None);
-                if !self.values.of(at.offset_bytes).is_empty() {
-                    self.address(at);
-                }
-            }
-        });
     }
 
     pub fn atomic(

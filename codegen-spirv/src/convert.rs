@@ -18,7 +18,8 @@ impl Emitter<'_> {
                 return Ok(());
             }
             Conversion::RoughHalves => {
-                let (pair, ty) = (self.read(a, Native(Kind::F32, 2)), self.out.ty(Kind::U32.into()));
+                let (pair, ty) =
+                    (self.read(a, Native(Kind::F32, 2)), self.out.ty(Kind::U32.into()));
                 let word = self.out.extended(Glsl::PackHalf2x16, ty, &[pair]);
                 self.define(result, Kind::U32.into(), &[word]);
                 return Ok(());

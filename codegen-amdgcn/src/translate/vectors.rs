@@ -63,9 +63,37 @@ impl<'c> Translator<'c, '_> {
     pub(super) fn compose(&self, parts: &[(Value, u8)], ty: Type) -> Result<Operand<'c>> {
         let elements: Result<Vec<_>> = match ty.scalar() {
             Scalar::B8 => parts.chunks(4).map(|bytes| self.compose_word(bytes)).collect(),
+            // LLVM would move each half by itself.
+            Scalar::F16 | Scalar::B16 if self.transposes(parts) => {
+                return self.transpose(parts, ty);
+            }
             _ => parts.iter().map(|&(from, at)| self.extract(self.get(from), at.into())).collect(),
         };
         self.assemble(self.held_type(ty), &elements?)
+    }
+
+    /// Whether each pair of these halves comes from two different vectors of several words.
+    fn transposes(&self, parts: &[(Value, u8)]) -> bool {
+        let is_long = |&(from, _): &(Value, u8)| self.function.ty(from).bytes() > 4;
+        parts.iter().all(is_long)
+            && parts.chunks(2).all(|pair| pair.len() == 2 && pair[0].0 != pair[1].0)
+    }
+
+    fn transpose(&self, parts: &[(Value, u8)], ty: Type) -> Result<Operand<'c>> {
+        let word =
+            |(from, half): (Value, u8)| self.extract(self.exact_bits(from)?, (half / 2).into());
+        let join = |pair: &[(Value, u8)]| {
+            let [low, high] = [2 * (pair[0].1 % 2), 4 + 2 * (pair[1].1 % 2)];
+            let selectors =
+                self.opaque(self.word(u32::from_le_bytes([low, low + 1, high, high + 1])))?;
+            self.call(
+                "amdgcn.perm",
+                self.context.i32_type(),
+                &[word(pair[1])?, word(pair[0])?, selectors],
+            )
+        };
+        let words: Result<Vec<_>> = parts.chunks(2).map(join).collect();
+        self.hold(self.assemble(self.bits_type(ty.bytes()), &words?)?, ty)
     }
 
     /// A word of up to four bytes, with one `v_perm_b32` for each source word after the first.

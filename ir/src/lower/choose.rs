@@ -15,7 +15,7 @@ const MANY_READERS: u32 = 4;
 /// Each try makes a new plan, so a kernel with more loops than this gets no more tries.
 const MOST_TRIES: usize = 16;
 
-/// The fewest subgroups whose tiles fit in registers: each subgroup reads all of every B.
+/// The plan for a kernel. Products are chained in registers, unless that leaves too few of them.
 pub fn choose_plan<'a>(
     graph: &Graph<'a>,
     target: &'static Target,
@@ -25,22 +25,9 @@ pub fn choose_plan<'a>(
     let all = (0..=target.most_subgroups.ilog2()).map(|bits| 1 << bits);
     let counts: Vec<u32> =
         all.filter(|&count| schedule.subgroups.is_none_or(|n| n == count)).collect();
-    let plans = counts.iter().map(|&count| fitted(graph, Choices::new(target, numerics, count)));
-    let useful = independent_parts(graph).min(MATRIX_UNITS);
-    let excess = |plan: &Plan<'_>| {
-        let overflow = plan.shared_bytes.saturating_sub(target.shared_bytes);
-        // Without products nothing is gained by holding much in a lane, and rolled loops hold
-        // their tiles in memory, so there the lightest plan wins.
-        let budget =
-            if plan.products.is_empty() || target.rolled { 0 } else { target.tile_registers };
-        let is_crowded = plan.shared_bytes > SHARED_BYTES_PER_SUBGROUP * plan.choices.subgroups;
-        let is_slow = plan.products.is_empty() && lane_share(graph, &plan.choices) > 8;
-        (overflow, plan.registers.saturating_sub(budget), is_crowded || is_slow)
-    };
-    let idle = |plan: &Plan<'_>| useful.saturating_sub(plan.choices.subgroups);
-    let Some(mut plan) =
-        plans.min_by_key(|plan| (excess(plan), prefer_more(plan, excess(plan).2), idle(plan)))
-    else {
+    let best =
+        |chains| spread(graph, counts.iter().map(|&n| Choices::new(target, numerics, n, chains)));
+    let Some(mut plan) = best(schedule.chain_products.unwrap_or(true)) else {
         let found = format!("the schedule asks for {} subgroups", schedule.subgroups.unwrap_or(0));
         let allowed =
             format!("{} takes a power of two up to {}", target.name, target.most_subgroups);
@@ -48,10 +35,61 @@ pub fn choose_plan<'a>(
     };
     if plan.shared_bytes > target.shared_bytes {
         return Err(too_large(graph, &plan));
+    } else if target.rolled {
+        return Ok(plan);
     }
-    while let Some(value) =
-        plan.heaviest.filter(|_| !target.rolled && plan.registers > target.tile_registers)
+    let is_heavy = plan.registers > target.tile_registers;
+    plan = lightened(graph, plan);
+    if let Some(loose) =
+        (is_heavy && schedule.chain_products.is_none()).then(|| best(false)).flatten()
     {
+        let loose = lightened(graph, loose);
+        if std::env::var("DBG").is_ok() {
+            eprintln!(
+                "est chained {} {} {}; loose {} {} {}",
+                plan.choices.subgroups,
+                plan.registers,
+                plan.shared_bytes,
+                loose.choices.subgroups,
+                loose.registers,
+                loose.shared_bytes
+            );
+        }
+        let has_room = loose.shared_bytes <= target.shared_bytes && !loose.choices.tight;
+        if has_room && loose.registers <= target.tile_registers {
+            plan = loose;
+        }
+    }
+    Ok(overlapped(graph, plan, schedule))
+}
+
+/// The fewest subgroups whose tiles fit in registers: each subgroup reads all of every B.
+fn spread<'a>(graph: &Graph<'a>, choices: impl Iterator<Item = Choices>) -> Option<Plan<'a>> {
+    let useful = independent_parts(graph).min(MATRIX_UNITS);
+    let rank = |plan: &Plan<'_>| {
+        let Choices { target, subgroups, .. } = plan.choices;
+        let overflow = plan.shared_bytes.saturating_sub(target.shared_bytes);
+        // Without products nothing is gained by holding much in a lane, and rolled loops hold
+        // their tiles in memory, so there the lightest plan wins.
+        let budget =
+            if plan.products.is_empty() || target.rolled { 0 } else { target.tile_registers };
+        let is_crowded = plan.shared_bytes > SHARED_BYTES_PER_SUBGROUP * subgroups;
+        let is_slow = plan.products.is_empty() && lane_share(graph, &plan.choices) > 8;
+        // Among plans that all have too few subgroups, the one with most is best.
+        let wanted = match is_crowded || is_slow {
+            true => u32::MAX,
+            false if target.rolled => 0,
+            false => useful,
+        };
+        (overflow, plan.registers.saturating_sub(budget), wanted.saturating_sub(subgroups))
+    };
+    choices.map(|choices| fitted(graph, choices)).min_by_key(rank)
+}
+
+/// The plan with long-lived tiles moved to shared memory, until the rest fit the registers.
+fn lightened<'a>(graph: &Graph<'a>, mut plan: Plan<'a>) -> Plan<'a> {
+    let target = plan.choices.target;
+    while let Some(value) = plan.heaviest.filter(|_| plan.registers > target.tile_registers) {
         let mut choices = plan.choices.clone();
         choices.demoted.insert(value);
         let lighter = fitted(graph, choices);
@@ -60,7 +98,7 @@ pub fn choose_plan<'a>(
         }
         plan = lighter;
     }
-    Ok(if target.rolled { plan } else { overlapped(graph, plan, schedule) })
+    plan
 }
 
 /// Into how many parts of 32 columns every product splits at no cost: none is chained to another.
@@ -81,7 +119,8 @@ fn independent_parts(graph: &Graph<'_>) -> u32 {
 fn overlapped<'a>(graph: &Graph<'a>, mut plan: Plan<'a>, schedule: &Schedule) -> Plan<'a> {
     let Choices { target, subgroups, .. } = plan.choices;
     let room = target.modest_shared_bytes.min(2 * SHARED_BYTES_PER_SUBGROUP * subgroups);
-    let (bytes, registers) = (room.max(plan.shared_bytes), target.tile_registers.max(plan.registers));
+    let (bytes, registers) =
+        (room.max(plan.shared_bytes), target.tile_registers.max(plan.registers));
     let attempt = |plan: &mut Plan<'a>, staged: &[Value], early: &[Value]| {
         let mut choices = plan.choices.clone();
         choices.staged.extend(staged);
@@ -98,24 +137,20 @@ fn overlapped<'a>(graph: &Graph<'a>, mut plan: Plan<'a>, schedule: &Schedule) ->
         let loops = plan.possibly_early(graph).into_iter().filter(|loads| !loads.is_empty());
         loops.take(MOST_TRIES).for_each(|loads| _ = attempt(&mut plan, &[], &loads));
     }
-    let readers = match schedule.stage_weights {
+    // Staging costs little where memory is copied past the registers.
+    let stages = schedule.stage_weights.or(target.async_copies.then_some(true));
+    let readers = match stages {
         Some(false) => return plan,
         Some(true) => 2,
         None => MANY_READERS,
     };
     for weight in stageable_weights(graph, &plan, readers).into_iter().take(MOST_TRIES) {
-        // Staged on time, weights keep the whole workgroup waiting, so that must be asked for.
         let is_early = prefetches && attempt(&mut plan, &[weight], &[weight]);
-        if !is_early && schedule.stage_weights == Some(true) {
+        if !is_early && stages == Some(true) {
             attempt(&mut plan, &[weight], &[]);
         }
     }
     plan
-}
-
-/// Among plans that all have too few subgroups, the one with most is best.
-fn prefer_more(plan: &Plan<'_>, has_too_few: bool) -> u32 {
-    if has_too_few { u32::MAX - plan.choices.subgroups } else { 0 }
 }
 
 /// The elements of the largest tile that fall to each lane.

@@ -27,7 +27,14 @@ pub fn is_elementwise(op: &Op) -> bool {
     use Op::*;
     matches!(
         op,
-        Unary(..) | Binary(..) | Fma(..) | Compare(..) | Select(..) | Convert(..) | Bitcast(..) | Requantise(..)
+        Unary(..)
+            | Binary(..)
+            | Fma(..)
+            | Compare(..)
+            | Select(..)
+            | Convert(..)
+            | Bitcast(..)
+            | Requantise(..)
     )
 }
 

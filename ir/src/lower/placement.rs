@@ -37,10 +37,11 @@ pub fn placements(
     kernel: &tile::Kernel,
     target: &'static Target,
     numerics: Numerics,
+    schedule: &Schedule,
 ) -> Result<Vec<Placement>, Diagnostic> {
     let expanded = prepare(kernel, target, numerics)?;
     let graph = Graph::new(&expanded);
-    let plan = choose_plan(&graph, target, numerics, &Schedule::default());
+    let plan = choose_plan(&graph, target, numerics, schedule);
     let plan = plan.map_err(|error| error.at(&kernel.location))?;
     let mut homes: Vec<usize> = (0..plan.homes.len()).rev().collect();
     homes.sort_by_key(|&home| plan.homes[home].value);

@@ -245,7 +245,14 @@ pub(super) static TARGETS: &[Target] = &[
         rolled: true,
         ..RDNA3
     },
-    Target { name: "sm_75", devices: "NVIDIA Turing", matrix_steps: &[mma(8, F16, F32)], async_copies: false, modest_shared_bytes: 32 * KIB, ..AMPERE },
+    Target {
+        name: "sm_75",
+        devices: "NVIDIA Turing",
+        matrix_steps: &[mma(8, F16, F32)],
+        async_copies: false,
+        modest_shared_bytes: 32 * KIB,
+        ..AMPERE
+    },
     AMPERE,
     ADA,
     Target {

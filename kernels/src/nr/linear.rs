@@ -55,12 +55,14 @@ pub fn sliced_dot(
     seed: Tile<F16>,
 ) -> Tile<F16> {
     let steps = depth / STEP / slices;
+    // No step is further, but the compiler cannot tell, and would test every load.
+    let last = depth / STEP - 1;
     let mut total = seed;
     for slice in range(slices) {
         let is_first = slice.eq(0);
         let mut sum = select(is_first, total, 0.0).to::<F32>();
         for step in range(steps) {
-            let inner = span((slice * steps + step) * STEP, STEP);
+            let inner = span((slice * steps + step).min(last).max(0) * STEP, STEP);
             sum = gemm(a(inner), b.load((inner, columns)), sum);
         }
         total = select(is_first, 0.0, total) + sum.to::<F16>();

@@ -60,8 +60,13 @@ impl Code {
     }
 
     /// Applies a rounding to each f32 or pair of halves, and gives halves.
-    fn round_words(&mut self, values: &[Value], round: fn(&mut Code, Value) -> Value) -> Vec<Value> {
-        let scalar = if quantises_floats(self.target) { Scalar::F32 } else { self.scalar(values[0]) };
+    fn round_words(
+        &mut self,
+        values: &[Value],
+        round: fn(&mut Code, Value) -> Value,
+    ) -> Vec<Value> {
+        let scalar =
+            if quantises_floats(self.target) { Scalar::F32 } else { self.scalar(values[0]) };
         let (values, width) = (self.resize(values, scalar), 4 / scalar.bytes() as usize);
         let rounded = self.in_groups(width, [&values], |code, [word]| round(code, word));
         self.resize(&rounded, Scalar::F16)

@@ -285,8 +285,25 @@ impl Code {
         } else if self.greatest(index) < 0 {
             return self.truth(false);
         }
+        let index = self.rounded_down(index, self.zero_bits(extent));
         let (index, extent) = (self.materialise(index), self.materialise(extent));
         self.compare(Compare::Less, index, extent)
+    }
+
+    /// Without the part that cannot carry it past a multiple of `2^most_bits`, so that the
+    /// elements of an aligned run share one test.
+    fn rounded_down(&mut self, index: Index, most_bits: u32) -> Index {
+        for unit in (1..=most_bits).rev().map(|bits| 1 << bits) {
+            let (whole, part): (Terms, Terms) =
+                self.terms(index).iter().partition(|term| term.1 % unit == 0);
+            let rest = index.constant.rem_euclid(unit);
+            let part = self.sum(part, rest);
+            let Range { low, high } = self.bounds(part);
+            if low >= 0 && high < unit.into() {
+                return self.sum(whole, index.constant - rest);
+            }
+        }
+        index
     }
 
     /// Its value. Terms of outer scopes are added first, so that their sum leaves inner loops.

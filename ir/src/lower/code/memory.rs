@@ -66,7 +66,9 @@ impl Code {
     /// The element at each place, or zero where its guard is false.
     pub fn load(&mut self, space: Space, scalar: Scalar, places: &[Place]) -> Vec<Value> {
         let bytes = scalar.bytes();
-        if let Some(values) = (space != Space::Shared).then(|| self.load_early(space, scalar, places)).flatten() {
+        if let Some(values) =
+            (space != Space::Shared).then(|| self.load_early(space, scalar, places)).flatten()
+        {
             return values;
         }
         let mut loaded = FxHashMap::default();

@@ -47,7 +47,12 @@ impl Traffic {
 
 impl Code {
     /// The elements at some global places, if they go by way of arrays.
-    pub(super) fn load_early(&mut self, space: Space, scalar: Scalar, places: &[Place]) -> Option<Vec<Value>> {
+    pub(super) fn load_early(
+        &mut self,
+        space: Space,
+        scalar: Scalar,
+        places: &[Place],
+    ) -> Option<Vec<Value>> {
         let fetch = match &mut self.traffic {
             Traffic::Direct | Traffic::Copying(_) => return None,
             Traffic::Fetching(record) | Traffic::Committing(record) => record.pop_front()?,

@@ -126,6 +126,21 @@ impl Emitter<'_, '_> {
         (0..=last).filter(|&axis| axis == last || moves(access.indices[axis].start)).collect()
     }
 
+    /// The starts that the nest's interior test depends on.
+    pub(super) fn tested_starts(&mut self) -> Vec<Index> {
+        let (zero, mut starts) = (self.zero(), Vec::new());
+        for (tensor, access) in self.tensor_accesses() {
+            for axis in
+                self.testable_run(tensor, access).map_or(vec![], |_| self.tested_axes(access))
+            {
+                let start = self.evaluate(access.indices[axis].start, &[[zero; 2]])[0];
+                starts.push(self.code.index(start));
+            }
+        }
+        self.known.clear();
+        starts
+    }
+
     /// Whether all such runs of the nest are inside their tensors, in rows of whole vectors.
     pub(super) fn interior_test(&mut self) -> Option<Value> {
         let mut all = None;

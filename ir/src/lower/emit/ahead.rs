@@ -3,15 +3,58 @@
 use super::Emitter;
 use crate::lane::{Binary, Compare, Op, Value};
 use crate::lower::code::{Fetch, Traffic};
-use crate::lower::plan::Early;
+use crate::lower::plan::{Body, Early, Step};
 use crate::tile;
 
 impl Emitter<'_, '_> {
+    /// Whether an innermost loop's early nests pass their interior tests in every iteration, if
+    /// they have any and the first and last iteration tell. Such a loop is then written twice.
+    pub(super) fn loop_interior_test(
+        &mut self,
+        body: &Body,
+        counter: tile::Value,
+        count: Value,
+    ) -> Option<Value> {
+        if !body.steps.iter().all(|step| matches!(step, Step::Nest(_))) {
+            return None;
+        }
+        let (zero, any) = (self.code.word(0), self.code.first_iteration(count));
+        let last = self.code.with(Binary::Sub, count, 1);
+        let last = self.code.with(Binary::MaxSigned, last, 0);
+        let mut all = None;
+        for nest in self.plan.early_nests(body) {
+            self.select_nest(nest);
+            let [first_starts, starts] = [zero, any].map(|number| {
+                self.counters.insert(counter, number);
+                self.tested_starts()
+            });
+            for (first, start) in first_starts.into_iter().zip(starts) {
+                let step = self.code.coefficient(start, any);
+                let moved = self.code.sum(vec![(any, step)], 0);
+                if !self.code.is_natural(start) || self.code.subtract(start, moved) != first {
+                    return None;
+                }
+            }
+            for number in [zero, last] {
+                self.counters.insert(counter, number);
+                let Some(test) = self.interior_test() else { continue };
+                all = Some(all.map_or(test, |all| self.code.and(all, test)));
+            }
+        }
+        all.filter(|&test| self.code.as_constant(test).is_none())
+    }
+
     /// Reads the first iteration's tiles, and gives the arrays that some of them wait in.
-    pub(super) fn start_early(&mut self, nests: &[usize], counter: tile::Value, count: Value) -> Vec<u32> {
+    pub(super) fn start_early(
+        &mut self,
+        nests: &[usize],
+        counter: tile::Value,
+        count: Value,
+    ) -> Vec<u32> {
         if nests.is_empty() {
             return Vec::new();
         }
+        self.fetched.retain(|nest, _| !nests.contains(nest));
         let zero = self.code.word(0);
         let runs = self.code.compare(Compare::LessSigned, zero, count);
         let first = self.code.first_iteration(count);
@@ -21,14 +64,27 @@ impl Emitter<'_, '_> {
             nests.iter().filter(|_| truth).for_each(|&nest| this.read_early(nest));
         });
         // A loop that never runs has recorded nothing, and is written with plain loads.
-        for &nest in nests.iter().filter(|&&nest| self.plan.nests[nest].early == Some(Early::Fetched)) {
+        for &nest in
+            nests.iter().filter(|&&nest| self.plan.nests[nest].early == Some(Early::Fetched))
+        {
             self.fetched.entry(nest).or_default();
         }
-        nests.iter().filter_map(|nest| self.fetched.get(nest)).flatten().flat_map(Fetch::arrays).collect()
+        nests
+            .iter()
+            .filter_map(|nest| self.fetched.get(nest))
+            .flatten()
+            .flat_map(Fetch::arrays)
+            .collect()
     }
 
     /// Begins iteration `number`: completes its own tiles, and starts on those of the next.
-    pub(super) fn advance_early(&mut self, nests: &[usize], counter: tile::Value, number: Value, count: Value) {
+    pub(super) fn advance_early(
+        &mut self,
+        nests: &[usize],
+        counter: tile::Value,
+        number: Value,
+        count: Value,
+    ) {
         if nests.is_empty() {
             return;
         }
@@ -61,7 +117,8 @@ impl Emitter<'_, '_> {
     fn set_turns(&mut self, nests: &[usize], number: Value) {
         let turn = self.code.with(Binary::And, number, 1);
         let homes = nests.iter().filter_map(|&nest| self.plan.nests[nest].fills());
-        self.turns.extend(homes.filter_map(|home| Some((self.plan.buffer(home)?.offset_bytes, turn))));
+        self.turns
+            .extend(homes.filter_map(|home| Some((self.plan.buffer(home)?.offset_bytes, turn))));
     }
 
     fn read_early(&mut self, nest: usize) {

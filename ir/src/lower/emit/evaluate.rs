@@ -158,7 +158,8 @@ impl Emitter<'_, '_> {
 
     /// Whether it is an f32 sum that the kernel lets `fast` round toward zero.
     fn narrows_roughly(&self, value: Value) -> bool {
-        let is_allowed = self.graph.kernel.signature.half_sums && self.code.numerics == Numerics::Fast;
+        let is_allowed =
+            self.graph.kernel.signature.half_sums && self.code.numerics == Numerics::Fast;
         let is_wide = self.graph.kernel.ty(value).element == Element::F32;
         is_allowed && self.code.target.narrows_roughly && is_wide && self.graph.is_sum(value)
     }

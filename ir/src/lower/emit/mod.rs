@@ -76,6 +76,8 @@ struct Emitter<'p, 'a> {
     fetched: FxHashMap<usize, Vec<Fetch>>,
     /// For each doubled buffer, by its offset, which of the two is meant: 0 or 1.
     turns: FxHashMap<u32, Value>,
+    /// The nests that are known to pass their interior tests.
+    inside: Vec<usize>,
     /// The nest being written.
     nest: Option<&'p Nest<'a>>,
     /// Whether its loops stay loops.
@@ -92,10 +94,11 @@ pub fn function<'a>(graph: &Graph<'a>, plan: &Plan<'a>) -> Result<lane::Function
     let code = Code::new(plan.choices.target, plan.choices.numerics);
     let (arrays, abi) = (vec![None; plan.homes.len()], abi(graph, plan));
     let (counters, packed, nest, rolled, interior, windows, known) = Default::default();
-    let (fetched, turns) = Default::default();
+    let (fetched, turns, inside) = Default::default();
     let mut emitter = Emitter {
         fetched,
         turns,
+        inside,
         graph,
         plan,
         code,
@@ -170,7 +173,7 @@ impl<'p, 'a> Emitter<'p, 'a> {
             Element::F32 => self.code.bitcast(word, Scalar::F32),
             Element::I32 => {
                 self.code.bound(word, scalar.minimum.into(), scalar.maximum.into());
-                let zeros = scalar.multiple_of.trailing_zeros().min(4);
+                let zeros = scalar.multiple_of.trailing_zeros().min(8);
                 let units = self.code.with(Binary::ShrSigned, word, zeros);
                 let index = self.code.sum(vec![(units, 1 << zeros)], 0);
                 if zeros < 2 { word } else { self.code.materialise(index) }

@@ -44,7 +44,9 @@ impl<'p, 'a> Emitter<'p, 'a> {
         let Some(is_interior) = (!nest.multiplies).then(|| self.interior_test()).flatten() else {
             return self.blocks(array);
         };
-        let rolled = self.rolled;
+        let is_known = self.inside.iter().any(|&known| std::ptr::eq(&self.plan.nests[known], nest));
+        let (is_interior, rolled) =
+            (if is_known { self.code.truth(true) } else { is_interior }, self.rolled);
         self.fork(is_interior, true, |this, truth| {
             (this.interior, this.rolled) = (truth, rolled || !truth && !needs_constants);
             if truth {

@@ -3,6 +3,7 @@
 use super::{Emitter, Index};
 use crate::lane::{Op, Value};
 use crate::lower::plan::{Action, Body, Read, Step};
+use crate::tile;
 
 impl Emitter<'_, '_> {
     pub(super) fn body(&mut self, body: &Body) {
@@ -16,16 +17,16 @@ impl Emitter<'_, '_> {
                 Step::Nest(nest) => self.emit_nest(*nest, None),
                 Step::Loop { count, counter, body } => {
                     let count = self.control(*count);
-                    let early = self.plan.early_nests(body);
-                    let mut variables = self.variables(body);
-                    variables.extend(self.start_early(&early, *counter, count));
-                    let number = self.code.open_loop(count, &variables);
-                    self.advance_early(&early, *counter, number, count);
-                    self.counters.insert(*counter, number);
-                    self.steps(&body.steps[early.len()..]);
-                    self.yields(&body.yields);
-                    let body = self.code.close();
-                    self.code.effect(Op::Loop { counter: number, count, body });
+                    let Some(is_interior) = self.loop_interior_test(body, *counter, count) else {
+                        self.emit_loop(body, *counter, count);
+                        continue;
+                    };
+                    self.fork(is_interior, true, |this, truth| {
+                        let early = this.plan.early_nests(body);
+                        this.inside.extend(early.iter().filter(|_| truth));
+                        this.emit_loop(body, *counter, count);
+                        this.inside.retain(|nest| !early.contains(nest));
+                    });
                 }
                 Step::Branch { condition, sides } => {
                     let condition = self.control(*condition);
@@ -33,6 +34,18 @@ impl Emitter<'_, '_> {
                 }
             }
         }
+    }
+
+    fn emit_loop(&mut self, body: &Body, counter: tile::Value, count: Value) {
+        let (early, mut variables) = (self.plan.early_nests(body), self.variables(body));
+        variables.extend(self.start_early(&early, counter, count));
+        let number = self.code.open_loop(count, &variables);
+        self.advance_early(&early, counter, number, count);
+        self.counters.insert(counter, number);
+        self.steps(&body.steps[early.len()..]);
+        self.yields(&body.yields);
+        let body = self.code.close();
+        self.code.effect(Op::Loop { counter: number, count, body });
     }
 
     fn variables(&mut self, body: &Body) -> Vec<u32> {

@@ -23,7 +23,8 @@ fn arrange_body(graph: &Graph<'_>, plan: &mut Plan<'_>, body: &mut Body, is_loop
             }
         }
     }
-    let is_early = |step: &Step| matches!(*step, Step::Nest(nest) if plan.nests[nest].early.is_some());
+    let is_early =
+        |step: &Step| matches!(*step, Step::Nest(nest) if plan.nests[nest].early.is_some());
     body.steps.sort_by_key(|step| !is_early(step));
 }
 
@@ -48,7 +49,9 @@ fn mark(graph: &Graph<'_>, plan: &mut Plan<'_>, number: usize) {
 fn staging(graph: &Graph<'_>, plan: &Plan<'_>, nest: &Nest<'_>) -> Option<(Value, usize)> {
     let Action::Fill(value, home) = nest.action else { return None };
     let is_constant = match *graph.op(value)? {
-        Op::Load(Source::Tensor(number), _) => !graph.kernel.signature.tensors[number as usize].writable,
+        Op::Load(Source::Tensor(number), _) => {
+            !graph.kernel.signature.tensors[number as usize].writable
+        }
         Op::Load(Source::Weight(_), _) => true,
         _ => false,
     };

@@ -113,7 +113,9 @@ impl Placer {
         self.barriers[count] = self.barriers[count].max(inside);
         self.nest(count, pending);
         let copies = |step: &Step| matches!(*step, Step::Nest(nest) if self.copies[nest]);
-        if let (Some(&Step::Nest(first)), true) = (body.steps.first(), body.steps.iter().any(copies)) {
+        if let (Some(&Step::Nest(first)), true) =
+            (body.steps.first(), body.steps.iter().any(copies))
+        {
             self.barriers[first] = self.barriers[first].max(Some(Barrier::Workgroup));
         }
         // Barriers are only ever added, so a second iteration leaves nothing new for a third.

@@ -29,6 +29,9 @@ pub struct Choices {
     pub target: &'static Target,
     pub numerics: Numerics,
     pub subgroups: u32,
+    /// Whether a subgroup holds whole rows where one product feeds another, so that they meet in
+    /// registers. Otherwise they are split as suits each, and meet in shared memory.
+    pub chains: bool,
     /// Tiles that are kept out of registers.
     pub demoted: FxHashSet<Value>,
     /// Whether shared memory is saved at the cost of speed: lines are not padded, and A is not
@@ -44,9 +47,14 @@ pub struct Choices {
 }
 
 impl Choices {
-    pub fn new(target: &'static Target, numerics: Numerics, subgroups: u32) -> Choices {
+    pub fn new(
+        target: &'static Target,
+        numerics: Numerics,
+        subgroups: u32,
+        chains: bool,
+    ) -> Choices {
         let (demoted, tight, narrowed, staged, early) = Default::default();
-        Choices { target, numerics, subgroups, demoted, tight, narrowed, staged, early }
+        Choices { target, numerics, subgroups, chains, demoted, tight, narrowed, staged, early }
     }
 }
 

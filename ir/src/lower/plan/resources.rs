@@ -45,7 +45,15 @@ impl Buffer {
             units => 16 * (units | 1),
         };
         let bytes = (lines * stride_bytes).next_multiple_of(16);
-        Buffer { scalar, contiguous, places, stride_bytes, bytes, offset_bytes: 0, is_doubled: false }
+        Buffer {
+            scalar,
+            contiguous,
+            places,
+            stride_bytes,
+            bytes,
+            offset_bytes: 0,
+            is_doubled: false,
+        }
     }
 }
 
@@ -64,7 +72,9 @@ pub(super) fn assign(graph: &Graph<'_>, plan: &mut Plan<'_>) {
     let mut waiting = vec![0; order.len()];
     for (at, nest) in order.iter().map(|&nest| &plan.nests[nest]).enumerate() {
         let (Some(early), Some(home)) = (nest.early, nest.fills()) else { continue };
-        let Some(&[first, last]) = loops.iter().find(|[first, last]| (*first..=*last).contains(&at)) else {
+        let Some(&[first, last]) =
+            loops.iter().find(|[first, last]| (*first..=*last).contains(&at))
+        else {
             continue;
         };
         match early {
@@ -73,7 +83,11 @@ pub(super) fn assign(graph: &Graph<'_>, plan: &mut Plan<'_>) {
                 let [rows, columns] = nest.distribution.slots(nest.shape);
                 let element = graph.kernel.ty(plan.homes[home].value).element;
                 let is_staged = plan.choices.staged.contains(&plan.homes[home].value);
-                let scalar = if is_staged { carrier(plan.choices.target, element) } else { in_memory(element) };
+                let scalar = if is_staged {
+                    carrier(plan.choices.target, element)
+                } else {
+                    in_memory(element)
+                };
                 let words = (nest.distribution.fragment.components() * scalar.bytes()).div_ceil(4);
                 waiting[first..=last].iter_mut().for_each(|held| *held += rows * columns * words);
             }
@@ -135,7 +149,13 @@ pub fn registers(graph: &Graph<'_>, choices: &Choices, home: &Home) -> u32 {
 }
 
 /// `waiting` has, for each place, the registers that hold the loads of a later iteration.
-fn estimate_registers(graph: &Graph<'_>, plan: &mut Plan<'_>, order: &[usize], lives: &[Life], waiting: &[u32]) {
+fn estimate_registers(
+    graph: &Graph<'_>,
+    plan: &mut Plan<'_>,
+    order: &[usize],
+    lives: &[Life],
+    waiting: &[u32],
+) {
     let sizes: Vec<u32> =
         plan.homes.iter().map(|home| registers(graph, &plan.choices, home)).collect();
     let live = |at: usize| {
@@ -150,7 +170,9 @@ fn estimate_registers(graph: &Graph<'_>, plan: &mut Plan<'_>, order: &[usize], l
         let reused =
             if nest.multiplies { 0 } else { total(&|l| l[0] == at).min(total(&|l| l[1] == at)) };
         let [rows, _] = nest.distribution.slots(nest.shape);
-        total(&|_| true) - reused + waiting[at] + if nest.windows.is_empty() { 0 } else { 16 * rows.min(4) }
+        total(&|_| true) - reused
+            + waiting[at]
+            + if nest.windows.is_empty() { 0 } else { 16 * rows.min(4) }
     };
     let Some(peak) = (0..order.len()).max_by_key(|&at| pressure(at)) else { return };
     let can_demote = |&home: &usize| {

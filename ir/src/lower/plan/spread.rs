@@ -2,9 +2,9 @@
 //! class and get the same one, so that they meet in registers.
 
 use super::{Buffer, Choices};
-use crate::storage::Bit;
 use crate::lower::graph::{Graph, is_elementwise};
 use crate::lower::layout::{Distribution, coalesced, product_fragment, row_per_lane};
+use crate::storage::Bit;
 use crate::target::FragmentLayout;
 use crate::tile::{Axis, Inst, Op, Shape, Source, Value};
 
@@ -17,6 +17,8 @@ struct Class {
     products: Vec<Shape>,
     /// Whether a subgroup must hold whole rows.
     whole_rows: bool,
+    /// The first columns of its slices, or-ed together.
+    cuts: u32,
     /// The most rows, and the most columns, of its tiles.
     extents: Shape,
 }
@@ -25,14 +27,19 @@ struct Classes<'g, 'a> {
     graph: &'g Graph<'a>,
     parents: Vec<usize>,
     facts: Vec<Class>,
+    chains: bool,
 }
 
 /// The distribution of each value, by number.
 pub(super) fn distribute(graph: &Graph<'_>, choices: &Choices) -> Vec<Distribution> {
     let values = &graph.kernel.values;
     let facts = values.iter().map(|info| Class { extents: info.ty.shape, ..Class::default() });
-    let mut classes =
-        Classes { graph, parents: (0..values.len()).collect(), facts: facts.collect() };
+    let mut classes = Classes {
+        graph,
+        parents: (0..values.len()).collect(),
+        facts: facts.collect(),
+        chains: choices.chains,
+    };
     graph.kernel.body.walk(&mut |inst| classes.relate(inst));
     (0..values.len()).map(|value| choose(&classes.facts[classes.root(value)], choices)).collect()
 }
@@ -62,6 +69,7 @@ impl Classes<'_, '_> {
             let class = &mut self.facts[kept];
             class.products.extend(merged.products);
             class.whole_rows |= merged.whole_rows;
+            class.cuts |= merged.cuts;
             class.extents = [0, 1].map(|axis| class.extents[axis].max(merged.extents[axis]));
         }
     }
@@ -76,7 +84,8 @@ impl Classes<'_, '_> {
             &Op::Gemm { a, c, .. } => {
                 let shape = self.graph.shape(result);
                 self.class(result).products.push(shape);
-                let chained = !self.graph.is_light(a) && !self.graph.is_fresh_load(a);
+                let chained =
+                    self.chains && !self.graph.is_light(a) && !self.graph.is_fresh_load(a);
                 self.class(result).whole_rows |= chained;
                 if chained { vec![a, c] } else { vec![c] }
             }
@@ -90,7 +99,11 @@ impl Classes<'_, '_> {
             // A few columns of a wide tile are better off in a class of their own.
             &Op::Slice { tile, start, shape } => {
                 let whole = shape[1] == self.graph.shape(tile)[1];
-                if whole || (start[1] | shape[1]) % SHORT_ROW == 0 { vec![tile] } else { vec![] }
+                if !whole && (start[1] | shape[1]) % SHORT_ROW != 0 {
+                    return;
+                }
+                self.class(result).cuts |= start[1];
+                vec![tile]
             }
             Op::For { initial, body, .. } => {
                 [initial, &body.params[1..], &body.yields]
@@ -126,10 +139,11 @@ fn choose(class: &Class, choices: &Choices) -> Distribution {
         let run = [1, lane_share(class.extents, choices).clamp(2, 8)];
         (coalesced(target, class.extents, run), std::slice::from_ref(&class.extents))
     };
-    if class.whole_rows {
+    // Without matrix units, a B that every lane of the workgroup reads alike is read only once.
+    if class.whole_rows || !can_shuffle && !class.products.is_empty() {
         return Distribution { fragment, split: [choices.subgroups, 1] };
     }
-    balanced(fragment, shapes, choices)
+    balanced(fragment, shapes, class.cuts, choices)
 }
 
 /// The elements of a tile that fall to each lane, as a power of two.
@@ -137,8 +151,14 @@ fn lane_share([rows, columns]: Shape, choices: &Choices) -> u32 {
     (rows * columns).div_ceil(choices.subgroups * choices.target.subgroup_lanes).next_power_of_two()
 }
 
-/// The split in which the busiest subgroup has least to do, counting its operands too.
-fn balanced(fragment: FragmentLayout, shapes: &[Shape], choices: &Choices) -> Distribution {
+/// The split in which the busiest subgroup has least to do, counting its operands too. A slice
+/// from any column in `cuts` stays in its lanes.
+fn balanced(
+    fragment: FragmentLayout,
+    shapes: &[Shape],
+    cuts: u32,
+    choices: &Choices,
+) -> Distribution {
     let ([height, width], subgroups) = (fragment.shape(), choices.subgroups);
     // A rolled loop fetches both operands for each fragment, however the tile is split.
     // Otherwise B is the dearer operand: it is often weights, which each subgroup reads for itself.
@@ -151,7 +171,9 @@ fn balanced(fragment: FragmentLayout, shapes: &[Shape], choices: &Choices) -> Di
             .map(|(m, n)| m * n + a_cost * m + b_cost * n)
             .sum::<u32>()
     };
-    candidates.min_by_key(cost).expect("there is at least one subgroup")
+    let keeps_slices =
+        |it: &Distribution| it.split[1] == 1 || cuts.is_multiple_of(it.period(Axis::Column));
+    candidates.filter(keeps_slices).min_by_key(cost).expect("there is at least one subgroup")
 }
 
 /// The distribution for a nest that only moves elements of so many bytes between memories, where
@@ -171,7 +193,7 @@ pub(super) fn for_copy(
     } else {
         [1, fit(share.max(8 / bytes), shape[1])]
     };
-    balanced(coalesced(choices.target, shape, run), &[shape], choices)
+    balanced(coalesced(choices.target, shape, run), &[shape], 0, choices)
 }
 
 /// The distribution in which each lane has 16 neighbouring bytes of a buffer of weights, in their
@@ -184,5 +206,5 @@ pub(super) fn for_weights(shape: Shape, buffer: &Buffer, choices: &Choices) -> D
     let mut bits = in_line.into_iter().map(|bit| Bit(along, bit)).chain(lines);
     let registers = bits.by_ref().take((16 / buffer.scalar.bytes()).ilog2() as usize).collect();
     let lanes = bits.take(choices.target.subgroup_lanes.ilog2() as usize).map(Some).collect();
-    balanced(FragmentLayout { lanes, registers }, &[shape], choices)
+    balanced(FragmentLayout { lanes, registers }, &[shape], 0, choices)
 }

@@ -34,7 +34,8 @@ fn narrowed_sums(graph: &Graph<'_>) -> FxHashSet<Value> {
     let mut has_other_operands = false;
     graph.kernel.body.walk(&mut |inst| {
         if let Op::Gemm { a, .. } = inst.op {
-            has_other_operands |= matches!(graph.kernel.ty(a).element, Element::BF16 | Element::F32);
+            has_other_operands |=
+                matches!(graph.kernel.ty(a).element, Element::BF16 | Element::F32);
         }
     });
     if has_other_operands { FxHashSet::default() } else { sums(graph, Element::F32) }

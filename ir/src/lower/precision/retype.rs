@@ -1,9 +1,9 @@
 //! Exchanges f16 and f32 for chosen values, and converts where they meet the others.
 
 use super::HALF_STEP;
+use crate::lower::layout::quantises_floats;
 use crate::tile::{Block, Inst, Kernel, Op, Type, Value, ValueInfo};
 use crate::{Element, Location, Target};
-use crate::lower::layout::quantises_floats;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 struct Retyper<'a> {
@@ -95,7 +95,11 @@ impl Retyper<'_> {
             }
             Op::Requantise(_, from) | Op::Convert(Element::E4M3, from) => {
                 let is_half = self.written(*from) == Element::F16 && !self.quantises_floats;
-                *from = if is_half { self.converted(*from, Element::F16) } else { self.resolved(*from) };
+                *from = if is_half {
+                    self.converted(*from, Element::F16)
+                } else {
+                    self.resolved(*from)
+                };
             }
             Op::Convert(to, from) => {
                 (*to, *from) = (self.element(results[0]), self.resolved(*from));

@@ -44,7 +44,8 @@ pub fn choose(graph: &Graph<'_>, target: &Target) -> FxHashSet<Value> {
         }
         // A multiplication can read halves and give an f32, which saves the conversion.
         for &value in &arithmetic {
-            let multiplies = matches!(graph.op(value), Some(Op::Binary(Binary::Mul, ..) | Op::Fma(..)));
+            let multiplies =
+                matches!(graph.op(value), Some(Op::Binary(Binary::Mul, ..) | Op::Fma(..)));
             let none = FxHashSet::default();
             if multiplies && widener.readers(value).all(|r| widener.takes_f32(r, value, &none)) {
                 wide.insert(value);
@@ -88,7 +89,15 @@ impl<'a> Widener<'_, 'a> {
         use Op::*;
         let suits = matches!(
             self.graph.op(value),
-            Some(Unary(..) | Binary(..) | Fma(..) | Select(..) | Reduce(..) | Broadcast(..) | Slice { .. })
+            Some(
+                Unary(..)
+                    | Binary(..)
+                    | Fma(..)
+                    | Select(..)
+                    | Reduce(..)
+                    | Broadcast(..)
+                    | Slice { .. }
+            )
         );
         suits && self.is_half(value) && !self.sums.contains(&value)
     }
@@ -110,9 +119,10 @@ impl<'a> Widener<'_, 'a> {
             Op::Convert(Element::F32, _) => true,
             Op::Convert(Element::E4M3, _) | Op::Requantise(..) => quantises_floats(self.target),
             Op::Gemm { a, b, .. } => value != a && value != b,
-            Op::For { ref initial, .. } => {
-                initial.iter().zip(results).any(|(&v, result)| v == value && self.sums.contains(result))
-            }
+            Op::For { ref initial, .. } => initial
+                .iter()
+                .zip(results)
+                .any(|(&v, result)| v == value && self.sums.contains(result)),
             _ => results.first().is_some_and(|result| wide.contains(result)),
         })
     }

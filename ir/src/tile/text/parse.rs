@@ -179,8 +179,11 @@ impl<'a> Parser<'a> {
             }
             "e4m3_requantise" => {
                 let x = self.operand()?;
-                let rules =
-                    [("nan_to_zero", Nan::Zero), ("no_nan", Nan::Absent), ("in_range", Nan::InRange)];
+                let rules = [
+                    ("nan_to_zero", Nan::Zero),
+                    ("no_nan", Nan::Absent),
+                    ("in_range", Nan::InRange),
+                ];
                 let rule = rules.into_iter().find(|(word, _)| self.text.eat(word));
                 Op::Requantise(rule.map_or(Nan::Keep, |(_, nan)| nan), x)
             }
