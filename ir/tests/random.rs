@@ -67,8 +67,10 @@ fn exact_code_gives_the_interpreters_bits() {
 fn a_schedule_changes_no_bits() {
     sweep(|case, target| {
         // A count that stays the same while a failing case shrinks.
-        let mut schedule = Schedule::default();
-        schedule.subgroups = Some(target.most_subgroups >> (case.tensors[0].len() % 3));
+        let (choice, mut schedule) = (case.tensors[0].len(), Schedule::default());
+        schedule.subgroups = Some(target.most_subgroups >> (choice % 3));
+        schedule.chain_products = Some(choice % 5 < 3);
+        schedule.stage_weights = Some(true);
         random::run_scheduled(case, target, Numerics::Exact, &schedule)
     });
 }
@@ -77,7 +79,9 @@ fn a_schedule_changes_no_bits() {
 fn fast_code_verifies_and_runs_cleanly() {
     // Its values may differ, so only its errors count.
     sweep(|case, target| {
-        random::run_simulated(case, target, Numerics::Fast).and_then(|_| case.interpret())
+        let mut case = case.clone();
+        case.kernel.signature.half_sums = case.tensors[0].len().is_multiple_of(3);
+        random::run_simulated(&case, target, Numerics::Fast).and_then(|_| case.interpret())
     });
 }
 

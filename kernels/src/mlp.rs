@@ -4,7 +4,7 @@ use tilekiln_dsl::*;
 
 /// out = x + relu(x × up + bias) × down, on E4M3 tokens with f16 sums
 #[kernel]
-#[test_case(tokens = 70)]
+#[test_case(tokens = 134)]
 #[test_case(tokens = 1)]
 #[bench_case(tokens = 512)]
 pub fn mlp(
@@ -24,7 +24,7 @@ pub fn mlp(
     out: &mut Tensor<E4M3>,
 ) {
     allow_half_sums();
-    let rows = grid(tiles(tokens, 64));
+    let rows = grid(tiles(tokens, if width <= 64 { 128 } else { 64 }));
     let input = x.load((rows, ..));
     let mut sum = input.to::<F16>();
     for chunk in tiles(4 * width, 32) {

@@ -108,7 +108,7 @@ pub fn execute(options: &Options) -> Result<()> {
         phases: phases.list,
         weight_image_bytes: signature.weight_image_bytes,
         weights: signature.weights.iter().map(stored).collect(),
-        target: target.map(|name| schedule(&ir, name, options.mode.numerics)).transpose()?,
+        target: target.map(|name| schedule(&ir, name, options)).transpose()?,
     };
     options.format.print(&report, text(&report))
 }
@@ -126,12 +126,14 @@ fn stored(weight @ Weight { name, element, shape, image, .. }: &Weight) -> Store
     Stored { name, element: *element, shape, bytes: weight.bytes(), offsets_bytes }
 }
 
-fn schedule(ir: &tile::Kernel, name: &str, numerics: Numerics) -> Result<Schedule> {
-    let target = target_named(name)?;
+fn schedule(ir: &tile::Kernel, name: &str, options: &Options) -> Result<Schedule> {
+    let (target, numerics) = (target_named(name)?, options.mode.numerics);
     // This refuses numerics that no binary has.
     tilekiln_driver::Options::new(name, numerics)?;
-    let abi = lower::lower(ir, target, numerics, &Default::default()).map_err(Error::from)?.abi;
-    let placements = lower::placements(ir, target, numerics).map_err(Error::from)?;
+    let tuning = catalog::tuning(std::slice::from_ref(&options.kernel));
+    let chosen = tuning.schedule(&ir.signature.name, target.name);
+    let abi = lower::lower(ir, target, numerics, &chosen).map_err(Error::from)?.abi;
+    let placements = lower::placements(ir, target, numerics, &chosen).map_err(Error::from)?;
     let tiles = placements.into_iter().map(|placement| {
         let home = match placement.home {
             Placed::Registers { words } => Home::Registers { words },

@@ -3,6 +3,7 @@
 
 use crate::launch::{bytes, everywhere, run};
 use tilekiln_dsl::{E4M3, F16, F32, Tensor, grid, kernel, tiles};
+use tilekiln_dsl::{e4m3_requantise_nan_to_zero, e4m3_requantise_within};
 use tilekiln_runtime::{Element, Numerics};
 
 const HALVES: i32 = 1 << 16;
@@ -132,6 +133,44 @@ fn every_half_and_every_code_converts_rightly_on_every_target() {
                         is_same,
                         "output {number} on {place:?} in {numerics}: {x:e} gave {got:e}, not {wanted:e}"
                     );
+                }
+            }
+        }
+    }
+}
+
+/// Each rule for NaN and range, on a half and on the same number as an f32.
+#[kernel]
+fn requantise(#[shape(HALVES)] halves: &Tensor<F16>, #[shape(6, HALVES)] codes: &mut Tensor<E4M3>) {
+    let run = grid(tiles(HALVES, 1024));
+    let (half, float) = (halves.load(run), halves.load(run).to::<F32>());
+    codes.store((0, run), e4m3_requantise_nan_to_zero(half));
+    codes.store((1, run), e4m3_requantise_nan_to_zero(float));
+    codes.store((2, run), e4m3_requantise_within(half, f64::INFINITY));
+    codes.store((3, run), e4m3_requantise_within(float, f64::INFINITY));
+    codes.store((4, run), e4m3_requantise_within(half, 448.0));
+    codes.store((5, run), e4m3_requantise_within(float, 448.0));
+}
+
+#[test]
+fn every_half_that_a_rule_covers_is_requantised_rightly_on_every_target() {
+    let (f16, e4m3) =
+        (Format::new(10, -24, 0x7c01, 0x8000, true), Format::new(3, -9, 0x7f, 0x80, false));
+    let answer = |x: f32| (x, if x.is_nan() { 0.0 } else { e4m3.nearest(x) });
+    let answers: Vec<_> = (0..HALVES as u32).map(|half| answer(f16.value(half))).collect();
+    let inputs = [bytes(Element::F16, 0..HALVES as u32)];
+    for place in everywhere() {
+        for &numerics in Numerics::COMPILED {
+            let codes = &run(&requantise(), &place, numerics, &inputs)[0];
+            for (row, codes) in codes.chunks(HALVES as usize).enumerate() {
+                for (&code, &(x, wanted)) in codes.iter().zip(&answers) {
+                    let got = e4m3.value(code);
+                    let is_covered = [true, !x.is_nan(), x.abs() <= 448.0][row / 2];
+                    let is_right = match numerics {
+                        Numerics::Fast => !is_covered || got == wanted,
+                        _ => got.to_bits() == wanted.to_bits(),
+                    };
+                    assert!(is_right, "row {row} on {place:?} in {numerics}: {x:e} gave {got:e}");
                 }
             }
         }

@@ -11,6 +11,7 @@ mod layer;
 mod layer_examples;
 mod layer_family;
 mod lowering;
+mod schedules;
 mod validators;
 
 use tilekiln_ir::Target;

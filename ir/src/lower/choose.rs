@@ -12,6 +12,8 @@ const SHARED_BYTES_PER_SUBGROUP: u32 = 8 * 1024;
 const MATRIX_UNITS: u32 = 4;
 /// Weights that this many subgroups read alike go through shared memory.
 const MANY_READERS: u32 = 4;
+/// A plan that has moved tiles to shared memory, and still has fewer to spare, is apt to spill.
+const SPARE_REGISTERS: u32 = 16;
 /// Each try makes a new plan, so a kernel with more loops than this gets no more tries.
 const MOST_TRIES: usize = 16;
 
@@ -38,25 +40,19 @@ pub fn choose_plan<'a>(
     } else if target.rolled {
         return Ok(plan);
     }
-    let is_heavy = plan.registers > target.tile_registers;
     plan = lightened(graph, plan);
+    let is_full = !plan.choices.demoted.is_empty()
+        && plan.registers + SPARE_REGISTERS > target.tile_registers;
     if let Some(loose) =
-        (is_heavy && schedule.chain_products.is_none()).then(|| best(false)).flatten()
+        (is_full && schedule.chain_products.is_none()).then(|| best(false)).flatten()
     {
         let loose = lightened(graph, loose);
-        if std::env::var("DBG").is_ok() {
-            eprintln!(
-                "est chained {} {} {}; loose {} {} {}",
-                plan.choices.subgroups,
-                plan.registers,
-                plan.shared_bytes,
-                loose.choices.subgroups,
-                loose.registers,
-                loose.shared_bytes
-            );
-        }
-        let has_room = loose.shared_bytes <= target.shared_bytes && !loose.choices.tight;
-        if has_room && loose.registers <= target.tile_registers {
+        let room =
+            target.modest_shared_bytes.max(plan.shared_bytes / 4 * 5).min(target.shared_bytes);
+        if loose.shared_bytes <= room
+            && !loose.choices.tight
+            && loose.registers <= target.tile_registers
+        {
             plan = loose;
         }
     }
@@ -117,7 +113,7 @@ fn independent_parts(graph: &Graph<'_>) -> u32 {
 
 /// The plan with as many loads made early, and weights staged, as registers and memory allow.
 fn overlapped<'a>(graph: &Graph<'a>, mut plan: Plan<'a>, schedule: &Schedule) -> Plan<'a> {
-    let Choices { target, subgroups, .. } = plan.choices;
+    let Choices { target, numerics, subgroups, .. } = plan.choices;
     let room = target.modest_shared_bytes.min(2 * SHARED_BYTES_PER_SUBGROUP * subgroups);
     let (bytes, registers) =
         (room.max(plan.shared_bytes), target.tile_registers.max(plan.registers));
@@ -137,8 +133,11 @@ fn overlapped<'a>(graph: &Graph<'a>, mut plan: Plan<'a>, schedule: &Schedule) ->
         let loops = plan.possibly_early(graph).into_iter().filter(|loads| !loads.is_empty());
         loops.take(MOST_TRIES).for_each(|loads| _ = attempt(&mut plan, &[], &loads));
     }
-    // Staging costs little where memory is copied past the registers.
-    let stages = schedule.stage_weights.or(target.async_copies.then_some(true));
+    // Staging costs little where memory is copied past the registers. `exact` has more need of
+    // the room, since its longer arithmetic wants more workgroups on a unit.
+    let usual =
+        if numerics == Numerics::Exact { Some(false) } else { target.async_copies.then_some(true) };
+    let stages = schedule.stage_weights.or(usual);
     let readers = match stages {
         Some(false) => return plan,
         Some(true) => 2,

@@ -23,7 +23,8 @@ pub fn all_operations() -> BTreeSet<String> {
     let plain = "constant, argument, workgroup, fma, select, broadcast, transpose, reshape, slice, \
         fold pairwise, fold in turn, load tensor, load weight, load tile, gather tensor, \
         gather weight, gather tile, store, scatter, mask, planes, atomic add, atomic exchange, \
-        for, if, requantise keep, requantise zero, rms_norm, softmax_cubic";
+        for, if, requantise keep, requantise zero, requantise absent, requantise inrange, \
+        rms_norm, softmax_cubic";
     let products: Vec<_> =
         [E4M3, F16, BF16, F32].into_iter().flat_map(|a| [(a, F16), (a, F32)]).collect();
     let all = [

@@ -119,7 +119,10 @@ impl Generator {
     pub fn requantise(&mut self, Type { element, shape }: Type) -> Option<Value> {
         (element == E4M3).then(|| {
             let a = self.tile(self.dice.pick(&[F16, F32]), shape);
-            self.push(Op::Requantise(self.dice.pick(&[Nan::Keep, Nan::Zero]), a))
+            self.push(Op::Requantise(
+                self.dice.pick(&[Nan::Keep, Nan::Zero, Nan::Absent, Nan::InRange]),
+                a,
+            ))
         })
     }
 

@@ -95,7 +95,7 @@ pub fn qkv(
 
 /// Attention of every token to every token, for one of 32 heads in a workgroup
 #[kernel]
-#[test_case(tokens = 70)]
+#[test_case(tokens = rows.max(64) + 6)]
 #[test_case(tokens = 4)]
 #[bench_case(tokens = 640)]
 pub fn attention(

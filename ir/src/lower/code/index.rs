@@ -233,6 +233,8 @@ impl Code {
             let whole = self.map_coefficients(whole, |coefficient| coefficient.div_euclid(d));
             if bounds.low >= 0 && bounds.high < d.into() {
                 return (whole, part);
+            } else if let Some((more, rest)) = self.divide_terms(part, divisor) {
+                return (self.add(whole, more), rest);
             } else if bounds.fits() && (bounds.low >= 0 || divisor.is_power_of_two()) {
                 (high, low) = (whole, part);
             }
@@ -250,6 +252,24 @@ impl Code {
         };
         let quotient = self.atom(quotient);
         (self.add(high, quotient), self.atom(remainder))
+    }
+
+    /// Divides by a power of two term by term, if the terms' remainders cannot add up to a carry.
+    /// Neighbours then keep their constant distance.
+    fn divide_terms(&mut self, index: Index, divisor: u32) -> Option<(Index, Index)> {
+        let (mut high, mut low) = (Terms::new(), Terms::new());
+        for (value, times) in self.terms(index).clone() {
+            let fits = divisor.is_power_of_two() && (times as u32).is_power_of_two() && times > 0;
+            if !fits || self.range(value).low < 0 {
+                return None;
+            }
+            let units = divisor / times as u32;
+            let above = self.with(Binary::Shr, value, units.ilog2());
+            high.extend(self.as_constant(above).is_none().then_some((above, 1)));
+            low.push((self.with(Binary::And, value, units - 1), times));
+        }
+        let low = self.sum(low, index.constant);
+        (self.bounds(low).high < divisor.into()).then(|| (self.sum(high, 0), low))
     }
 
     /// Moves bit `i` of `index` to `places[i]`. Gives the bits above those, and the moved ones.

@@ -137,8 +137,9 @@ impl<'p> Emitter<'p, '_> {
             let [line, along] = [buffer.contiguous.other(), buffer.contiguous]
                 .map(|axis| point[axis as usize].index);
             let [line, along] = [line, along].map(|index| self.code.settle(index));
-            let (high, low) = self.code.deposit(along, &buffer.places);
-            let along = self.code.scale_add(high, 1 << buffer.places.len(), low);
+            let places = if buffer.places.is_sorted() { &[][..] } else { &buffer.places };
+            let (high, low) = self.code.deposit(along, places);
+            let along = self.code.scale_add(high, 1 << places.len(), low);
             let start = self.code.scale_add(line, buffer.stride_bytes, first);
             Place {
                 offset_bytes: self.code.scale_add(along, buffer.scalar.bytes(), start),

@@ -1,6 +1,7 @@
 //! One nest: its loops over blocks of slots, and what it does with each block.
 
 use super::{Block, Emitter, Index, Point, Slots, fragments};
+use crate::Numerics;
 use crate::lane::{Compare, Op, Role, Value};
 use crate::lower::code::Place;
 use crate::lower::layout::{Product, in_memory};
@@ -70,8 +71,12 @@ impl<'p, 'a> Emitter<'p, 'a> {
             Some(Form::Operands(product)) => product.depth() / width,
             _ => 1,
         };
+        let is_plain_and_fast =
+            self.code.target.matrix_steps.is_empty() && self.code.numerics == Numerics::Fast;
         // A block's fragments share their operands, and its accumulators are all live at once.
         let size = match form {
+            // Plain multiply-adds are short, so their loops can afford to share operands.
+            _ if self.rolled && nest.multiplies && is_plain_and_fast => [2, 2],
             _ if self.rolled => [1, 1],
             Some(Form::Accumulators(_)) if nest.windows.is_empty() => {
                 nest.distribution.slots(nest.shape)

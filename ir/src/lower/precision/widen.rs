@@ -42,15 +42,7 @@ pub fn choose(graph: &Graph<'_>, target: &Target) -> FxHashSet<Value> {
                 group.iter().for_each(|value| _ = wide.remove(value));
             }
         }
-        // A multiplication can read halves and give an f32, which saves the conversion.
-        for &value in &arithmetic {
-            let multiplies =
-                matches!(graph.op(value), Some(Op::Binary(Binary::Mul, ..) | Op::Fma(..)));
-            let none = FxHashSet::default();
-            if multiplies && widener.readers(value).all(|r| widener.takes_f32(r, value, &none)) {
-                wide.insert(value);
-            }
-        }
+        wide.extend(arithmetic.iter().filter(|&&value| widener.converts_on_the_way(value)));
     }
     wide.extend(widener.sums);
     wide
@@ -125,6 +117,19 @@ impl<'a> Widener<'_, 'a> {
                 .any(|(&v, result)| v == value && self.sums.contains(result)),
             _ => results.first().is_some_and(|result| wide.contains(result)),
         })
+    }
+
+    /// Whether it is a multiplication that saves a conversion, by giving an f32 from halves or a
+    /// half from a sum.
+    fn converts_on_the_way(&self, value: Value) -> bool {
+        if !matches!(self.graph.op(value), Some(Op::Binary(Binary::Mul, ..) | Op::Fma(..))) {
+            return false;
+        }
+        let (none, mut tiles) = (FxHashSet::default(), self.operands(value));
+        tiles.retain(|&operand| self.graph.shape(operand) != SCALAR);
+        let scales_a_sum = matches!(tiles[..], [tile] if self.sums.contains(&tile));
+        self.readers(value).all(|reader| self.takes_f32(reader, value, &none))
+            || scales_a_sum && self.target.mixed_fma
     }
 
     /// The connected parts of `wide`.
