@@ -29,7 +29,7 @@ impl Paths {
     pub fn apply(&self, path: Tile<I32>, x: Tile<E4M3>, seed: Tile<F16>) -> Tile<F16> {
         let mut sum = seed.to::<F32>();
         for channels in tiles(self.hidden, HIDDEN_STEP) {
-            let hidden = act(dot(x, self.w1.load((path, .., channels))));
+            let hidden = quantise_number(act(dot(x, self.w1.load((path, .., channels)))));
             sum = gemm(hidden, self.w2.load((path, channels, ..)), sum);
         }
         sum.to()

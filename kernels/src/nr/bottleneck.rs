@@ -33,7 +33,7 @@ pub fn expand(
         let (load, columns) =
             (|inner| x.load((own, inner)), span(share.start() + part.start(), COLUMNS));
         let hidden = long_dot(load, CHANNELS, &w1, columns, zeros([rows, COLUMNS]));
-        out.store((own, columns), act(hidden));
+        out.store((own, columns), quantise(act(hidden)));
     }
 }
 

@@ -28,9 +28,9 @@ pub fn quantise_small(x: Tile<F16>) -> Tile<E4M3> {
 }
 
 /// The activation: `x` times a clamped quadratic.
-pub fn act(x: Tile<F16>) -> Tile<E4M3> {
+pub fn act(x: Tile<F16>) -> Tile<F16> {
     let t = x.clamp(-4.0, 4.0);
-    quantise_number(x * fma(t, fma(t.abs(), -0.055908203125, 0.447265625), 0.89453125))
+    x * fma(t, fma(t.abs(), -0.055908203125, 0.447265625), 0.89453125)
 }
 
 /// A piecewise linear multiple of `e^s` for windows: mantissa bits move into the exponent.
