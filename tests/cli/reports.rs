@@ -43,7 +43,7 @@ fn verify_reports_each_case_in_each_mode() {
     let checks = checks.as_array().unwrap();
     let modes: Vec<_> = checks.iter().map(|check| check["numerics"].as_str().unwrap()).collect();
     assert_eq!(modes, ["exact", "exact", "fast", "fast"]);
-    assert_eq!(checks[0]["outputs"][0]["elements"], 70 * 64);
+    assert_eq!(checks[0]["outputs"][0]["elements"], 134 * 64);
     assert!(text("verify mlp_64 --device cpu").contains("2 of 2 checks passed on cpu"));
 }
 
