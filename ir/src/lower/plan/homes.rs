@@ -404,8 +404,13 @@ impl<'a> Planner<'_, 'a> {
         if demand.accumulators != accumulators {
             nest.windows.push(gemm);
         }
-        // Rows of A that several subgroups need are staged in shared memory, if there is room.
-        let reads_again = self.graph.is_fresh_load(a) && self.plan.choices.tight;
+        // Rows of A that several subgroups need are staged in shared memory, unless they are
+        // scattered anyway, and no loop could read them early.
+        let is_lone_gather = matches!(self.graph.op(a), Some(Op::Load(_, access))
+            if access.operands().any(|operand| self.graph.shape(operand) != SCALAR)
+                && !access.operands().any(|operand| self.graph.follows_counter(operand)));
+        let reads_again =
+            self.graph.is_fresh_load(a) && (is_lone_gather || self.plan.choices.tight);
         let is_own = (nest.distribution.split[1] == 1 || reads_again) && self.graph.shape(a)[0] > 1;
         let can_hold =
             product.chaining().is_some() || self.graph.is_fresh_load(a) && product.step.is_some();

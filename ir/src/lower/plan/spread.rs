@@ -27,18 +27,26 @@ struct Classes<'g, 'a> {
     graph: &'g Graph<'a>,
     parents: Vec<usize>,
     facts: Vec<Class>,
-    chains: bool,
+    /// The fewest rows with which a product is chained to the one before it.
+    chained_rows: u32,
 }
 
 /// The distribution of each value, by number.
 pub(super) fn distribute(graph: &Graph<'_>, choices: &Choices) -> Vec<Distribution> {
     let values = &graph.kernel.values;
     let facts = values.iter().map(|info| Class { extents: info.ty.shape, ..Class::default() });
+    // In whole rows, a flatter product would leave three quarters of the subgroups idle.
+    let flat = product_fragment(choices.target).shape()[0] * (choices.subgroups / 4);
+    let chained_rows = match choices.chains {
+        true if choices.target.rolled => 0,
+        true => flat + 1,
+        false => u32::MAX,
+    };
     let mut classes = Classes {
         graph,
         parents: (0..values.len()).collect(),
         facts: facts.collect(),
-        chains: choices.chains,
+        chained_rows,
     };
     graph.kernel.body.walk(&mut |inst| classes.relate(inst));
     (0..values.len()).map(|value| choose(&classes.facts[classes.root(value)], choices)).collect()
@@ -84,8 +92,9 @@ impl Classes<'_, '_> {
             &Op::Gemm { a, c, .. } => {
                 let shape = self.graph.shape(result);
                 self.class(result).products.push(shape);
-                let chained =
-                    self.chains && !self.graph.is_light(a) && !self.graph.is_fresh_load(a);
+                let chained = shape[0] >= self.chained_rows
+                    && !self.graph.is_light(a)
+                    && !self.graph.is_fresh_load(a);
                 self.class(result).whole_rows |= chained;
                 if chained { vec![a, c] } else { vec![c] }
             }
