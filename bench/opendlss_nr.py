@@ -18,11 +18,14 @@ def build(context: Context) -> Path:
     return target / "debug/opendlss-peer"
 
 
-def run(frame: Frame, backend: str, environment: Mapping[str, str]) -> tuple[Timing, Array]:
+def run(
+    frame: Frame, backend: str, environment: Mapping[str, str], runs: int = 1
+) -> tuple[Timing, Array]:
     context = frame.context
     source, result = context.scratch / "card.rgb", context.scratch / "peer.rgb"
     frame.pixels.tofile(source)
-    arguments: list[str | Path] = [backend, weights(context), str(frame.side), source, result]
+    numbers = map(str, [frame.pixels.shape[1], frame.pixels.shape[0], runs])
+    arguments: list[str | Path] = [backend, weights(context), *numbers, source, result]
     timing = timed([build(context), *arguments], environment)
     if timing.report["field"] != frame.field:
         raise Failure(f"{NAME} took a field of {timing.report['field']}, not {frame.field}")

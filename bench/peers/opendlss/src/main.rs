@@ -1,4 +1,5 @@
-//! `opendlss-peer cuda|wgpu WEIGHTS SIDE IN OUT`: one frame of a square picture, as raw RGB bytes.
+//! `opendlss-peer cuda|wgpu WEIGHTS WIDTH HEIGHT RUNS IN OUT`: a frame of a picture, as raw RGB
+//! bytes. `cuda` runs it RUNS times, for a median.
 
 use anyhow::{Result, bail};
 use opendlss_nr::cuda::{driver::Cuda, network::CudaNetwork};
@@ -6,22 +7,27 @@ use opendlss_nr::{Conditioning, Image, Model, network::Network, runtime::Gpu};
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [backend, weights, side, input, output] = &arguments[..] else {
-        bail!("usage: opendlss-peer cuda|wgpu WEIGHTS SIDE IN OUT");
+    let [backend, weights, width, height, runs, input, output] = &arguments[..] else {
+        bail!("usage: opendlss-peer cuda|wgpu WEIGHTS WIDTH HEIGHT RUNS IN OUT");
     };
-    let (model, side) = (Model::load(weights, false)?, side.parse()?);
-    let picture = Image { width: side, height: side, rgb: std::fs::read(input)? };
+    let (model, width, height) = (Model::load(weights, false)?, width.parse()?, height.parse()?);
+    let picture = Image { width, height, rgb: std::fs::read(input)? };
     let controls = Conditioning::default();
     let (result, seconds, field) = match backend.as_str() {
         "cuda" => {
             let cuda = Cuda::new()?;
-            let mut network = CudaNetwork::new(&cuda, &model, side, side, controls)?;
+            let mut network = CudaNetwork::new(&cuda, &model, width, height, controls)?;
             let (result, timings) = network.process(&picture)?;
-            (result, timings.gpu_ms / 1e3, network.geometry.clone())
+            let mut times = vec![timings.gpu_ms];
+            while times.len() < runs.parse()? {
+                times.push(network.process(&picture)?.1.gpu_ms);
+            }
+            times.sort_by(f64::total_cmp);
+            (result, times[times.len() / 2] / 1e3, network.geometry.clone())
         }
         "wgpu" => {
             let gpu = pollster::block_on(Gpu::request())?;
-            let network = Network::new(&gpu, &model, side, side, controls, false)?;
+            let network = Network::new(&gpu, &model, width, height, controls, false)?;
             // A driver may compile a shader only when it first runs.
             network.run(&gpu, &picture)?;
             let (result, timings) = network.process(&gpu, &picture)?;
