@@ -93,7 +93,7 @@ fn converted_pairs_are_packed_by_one_move() {
     let convert = "cvt.rn.satfinite.e4m3x2.f16x2";
     assert_eq!(
         opcodes[..6],
-        ["ld.global.nc.v2.u32", convert, convert, "add.s64", "mov.b32", "st.global.u32"]
+        ["ld.global.nc.v2.u32", convert, convert, "mad.wide.u32", "mov.b32", "st.global.u32"]
     );
 }
 

@@ -82,10 +82,10 @@ impl Emitter<'_> {
             Op::If(condition, ref then, ref otherwise) => {
                 self.branch(condition, then, otherwise)?
             }
-            // Vectors are only renamed, and matrices are never cast or composed.
             Op::Copy { .. } | Op::AwaitCopies => {
                 return Err(Diagnostic::internal("SPIR-V has no asynchronous copies"));
             }
+            // Vectors are only renamed, and matrices are never cast or composed.
             Op::Bitcast(_) | Op::Compose(_) | Op::LoadRows { .. } => {
                 return self.unsupported(op, result()?);
             }

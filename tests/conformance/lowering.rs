@@ -5,6 +5,7 @@ use crate::{modelled, targets};
 use tilekiln_dsl::*;
 use tilekiln_ir::lane::{self, Function, Op};
 use tilekiln_ir::lower::{Schedule, lower};
+use tilekiln_ir::random::{Case, run_simulated};
 use tilekiln_ir::{Element, Numerics, Target};
 
 fn lowered(kernel: &Kernel, target: &str, subgroups: Option<u32>) -> Result<Function, Diagnostic> {
@@ -91,4 +92,45 @@ fn a_very_long_chain_of_operations_does_not_overflow_the_stack() {
             wanted
         );
     }
+}
+
+#[kernel]
+fn pitched(
+    #[limits(0..=200)] k: Tile<I32>,
+    #[shape(64, 200 - k)] x: &Tensor<U16>,
+    #[shape(64, 64)] out: &mut Tensor<U16>,
+) {
+    out.store((.., ..), x.load((.., 0..64)));
+}
+
+#[test]
+fn a_row_length_that_subtracts_gives_no_negative_offset() {
+    let tensors = vec![bytes(Element::U16, 0..64 * 128), vec![0; 64 * 64 * 2]];
+    let case =
+        Case { kernel: pitched().build().unwrap(), scalars: vec![72], tensors, weights: vec![] };
+    let wanted = bytes(Element::U16, (0..64 * 64).map(|at| at / 64 * 128 + at % 64));
+    for target in targets().into_iter().filter_map(Target::named) {
+        assert!(
+            run_simulated(&case, target, Numerics::Exact).unwrap()[1] == wanted,
+            "{}",
+            target.name
+        );
+    }
+}
+
+#[kernel]
+fn centred(
+    #[shape(128, 32)] x: &Tensor<F16>,
+    #[shape(32, 96)] w: &Weights<F16>,
+    #[shape(128, 96)] out: &mut Tensor<F16>,
+) {
+    let sum = gemm(x.load((.., ..)), w.load((.., ..)), zeros::<F16>([1, 1]));
+    out.store((.., ..), sum - sum.slice(..1, ..));
+}
+
+#[test]
+fn a_sum_that_only_fits_shared_memory_as_halves_stays_halves_in_fast() {
+    let (kernel, target) = (centred().build().unwrap(), Target::named("spirv-rdna4").unwrap());
+    let function = lower(&kernel, target, Numerics::Fast, &Schedule::default()).unwrap();
+    assert!(function.abi.shared_bytes >= 128 * 96 * 2);
 }

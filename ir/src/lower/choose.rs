@@ -12,7 +12,7 @@ const SHARED_BYTES_PER_SUBGROUP: u32 = 8 * 1024;
 const MATRIX_UNITS: u32 = 4;
 /// Weights that this many subgroups read alike go through shared memory.
 const MANY_READERS: u32 = 4;
-/// A plan that has moved tiles to shared memory, and still has fewer to spare, is apt to spill.
+/// A plan that leaves fewer of its target's tile registers than this is apt to spill.
 const SPARE_REGISTERS: u32 = 16;
 /// Each try makes a new plan, so a kernel with more loops than this gets no more tries.
 const MOST_TRIES: usize = 16;
@@ -115,14 +115,15 @@ fn independent_parts(graph: &Graph<'_>) -> u32 {
 fn overlapped<'a>(graph: &Graph<'a>, mut plan: Plan<'a>, schedule: &Schedule) -> Plan<'a> {
     let Choices { target, numerics, subgroups, .. } = plan.choices;
     let room = target.modest_shared_bytes.min(2 * SHARED_BYTES_PER_SUBGROUP * subgroups);
-    let (bytes, registers) =
-        (room.max(plan.shared_bytes), target.tile_registers.max(plan.registers));
+    let (bytes, registers) = (room.max(plan.shared_bytes), plan.registers);
     let attempt = |plan: &mut Plan<'a>, staged: &[Value], early: &[Value]| {
         let mut choices = plan.choices.clone();
         choices.staged.extend(staged);
         choices.early.extend(early);
         let other = Plan::new(graph, choices);
-        let fits = other.shared_bytes <= bytes && other.registers <= registers;
+        // Staging gains less than an early load of a tensor does, so it must leave some to spare.
+        let budget = target.tile_registers - if staged.is_empty() { 0 } else { SPARE_REGISTERS };
+        let fits = other.shared_bytes <= bytes && other.registers <= registers.max(budget);
         if fits {
             *plan = other;
         }

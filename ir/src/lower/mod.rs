@@ -19,6 +19,7 @@ pub use schedule::Schedule;
 use crate::{Diagnostic, Numerics, Target, lane, tile};
 use choose::choose_plan;
 use graph::Graph;
+use plan::Plan;
 
 /// One lane's program for `kernel`, which has passed the verifier, on `target`.
 pub fn lower(
@@ -27,19 +28,24 @@ pub fn lower(
     numerics: Numerics,
     schedule: &Schedule,
 ) -> Result<lane::Function, Diagnostic> {
-    let expanded = prepare(kernel, target, numerics)?;
-    let graph = Graph::new(&expanded);
-    let function = choose_plan(&graph, target, numerics, schedule)
-        .and_then(|plan| emit::function(&graph, &plan));
-    function.map_err(|error| error.at(&kernel.location))
+    with_plan(kernel, target, numerics, schedule, emit::function)
 }
 
-/// The kernel in primitive operations, on the element types that the target works on best.
-fn prepare(
+/// Gives `finish` the plan of the kernel in primitive operations. In `fast` its sums have the types
+/// that the target works on best, unless shared memory then has no room for them.
+fn with_plan<T>(
     kernel: &tile::Kernel,
-    target: &Target,
+    target: &'static Target,
     numerics: Numerics,
-) -> Result<tile::Kernel, Diagnostic> {
+    schedule: &Schedule,
+    finish: impl for<'a> Fn(&Graph<'a>, &Plan<'a>) -> Result<T, Diagnostic>,
+) -> Result<T, Diagnostic> {
     let expanded = tile::expand(kernel, numerics)?;
-    Ok(if numerics == Numerics::Fast { precision::adapt(expanded, target) } else { expanded })
+    let attempt = |kernel: &tile::Kernel| {
+        let graph = Graph::new(kernel);
+        choose_plan(&graph, target, numerics, schedule).map(|plan| finish(&graph, &plan))
+    };
+    let adapted = (numerics == Numerics::Fast).then(|| precision::adapt(expanded.clone(), target));
+    let finished = adapted.and_then(|adapted| attempt(&adapted).ok());
+    finished.unwrap_or_else(|| attempt(&expanded)?).map_err(|error| error.at(&kernel.location))
 }

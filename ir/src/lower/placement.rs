@@ -1,7 +1,7 @@
 //! Where lowering keeps each tile, for people to read.
 
 use super::graph::Graph;
-use super::{Schedule, choose_plan, plan, prepare};
+use super::{Schedule, plan, with_plan};
 use crate::{Diagnostic, Location, Numerics, Target, tile};
 
 /// What holds a tile.
@@ -39,10 +39,11 @@ pub fn placements(
     numerics: Numerics,
     schedule: &Schedule,
 ) -> Result<Vec<Placement>, Diagnostic> {
-    let expanded = prepare(kernel, target, numerics)?;
-    let graph = Graph::new(&expanded);
-    let plan = choose_plan(&graph, target, numerics, schedule);
-    let plan = plan.map_err(|error| error.at(&kernel.location))?;
+    with_plan(kernel, target, numerics, schedule, |graph, plan| Ok(list(graph, plan)))
+}
+
+fn list(graph: &Graph<'_>, plan: &plan::Plan<'_>) -> Vec<Placement> {
+    let kernel = graph.kernel;
     let mut homes: Vec<usize> = (0..plan.homes.len()).rev().collect();
     homes.sort_by_key(|&home| plan.homes[home].value);
     let placement = |number: usize| {
@@ -50,12 +51,12 @@ pub fn placements(
         let home = match plan.buffer(number) {
             Some(buffer) => Placed::Shared { bytes: buffer.bytes },
             None => Placed::Registers {
-                words: plan::registers(&graph, &plan.choices, &plan.homes[number]),
+                words: plan::registers(graph, &plan.choices, &plan.homes[number]),
             },
         };
-        let tile::ValueInfo { ty, name } = expanded.values[value.index()].clone();
+        let tile::ValueInfo { ty, name } = kernel.values[value.index()].clone();
         let location = graph.inst(value).map_or(&kernel.location, |inst| &inst.location).clone();
         Placement { name, ty, location, home }
     };
-    Ok(homes.into_iter().map(placement).collect())
+    homes.into_iter().map(placement).collect()
 }

@@ -102,7 +102,7 @@ fn footprint(program: &Program, op: &Op, result: Option<Value>) -> Option<(Space
     Some(match op {
         Op::Load(address, _) => (address.space, run_bytes(result?), false),
         Op::LoadRows { address, .. } => (address.space, 16, false),
-        // Nothing writes what it reads.
+        // Its source is read-only, and so has no history.
         Op::Copy { to, bytes, .. } => (to.space, *bytes, true),
         Op::LoadMatrix(place) => (place.address.space, run_bytes(result?), false),
         Op::Store(address, a, _) | Op::Atomic(_, address, a, _) => {

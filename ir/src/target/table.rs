@@ -178,6 +178,8 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-rdna3",
         devices: "AMD RDNA3",
+        // Both halves of a subgroup hold each operand, which the estimate cannot see.
+        tile_registers: 128,
         lanes_hold_columns: true,
         narrows_roughly: true,
         matrix_steps: &[cooperative([16, 16, 16], F16, F32)],

@@ -204,7 +204,7 @@ pub enum Atomic {
 pub enum Nan {
     /// It stays NaN, and the input is rounded once.
     Keep,
-    /// It becomes +0, and the input is narrowed to f16 first.
+    /// It becomes +0, and except in `fast` the input is narrowed to f16 first.
     Zero,
     /// As `Zero`, but the kernel expects none: in `fast`, a NaN gives any value.
     Absent,

@@ -9,6 +9,7 @@ use tilekiln_dsl::*;
 const STEP: i32 = 64;
 
 /// An E4M3 matrix, or a stack of them. A synthetic one scales a vector's length by about `gain`.
+/// A kernel that declares one lets `fast` keep its sums in halves.
 #[track_caller]
 pub fn matrix(name: &str, shape: &[i32], gain: f64) -> Weights<E4M3> {
     allow_half_sums();

@@ -175,6 +175,7 @@ impl Code {
     /// `index * stride` in parts: the constant, what lanes differ in, and the rest. Neighbouring
     /// rows then share the last two, and a loop that moves the tile changes only the last.
     pub fn stride(&mut self, index: Index, stride: Index) -> Index {
+        let stride = self.settle(stride);
         let is_varying = |term: &(Value, i32)| self.facts[term.0.index()].varying;
         let (own, common): (Terms, Terms) = self.terms(index).iter().partition(|t| is_varying(t));
         let parts = [self.sum(own, 0), self.sum(common, 0), Index::fixed(index.constant as u32)];

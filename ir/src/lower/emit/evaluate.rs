@@ -164,7 +164,7 @@ impl Emitter<'_, '_> {
         is_allowed && self.code.target.narrows_roughly && is_wide && self.graph.is_sum(value)
     }
 
-    /// Whether it is a row of widened halves, which a multiply-add can read as they are.
+    /// Whether it is a tile of widened halves with several columns, which a multiply-add can read as they are.
     fn mixes(&self, value: Value) -> bool {
         let is_widened = matches!(self.graph.op(value), Some(&Op::Convert(Element::F32, half))
             if self.graph.kernel.ty(half).element == Element::F16);

@@ -29,7 +29,7 @@ pub fn adapt(kernel: Kernel, target: &Target) -> Kernel {
     retype::apply(kernel, &changed, target)
 }
 
-/// The f32 sums whose operands have a matrix step that adds into f16.
+/// All the f32 sums, unless some product has operands that no matrix step adds into f16.
 fn narrowed_sums(graph: &Graph<'_>) -> FxHashSet<Value> {
     let mut has_other_operands = false;
     graph.kernel.body.walk(&mut |inst| {
