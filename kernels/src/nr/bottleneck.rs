@@ -27,6 +27,7 @@ pub fn expand(
     #[tolerance(rms = 0.02, max = 1.0)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_half_sums();
     let w1 = matrix("w1", &[CHANNELS, HIDDEN], 1.0);
     let (own, share) = (grid(tiles(tokens, rows)), grid(tiles(HIDDEN, share)));
     for part in tiles(share.length(), COLUMNS) {
@@ -54,6 +55,7 @@ pub fn contract(
     #[tolerance(rms = 0.02, max = 0.75)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_half_sums();
     let matrix = matrix("matrix", &[HIDDEN, CHANNELS], 2.0);
     let (own, columns) = (grid(tiles(tokens, rows)), grid(tiles(CHANNELS, COLUMNS)));
     let seed = residual.load((own, columns)).to::<F16>() * gains("gain", CHANNELS).load(columns);
@@ -81,6 +83,7 @@ pub fn qkv(
     #[tolerance(rms = 0.02, max = 0.75)]
     v: &mut Tensor<E4M3>,
 ) {
+    allow_half_sums();
     let weights = matrix("qkv", &[CHANNELS, 3 * CHANNELS], 1.0);
     let scale = Weights::<F16>::declare("scale", &[HEADS], 0.75..=1.5);
     let (own, head) = (grid(tiles(tokens, rows)), grid(range(HEADS)));

@@ -1,7 +1,7 @@
 //! Matrix products, and the declarations of their weights.
 //!
 //! A sum stays in f32 until its last product, and then rounds to a half once. A residual is the
-//! value that the sum starts from. `fast` may keep it in halves, as the original does.
+//! value that the sum starts from. Most kernels let `fast` keep it in halves, as the original does.
 
 use tilekiln_dsl::*;
 
@@ -9,10 +9,8 @@ use tilekiln_dsl::*;
 const STEP: i32 = 64;
 
 /// An E4M3 matrix, or a stack of them. A synthetic one scales a vector's length by about `gain`.
-/// A kernel that declares one lets `fast` keep its sums in halves.
 #[track_caller]
 pub fn matrix(name: &str, shape: &[i32], gain: f64) -> Weights<E4M3> {
-    allow_half_sums();
     let reach = 2.0 * gain * (3.0 / f64::from(shape[shape.len() - 2])).sqrt();
     Weights::declare(name, shape, -reach..=reach)
 }

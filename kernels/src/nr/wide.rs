@@ -87,6 +87,7 @@ pub fn k_ffwd_inpview(
 
 /// These `columns` of `residual × gain + x × matrix`.
 fn project(x: impl Fn(Span) -> Tile<E4M3>, residual: Tile<E4M3>, columns: Span) -> Tile<F16> {
+    allow_half_sums();
     let matrix = matrix("matrix", &[CHANNELS, CHANNELS], 1.0);
     let seed = residual.to::<F16>() * gains("gain", CHANNELS).load(columns);
     long_dot(x, CHANNELS, &matrix, columns, seed)
@@ -149,7 +150,8 @@ pub fn k_conv_res_views(
     pooled.store((top >> 3, left >> 3, .., columns), pool(&window, z));
 }
 
-/// Stores one head of window attention.
+/// Stores one head of window attention. Its long sums stay in f32 even in `fast`: the exponential
+/// would magnify their rounding at every step.
 fn attend(
     attention: &Attention,
     window: &Window,
@@ -215,6 +217,7 @@ pub fn k_final_head(
     #[tolerance(rms = 0.02, max = 0.75)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_half_sums();
     let down = matrix("down", &[CHANNELS, 2 * CHANNELS], 1.125);
     let (rows, columns) = (grid(tiles(tokens, 64)), grid(tiles(2 * CHANNELS, COLUMNS)));
     let z = long_dot(|inner| x.load((rows, inner)), CHANNELS, &down, columns, zeros([64, COLUMNS]));
@@ -234,6 +237,7 @@ pub fn k_dec_upsample(
     #[tolerance(rms = 0.02, max = 0.75)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_half_sums();
     let merge = Merge::declare(CHANNELS);
     let rows = grid(tiles(halve(height) * halve(width), 64));
     let columns = grid(tiles(CHANNELS, GROUP));
