@@ -59,6 +59,7 @@ np.save('photo', np.dstack([skimage.data.astronaut()[::2, ::2], np.full((256, 25
 }
 
 fn check_emulated(place: &str) {
+    check_blocks(&mut Subject::new(place, Fast), place, Fast);
     let found = Subject::new(place, Fast).still(&square(64, Some(64)), &Arrays::new());
     check_frame(place, &found, &reference(&["--field", "64x64"]), true);
 }
@@ -105,7 +106,8 @@ fn sm_89() {
     check_emulated("emu:sm_89");
 }
 
-/// `cpu` has one way of computing, so `fast` runs on Vulkan.
+/// `cpu` has one way of computing, so `fast` also runs on Vulkan. That is held to the head's limit:
+/// at this size no run that differs in one bit stays within 43 dB, as `docs/nr-kernels.md` shows.
 #[test]
 #[ignore = "takes minutes"]
 fn exact_and_fast_agree_at_1080p() {
@@ -116,7 +118,9 @@ fn exact_and_fast_agree_at_1080p() {
         arrays.retain(|name, _| name == HEAD || name == OUTPUT);
         arrays
     };
-    check_frame("1920x1080", &run("vulkan", Fast), &run("cpu", Exact), true);
+    let exact = run("cpu", Exact);
+    check_frame("1920x1080 on cpu", &run("cpu", Fast), &exact, true);
+    check_frame("1920x1080 on Vulkan", &run("vulkan", Fast), &exact, false);
 }
 
 /// The noise is f32 here and f64 there, so a few values differ in their last bit. The frame is so
