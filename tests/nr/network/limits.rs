@@ -1,6 +1,7 @@
 //! Runs that may add or round in their own way, within the limits that `docs/nr-kernels.md` states.
 
 use super::harness::*;
+use std::sync::LazyLock;
 use tilekiln::nr::{Settings, Size};
 use tilekiln_runtime::Numerics::{self, Exact, Fast};
 
@@ -29,7 +30,8 @@ fn check_frame(label: &str, found: &Arrays, expected: &Arrays, is_card: bool) {
     let [head, output] =
         [HEAD, OUTPUT].map(|name| Distance::between(&found[name], &expected[name]));
     println!("{label}: head error {:.3}, PSNR {:.1} dB", head.error, output.psnr_db);
-    assert!(head.error <= 0.30 && (output.psnr_db >= 43.0 || !is_card), "{label}");
+    assert!(head.error <= 0.30, "{label}: the head's error is over 0.30");
+    assert!(output.psnr_db >= 43.0 || !is_card, "{label}: the picture is under 43 dB");
 }
 
 /// The blocks, and then the card, its second frame and a photograph from end to end.
@@ -106,21 +108,29 @@ fn sm_89() {
     check_emulated("emu:sm_89");
 }
 
-/// `cpu` has one way of computing, so `fast` also runs on Vulkan. That is held to the head's limit:
-/// at this size no run that differs in one bit stays within 43 dB, as `docs/nr-kernels.md` shows.
-#[test]
-#[ignore = "takes minutes"]
-fn exact_and_fast_agree_at_1080p() {
+fn card_at_1080p(place: &str, numerics: Numerics) -> Arrays {
     let mut settings = Settings::new(Size::new(1920, 1080));
     settings.keeps_ends = true;
-    let run = |place, numerics| {
-        let mut arrays = Subject::new(place, numerics).still(&settings, &Arrays::new());
-        arrays.retain(|name, _| name == HEAD || name == OUTPUT);
-        arrays
-    };
-    let exact = run("cpu", Exact);
-    check_frame("1920x1080 on cpu", &run("cpu", Fast), &exact, true);
-    check_frame("1920x1080 on Vulkan", &run("vulkan", Fast), &exact, false);
+    let mut arrays = Subject::new(place, numerics).still(&settings, &Arrays::new());
+    arrays.retain(|name, _| name == HEAD || name == OUTPUT);
+    arrays
+}
+
+static EXACT_AT_1080P: LazyLock<Arrays> = LazyLock::new(|| card_at_1080p("cpu", Exact));
+
+#[test]
+#[ignore = "takes minutes"]
+fn exact_and_fast_agree_at_1080p_on_cpu() {
+    check_frame("1920x1080", &card_at_1080p("cpu", Fast), &EXACT_AT_1080P, true);
+}
+
+/// `cpu` has one way of computing, so `fast` also runs on Vulkan. It meets the head's limit, and is
+/// known to miss the picture's: `docs/nr-kernels.md` gives the figures and the cause.
+#[test]
+#[ignore = "takes minutes"]
+#[should_panic(expected = "the picture is under 43 dB")]
+fn fast_on_vulkan_misses_the_psnr_limit_at_1080p() {
+    check_frame("1920x1080", &card_at_1080p("vulkan", Fast), &EXACT_AT_1080P, true);
 }
 
 /// The noise is f32 here and f64 there, so a few values differ in their last bit. The frame is so
