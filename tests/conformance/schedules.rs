@@ -80,6 +80,40 @@ fn early_loads_and_staged_weights_change_no_bits() {
     }
 }
 
+/// Lanes exchange sums after the product, and that barrier already follows every read of its tiles.
+#[kernel]
+fn exchanges(
+    #[shape(64, k)] a: &Tensor<F16>,
+    #[shape(k, 64)] b: &Tensor<F16>,
+    #[shape(64, 1)] out: &mut Tensor<F32>,
+) {
+    let mut total = zeros::<F32>([64, 1]);
+    for inner in tiles(k, 32) {
+        let product = gemm(a.load((.., inner)), b.load((inner, ..)), zeros::<F32>([64, 64]));
+        total = total + product.row_sum() + product.transpose().row_sum();
+    }
+    out.store((.., ..), total);
+}
+
+#[test]
+fn copied_tiles_get_a_barrier_though_the_loop_ends_in_another() {
+    let case = Case {
+        kernel: exchanges().build().unwrap(),
+        scalars: vec![96],
+        tensors: vec![
+            sparse(Element::F16, 64 * 96, 1),
+            sparse(Element::F16, 96 * 64, 77),
+            vec![0x55; 64 * 4],
+        ],
+        weights: Vec::new(),
+    };
+    let (answer, target) = (case.interpret().unwrap(), Target::named("sm_89").unwrap());
+    for schedule in Schedule::candidates(target) {
+        let got = run_scheduled(&case, target, Numerics::Fast, &schedule).unwrap();
+        assert!(got == answer, "{schedule:?}");
+    }
+}
+
 /// How many of the operations that `is` accepts are in the loops of `streams`, with 4 subgroups.
 fn count(target: &str, change: fn(&mut Schedule), is: fn(&Op) -> bool) -> usize {
     let (mut schedule, mut count) = (Schedule::default(), 0);
