@@ -44,7 +44,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         match argument {
             Argument::Integer(value) => arguments.extend(value.to_le_bytes()),
             Argument::Buffer(path) => {
-                let address = memory.allocate(fs::read(&path)?);
+                let address = memory.allocate(fs::read(&path)?)?;
                 arguments.resize(arguments.len().next_multiple_of(8), 0);
                 arguments.extend(address.to_le_bytes());
                 buffers.push((path, address));

@@ -1,33 +1,60 @@
-//! Global memory: allocations far apart in a 64-bit address space, so that a stray access faults.
+//! Global memory: allocations far apart in a 48-bit address space, so that a stray access faults.
 
 use crate::{Error, Result};
+use std::collections::VecDeque;
 
-/// Address bits inside one allocation. The bits above them number the allocation, from 1.
-const OFFSET_BITS: u32 = 36;
+/// An AMD buffer descriptor holds no more of an address than this.
+const ADDRESS_BITS: u32 = 48;
+
+/// Address bits inside one allocation. The bits above them number the allocation.
+const OFFSET_BITS: u32 = 34;
+
+/// Lower addresses are left to a launch's own regions: its code, arguments and shared memory.
+const FIRST_NUMBER: usize = 4;
+
+const MOST_ALLOCATIONS: usize = (1 << (ADDRESS_BITS - OFFSET_BITS)) - FIRST_NUMBER;
 
 /// Allocations start just under a multiple of 2^32, so that a lost carry into the upper half of
 /// an address is a fault.
 const FIRST_BYTE: u64 = (1 << 32) - 256;
 
+const MOST_BYTES: u64 = (1 << OFFSET_BITS) - FIRST_BYTE;
+
 /// The global memory of an emulated device.
 #[derive(Debug, Default)]
 pub struct Memory {
     allocations: Vec<Option<Vec<u8>>>,
+    /// Oldest first. They are used again as late as can be, so that a stale address faults.
+    freed: VecDeque<usize>,
 }
 
 impl Memory {
     /// Takes `bytes` as a new allocation and returns its address, a multiple of 256.
-    pub fn allocate(&mut self, bytes: Vec<u8>) -> u64 {
-        self.allocations.push(Some(bytes));
-        ((self.allocations.len() as u64) << OFFSET_BITS) + FIRST_BYTE
+    pub fn allocate(&mut self, bytes: Vec<u8>) -> Result<u64> {
+        if bytes.len() as u64 > MOST_BYTES {
+            return Err(Error(format!("an emulated buffer has at most {MOST_BYTES} bytes")));
+        }
+        let index = if self.allocations.len() < MOST_ALLOCATIONS {
+            self.allocations.push(None);
+            self.allocations.len() - 1
+        } else {
+            self.freed.pop_front().ok_or_else(|| {
+                Error(format!("the emulator holds at most {MOST_ALLOCATIONS} buffers; free some"))
+            })?
+        };
+        self.allocations[index] = Some(bytes);
+        Ok((((index + FIRST_NUMBER) as u64) << OFFSET_BITS) + FIRST_BYTE)
     }
 
     /// Ends the allocation that starts at `address`, and returns its contents.
     pub fn free(&mut self, address: u64) -> Result<Vec<u8>> {
         let (index, offset) = split(address);
         let slot = self.allocations.get_mut(index).filter(|_| offset == 0);
-        slot.and_then(Option::take)
-            .ok_or_else(|| Error(format!("{address:#x} is not the start of an allocation")))
+        let bytes = slot
+            .and_then(Option::take)
+            .ok_or_else(|| Error(format!("{address:#x} is not the start of an allocation")))?;
+        self.freed.push_back(index);
+        Ok(bytes)
     }
 
     /// The `len` bytes at `address`, which must lie inside one allocation.
@@ -52,10 +79,38 @@ impl Memory {
 #[inline]
 fn split(address: u64) -> (usize, usize) {
     let offset = (address & ((1 << OFFSET_BITS) - 1)).wrapping_sub(FIRST_BYTE);
-    (((address >> OFFSET_BITS) as usize).wrapping_sub(1), offset as usize)
+    (((address >> OFFSET_BITS) as usize).wrapping_sub(FIRST_NUMBER), offset as usize)
 }
 
 #[cold]
 fn fault(address: u64, len: usize) -> Error {
     Error(format!("{len} bytes at global address {address:#x} are not inside any allocation"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_stay_in_48_bits_and_stale_ones_fault() {
+        let mut memory = Memory::default();
+        let kept = memory.allocate(vec![7]).unwrap();
+        let mut stale = 0;
+        for _ in 0..100_000 {
+            let address = memory.allocate(vec![0]).unwrap();
+            assert!(address < 1 << 48 && memory.bytes(stale, 1).is_err());
+            memory.free(address).unwrap();
+            stale = address;
+        }
+        assert_eq!(memory.bytes(kept, 1).unwrap(), [7]);
+    }
+
+    #[test]
+    fn a_full_memory_refuses_until_a_buffer_is_freed() {
+        let mut memory = Memory::default();
+        let all: Vec<_> = (0..16_380).map(|_| memory.allocate(vec![0]).unwrap()).collect();
+        assert!(memory.allocate(vec![0]).unwrap_err().0.contains("at most 16380 buffers"));
+        memory.free(all[5]).unwrap();
+        assert_eq!(memory.allocate(vec![0]).unwrap(), all[5]);
+    }
 }

@@ -95,7 +95,8 @@ impl Backend for Emulated {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        let address = lock(&self.memory).allocate(host_bytes(bytes)?);
+        let address =
+            lock(&self.memory).allocate(host_bytes(bytes)?).map_err(Error::unsupported)?;
         Ok(Box::new(EmulatedMemory { memory: self.memory.clone(), address }))
     }
 

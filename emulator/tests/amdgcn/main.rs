@@ -62,7 +62,8 @@ fn generate(script: &str, arguments: &[&str]) -> TempDir {
 /// Runs one workgroup on pointers to `buffers`, and returns the last of them.
 fn run(kernel: &dyn Kernel, buffers: Vec<Vec<u8>>, lanes: u32, shared: u32) -> Result<Vec<u8>> {
     let mut memory = Memory::default();
-    let addresses: Vec<_> = buffers.into_iter().map(|bytes| memory.allocate(bytes)).collect();
+    let addresses: Vec<_> =
+        buffers.into_iter().map(|bytes| memory.allocate(bytes).unwrap()).collect();
     let mut arguments: Vec<_> = addresses.iter().flat_map(|at| at.to_le_bytes()).collect();
     arguments.resize(kernel.argument_bytes(), 0);
     let launch = Launch {
@@ -83,7 +84,7 @@ fn every_lane_of_a_three_dimensional_launch_runs_once() {
         let binary = fs::read(folder.path().join(format!("{processor}.hsaco"))).unwrap();
         let kernel = amdgcn::load(&binary, "positions").unwrap();
         let mut memory = Memory::default();
-        let out = memory.allocate(vec![0; 8 * lanes]);
+        let out = memory.allocate(vec![0; 8 * lanes]).unwrap();
         let arguments = &out.to_le_bytes();
         let launch = Launch { grid, workgroup, arguments, dynamic_shared_bytes: 0 };
         let counts = kernel.run(&launch, &mut memory).unwrap();

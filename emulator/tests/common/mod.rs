@@ -35,7 +35,8 @@ impl Case {
         let expected = read("expected.bin");
         let mut memory = Memory::default();
         let not_numbers = vec![0xff; expected.len()];
-        let buffers = [read("a.bin"), read("b.bin"), not_numbers].map(|b| memory.allocate(b));
+        let buffers =
+            [read("a.bin"), read("b.bin"), not_numbers].map(|b| memory.allocate(b).unwrap());
 
         let mut arguments: Vec<u8> = buffers.iter().flat_map(|a| a.to_le_bytes()).collect();
         arguments.extend(self.numbers::<4>("integers").iter().flat_map(|n| n.to_le_bytes()));

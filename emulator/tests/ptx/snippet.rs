@@ -32,8 +32,8 @@ pub fn kernel(snippets: &[&str]) -> String {
 /// Each snippet's results, 64 for each of at most two workgroups.
 pub fn run(snippets: &[&str], threads: u32, workgroups: u32) -> Result<(Vec<Vec<u32>>, Counts)> {
     let mut memory = Memory::default();
-    let results = memory.allocate(vec![0; 512 * snippets.len()]);
-    let data = memory.allocate((0..1024).map(|index| index as u8).collect());
+    let results = memory.allocate(vec![0; 512 * snippets.len()]).unwrap();
+    let data = memory.allocate((0..1024).map(|index| index as u8).collect()).unwrap();
     let arguments = [results.to_le_bytes(), data.to_le_bytes()].concat();
     let launch = launch(threads, workgroups, &arguments);
     let counts = ptx::load(&kernel(snippets), "test")?.run(&launch, &mut memory)?;

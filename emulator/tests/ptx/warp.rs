@@ -242,7 +242,7 @@ fn parameters_lie_at_their_alignment() {
     let kernel = ptx::load(text, "test").unwrap();
     assert_eq!(kernel.argument_bytes(), 24);
     let mut memory = Memory::default();
-    let out = memory.allocate(vec![0; 16]);
+    let out = memory.allocate(vec![0; 16]).unwrap();
     let arguments = [0x7777_0001, out, 3 << 32 | 2].map(u64::to_le_bytes).concat();
     kernel.run(&launch(4, 1, &arguments), &mut memory).unwrap();
     assert_eq!(memory.free(out).unwrap(), [1, 2, 3, 4].map(u32::to_le_bytes).concat());

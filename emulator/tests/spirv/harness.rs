@@ -144,8 +144,9 @@ pub fn launch(
 ) -> Result<(Vec<u32>, Counts)> {
     let program = spirv::load(module, "main", device)?;
     let mut memory = Memory::default();
-    let source = memory.allocate(input.iter().flat_map(|word| word.to_le_bytes()).collect());
-    let target = memory.allocate(vec![0; 4 * words]);
+    let source =
+        memory.allocate(input.iter().flat_map(|word| word.to_le_bytes()).collect()).unwrap();
+    let target = memory.allocate(vec![0; 4 * words]).unwrap();
     let launch = Launch {
         grid: [workgroups, 1, 1],
         workgroup: program.workgroup_size(),

@@ -42,7 +42,8 @@ fn launch(family: Family, groups: u32, lanes: u32, text: &str) -> Result<(Vec<u3
     let object = CodeObject { processor: "", family, image, code: 0..0, descriptor, metadata };
     let program = Program::new("test", object, listing.collect())?;
     let mut memory = Memory::default();
-    let buffers = [4096, 4 * groups * lanes].map(|size| memory.allocate(vec![0; size as usize]));
+    let buffers =
+        [4096, 4 * groups * lanes].map(|size| memory.allocate(vec![0; size as usize]).unwrap());
     let launch = Launch {
         grid: [groups, 1, 1],
         workgroup: [lanes, 1, 1],

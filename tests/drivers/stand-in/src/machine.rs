@@ -153,7 +153,10 @@ impl Machine {
             _ => 0,
         });
         require(bytes <= MEMORY_BYTES - sizes.sum::<usize>(), Code::MEMORY, "the device is full")?;
-        let address = self.memory.allocate(vec![0xa5; bytes]);
+        let address = self
+            .memory
+            .allocate(vec![0xa5; bytes])
+            .map_err(|error| Refusal(Code::MEMORY, error.0))?;
         self.objects.insert(address, (here, Object::Allocation { bytes }));
         Ok(address)
     }
