@@ -6,7 +6,7 @@
 use super::{Operand, Result, Translator};
 use crate::llvm::raw;
 use inkwell::attributes::{Attribute, AttributeLoc};
-use inkwell::types::BasicType;
+use inkwell::types::{BasicType, BasicTypeEnum};
 use inkwell::values::InstructionOpcode as Opcode;
 use inkwell::{FloatPredicate, IntPredicate};
 use tilekiln_ir::Numerics;
@@ -153,10 +153,22 @@ impl<'c> Translator<'c, '_> {
     /// An F32 or B32 that LLVM knows nothing of, at the cost of no instruction. `llvm.arithmetic.fence`
     /// would do, but fails to compile where the value is alike in all lanes.
     pub(super) fn opaque(&self, value: Operand<'c>) -> Result<Operand<'c>> {
-        let ty = value.get_type().fn_type(&[value.get_type().into()], false);
-        let (text, registers) = (String::new(), "=v,0".to_owned());
-        let empty = self.context.create_inline_asm(ty, text, registers, false, false, None, false);
-        let call = self.builder.build_indirect_call(ty, empty, &[value.into()], "")?;
+        self.instruction("", "=v,0", value.get_type(), &[value])
+    }
+
+    /// Inline assembly whose only effect is its result.
+    pub(super) fn instruction(
+        &self,
+        text: &str,
+        registers: &str,
+        result: BasicTypeEnum<'c>,
+        operands: &[Operand<'c>],
+    ) -> Result<Operand<'c>> {
+        let types: Vec<_> = operands.iter().map(|operand| operand.get_type().into()).collect();
+        let operands: Vec<_> = operands.iter().map(|&operand| operand.into()).collect();
+        let (ty, text, registers) = (result.fn_type(&types, false), text.into(), registers.into());
+        let code = self.context.create_inline_asm(ty, text, registers, false, false, None, false);
+        let call = self.builder.build_indirect_call(ty, code, &operands, "")?;
         // A `memory` of 0 means none.
         for name in ["memory", "nounwind", "willreturn"] {
             let kind = Attribute::get_named_enum_kind_id(name);

@@ -60,13 +60,18 @@ impl<'c> Translator<'c, '_> {
         self.overloaded("minimum", &[a, self.constant(from, limit)?])
     }
 
+    /// The instruction is named here, on whole registers. LLVM 22 selects its intrinsic with half
+    /// a register as the result, and can then write the wrong half, lose one, or crash.
     pub(super) fn encode_e4m3(&self, a: Operand<'c>, from: Type) -> Result<Operand<'c>> {
         let wide =
             |index| self.cast(Opcode::FPExt, self.extract(a, index)?, self.context.f32_type());
-        let word = self.context.i32_type();
-        (0..from.components() / 2).try_fold(word.get_poison().into(), |codes, pair| {
-            let arguments = [wide(2 * pair)?, wide(2 * pair + 1)?, codes, self.truth(pair == 1)];
-            self.call("amdgcn.cvt.pk.fp8.f32", word, &arguments)
-        })
+        let word = self.context.i32_type().into();
+        let text = "v_cvt_pk_fp8_f32 $0.l, $1, $2";
+        let low = self.instruction(text, "=v,v,v", word, &[wide(0)?, wide(1)?])?;
+        if from.components() == 2 {
+            return Ok(low);
+        }
+        let text = "v_cvt_pk_fp8_f32 $0.h, $1, $2 op_sel:[0,0,1]";
+        self.instruction(text, "=v,v,v,0", word, &[wide(2)?, wide(3)?, low])
     }
 }
