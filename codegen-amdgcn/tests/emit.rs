@@ -195,12 +195,12 @@ fn accesses_need_no_branches_and_no_wide_address_arithmetic() {
     }
 }
 
-/// With LLVM's intrinsic for the conversion, in one form or the other, these go wrong or crash it.
+/// With LLVM's intrinsics for the conversions, in one form or another, these go wrong or crash it.
 #[test]
 fn kernels_that_move_encoded_pairs_give_the_interpreters_bits() {
     let target = Target::named("gfx1201").unwrap();
     let device = emulator(target);
-    for seed in [77, 2618, 3545, 4800, 5252] {
+    for seed in [77, 2618, 3545, 4800, 5252, 6864] {
         let run = |case: &Case| kernels::run(&AMDGCN, case, (target, Numerics::Exact), &device);
         let run = |case: &Case| run(case).map_err(|error| error.to_string());
         assert!(random::check_once(&Case::generate(seed), run).is_ok(), "seed {seed}");

@@ -21,12 +21,19 @@ impl<'c> Translator<'c, '_> {
     /// Two codes as two f32. The instruction reads either half of a word, so none is moved for it.
     fn decode_to_f32(&self, codes: Value) -> Result<Operand<'c>> {
         let (source, byte) = self.origin(codes, 0);
-        let arguments = if byte % 2 == 0 && self.origin(codes, 1) == (source, byte + 1) {
-            [self.extract(self.get(source), (byte / 4).into())?, self.truth(byte % 4 == 2)]
+        let ty = self.held_type(Type::Vector(Scalar::F32, 2));
+        let is_in_place = byte % 2 == 0 && self.origin(codes, 1) == (source, byte + 1);
+        let word = if is_in_place {
+            self.extract(self.get(source), (byte / 4).into())?
         } else {
-            [self.get(codes), self.truth(false)]
+            self.get(codes)
         };
-        self.call("amdgcn.cvt.pk.f32.fp8", self.held_type(Type::Vector(Scalar::F32, 2)), &arguments)
+        if is_in_place && byte % 4 == 2 {
+            // With the intrinsic, LLVM 22 cuts a constant word to its low half.
+            let text = "v_cvt_pk_f32_fp8_e64 $0, $1.h op_sel:[1,0]";
+            return self.instruction(text, "=v,v", ty, &[word]);
+        }
+        self.call("amdgcn.cvt.pk.f32.fp8", ty, &[word, self.truth(false)])
     }
 
     pub(super) fn decode_e4m3(&self, codes: Value) -> Result<Operand<'c>> {
