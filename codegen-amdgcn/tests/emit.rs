@@ -37,6 +37,13 @@ fn check(probe: &Probe) {
     assert_eq!(probe.check(&AMDGCN, &emulator(target)), Ok(()), "{}", target.name);
 }
 
+/// Runs a kernel in the emulator, in `exact`, against the interpreter.
+fn compare(emitter: &Emitter, target: &'static Target, case: &Case) -> Result<(), String> {
+    let (options, device) = ((target, Numerics::Exact), emulator(target));
+    let run = |case: &Case| kernels::run(emitter, case, options, &device);
+    random::check_once(case, |case| run(case).map_err(|error| error.to_string()))
+}
+
 /// The instructions, without labels, directives and comments.
 fn instructions(probe: &Probe) -> String {
     let text = assembly(&probe.function).unwrap();
@@ -82,15 +89,11 @@ fn swapped_fragment_registers_are_noticed() {
         (AMDGCN.compile)(&wrong)
     };
     for target in processors().into_iter().filter(|target| !target.matrix_steps.is_empty()) {
-        let compare = |emitter: &Emitter, case: &Case| {
-            let (options, device) = ((target, Numerics::Exact), emulator(target));
-            let run = |case: &Case| kernels::run(emitter, case, options, &device);
-            random::check_once(case, |case| run(case).map_err(|error| error.to_string()))
-        };
         let mut products =
             (0..100).map(Case::generate).filter(|c| c.kernel.to_string().contains("gemm"));
         let caught = products.find_map(|case| {
-            Some((compare(&Emitter { compile, ..AMDGCN }, &case).err()?, compare(&AMDGCN, &case)))
+            let failure = compare(&Emitter { compile, ..AMDGCN }, target, &case).err()?;
+            Some((failure, compare(&AMDGCN, target, &case)))
         });
         let (failure, unswapped) = caught.expect("some kernel notices");
         assert!(
@@ -199,11 +202,8 @@ fn accesses_need_no_branches_and_no_wide_address_arithmetic() {
 #[test]
 fn kernels_that_move_encoded_pairs_give_the_interpreters_bits() {
     let target = Target::named("gfx1201").unwrap();
-    let device = emulator(target);
     for seed in [77, 2618, 3545, 4800, 5252, 6864] {
-        let run = |case: &Case| kernels::run(&AMDGCN, case, (target, Numerics::Exact), &device);
-        let run = |case: &Case| run(case).map_err(|error| error.to_string());
-        assert!(random::check_once(&Case::generate(seed), run).is_ok(), "seed {seed}");
+        assert_eq!(compare(&AMDGCN, target, &Case::generate(seed)), Ok(()), "seed {seed}");
     }
 }
 
