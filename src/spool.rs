@@ -1,11 +1,11 @@
 //! Holds a long run's outputs in a file with no name, so that a run that is killed leaves nothing.
 
-use crate::files::Outputs;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use tilekiln_commands::files::Outputs;
 
 pub struct Spool {
     file: File,

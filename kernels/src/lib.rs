@@ -10,7 +10,8 @@ use std::path::Path;
 use tilekiln_dsl::{E4M3, F16, Kernel};
 
 /// The path and text of each descriptor under `layers/`.
-static DESCRIPTORS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/layers.rs"));
+#[doc(hidden)]
+pub static DESCRIPTORS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/layers.rs"));
 
 /// The path and text of each plan under `plans/`.
 #[doc(hidden)]

@@ -1,38 +1,15 @@
-//! `tilekiln bench`.
+//! `tilekiln bench`, which here also times the NR network.
 
-use super::{Origin, nr};
-use crate::catalog::{self, Entry};
-use crate::data::synthetic;
-use crate::options::{Format, Inputs, Mode, Placement, Scalars};
-use crate::terminal::{self, Progress};
+use super::nr;
 use anyhow::{Result, ensure};
-use serde::Serialize;
-use std::time::{Duration, Instant};
 use tilekiln::nr::{Network, Size, Weights};
-use tilekiln_ir::interpret::Interpreter;
-use tilekiln_runtime::Device;
-
-/// A GPU raises its clocks only under load.
-pub(super) const WARM_UP: Duration = Duration::from_millis(200);
-const MEASUREMENT: Duration = Duration::from_secs(1);
-const LEAST_RUNS: usize = 3;
-const MOST_RUNS: usize = 1000;
+use tilekiln_commands::commands::bench;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
-    /// Built-in names, or paths of descriptors; or `nr` alone, for whole frames [default: every built-in kernel]
-    kernels: Vec<String>,
-    /// Timed launches [default: about a second's worth, and at least 3]
-    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
-    runs: Option<u16>,
     #[command(flatten)]
-    placement: Placement,
-    #[command(flatten)]
-    mode: Mode,
-    #[command(flatten)]
-    inputs: Inputs,
-    #[command(flatten)]
-    format: Format,
+    shared: bench::Options,
     /// The size of a frame of `nr` [default: that of --field, or 1920x1080]
     #[arg(long, value_name = "WxH", value_parser = nr::options::size)]
     size: Option<Size>,
@@ -40,126 +17,18 @@ pub struct Options {
     shape: nr::options::Shape,
 }
 
-#[derive(Serialize)]
-struct Report {
-    #[serde(flatten)]
-    origin: Origin,
-    scalars: Scalars,
-    /// By the host's clock, with loading: some drivers compile at load, and some at launch.
-    first_launch_seconds: f64,
-    runs: usize,
-    median_seconds: f64,
-    least_seconds: f64,
-    most_seconds: f64,
-    flops: u64,
-    teraflops_per_second: f64,
-}
-
-pub fn execute(options: &Options) -> Result<()> {
-    if options.kernels == ["nr"] {
-        return bench_network(options);
+pub fn execute(Options { shared, size, shape }: &Options) -> Result<()> {
+    if shared.kernels != ["nr"] {
+        ensure!(
+            size.is_none() && !shape.is_given(),
+            "--size, --geometry, --field and --forms are for `bench nr`; a kernel takes --set"
+        );
+        return bench::execute(shared);
     }
-    ensure!(
-        options.size.is_none() && !options.shape.is_given(),
-        "--size, --geometry, --field and --forms are for `bench nr`; a kernel takes --set"
-    );
-    let entries = catalog::find_all(&options.kernels)?;
-    let device = options.placement.open_for(options.mode.numerics)?;
-    let mut reports = Vec::new();
-    for entry in &entries {
-        let report = bench(entry, &device, options)?;
-        options.format.print_early(text(&report))?;
-        reports.push(report);
-    }
-    options.format.print(&reports, "")
-}
-
-fn bench(entry: &Entry, device: &Device, options: &Options) -> Result<Report> {
-    let signature = entry.program.signature();
-    let _progress = Progress::show(format_args!("timing {} on {}", signature.name, device.name()));
-    let defaults = signature.bench_case.as_ref().or(signature.test_cases.first());
-    let case = synthetic::case(&entry.ir, options.inputs.scalars(defaults), options.inputs.seed)?;
-    let weights: Vec<_> = case.weights.iter().map(Vec::as_slice).collect();
-    let flops =
-        Interpreter::new(&entry.ir)?.flops(&case.sizes.scalar_bits, &case.tensors, &weights)?;
-
-    let start = Instant::now();
-    let kernel =
-        device.load(&entry.program, &options.placement.load_options(options.mode.numerics))?;
-    let loading = start.elapsed();
-    let launch = case.bind(&kernel)?.launch;
-    let start = Instant::now();
-    launch.run()?;
-    let first_launch_seconds = (loading + start.elapsed()).as_secs_f64();
-
-    let times = measure(options.runs, || Ok(launch.run()?.time.as_secs_f64()))?;
-    let runs = times.len();
-    let [least_seconds, median_seconds, most_seconds] = spread(times);
-    Ok(Report {
-        origin: Origin::of(&kernel),
-        scalars: case.scalars,
-        first_launch_seconds,
-        runs,
-        median_seconds,
-        least_seconds,
-        most_seconds,
-        flops,
-        teraflops_per_second: flops as f64 / median_seconds.max(1e-9) / 1e12,
-    })
-}
-
-fn bench_network(options: &Options) -> Result<()> {
-    let (placement, numerics) = (&options.placement, options.mode.numerics);
-    let size = options.size.or(options.shape.field).unwrap_or(Size::new(1920, 1080));
-    let weights = Weights::synthetic(options.inputs.seed);
+    let (placement, numerics) = (&shared.placement, shared.mode.numerics);
+    let size = size.or(shape.field).unwrap_or(Size::new(1920, 1080));
+    let weights = Weights::synthetic(shared.inputs.seed);
     let network =
         Network::new(&placement.open_for(numerics)?, weights, placement.load_options(numerics));
-    nr::bench::execute(network, options.shape.settings(size), options.runs, &options.format)
-}
-
-/// What `run` gives after a warm-up, at least once.
-pub(super) fn measure<T>(runs: Option<u16>, mut run: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
-    let start = Instant::now();
-    while start.elapsed() < WARM_UP {
-        run()?;
-    }
-    let (mut outcomes, start) = (Vec::new(), Instant::now());
-    let wants_more = |done: usize| match runs {
-        Some(runs) => done < runs.into(),
-        None => done < LEAST_RUNS || (done < MOST_RUNS && start.elapsed() < MEASUREMENT),
-    };
-    while wants_more(outcomes.len()) {
-        outcomes.push(run()?);
-    }
-    Ok(outcomes)
-}
-
-/// The least, the median and the greatest of at least one time.
-pub(super) fn spread(mut times: Vec<f64>) -> [f64; 3] {
-    times.sort_by(f64::total_cmp);
-    let runs = times.len();
-    [times[0], (times[(runs - 1) / 2] + times[runs / 2]) / 2.0, times[runs - 1]]
-}
-
-/// Three significant digits, from a software driver's rate to a GPU's.
-pub(super) fn rate(teraflops_per_second: f64) -> String {
-    let decimals = (2.0 - teraflops_per_second.log10().floor()).clamp(0.0, 9.0) as usize;
-    format!("{teraflops_per_second:.decimals$} TFLOP/s")
-}
-
-fn text(report: &Report) -> String {
-    let Report { origin, runs, .. } = report;
-    let rate = rate(report.teraflops_per_second);
-    let [median, least, most, first] = [
-        report.median_seconds,
-        report.least_seconds,
-        report.most_seconds,
-        report.first_launch_seconds,
-    ]
-    .map(terminal::time);
-    format!(
-        "{origin}\n  {}: median {median} ({least} to {most} in {runs} runs), \
-         {rate}\n  loading and the first launch: {first}\n",
-        terminal::settings(&report.scalars)
-    )
+    nr::bench::execute(network, shape.settings(size), shared.runs, &shared.format)
 }

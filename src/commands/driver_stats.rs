@@ -1,10 +1,10 @@
 //! `tilekiln driver-stats`: what the first Vulkan device's compiler makes of one target's modules,
 //! as JSON. It is hidden, and may change: it serves `scripts/mesa-stats`.
 
-use crate::terminal;
 use anyhow::{Context, Result};
 use serde_json::json;
 use std::path::PathBuf;
+use tilekiln_commands::terminal;
 use tilekiln_runtime::{Device, ErrorKind, Library, Numerics, driver_statistics};
 
 #[derive(clap::Args)]

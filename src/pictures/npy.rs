@@ -1,8 +1,8 @@
 //! Arrays of `[height, width, channels]` as pictures.
 
 use super::{Picture, Samples, SizeCheck, size_of, to_rgba};
-use crate::data::npy::{self, Array};
 use anyhow::{Result, bail};
+use tilekiln_commands::data::npy::{self, Array};
 use tilekiln_ir::Element;
 
 pub fn decode(file: &[u8], check: SizeCheck) -> Result<Picture> {

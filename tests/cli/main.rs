@@ -1,6 +1,7 @@
 //! The program as a user meets it: listings, reports, files, errors and exit statuses.
 
 mod authoring;
+mod auto;
 mod counts;
 mod errors;
 mod files;

@@ -1,14 +1,14 @@
 //! `tilekiln bench nr`: whole frames of the moving test card, with history and seeded weights.
 
-use crate::commands::Origin;
-use crate::commands::bench::{measure, rate, spread};
-use crate::options::Format;
 use crate::pictures::Picture;
-use crate::terminal::{self, Progress};
 use anyhow::Result;
 use serde::Serialize;
 use std::time::Instant;
 use tilekiln::nr::{Frame, Network, Settings, Size, Timing};
+use tilekiln_commands::commands::Origin;
+use tilekiln_commands::commands::bench::{measure, rate, spread};
+use tilekiln_commands::options::Format;
+use tilekiln_commands::terminal::{self, Progress};
 
 #[derive(Serialize)]
 struct Report {

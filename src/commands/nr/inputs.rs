@@ -2,11 +2,11 @@
 
 use super::names::{Names, Pattern};
 use super::options::Options;
-use crate::data::npy::Array;
 use crate::pictures::{Kind, Picture, Samples};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 use tilekiln::nr::{Geometry, Settings, Size};
+use tilekiln_commands::data::npy::Array;
 
 /// Pairs of f32.
 pub struct Motion {

@@ -1,23 +1,24 @@
 //! `tilekiln nr`. Every input is checked before any work, and no output appears before the end.
 
 pub mod bench;
+mod dump;
 mod inputs;
 mod names;
 pub mod options;
 
-use super::Origin;
-use crate::data::dump::Folders;
-use crate::data::npy;
 use crate::pictures::{Kind, Picture, Samples};
 use crate::spool::Spool;
-use crate::terminal::{self, Progress};
 use anyhow::{Result, ensure};
+use dump::Folders;
 use names::Names;
 pub use options::Options;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 use tilekiln::nr::{Frame, Network, Session, Settings, Size, Weights, trace};
+use tilekiln_commands::commands::Origin;
+use tilekiln_commands::data::npy;
+use tilekiln_commands::terminal::{self, Progress};
 use tilekiln_ir::Element;
 
 pub fn execute(options: &Options) -> Result<()> {

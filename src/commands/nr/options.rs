@@ -1,9 +1,9 @@
 //! The options of `tilekiln nr`.
 
-use crate::options::{Mode, Placement};
 use clap::{ArgGroup, Args, ValueEnum};
 use std::path::PathBuf;
 use tilekiln::nr::{Forms, Frame, Rule, Settings, Size};
+use tilekiln_commands::options::{Mode, Placement};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("model").required(true))]

@@ -2,7 +2,7 @@
 
 pub(super) mod registers;
 
-use crate::catalog::{self, Entry};
+use crate::catalog::{Entry, catalog};
 use crate::data::synthetic;
 use crate::options::{Format, Inputs, Mode, Scalars, targets_named};
 use crate::terminal::{self, Progress};
@@ -58,7 +58,7 @@ struct Executed {
 
 pub fn execute(options: &Options) -> Result<()> {
     let (targets, mut reports) = (targets_named(&options.target)?, Vec::new());
-    for entry in catalog::find_all(&options.kernels)? {
+    for entry in catalog().find_all(&options.kernels)? {
         for target in &targets {
             let report = measure(&entry, target, options)?;
             options.format.print_early(text(&report, target))?;

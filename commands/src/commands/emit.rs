@@ -1,7 +1,8 @@
 //! `tilekiln emit`.
 
+use crate::catalog::catalog;
 use crate::options::Mode;
-use crate::{catalog, terminal};
+use crate::terminal;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::slice;
@@ -26,8 +27,8 @@ fn stage_parser() -> impl TypedValueParser<Value = Stage> {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let kernel = catalog::source(&options.kernel)?;
+    let kernel = catalog().source(&options.kernel)?;
     let target = tilekiln_driver::Options::new(&options.target, options.mode.numerics)?;
-    let compiler = Compiler::new().with_tuning(catalog::tuning(slice::from_ref(&options.kernel)));
+    let compiler = Compiler::new().with_tuning(catalog().tuning(slice::from_ref(&options.kernel)));
     terminal::print(compiler.emit(&kernel, &target, options.stage)?)
 }

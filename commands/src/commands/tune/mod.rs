@@ -6,7 +6,7 @@ mod report;
 mod search;
 mod timing;
 
-use crate::catalog;
+use crate::catalog::catalog;
 use crate::options::{Format, Inputs, Mode, Placement, target_named};
 use anyhow::{Context, Result, ensure};
 use report::Report;
@@ -35,7 +35,7 @@ pub struct Options {
 }
 
 pub fn execute(options: &Options, path: &Path) -> Result<()> {
-    let (entries, device) = (catalog::find_all(&options.kernels)?, options.placement.open()?);
+    let (entries, device) = (catalog().find_all(&options.kernels)?, options.placement.open()?);
     for (number, name) in entries.iter().map(|entry| entry.program.name()).enumerate() {
         let is_new = entries[..number].iter().all(|entry| entry.program.name() != name);
         ensure!(is_new, "two kernels are named `{name}`, and would share an entry; give one");

@@ -3,7 +3,7 @@
 mod plan;
 
 use super::Origin;
-use crate::catalog::{self, Entry};
+use crate::catalog::{Entry, catalog};
 use crate::data::source::Source;
 use crate::data::{self, Case, folder, npy, synthetic};
 use crate::files::Outputs;
@@ -132,7 +132,7 @@ pub fn execute(options: &Options) -> Result<()> {
     if let Some(plan) = Plan::find(&options.kernel, &options.inputs.scalars(None))? {
         return plan::execute(&plan, options);
     }
-    let entry = catalog::find(&options.kernel)?;
+    let entry = catalog().find(&options.kernel)?;
     let (signature, mut case) = (entry.program.signature(), case(&entry, options)?);
     let (program, arrays) = if options.trace {
         traced(&options.kernel, &mut case).map(|(entry, arrays)| (entry.program, arrays))?
@@ -182,13 +182,13 @@ fn case(entry: &Entry, options: &Options) -> Result<Case> {
 
 /// The kernel that also stores its phases. Their tensors are added to `case`.
 fn traced(name: &str, case: &mut Case) -> Result<(Entry, Vec<trace::Array>)> {
-    let phases = Phases::of(&catalog::source(name)?, &case.sizes)?;
+    let phases = Phases::of(&catalog().source(name)?, &case.sizes)?;
     let trace::Trace { ir, arrays } = trace::instrument(phases, case.sizes.grid)?;
     tilekiln_ir::tile::verify(&ir)?;
     case.sizes = Sizes::new(&ir.signature, &case.scalars)?;
     let added = &case.sizes.tensor_bytes[case.tensors.len()..];
     case.tensors.extend(added.iter().map(|&bytes| vec![0; bytes]));
-    Ok((catalog::entry_of(ir, None)?, arrays))
+    Ok((Entry::of(ir), arrays))
 }
 
 fn listing(outputs: &[Output], trace: &[Output]) -> String {

@@ -1,6 +1,6 @@
 //! `tilekiln explain`.
 
-use crate::catalog;
+use crate::catalog::{self, catalog};
 use crate::options::{Format, Mode, Scalars, Settings, target_named};
 use crate::phases::{Phase, Phases};
 use crate::terminal::{self, table};
@@ -88,7 +88,7 @@ enum Home {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let kernel = catalog::source(&options.kernel)?;
+    let kernel = catalog().source(&options.kernel)?;
     let ir = catalog::tile_ir(&kernel)?;
     let signature = &ir.signature;
     let defaults = signature.bench_case.as_ref().or(signature.test_cases.first());
@@ -130,7 +130,7 @@ fn schedule(ir: &tile::Kernel, name: &str, options: &Options) -> Result<Schedule
     let (target, numerics) = (target_named(name)?, options.mode.numerics);
     // This refuses numerics that no binary has.
     tilekiln_driver::Options::new(name, numerics)?;
-    let tuning = catalog::tuning(std::slice::from_ref(&options.kernel));
+    let tuning = catalog().tuning(std::slice::from_ref(&options.kernel));
     let chosen = tuning.schedule(&ir.signature.name, target.name);
     let abi = lower::lower(ir, target, numerics, &chosen).map_err(Error::from)?.abi;
     let placements = lower::placements(ir, target, numerics, &chosen).map_err(Error::from)?;

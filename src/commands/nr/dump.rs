@@ -1,11 +1,11 @@
 //! The NR network's blocks as folders of `.npy` files, as `nr_oracle.py --dump` writes them.
 
-use super::npy::{self, Array};
 use crate::spool::Spool;
 use anyhow::{Context, Result};
 use std::path::Path;
 use tilekiln::nr::plan::Tap;
 use tilekiln::nr::trace::Observer;
+use tilekiln_commands::data::npy::{self, Array};
 use tilekiln_ir::Element;
 
 /// Where a traced frame's arrays come from and go.

@@ -1,6 +1,6 @@
 //! `tilekiln check`.
 
-use crate::catalog;
+use crate::catalog::catalog;
 use crate::options::{Format, Modes};
 use crate::plan::Plan;
 use crate::terminal::{self, Progress};
@@ -55,7 +55,7 @@ pub fn execute(options: &Options) -> Result<()> {
 fn check(name: &str, targets: &[tilekiln_driver::Options]) -> Result<()> {
     let kernels = match Plan::find(name, &Default::default())? {
         Some(plan) => plan.steps.into_iter().map(|step| step.entry).collect(),
-        None => vec![catalog::find(name)?],
+        None => vec![catalog().find(name)?],
     };
     let mut found = Vec::new();
     for (entry, target) in kernels.iter().flat_map(|e| targets.iter().map(move |t| (e, t))) {

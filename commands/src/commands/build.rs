@@ -1,6 +1,6 @@
 //! `tilekiln build`.
 
-use crate::catalog;
+use crate::catalog::catalog;
 use crate::options::{Format, Mode};
 use crate::terminal::Progress;
 use anyhow::Result;
@@ -24,11 +24,11 @@ pub struct Options {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let kernels = catalog::sources(&options.kernels)?;
+    let kernels = catalog().sources(&options.kernels)?;
     let targets = tilekiln_driver::Options::list(&options.target, &[options.mode.numerics])?;
     let count = kernels.len() * targets.len();
     let progress = Progress::show(format_args!("compiling {count} binaries"));
-    let compiler = Compiler::new().with_tuning(catalog::tuning(&options.kernels));
+    let compiler = Compiler::new().with_tuning(catalog().tuning(&options.kernels));
     let manifest = compiler.build(&kernels, &targets, &options.out)?.manifest;
     drop(progress);
     let binaries = manifest.kernels.iter().flat_map(|kernel| &kernel.binaries);

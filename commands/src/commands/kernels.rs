@@ -1,7 +1,8 @@
 //! `tilekiln kernels`.
 
+use crate::catalog::catalog;
 use crate::options::Format;
-use crate::{catalog, terminal};
+use crate::terminal;
 use anyhow::Result;
 
 #[derive(clap::Args)]
@@ -11,7 +12,7 @@ pub struct Options {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let entries = catalog::find_all(&[])?;
+    let entries = catalog().find_all(&[])?;
     let signatures: Vec<_> = entries.iter().map(|entry| entry.program.signature()).collect();
     let rows =
         signatures.iter().map(|signature| [signature.name.clone(), signature.summary.clone()]);

@@ -1,6 +1,7 @@
 //! Which tuning file a command reads.
 
-use crate::{catalog, terminal};
+use crate::catalog::{self, catalog};
+use crate::terminal;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use tilekiln_driver::Tuning;
@@ -34,7 +35,7 @@ impl File {
         let beside = beside.map(|file| file.path());
         let files = beside.filter(|path| path.extension().is_some_and(|end| end == "toml"));
         let files: Vec<_> = kernels.iter().map(PathBuf::from).chain(files).collect();
-        let built_in = tilekiln_kernels::all();
+        let built_in = &catalog().kernels;
         let stems = files.iter().filter_map(|path| path.file_stem()?.to_str());
         let names: Vec<_> = stems.chain(built_in.iter().map(|kernel| kernel.name())).collect();
         for unknown in tuning.check_kernels(&names).err().iter().flat_map(|e| e.diagnostics()) {

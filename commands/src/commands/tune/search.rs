@@ -204,7 +204,6 @@ fn best(candidates: &[Candidate]) -> Option<usize> {
 mod tests {
     use super::timing::Timed;
     use super::*;
-    use crate::catalog;
     use clap::{Args, FromArgMatches};
     use tilekiln_dsl::{F32, Tensor, kernel, span};
 
@@ -240,7 +239,7 @@ mod tests {
     /// Searches among binaries that stand for the first three schedules. `kernel` gives the factor
     /// and the detours of each, by its number and mode.
     fn search(kernel: impl Fn(usize, Numerics) -> (f64, i32)) -> (Option<usize>, Vec<Status>) {
-        let entry = |(factor, detours)| catalog::entry(&scale(factor, detours).named("k"), None);
+        let entry = |(factor, detours)| Entry::new(&scale(factor, detours).named("k"));
         let matches = Options::augment_args(clap::Command::new("tune")).get_matches_from(["tune"]);
         let options = &Options::from_arg_matches(&matches).unwrap();
         let (target, device) =

@@ -15,7 +15,7 @@ fn scale(
 }
 
 fn entry(factor: f64, written: i32) -> Entry {
-    catalog::entry(&scale(factor, written).named("scale"), None).unwrap()
+    Entry::new(&scale(factor, written).named("scale")).unwrap()
 }
 
 /// Why `run` on `device` is not what the interpreter makes of `meant`.

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use crate::catalog::{self, Entry};
+use crate::catalog::{Entry, catalog};
 use crate::data::compare::{Difference, Mismatch, default_tolerance};
 use crate::data::{self, Case, synthetic};
 use crate::options::{Format, Inputs, Modes, Placement, Scalars};
@@ -60,7 +60,7 @@ pub(super) struct Reference {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let (entries, meant) = (catalog::find_all(&options.kernels)?, options.modes.of_interpreter());
+    let (entries, meant) = (catalog().find_all(&options.kernels)?, options.modes.of_interpreter());
     let device = options.placement.open_for(meant)?;
     let on_cpu = device.description().api == Api::Cpu;
     ensure!(

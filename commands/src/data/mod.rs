@@ -1,7 +1,6 @@
 //! A kernel's inputs and outputs on the host.
 
 pub mod compare;
-pub mod dump;
 pub mod folder;
 mod infer;
 pub mod npy;

@@ -1,6 +1,6 @@
 //! A plan whose steps fit together: every input has a source of its own type, shape and storage.
 
-use crate::catalog::{self, Entry};
+use crate::catalog::{Entry, catalog};
 use crate::options::Scalars;
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -32,7 +32,7 @@ impl Plan {
     /// The built-in plan of this name, or the plan at this path. Anything else gives `None`.
     pub fn find(name: &str, set: &Scalars) -> Result<Option<Plan>> {
         let is_named = |path: &str| Path::new(path).file_stem().is_some_and(|stem| stem == name);
-        let (path, text) = match tilekiln_kernels::PLANS.iter().find(|plan| is_named(plan.0)) {
+        let (path, text) = match catalog().plans.iter().find(|plan| is_named(plan.0)) {
             Some(&(path, text)) => (Path::new(path), Some(text)),
             None if file::is_plan(Path::new(name)) => (Path::new(name), None),
             None => return Ok(None),
@@ -142,11 +142,11 @@ impl Wiring {
 
     fn kernel(&mut self, kernel: &Word, folder: &Path) -> Option<Entry> {
         let (name, path) = (&kernel.text, folder.join(&kernel.text));
-        let built_in = tilekiln_kernels::all();
+        let built_in = &catalog().kernels;
         let found = if built_in.iter().any(|kernel| kernel.name() == name) {
-            catalog::find(name)
+            catalog().find(name)
         } else if path.is_file() {
-            catalog::entry(&tilekiln_kernels::from_descriptor_file(path), None)
+            Entry::new(&catalog().descriptor(&path))
         } else {
             let found =
                 format!("`{name}` is no built-in kernel, and there is no {}", path.display());
