@@ -21,13 +21,13 @@ use tilekiln_runtime::{Api, Description, Kernel, Numerics};
 /// What ran, and where. Every report of a run starts with it.
 #[derive(Clone, Serialize)]
 pub struct Origin {
-    kernel: String,
+    pub kernel: String,
     pub device: String,
-    device_name: String,
+    pub device_name: String,
     /// What the times are times of.
-    runs_on: &'static str,
-    target: Option<&'static str>,
-    numerics: Numerics,
+    pub runs_on: &'static str,
+    pub target: Option<&'static str>,
+    pub numerics: Numerics,
 }
 
 impl Origin {
