@@ -13,7 +13,12 @@ pub struct Outputs {
 
 impl Outputs {
     pub fn add(&mut self, path: PathBuf, bytes: &[u8]) -> Result<()> {
-        let staged = stage(&path, bytes).with_context(|| cannot_write(&path))?;
+        self.add_parts(path, &[bytes])
+    }
+
+    /// As `add`, for a file that is `parts` joined.
+    pub fn add_parts(&mut self, path: PathBuf, parts: &[&[u8]]) -> Result<()> {
+        let staged = stage(&path, parts).with_context(|| cannot_write(&path))?;
         self.staged.push((staged, path));
         Ok(())
     }
@@ -29,23 +34,28 @@ impl Outputs {
 
 /// Writes a whole file unless there is one already, and says whether it did.
 pub fn create(path: &Path, bytes: &[u8]) -> Result<bool> {
-    match stage(path, bytes).with_context(|| cannot_write(path))?.persist_noclobber(path) {
+    match stage(path, &[bytes]).with_context(|| cannot_write(path))?.persist_noclobber(path) {
         Err(refusal) if refusal.error.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
         outcome => outcome.map(|()| true).map_err(|e| e.error).with_context(|| cannot_write(path)),
     }
+}
+
+/// Whether the name ends in a dot and `extension`, in either case.
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
 fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
-fn stage(path: &Path, bytes: &[u8]) -> Result<TempPath> {
+fn stage(path: &Path, parts: &[&[u8]]) -> Result<TempPath> {
     ensure!(!path.is_dir(), "it is a folder");
     let folder = path.parent().unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     // A plain `File` gets the user's usual permissions, where a temporary one is private.
     let mut file =
         tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-    file.write_all(bytes)?;
+    parts.iter().try_for_each(|part| file.as_file_mut().write_all(part))?;
     Ok(file.into_temp_path())
 }

@@ -1,10 +1,12 @@
 //! Which tuning file a command reads.
 
 use crate::catalog::{self, catalog};
+use crate::files::has_extension;
 use crate::terminal;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use tilekiln_driver::Tuning;
+use tilekiln_dsl::Kernel;
 
 #[derive(clap::Args)]
 pub struct File {
@@ -33,11 +35,10 @@ impl File {
         let tuning = self.read()?;
         let beside = self.path().with_file_name(".").read_dir().into_iter().flatten().flatten();
         let beside = beside.map(|file| file.path());
-        let files = beside.filter(|path| path.extension().is_some_and(|end| end == "toml"));
-        let files: Vec<_> = kernels.iter().map(PathBuf::from).chain(files).collect();
-        let built_in = &catalog().kernels;
-        let stems = files.iter().filter_map(|path| path.file_stem()?.to_str());
-        let names: Vec<_> = stems.chain(built_in.iter().map(|kernel| kernel.name())).collect();
+        let files = beside.filter(|path| has_extension(path, "toml"));
+        let files = kernels.iter().map(PathBuf::from).chain(files);
+        let described: Vec<_> = files.map(Kernel::from_descriptor_file).collect();
+        let names: Vec<_> = described.iter().chain(&catalog().kernels).map(Kernel::name).collect();
         for unknown in tuning.check_kernels(&names).err().iter().flat_map(|e| e.diagnostics()) {
             let help = unknown.help.as_deref().and_then(|help| help.split_once(" Allowed:"));
             let guess = help.map_or("this command does not use its schedule", |(guess, _)| guess);

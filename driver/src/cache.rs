@@ -5,7 +5,7 @@
 //! write the same bytes under one name, so nothing is locked. A cache that cannot be read or
 //! written only costs time.
 
-use crate::files::write_whole;
+use crate::files::{STAGED_PREFIX, write_whole};
 use crate::job::Product;
 use crate::{Error, Options};
 use sha2::{Digest, Sha256};
@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::SystemTime;
-use tilekiln_ir::{Diagnostic, Location, tile};
+use tilekiln_ir::{Diagnostic, Location, input, tile};
 
 /// Past this size, the entries that have gone unused for longest are removed.
 const LIMIT_BYTES: u64 = 256 << 20;
@@ -64,7 +64,7 @@ impl Cache {
 
     pub fn get(&self, key: &Key) -> Option<Product> {
         let path = self.path(key);
-        let entry = fs::read(&path).ok()?;
+        let entry = input::read(&path, LIMIT_BYTES).ok()?;
         let (checksum, payload) = entry.split_first_chunk()?;
         let product = Product::decode(payload).filter(|_| *checksum == key.checksum(payload))?;
         let file = File::options().write(true).open(path);
@@ -81,13 +81,15 @@ impl Cache {
         self.prune_to(LIMIT_BYTES);
     }
 
-    /// Only entries are counted and removed, whatever else the folder holds.
+    /// Only entries, and what killed builds left of some, are counted and removed, whatever else
+    /// the folder holds.
     fn prune_to(&self, limit_bytes: u64) {
         let files = self.folder.read_dir().into_iter().flatten().flatten();
         let mut entries: Vec<_> = files
             .filter_map(|file| {
                 let (path, metadata) = (file.path(), file.metadata().ok()?);
-                let is_entry = path.extension()? == EXTENSION && path.file_stem()?.len() == 64;
+                let is_entry = file.file_name().to_str()?.starts_with(STAGED_PREFIX)
+                    || path.extension()? == EXTENSION && path.file_stem()?.len() == 64;
                 is_entry.then_some((Reverse(metadata.modified().ok()?), metadata.len(), path))
             })
             .collect();

@@ -140,7 +140,8 @@ impl Compiler {
         self.cache.iter().filter(|_| !reused).for_each(|cache| cache.put(&key, &product));
 
         let (target, signature) = (options.target, kernel.signature.clone());
-        let file = format!("{}/{}.{}", target.name, signature.name, target.family.extension());
+        let (stem, extension) = (file_stem(&signature.name), target.family.extension());
+        let file = format!("{}/{stem}.{extension}", target.name);
         let mut entry = BinaryEntry::new(target.name.into(), options.numerics, file, product.abi);
         entry.features = product.features;
         Ok(Binary { signature, entry, bytes: product.bytes, reused })
@@ -180,4 +181,16 @@ pub(crate) fn verified(kernel: &Kernel) -> Result<tile::Kernel, Error> {
     let kernel = kernel.build()?;
     tile::verify(&kernel)?;
     Ok(kernel)
+}
+
+/// Windows takes a file named `aux` or `com1`, with any extension, for a device. No kernel's name
+/// has a hyphen.
+fn file_stem(name: &str) -> String {
+    match name.to_ascii_lowercase().as_bytes() {
+        b"con" | b"prn" | b"aux" | b"nul" => format!("{name}-kernel"),
+        [b'c', b'o', b'm', b'0'..=b'9'] | [b'l', b'p', b't', b'0'..=b'9'] => {
+            format!("{name}-kernel")
+        }
+        _ => name.to_owned(),
+    }
 }

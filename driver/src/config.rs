@@ -5,10 +5,9 @@
 
 use crate::Error;
 use crate::options::target_named;
-use crate::source::Source;
+use crate::source::{self, Source};
 use serde::Deserialize;
 use std::path::Path;
-use std::{fs, io};
 use tilekiln_ir::{Diagnostic, Numerics};
 use toml::Spanned;
 
@@ -17,10 +16,12 @@ const VERSION: i64 = 1;
 const EXAMPLE: &str = "the least that it holds is `version = 1` and, on the next line, \
                        `targets = [\"spirv-portable\"]`";
 
+/// What a `tilekiln.toml` says.
 #[derive(Debug, PartialEq)]
 pub struct Config {
     /// Names of targets, or `all`.
     pub targets: Vec<String>,
+    /// At least one mode.
     pub numerics: Vec<Numerics>,
 }
 
@@ -34,19 +35,18 @@ struct Version1 {
 }
 
 impl Config {
+    /// Reads the file.
     pub fn read(path: &Path) -> Result<Config, Error> {
-        match fs::read_to_string(path) {
-            Ok(text) => Config::parse(&path.to_string_lossy(), &text),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                let message = format!("there is no {} beside Cargo.toml", path.display());
-                Err(Diagnostic::new(message).with_help(EXAMPLE).into())
-            }
-            Err(cause) => Err(Error::io("read", path, &cause)),
+        if !path.exists() {
+            let message = format!("there is no {} beside Cargo.toml", path.display());
+            return Err(Diagnostic::new(message).with_help(EXAMPLE).into());
         }
+        Config::parse(&path.to_string_lossy(), &source::read(path)?)
     }
 
-    fn parse(name: &str, text: &str) -> Result<Config, Error> {
-        let source = Source { name, text, example: EXAMPLE };
+    /// As [`Config::read`], from the text of the file `name`.
+    pub fn parse(name: &str, text: &str) -> Result<Config, Error> {
+        let source = Source::new(name, text, EXAMPLE);
         source.check_version(VERSION)?;
         let Version1 { targets, numerics, .. } = source.parse()?;
         let targets = Error::collect(targets.into_iter().map(|name| {

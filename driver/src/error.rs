@@ -7,6 +7,9 @@ use std::path::Path;
 use std::{env, fmt, fs, io};
 use tilekiln_ir::{Diagnostic, Location};
 
+/// Later errors are rarely read, and a damaged file can have one in every line.
+const MOST_DIAGNOSTICS: usize = 100;
+
 /// Why something could not be compiled: one diagnostic or more.
 ///
 /// Its text starts with `error:`, and shows each place with its line of source.
@@ -23,7 +26,7 @@ impl Error {
         Diagnostic::new(format!("cannot {action} {}: {cause}", path.display())).into()
     }
 
-    /// All values, or all distinct diagnostics.
+    /// All values, or the first of the distinct diagnostics.
     pub(crate) fn collect<T>(
         results: impl IntoIterator<Item = Result<T, Error>>,
     ) -> Result<Vec<T>, Error> {
@@ -38,6 +41,9 @@ impl Error {
             ) {
                 if !diagnostics.contains(&diagnostic) {
                     diagnostics.push(diagnostic);
+                }
+                if diagnostics.len() == MOST_DIAGNOSTICS {
+                    return Err(Error(diagnostics));
                 }
             }
         }

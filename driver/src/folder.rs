@@ -2,8 +2,9 @@
 
 use crate::cache::Cache;
 use crate::compiler::verified;
-use crate::files::write_whole;
+use crate::files::stage;
 use crate::{Binary, Compiler, Error, KernelEntry, Manifest, Options};
+use sha2::{Digest, Sha256};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
@@ -32,7 +33,8 @@ impl Compiler {
     /// `manifest.json` into `folder`. Where a target is built in both modes, its `exact` files are
     /// `TARGET/NAME.exact.EXT`.
     ///
-    /// Nothing is written unless all of them compile, and each file appears whole or not at all.
+    /// Nothing is written unless all of them compile, no file is replaced until all are written, and
+    /// each appears whole or not at all.
     pub fn build(
         &self,
         kernels: &[Kernel],
@@ -51,6 +53,7 @@ impl Compiler {
 
         for binary in &mut binaries {
             name_by_mode(binary, &options);
+            binary.entry.sha256 = Some(format!("{:x}", Sha256::digest(&binary.bytes)));
         }
         let entries = kernels.into_iter().map(|kernel| {
             let mut entry = KernelEntry::new(kernel.signature);
@@ -99,12 +102,16 @@ fn name_by_mode(binary: &mut Binary, options: &[&Options]) {
 
 fn write_folder(folder: &Path, binaries: &[Binary], manifest: &Manifest) -> Result<(), Error> {
     let json = serde_json::to_string_pretty(manifest).map_err(Diagnostic::internal)? + "\n";
+    let files = binaries.iter().map(|binary| (binary.entry.file.as_str(), &binary.bytes[..]));
+    let staged = files.chain([(MANIFEST_FILE, json.as_bytes())]).map(|(file, bytes)| {
+        let path = folder.join(file);
+        Ok((stage(&path, bytes).map_err(|cause| Error::io("write", &path, &cause))?, path))
+    });
+    let staged = staged.collect::<Result<Vec<_>, Error>>()?;
     // An old manifest must not describe new binaries, if this stops half way.
     std::fs::remove_file(folder.join(MANIFEST_FILE)).ok();
-    let files = binaries.iter().map(|binary| (binary.entry.file.as_str(), &binary.bytes[..]));
-    files.chain([(MANIFEST_FILE, json.as_bytes())]).try_for_each(|(file, bytes)| {
-        let path = folder.join(file);
-        write_whole(&path, bytes).map_err(|cause| Error::io("write", &path, &cause))
+    staged.into_iter().try_for_each(|(file, path)| {
+        file.persist(&path).map_err(|failure| Error::io("write", &path, &failure.error))
     })
 }
 

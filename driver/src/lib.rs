@@ -19,6 +19,8 @@ mod worker;
 
 pub use build_script::build_script;
 pub use compiler::{Binary, Compiler, Stage};
+#[doc(hidden)]
+pub use config::Config;
 pub use error::Error;
 pub use folder::Report;
 pub use options::Options;

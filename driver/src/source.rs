@@ -4,21 +4,35 @@ use crate::Error;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::ops::Range;
-use tilekiln_ir::{Diagnostic, Location};
+use std::path::Path;
+use tilekiln_ir::{Diagnostic, Location, input};
 use toml::Spanned;
 
 pub struct Source<'a> {
-    pub name: &'a str,
-    pub text: &'a str,
+    name: &'a str,
+    text: &'a str,
     /// The help for a key that is missing.
-    pub example: &'a str,
+    example: &'a str,
+    line_starts: Vec<usize>,
 }
 
-impl Source<'_> {
+/// The text of a TOML file of a sane size.
+pub fn read(path: &Path) -> Result<String, Error> {
+    let bytes = input::read(path, input::LARGEST_TOML_BYTES);
+    let bytes = bytes.map_err(|cause| Error::io("read", path, &cause))?;
+    Ok(input::text(&path.to_string_lossy(), &bytes)?.to_owned())
+}
+
+impl<'a> Source<'a> {
+    pub fn new(name: &'a str, text: &'a str, example: &'a str) -> Self {
+        let later = text.match_indices('\n').map(|(at, _)| at + 1);
+        Source { name, text, example, line_starts: [0].into_iter().chain(later).collect() }
+    }
+
     pub fn place(&self, span: Range<usize>) -> Location {
-        let before = self.text.get(..span.start).unwrap_or_default().trim_start_matches('\u{feff}');
-        let line = before.split('\n').count();
-        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        let line = self.line_starts.partition_point(|&start| start <= span.start);
+        let before = self.text.get(self.line_starts[line - 1]..span.start).unwrap_or_default();
+        let column = before.trim_start_matches('\u{feff}').chars().count() + 1;
         Location::new(self.name, line as u32, column as u32)
     }
 

@@ -138,7 +138,7 @@ impl Declaration {
     }
 
     pub fn tolerance(self, rms: impl Into<f64>, max: impl Into<f64>) -> Self {
-        Declaration { tolerance: Some(Tolerance::new(rms.into(), max.into())), ..self }
+        Declaration { tolerance: Some(Tolerance::new(finite(rms), finite(max))), ..self }
     }
 
     #[track_caller]
@@ -200,6 +200,11 @@ impl Declaration {
     }
 }
 
+/// A manifest is JSON, which has no infinity. The largest f64 serves as well, and is one as an f32.
+fn finite(number: impl Into<f64>) -> f64 {
+    number.into().clamp(f64::MIN, f64::MAX)
+}
+
 fn append<T>(items: &mut Vec<T>, item: T) -> u32 {
     items.push(item);
     items.len() as u32 - 1
@@ -233,7 +238,11 @@ fn checked_case(values: &[(&str, f64)]) -> Option<BTreeMap<String, f64>> {
                 let help = suggest::choices(name, scalars.iter().map(|scalar| &scalar.name));
                 return mismatch(format!("this case sets `{name}`, which is no scalar"), help);
             }
-            if case.insert(name.to_owned(), value).is_some() {
+            if value.is_nan() {
+                let found = format!("this case sets `{name}` to NaN, which a manifest cannot hold");
+                return mismatch(found, "use a number here, and `--set` for NaN");
+            }
+            if case.insert(name.to_owned(), finite(value)).is_some() {
                 return mismatch(format!("this case sets `{name}` twice"), "remove one");
             }
         }

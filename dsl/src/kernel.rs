@@ -4,6 +4,7 @@ use crate::declare::default_case;
 use crate::descriptor::{self, File, Library, Origin};
 use crate::phase::Phase;
 use crate::{Element, context};
+use std::borrow::Cow;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -41,8 +42,8 @@ impl Kernel {
 
     /// One of the descriptors in `library`, which holds the path and text of each.
     #[doc(hidden)]
-    pub fn embedded(path: &str, text: &'static str, library: Library) -> Kernel {
-        Kernel::described(Path::new(path), Origin::Embedded(text), library)
+    pub fn embedded(path: &str, text: impl Into<Cow<'static, str>>, library: Library) -> Kernel {
+        Kernel::described(Path::new(path), Origin::Embedded(text.into()), library)
     }
 
     /// Lets a descriptor extend those in `library`, where no file of that name lies beside it.
@@ -69,7 +70,7 @@ impl Kernel {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let location = Location::new(path.display().to_string(), 1, 1);
         let body = Body::Descriptor(File { path: path.to_owned(), origin, library });
-        Kernel { name: stem.replace(['-', '.', ' '], "_"), location, body }
+        Kernel { name: spelt_in_ascii(&stem), location, body }
     }
 
     /// Its name, which is also its entry point.
@@ -128,6 +129,17 @@ impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Kernel").field("name", &self.name).finish_non_exhaustive()
     }
+}
+
+/// A file's stem as a kernel's name: `my layer` is `my_layer`, and `größe` is `gruf6udfe`.
+fn spelt_in_ascii(stem: &str) -> String {
+    let spelt = stem.chars().map(|character| match character {
+        _ if character.is_ascii_alphanumeric() => character.to_string(),
+        _ if character.is_ascii() => "_".to_owned(),
+        _ => format!("u{:x}", u32::from(character)),
+    });
+    let before = if stem.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
+    [before.to_owned()].into_iter().chain(spelt).collect()
 }
 
 fn check_outputs(kernel: &tile::Kernel, body: &Body) -> Result<(), Vec<Diagnostic>> {

@@ -29,6 +29,9 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// The most that one allocation may have.
+    pub const LARGEST_ALLOCATION_BYTES: u64 = MOST_BYTES;
+
     /// Takes `bytes` as a new allocation and returns its address, a multiple of 256.
     pub fn allocate(&mut self, bytes: Vec<u8>) -> Result<u64> {
         if bytes.len() as u64 > MOST_BYTES {

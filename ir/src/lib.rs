@@ -8,6 +8,7 @@ mod arguments;
 pub mod diagnostic;
 mod element;
 pub mod expr;
+pub mod input;
 pub mod interpret;
 pub mod lane;
 pub mod lower;

@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 /// The version of the format that this release writes.
 pub const VERSION: u32 = 1;
 
+/// The most that a manifest, or a binary that it names, may have.
+pub const LARGEST_FILE_BYTES: u64 = 256 << 20;
+
 /// The contents of `manifest.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -60,11 +63,14 @@ pub struct BinaryEntry {
     /// What a Vulkan device must have and enable, in Vulkan's spelling: extensions
     /// (`VK_KHR_cooperative_matrix`), and members of feature and property structs (`shaderInt8`).
     pub features: Vec<String>,
+    /// The file's SHA-256, in hexadecimal. The runtime refuses a file that has another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
 }
 
 impl BinaryEntry {
     /// An entry that needs no features.
     pub fn new(target: String, numerics: Numerics, file: String, abi: Abi) -> Self {
-        BinaryEntry { target, numerics, file, abi, features: Vec::new() }
+        BinaryEntry { target, numerics, file, abi, features: Vec::new(), sha256: None }
     }
 }

@@ -7,7 +7,10 @@
 use crate::abi::{Abi, PackedWeight};
 use crate::signature::{Signature, TENSOR_BYTES_LIMIT, Weight};
 use crate::storage::BlockLayout;
-use crate::{Diagnostic, Element};
+use crate::{Diagnostic, Element, input};
+
+/// The most padding that may follow the last of the packed weights.
+const MOST_TRAILING_BYTES: u64 = 4096;
 
 /// The packed weights that `abi` describes, from row-major `weights` in the signature's order.
 pub fn pack_weights(
@@ -30,14 +33,26 @@ pub fn pack_weights(
     if abi.packed_weight_bytes >= TENSOR_BYTES_LIMIT {
         return Err(damaged("the packed weights take 2 GiB or more"));
     }
-    let mut packed = vec![0; abi.packed_weight_bytes as usize];
+    let ends = abi.packed_weights.iter().map(|part| end_bytes(signature, part));
+    let used = ends.collect::<Result<Vec<_>, _>>()?.into_iter().max().unwrap_or(0);
+    if abi.packed_weight_bytes > used.saturating_add(MOST_TRAILING_BYTES) {
+        let claimed = abi.packed_weight_bytes;
+        return Err(damaged(&format!("they end at byte {used}, but are said to take {claimed}")));
+    }
+    let mut packed = input::filled(0, abi.packed_weight_bytes as usize).map_err(no_room)?;
     for part in &abi.packed_weights {
         let number = part.weight as usize;
-        let missing = || damaged(&format!("there is no weight number {number} to pack"));
-        let weight = signature.weights.get(number).ok_or_else(missing)?;
-        pack_one(weight, part, weights[number], &mut packed)?;
+        pack_one(&signature.weights[number], part, weights[number], &mut packed)?;
     }
     Ok(packed)
+}
+
+/// Where one part of the packed weights ends, saturating.
+fn end_bytes(signature: &Signature, part: &PackedWeight) -> Result<u64, Diagnostic> {
+    let missing = || damaged(&format!("there is no weight number {} to pack", part.weight));
+    let weight = signature.weights.get(part.weight as usize).ok_or_else(missing)?;
+    let bytes = Places::new(weight, &part.layout, part.element)?.matrix_bytes;
+    Ok(part.offset_bytes.saturating_add(bytes.saturating_mul(weight.matrices())))
 }
 
 /// The row-major weights, in the signature's order, that a weight image holds.
@@ -64,33 +79,36 @@ fn pack_one(
     if from != to && !(from.is_float() && to.is_float() && from.bytes() < to.bytes()) {
         return Err(damaged(&format!("the {from} weight `{}` is packed as {to}", weight.name)));
     }
-    let (places, matrix_bytes) = places_bytes(weight, &part.layout, to)?;
-    let size = from.bytes() as usize;
-    for (number, matrix) in data.chunks_exact(places.len() * size).enumerate() {
-        let start = part.offset_bytes.saturating_add(number as u64 * matrix_bytes);
+    let places = Places::new(weight, &part.layout, to)?;
+    let (size, matrix_bytes) = (from.bytes() as usize, places.matrix_bytes);
+    let mut elements = data.chunks_exact(size);
+    for number in 0..weight.matrices() {
+        let start = part.offset_bytes.saturating_add(number * matrix_bytes);
         let range = matrix_range(weight, start, matrix_bytes, packed.len())?;
         let out = &mut packed[range];
-        for (&place, element) in places.iter().zip(matrix.chunks_exact(size)) {
-            let bits = Element::read_bits(element);
+        places.for_each(|place| {
+            let bits = elements.next().map_or(0, Element::read_bits);
             let bits = if from == to { bits } else { to.encode(from.decode(bits)) };
             Element::write_bits(&mut out[place..][..to.bytes() as usize], bits);
-        }
+        });
     }
     Ok(())
 }
 
 fn unpack_one(weight: &Weight, image: &[u8]) -> Result<Vec<u8>, Diagnostic> {
-    let mut data = Vec::with_capacity(row_major_bytes(weight)?);
+    let bytes = row_major_bytes(weight)?;
     let place = weight.image.as_ref();
     let Some(place) = place.filter(|p| p.offsets_bytes.len() as u64 == weight.matrices()) else {
         return Err(damaged(&format!("a matrix of `{}` has no place in the image", weight.name)));
     };
-    let (places, matrix_bytes) = places_bytes(weight, &place.layout, weight.element)?;
-    for &start in &place.offsets_bytes {
-        let matrix = &image[matrix_range(weight, start, matrix_bytes, image.len())?];
-        for &place in &places {
+    let places = Places::new(weight, &place.layout, weight.element)?;
+    let range = |&start: &u64| matrix_range(weight, start, places.matrix_bytes, image.len());
+    let ranges = place.offsets_bytes.iter().map(range).collect::<Result<Vec<_>, _>>()?;
+    let mut data = input::room(bytes as u64).map_err(no_room)?;
+    for matrix in ranges.into_iter().map(|range| &image[range]) {
+        places.for_each(|place| {
             data.extend_from_slice(&matrix[place..][..weight.element.bytes() as usize]);
-        }
+        });
     }
     Ok(data)
 }
@@ -103,22 +121,49 @@ fn row_major_bytes(weight: &Weight) -> Result<usize, Diagnostic> {
     }
 }
 
-/// Where each element of one matrix lies, in row-major order, and the matrix's padded size.
-fn places_bytes(
-    weight: &Weight,
-    layout: &BlockLayout,
-    element: Element,
-) -> Result<(Vec<usize>, u64), Diagnostic> {
-    if !layout.is_valid() {
-        return Err(damaged(&format!("the layout of `{}` is no order of bits", weight.name)));
+/// Where the elements of one matrix lie. A place is the sum of what its row, its run of columns and
+/// its column in that run each contribute, so the table is small whatever the matrix.
+struct Places<'a> {
+    layout: &'a BlockLayout,
+    shape: [u32; 2],
+    element_bytes: u64,
+    /// The places of the first run's columns.
+    run: Vec<usize>,
+    /// With its padding.
+    matrix_bytes: u64,
+}
+
+impl<'a> Places<'a> {
+    /// A power of two, so that a run's start and a column in it share no bit.
+    const RUN_COLUMNS: u32 = 1 << 12;
+
+    /// The weight has less than 2 GiB, so no size overflows.
+    fn new(weight: &Weight, layout: &'a BlockLayout, element: Element) -> Result<Self, Diagnostic> {
+        if !layout.is_valid() {
+            return Err(damaged(&format!("the layout of `{}` is no order of bits", weight.name)));
+        }
+        let (shape, element_bytes) = (weight.matrix_shape(), u64::from(element.bytes()));
+        let matrix_bytes = layout.elements(shape) * element_bytes;
+        let mut places = Places { layout, shape, element_bytes, run: Vec::new(), matrix_bytes };
+        let columns = 0..shape[1].min(Self::RUN_COLUMNS);
+        places.run = columns.map(|column| places.of([0, column])).collect();
+        Ok(places)
     }
-    let (shape, size) = (weight.matrix_shape(), u64::from(element.bytes()));
-    let place = move |at| (layout.offset(shape, at) * size) as usize;
-    // A place is the sum of what the row and the column each contribute.
-    let columns: Vec<usize> = (0..shape[1]).map(|column| place([0, column])).collect();
-    let rows = (0..shape[0]).map(|row| place([row, 0]));
-    let places = rows.flat_map(|row| columns.iter().map(move |column| row + column));
-    Ok((places.collect(), layout.elements(shape) * size))
+
+    fn of(&self, at: [u32; 2]) -> usize {
+        (self.layout.offset(self.shape, at) * self.element_bytes) as usize
+    }
+
+    /// In row-major order.
+    fn for_each(&self, mut visit: impl FnMut(usize)) {
+        let [rows, columns] = self.shape;
+        for row in 0..rows {
+            for first in (0..columns).step_by(Self::RUN_COLUMNS as usize) {
+                let (start, left) = (self.of([row, first]), (columns - first) as usize);
+                self.run.iter().take(left).for_each(|column| visit(start + column));
+            }
+        }
+    }
 }
 
 fn matrix_range(
@@ -131,6 +176,10 @@ fn matrix_range(
         end if end <= limit_bytes as u64 => Ok(start as usize..end as usize),
         end => Err(damaged(&format!("`{}` ends at byte {end} of {limit_bytes}", weight.name))),
     }
+}
+
+fn no_room(cause: std::io::Error) -> Diagnostic {
+    Diagnostic::new(format!("cannot pack the weights: {cause}"))
 }
 
 fn damaged(what: &str) -> Diagnostic {
@@ -187,5 +236,20 @@ mod tests {
         assert_eq!(refusal(Element::F16, 10, &[0]), "the weight `w` has 1 bytes");
         assert!(refusal(Element::F16, 9, &[0, 0]).ends_with("`w` ends at byte 10 of 9"));
         assert!(refusal(Element::E4M3, 10, &[0, 0]).ends_with("is packed as e4m3"));
+        let claim = refusal(Element::F16, (1 << 31) - 1, &[0, 0]);
+        assert!(claim.ends_with("they end at byte 10, but are said to take 2147483647"));
+    }
+
+    #[test]
+    fn a_matrix_of_several_runs_of_columns_keeps_its_places() {
+        let shape = [3, 2 * Places::RUN_COLUMNS + 5];
+        let bits = (0..13).rev().map(|bit| Bit(Axis::Column, bit)).chain([Bit(Axis::Row, 0)]);
+        let weight = Weight::new("w", Element::F16, shape.to_vec());
+        for layout in [blocks(), BlockLayout::new(bits.collect(), true)] {
+            let mut found = Vec::new();
+            Places::new(&weight, &layout, Element::F16).unwrap().for_each(|at| found.push(at));
+            let all = (0..shape[0]).flat_map(|row| (0..shape[1]).map(move |column| [row, column]));
+            assert!(found.into_iter().eq(all.map(|at| 2 * layout.offset(shape, at) as usize)));
+        }
     }
 }

@@ -29,7 +29,7 @@ pub fn all() -> Vec<Kernel> {
     ];
     let is_layer = |path: &str| Path::new(path).parent().is_some_and(|up| up == "kernels/layers");
     let layers = DESCRIPTORS.iter().filter(|(path, _)| is_layer(path));
-    let described = layers.map(|(path, text)| Kernel::embedded(path, text, DESCRIPTORS));
+    let described = layers.map(|(path, text)| Kernel::embedded(path, *text, DESCRIPTORS));
     written.into_iter().chain(nr::all()).chain(nr_image::all()).chain(described).collect()
 }
 

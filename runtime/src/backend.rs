@@ -71,10 +71,5 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Zeroed host memory, or an error where `vec!` would abort.
 pub(crate) fn host_bytes(bytes: usize) -> Result<Vec<u8>> {
-    let mut memory = Vec::new();
-    memory
-        .try_reserve_exact(bytes)
-        .map_err(|_| Error::failed(format_args!("the host has no room for {bytes} bytes")))?;
-    memory.resize(bytes, 0);
-    Ok(memory)
+    tilekiln_ir::input::filled(0, bytes).map_err(Error::failed)
 }

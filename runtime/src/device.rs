@@ -90,7 +90,7 @@ impl Device {
         if launches.is_empty() {
             return Ok(Vec::new());
         }
-        self.backend.run(launches).map_err(|error| error.about(&self.name))
+        self.backend.run(launches).map_err(|error| error.during(launches).about(&self.name))
     }
 
     /// Prepares launches to be run together many times. Between runs, their buffers' contents may

@@ -41,6 +41,7 @@ impl Emulated {
             grid: [grid_x, 65_535, 65_535],
             argument_bytes,
             workgroup_lanes: 1024,
+            allocation_bytes: Memory::LARGEST_ALLOCATION_BYTES,
             ..Description::of_target(Api::Emulator, name, target)
         };
         Emulated { description, memory: Arc::default() }

@@ -1,5 +1,6 @@
 //! The runtime's one error type.
 
+use crate::Launch;
 use std::fmt;
 
 /// The result of a call to the runtime.
@@ -56,6 +57,18 @@ impl Error {
     /// Puts the kernel, device or file that it is about before the message.
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
         Error::new(self.kind, format_args!("{subject}: {}", self.message))
+    }
+
+    /// Names the kernels that were running, unless it is about one of them already. A driver that
+    /// loses its device does not say which was at fault.
+    pub(crate) fn during(self, launches: &[Launch]) -> Self {
+        let mut names: Vec<_> = launches.iter().map(|l| &*l.kernel.signature().name).collect();
+        if names.iter().any(|name| self.message.starts_with(&format!("{name}: "))) {
+            return self;
+        }
+        names.sort_unstable();
+        names.dedup();
+        self.about(names.join(" or "))
     }
 
     /// Says that there is no such thing, and which there are.

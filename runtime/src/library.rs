@@ -4,7 +4,8 @@ use crate::program::Contents;
 use crate::{Error, Program, Result};
 use serde::Deserialize;
 use std::path::{Component, Path};
-use tilekiln_ir::manifest::{Manifest, VERSION};
+use tilekiln_ir::manifest::{LARGEST_FILE_BYTES, Manifest, VERSION};
+use tilekiln_ir::{input, tile};
 
 /// The programs of one `manifest.json`.
 #[derive(Clone, Debug)]
@@ -21,17 +22,17 @@ impl Library {
             let inside = Path::new(file).components().all(|c| matches!(c, Component::Normal(_)));
             inside.then(|| Contents::File(folder.join(file)))
         };
-        std::fs::read_to_string(&path)
-            .map_err(Error::invalid)
-            .and_then(|json| Library::read(&json, locate))
-            .map_err(|error| error.about(path.display()))
+        let about = |error: Error| error.about(path.display());
+        let bytes = input::read(&path, LARGEST_FILE_BYTES).map_err(|e| about(Error::invalid(e)))?;
+        let json = input::text(&path.to_string_lossy(), &bytes).map_err(Error::invalid)?;
+        Library::read(json, locate).map_err(about)
     }
 
     /// Takes a manifest's text, and its files by the paths that it gives them.
     pub fn embedded(manifest_json: &str, files: &[(&str, &'static [u8])]) -> Result<Library> {
         let locate = |file: &str| {
             let found = files.iter().find(|(path, _)| *path == file);
-            found.map(|&(_, bytes)| Contents::Memory(bytes.into()))
+            found.map(|&(_, bytes)| Contents::Embedded(bytes))
         };
         Library::read(manifest_json, locate).map_err(|error| error.about("the embedded manifest"))
     }
@@ -50,6 +51,8 @@ impl Library {
     fn read(json: &str, locate: impl Fn(&str) -> Option<Contents>) -> Result<Library> {
         let mut programs = Vec::new();
         for kernel in parse(json)?.kernels {
+            let name = format_args!("the kernel {:?}", kernel.signature.name);
+            tile::check_signature(&kernel.signature).map_err(|e| Error::invalid(e).about(name))?;
             let mut program = Program::new(kernel.signature);
             for entry in kernel.binaries {
                 let contents = locate(&entry.file).ok_or_else(|| {

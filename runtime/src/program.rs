@@ -1,6 +1,7 @@
 //! A kernel before it meets a device: its signature, and the forms in which it can run.
 
 use crate::{BinaryEntry, Description, Error, Numerics, Result, Signature};
+use sha2::{Digest, Sha256};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,7 +9,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use tilekiln_ir::abi::{Abi, ArgumentKind};
 use tilekiln_ir::lower::Schedule;
-use tilekiln_ir::{Target, tile};
+use tilekiln_ir::manifest::LARGEST_FILE_BYTES;
+use tilekiln_ir::{Target, input, tile};
 
 /// One compiled form of a kernel.
 #[derive(Clone, Debug)]
@@ -31,6 +33,8 @@ impl Binary {
 #[derive(Clone)]
 pub(crate) enum Contents {
     Memory(Cow<'static, [u8]>),
+    /// A manifest's file, in the program.
+    Embedded(&'static [u8]),
     File(PathBuf),
 }
 
@@ -108,10 +112,13 @@ impl Program {
             (Some((entry, Contents::Memory(bytes))), _) => {
                 Binary::new(entry.clone(), bytes.clone())
             }
+            (Some((entry, Contents::Embedded(bytes))), _) => Binary::new(entry.clone(), *bytes),
             (Some((entry, Contents::File(path))), _) => {
-                let bytes =
-                    std::fs::read(path).map_err(|e| Error::invalid(e).about(path.display()));
-                Binary::new(entry.clone(), bytes?)
+                let read = || {
+                    let bytes = input::read(path, LARGEST_FILE_BYTES).map_err(Error::invalid)?;
+                    check_digest(entry, &bytes).map(|()| Binary::new(entry.clone(), bytes))
+                };
+                read().map_err(|error| error.about(path.display()))?
             }
             (None, Some(compile)) => compile(target, numerics)?,
             (None, None) => {
@@ -132,6 +139,10 @@ impl Program {
         numerics: Numerics,
     ) -> Result<Binary> {
         let binary = self.binary(target.name, numerics)?;
+        // Not in `binary`, with which a program may list all that it embeds.
+        if let Some((entry, Contents::Embedded(bytes))) = self.stored(target.name, numerics) {
+            check_digest(entry, bytes).map_err(|error| error.about(&entry.file))?;
+        }
         device.fits_binary(&binary.entry)?;
         Ok(binary)
     }
@@ -153,6 +164,18 @@ impl Program {
     fn stored(&self, target: &str, numerics: Numerics) -> Option<&(BinaryEntry, Contents)> {
         self.binaries.iter().find(|(entry, _)| entry.target == target && entry.numerics == numerics)
     }
+}
+
+fn check_digest(entry: &BinaryEntry, bytes: &[u8]) -> Result<()> {
+    let is_right =
+        |given: &str| given.eq_ignore_ascii_case(&format!("{:x}", Sha256::digest(bytes)));
+    if entry.sha256.as_deref().is_none_or(is_right) {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        "it does not have the SHA-256 that the manifest gives it, so it is damaged or from \
+         another build; build the kernel again",
+    ))
 }
 
 /// Makes sure that the argument block can be filled from the signature.

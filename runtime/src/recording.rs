@@ -1,7 +1,7 @@
 //! Launches that are prepared once and run many times.
 
 use crate::backend::Recorded;
-use crate::{Api, Device, Launch, Report, Result};
+use crate::{Api, Device, Error, Launch, Report, Result};
 use std::fmt;
 
 /// Launches that run in order, with no return to the host between them. On Vulkan they are one
@@ -14,7 +14,8 @@ pub struct Recording {
 
 impl Recording {
     pub(crate) fn new(device: &Device, launches: Vec<Launch>) -> Result<Recording> {
-        let recorded = if launches.is_empty() { None } else { device.backend.record(&launches)? };
+        let record = || device.backend.record(&launches).map_err(|error| error.during(&launches));
+        let recorded = if launches.is_empty() { None } else { record()? };
         Ok(Recording { device: device.clone(), launches, recorded })
     }
 
@@ -32,7 +33,8 @@ impl Recording {
     /// with the number of those that are done. A driver's queue is not held up for that.
     pub fn run_with_progress(&mut self, mut progress: impl FnMut(usize)) -> Result<Vec<Report>> {
         if let Some(recorded) = &mut self.recorded {
-            return recorded.run().map_err(|error| error.about(self.device.name()));
+            let about = |error: Error| error.during(&self.launches).about(self.device.name());
+            return recorded.run().map_err(about);
         }
         if !matches!(self.device.description().api, Api::Cpu | Api::Simulator | Api::Emulator) {
             return self.device.run(&self.launches);

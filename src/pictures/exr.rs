@@ -6,15 +6,18 @@ use exr::prelude::{Image, MetaData, RgbaChannels, SpecificChannels, Vec2};
 use exr::prelude::{ReadChannels, ReadLayers, WritableImage, read};
 use std::io::Cursor;
 
+type Rgba = (f32, f32, f32, f32);
+
 const DAMAGED: &str = "this EXR is damaged, or has no plain layer of R, G and B";
 
 pub fn decode(file: &[u8], check: SizeCheck) -> Result<Picture> {
     for header in MetaData::read_from_buffered(file, false).context(DAMAGED)?.headers {
         check(size_of(header.layer_size.0, header.layer_size.1))?;
     }
-    let create = |size: Vec2<usize>, _: &RgbaChannels| vec![vec![[0.0; 4]; size.0]; size.1];
-    let set = |rows: &mut Vec<Vec<[f32; 4]>>, at: Vec2<usize>, pixel: (f32, f32, f32, f32)| {
-        rows[at.1][at.0] = pixel.into();
+    // Zeroed memory is not touched until a pixel comes, so a header alone takes none.
+    let create = |size: Vec2<usize>, _: &RgbaChannels| (size.0, vec![[0.0; 4]; size.area()]);
+    let set = |(width, pixels): &mut (usize, Vec<[f32; 4]>), at: Vec2<usize>, pixel: Rgba| {
+        pixels[at.1 * *width + at.0] = pixel.into();
     };
     let reader = read().no_deep_data().largest_resolution_level().rgba_channels(create, set);
     let image = reader.first_valid_layer().all_attributes().from_buffered(Cursor::new(file));
@@ -22,7 +25,7 @@ pub fn decode(file: &[u8], check: SizeCheck) -> Result<Picture> {
     Ok(Picture {
         size: size_of(layer.size.0, layer.size.1),
         has_alpha: layer.channel_data.channels.3.is_some(),
-        samples: Samples::Floats(layer.channel_data.pixels.concat().into_flattened()),
+        samples: Samples::Floats(layer.channel_data.pixels.1.into_flattened()),
         is_light: true,
     })
 }
@@ -33,7 +36,7 @@ pub fn encode(picture: &Picture, rgba: &[f32]) -> Result<Vec<u8>> {
     let pixel = |at: Vec2<usize>| light.as_chunks::<4>().0[at.1 * size.0 + at.0];
     let mut file = Cursor::new(Vec::new());
     if picture.has_alpha {
-        let channels = SpecificChannels::rgba(|at| <(f32, f32, f32, f32)>::from(pixel(at)));
+        let channels = SpecificChannels::rgba(|at| Rgba::from(pixel(at)));
         Image::from_channels(size, channels).write().to_buffered(&mut file)?;
     } else {
         let channels = SpecificChannels::rgb(|at| (pixel(at)[0], pixel(at)[1], pixel(at)[2]));

@@ -10,8 +10,15 @@ mod png;
 mod tests;
 
 use anyhow::{Context, Result, bail};
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use tilekiln::nr::{PixelFormat, Size};
+use tilekiln_ir::input;
+
+const LARGEST_FILE_BYTES: u64 = 2 << 30;
+/// The most that a decoder holds at once: four f64, and two copies as f32.
+const DECODING_BYTES_PER_PIXEL: u64 = 64;
 
 /// Refuses a size that is not wanted.
 pub type SizeCheck<'a> = &'a dyn Fn(Size) -> Result<()>;
@@ -89,19 +96,25 @@ impl Kind {
 
 impl Picture {
     pub fn read(path: &Path, check: SizeCheck) -> Result<Picture> {
-        let file = std::fs::read(path).map_err(Into::into);
-        file.and_then(|file| Picture::decode(&file, check))
-            .with_context(|| path.display().to_string())
+        let read = || {
+            let (mut file, mut start) = (File::open(path)?, Vec::new());
+            file.by_ref().take(4).read_to_end(&mut start)?;
+            decoder(&start)?;
+            let least_bytes = file.metadata()?.len();
+            let bytes = input::read_rest(start.chain(file), least_bytes, LARGEST_FILE_BYTES)?;
+            Picture::decode(&bytes, check)
+        };
+        read().with_context(|| path.display().to_string())
     }
 
     fn decode(file: &[u8], check: SizeCheck) -> Result<Picture> {
-        match file {
-            [0x89, b'P', b'N', b'G', ..] => png::decode(file, check),
-            [0xff, 0xd8, ..] => jpeg::decode(file, check),
-            [0x76, 0x2f, 0x31, 0x01, ..] => exr::decode(file, check),
-            [0x93, b'N', ..] => npy::decode(file, check),
-            _ => bail!("this is not a PNG, JPEG, EXR or .npy file"),
-        }
+        decoder(file)?(file, &|size| {
+            check(size)?;
+            // The decoders abort when memory runs out, so it is asked for here first, unused.
+            let bytes = u64::from(size.width) * u64::from(size.height);
+            let room = input::room(bytes.saturating_mul(DECODING_BYTES_PER_PIXEL));
+            room.map(drop).with_context(|| format!("its size is {size}"))
+        })
     }
 
     /// The contents of a file. The samples are in the format that [`Kind::format_for`] gave.
@@ -137,6 +150,16 @@ impl Picture {
         let channels = self.channels();
         rgba.chunks(4).flat_map(move |pixel| pixel[..channels].iter().copied())
     }
+}
+
+fn decoder(start: &[u8]) -> Result<fn(&[u8], SizeCheck) -> Result<Picture>> {
+    Ok(match start {
+        [0x89, b'P', b'N', b'G', ..] => png::decode,
+        [0xff, 0xd8, ..] => jpeg::decode,
+        [0x76, 0x2f, 0x31, 0x01, ..] => exr::decode,
+        [0x93, b'N', ..] => npy::decode,
+        _ => bail!("this is not a PNG, JPEG, EXR or .npy file"),
+    })
 }
 
 /// Pixels of grey, grey and alpha, RGB or RGBA, as RGBA.

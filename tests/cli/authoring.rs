@@ -28,7 +28,6 @@ fn every_command_takes_what_new_writes() {
 fn new_replaces_nothing() {
     let folder = folder(&[("old.toml", "mine"), ("descriptor.schema.json", "mine")]);
     fails(&mut within(&folder, "new old.toml"), 1, "exists already");
-    fails(&mut within(&folder, "new 3x3.toml"), 1, "not a valid name");
     fails(&mut within(&folder, "new ."), 1, "is a folder");
     finish(&mut within(&folder, "new fresh.toml"), 0);
     for name in ["old.toml", "descriptor.schema.json"] {

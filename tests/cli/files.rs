@@ -44,7 +44,6 @@ fn wrong_files_are_named_and_nothing_is_written() {
     );
     for (array, words) in [
         ("np.zeros((3, 4), 'f4')", "its type is float32, but the kernel takes float16"),
-        ("np.zeros((3, 4), '>f2')", "its type is >f2"),
         ("np.zeros((5, 4), 'f2')", "its shape is [5, 4], but the kernel takes [3, 4]"),
         ("np.zeros(12, 'f2')", "must have 2 axes"),
         ("np.array(['a', 'b'])", "not an array of numbers"),

@@ -3,7 +3,6 @@
 use crate::{files, terminal};
 use anyhow::{Context, Result, ensure};
 use std::path::PathBuf;
-use tilekiln_driver::Error;
 
 const TEMPLATE: &str = include_str!("../../schema/new.toml");
 const SCHEMA: &str = include_str!("../../schema/descriptor.schema.json");
@@ -23,9 +22,7 @@ pub fn execute(options: &Options) -> Result<()> {
         path.set_extension("toml");
     }
     let (shown, schema) = (path.display(), path.with_file_name(SCHEMA_FILE));
-    ensure!(path.extension() == Some("toml".as_ref()), "{shown} must end in .toml");
-    let name = tilekiln_dsl::Kernel::from_descriptor(&path, TEMPLATE).name().to_owned();
-    tilekiln_ir::tile::check_identifier(&name).map_err(Error::from)?;
+    ensure!(files::has_extension(&path, "toml"), "{shown} must end in .toml");
     let is_new = files::create(&path, TEMPLATE.as_bytes())?;
     ensure!(is_new, "{shown} exists already; choose another name");
     let also = files::create(&schema, SCHEMA.as_bytes()).context("the schema is missing")?;

@@ -5,7 +5,7 @@ use super::{Case, infer};
 use crate::options::Scalars;
 use anyhow::{Context, Result, bail, ensure};
 use tilekiln_ir::signature::{Scalar, Signature};
-use tilekiln_ir::{Element, pack};
+use tilekiln_ir::{Element, input, pack};
 use tilekiln_runtime::Sizes;
 
 /// The name of the array that holds a weight image.
@@ -26,7 +26,7 @@ pub fn case(signature: &Signature, source: &Source, set: Scalars) -> Result<Case
     for (number, (tensor, array)) in signature.tensors.iter().zip(arrays).enumerate() {
         let bytes = match array {
             Some(array) => array.into_bytes(tensor.element, &case.stored_shape(signature, number)),
-            None => Ok(vec![0; case.sizes.tensor_bytes[number]]),
+            None => input::filled(0, case.sizes.tensor_bytes[number]).map_err(Into::into),
         };
         let (place, scalars) =
             (source.place(&tensor.name), crate::terminal::settings(&case.scalars));

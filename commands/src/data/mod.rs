@@ -4,11 +4,12 @@ pub mod compare;
 pub mod folder;
 mod infer;
 pub mod npy;
+mod safetensors;
 pub mod source;
 pub mod synthetic;
 
 use crate::options::Scalars;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tilekiln_ir::signature::Signature;
 use tilekiln_runtime::{Arguments, Buffer, Kernel, Launch, Sizes, Weights};
 
@@ -33,7 +34,8 @@ pub struct Bound {
 impl Case {
     pub fn bind(&self, kernel: &Kernel) -> Result<Bound> {
         let buffers = self.tensors.iter().map(|bytes| kernel.device().upload(bytes));
-        let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
+        let buffers = buffers.collect::<Result<Vec<_>, _>>();
+        let buffers = buffers.with_context(|| kernel.signature().name.clone())?;
         Ok(Bound { launch: launch(kernel, &self.scalars, &buffers, &self.weights)?, buffers })
     }
 

@@ -3,10 +3,17 @@
 //! The `npyz` crate would bring a parser generator and a C build step for the one line of a header.
 
 use anyhow::{Context, Result, bail, ensure};
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
-use tilekiln_ir::Element;
+use tilekiln_ir::signature::TENSOR_BYTES_LIMIT;
+use tilekiln_ir::{Element, input};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
+/// All that version 1 can hold. Only arrays of records have longer headers.
+const LONGEST_HEADER_BYTES: u32 = 0xffff;
+/// NumPy's own limit.
+const MOST_AXES: usize = 64;
 
 /// Each type's code in a file's header, and its name in NumPy.
 const TYPES: &[(Element, &str, &str)] = &[
@@ -18,7 +25,7 @@ const TYPES: &[(Element, &str, &str)] = &[
     (Element::F32, "<f4", "float32"),
 ];
 
-/// An array in C order.
+/// An array in C order, and little-endian.
 pub struct Array {
     /// The header's code for its type, such as `<f2`.
     pub code: String,
@@ -26,25 +33,52 @@ pub struct Array {
     bytes: Vec<u8>,
 }
 
+/// What comes before a file's data.
+struct Header {
+    /// Such as `<f2` or `>i4`.
+    code: String,
+    element_bytes: usize,
+    fortran_order: bool,
+    shape: Vec<u64>,
+}
+
 impl Array {
     pub fn read(path: &Path) -> Result<Array> {
-        let parsed = std::fs::read(path).map_err(Into::into).and_then(|file| Array::parse(&file));
-        parsed.with_context(|| path.display().to_string())
+        let read = || {
+            let file = File::open(path)?;
+            let metadata = file.metadata()?;
+            Array::from_reader(file, metadata.is_file().then_some(metadata.len()))
+        };
+        read().with_context(|| path.display().to_string())
     }
 
     pub fn parse(file: &[u8]) -> Result<Array> {
-        let (header, data) = split(file).context("this is not a .npy file")?;
-        let (code, size, fortran_order, shape) = fields(header)
-            .with_context(|| format!("this is not an array of numbers: {}", header.trim()))?;
-        let needed = shape.iter().fold(size as u64, |bytes, &extent| bytes.saturating_mul(extent));
-        let found = data.len();
-        ensure!(
-            found as u64 == needed,
-            "it has {found} bytes of data, but its header says {needed}"
-        );
-        let reorder = fortran_order && found > 0;
-        let bytes = if reorder { from_fortran_order(data, &shape, size) } else { data.to_vec() };
-        Ok(Array { code, shape, bytes })
+        Array::from_reader(file, Some(file.len() as u64))
+    }
+
+    /// A pipe has no known length, so there memory grows with the data that comes.
+    fn from_reader(mut file: impl Read, file_bytes: Option<u64>) -> Result<Array> {
+        let (text, header_bytes) = header_text(&mut file)?;
+        let Header { code, element_bytes, fortran_order, shape } = fields(&text)
+            .with_context(|| format!("this is not an array of numbers: {}", excerpt(&text)))?;
+        let axes = shape.len();
+        ensure!(axes <= MOST_AXES, "it has {axes} axes; the limit is {MOST_AXES}");
+        let needed = shape.iter().fold(element_bytes as u64, |bytes, &n| bytes.saturating_mul(n));
+        let check = |found: u64| {
+            ensure!(found == needed, "it has {found} bytes of data, but its header says {needed}");
+            Ok(found)
+        };
+        let known = file_bytes.map(|all| check(all.saturating_sub(header_bytes))).transpose()?;
+        ensure!(needed < TENSOR_BYTES_LIMIT, "its data takes {needed} bytes; the limit is 2 GiB");
+        let mut bytes = input::read_rest(file, known.unwrap_or(0), needed)?;
+        check(bytes.len() as u64)?;
+        if code.starts_with('>') {
+            bytes.chunks_exact_mut(element_bytes).for_each(<[u8]>::reverse);
+        }
+        if fortran_order && needed > 0 {
+            bytes = from_fortran_order(&bytes, &shape, element_bytes)?;
+        }
+        Ok(Array { code: code.replace('>', "<"), shape, bytes })
     }
 
     /// Its bytes, if it has this type and shape.
@@ -87,28 +121,49 @@ fn stored_type(element: Element) -> (&'static str, &'static str) {
     (code, name)
 }
 
-/// The header's text, and the data.
-fn split(file: &[u8]) -> Option<(&str, &[u8])> {
-    let (length, rest) = match file.strip_prefix(MAGIC)? {
-        [1, _, a, b, rest @ ..] => ([*a, *b, 0, 0], rest),
-        [2 | 3, _, a, b, c, d, rest @ ..] => ([*a, *b, *c, *d], rest),
-        _ => return None,
+/// The header's text, and where the data starts.
+fn header_text(file: &mut impl Read) -> Result<(String, u64)> {
+    let mut next = |bytes: u32| {
+        let mut part = Vec::new();
+        file.take(bytes.into()).read_to_end(&mut part)?;
+        ensure!(part.len() == bytes as usize, "this is not a .npy file, or it is cut short");
+        Ok(part)
     };
-    let (header, data) = rest.split_at_checked(u32::from_le_bytes(length) as usize)?;
-    Some((str::from_utf8(header).ok()?, data))
+    let length_bytes = match next(8)?.strip_prefix(MAGIC) {
+        Some([1, _]) => 2,
+        Some([2 | 3, _]) => 4,
+        Some([version, _]) => bail!("this .npy file has version {version}; 1 to 3 can be read"),
+        _ => bail!("this is not a .npy file"),
+    };
+    let length = Element::read_bits(&next(length_bytes)?);
+    ensure!(
+        length <= LONGEST_HEADER_BYTES,
+        "its header takes {length} bytes; the limit is {LONGEST_HEADER_BYTES}"
+    );
+    Ok((String::from_utf8_lossy(&next(length)?).into_owned(), (8 + length_bytes + length).into()))
 }
 
-/// Reads a header such as `{'descr': '<f2', 'fortran_order': False, 'shape': (3, 4), }`: the
-/// type's code and size, the order and the shape.
-fn fields(header: &str) -> Option<(String, usize, bool, Vec<u64>)> {
-    let header = header.replace(' ', "").replace('"', "'");
+/// As much of a header as a message can hold.
+fn excerpt(header: &str) -> String {
+    header.trim().chars().filter(|c| !c.is_control()).take(200).collect()
+}
+
+/// Reads a header such as `{'descr': '<f2', 'fortran_order': False, 'shape': (3, 4), }`.
+fn fields(header: &str) -> Option<Header> {
+    let header = header.replace(char::is_whitespace, "").replace('"', "'");
     let between = |start: &str, end: &[char]| Some(header.split_once(start)?.1.split_once(end)?.0);
     let (order, kind) = between("'descr':'", &['\''])?.split_at_checked(1)?;
-    let size = kind.strip_prefix(['b', 'i', 'u', 'f', 'c'])?.parse().ok()?;
-    let code = format!("{}{kind}", if size == 1 { "|" } else { order });
+    let element_bytes = kind.strip_prefix(['b', 'i', 'u', 'f', 'c'])?.parse().ok()?;
+    let code = match (element_bytes, order) {
+        (1, _) => format!("|{kind}"),
+        (2..=32, "<" | ">") => format!("{order}{kind}"),
+        _ => return None,
+    };
     let fortran_order = between("'fortran_order':", &[',', '}'])?.to_lowercase().parse().ok()?;
-    let extents = between("'shape':(", &[')'])?.split_terminator(',').map(|n| n.parse().ok());
-    Some((code, size, fortran_order, extents.collect::<Option<_>>()?))
+    // Python 2 wrote `3L`.
+    let extent = |text: &str| text.trim_end_matches('L').parse().ok();
+    let shape = between("'shape':(", &[')'])?.split_terminator(',').map(extent);
+    Some(Header { code, element_bytes, fortran_order, shape: shape.collect::<Option<_>>()? })
 }
 
 pub fn decode(element: Element, bytes: &[u8]) -> impl Iterator<Item = f64> {
@@ -117,17 +172,24 @@ pub fn decode(element: Element, bytes: &[u8]) -> impl Iterator<Item = f64> {
 }
 
 /// `np.save` writes a transposed array with its first axis varying fastest.
-fn from_fortran_order(data: &[u8], shape: &[u64], size: usize) -> Vec<u8> {
+fn from_fortran_order(data: &[u8], shape: &[u64], size: usize) -> Result<Vec<u8>> {
     let source = |index: u64| {
         let digits =
             shape.iter().rev().fold((index, 0), |(rest, at), &n| (rest / n, at * n + rest % n));
         &data[digits.1 as usize * size..][..size]
     };
-    (0..shape.iter().product()).flat_map(source).copied().collect()
+    let mut bytes = input::room(data.len() as u64)?;
+    bytes.extend((0..shape.iter().product()).flat_map(source));
+    Ok(bytes)
 }
 
 /// The contents of a file that holds these bytes.
 pub fn encode(element: Element, shape: &[u32], bytes: &[u8]) -> Vec<u8> {
+    [&header(element, shape), bytes].concat()
+}
+
+/// What comes before the bytes in such a file.
+pub fn header(element: Element, shape: &[u32]) -> Vec<u8> {
     let (code, _) = stored_type(element);
     let extents: String = shape.iter().map(|extent| format!("{extent},")).collect();
     let header = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({extents}), }}");
@@ -135,5 +197,5 @@ pub fn encode(element: Element, shape: &[u32], bytes: &[u8]) -> Vec<u8> {
     let start = MAGIC.len() + 4;
     let width = (start + header.len() + 1).next_multiple_of(64) - start - 1;
     let header = format!("{header:width$}\n");
-    [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes(), bytes].concat()
+    [MAGIC, &[1, 0], &(header.len() as u16).to_le_bytes(), header.as_bytes()].concat()
 }

@@ -2,16 +2,14 @@
 //! is converted, and an array that nothing asks for is ignored.
 
 use super::npy::{self, Array};
+use super::safetensors::Archive;
+use crate::files::has_extension;
 use anyhow::{Context, Result, bail, ensure};
-use safetensors::tensor::Metadata;
-use safetensors::{Dtype, SafeTensors};
+use safetensors::Dtype;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use tilekiln_dsl::__private::choices;
 use tilekiln_ir::Element;
-
-/// The bytes that give the length of a `.safetensors` file's header.
-const LENGTH_BYTES: usize = 8;
 
 const DTYPES: &[(Element, Dtype)] = &[
     (Element::U8, Dtype::U8),
@@ -27,8 +25,7 @@ const DTYPES: &[(Element, Dtype)] = &[
 #[derive(Clone)]
 pub struct Source {
     path: PathBuf,
-    /// A `.safetensors` file's checked header, and its data.
-    file: Option<Rc<(Metadata, Vec<u8>)>>,
+    file: Option<Rc<Archive>>,
     /// What goes before every name.
     prefix: String,
 }
@@ -42,13 +39,9 @@ impl Source {
     pub fn open(path: &Path) -> Result<Source> {
         let (shown, mut file) = (path.display(), None);
         if !path.is_dir() {
-            let is_named = path.extension().is_some_and(|end| end == "safetensors");
+            let is_named = has_extension(path, "safetensors");
             ensure!(is_named, "{shown} is not a folder or a .safetensors file");
-            let mut bytes = std::fs::read(path).with_context(|| format!("cannot read {shown}"))?;
-            let (header_bytes, header) = SafeTensors::read_metadata(&bytes)
-                .with_context(|| format!("{shown} is cut short, or is not a .safetensors file"))?;
-            bytes.drain(..LENGTH_BYTES + header_bytes);
-            file = Some(Rc::new((header, bytes)));
+            file = Some(Rc::new(Archive::open(path)?));
         }
         Ok(Source { path: path.to_owned(), file, prefix: String::new() })
     }
@@ -60,7 +53,7 @@ impl Source {
 
     pub fn has(&self, name: &str) -> bool {
         match &self.file {
-            Some(file) => file.0.info(&self.key(name)).is_some(),
+            Some(file) => file.header.info(&self.key(name)).is_some(),
             None => self.npy_path(name).exists(),
         }
     }
@@ -74,19 +67,19 @@ impl Source {
     }
 
     pub fn read(&self, name: &str) -> Result<Stored> {
-        let Some((header, data)) = self.file.as_deref() else {
+        let Some(file) = self.file.as_deref() else {
             return Ok(Stored::Npy(Array::read(&self.npy_path(name))?));
         };
         let key = self.key(name);
-        let Some(info) = header.info(&key) else {
-            let mut names: Vec<_> = header.tensors().into_keys().collect();
+        let Some(info) = file.header.info(&key) else {
+            let mut names: Vec<_> = file.header.tensors().into_keys().collect();
             names.sort();
             let hint = choices(&key, names).replace("llowed:", "vailable:");
             bail!("{} has no tensor `{key}`; {hint}", self.path.display());
         };
-        let (start, end) = info.data_offsets;
+        let bytes = file.data(info).with_context(|| self.place(name))?;
         let shape = info.shape.iter().map(|&extent| extent as u64).collect();
-        Ok(Stored::Safetensor { dtype: info.dtype, shape, bytes: data[start..end].to_vec() })
+        Ok(Stored::Safetensor { dtype: info.dtype, shape, bytes })
     }
 
     /// The bytes of an array that must have this type and shape.
@@ -99,7 +92,9 @@ impl Source {
     }
 
     fn npy_path(&self, name: &str) -> PathBuf {
-        self.path.join(format!("in_{}.npy", self.key(name)))
+        let paths =
+            ["npy", "NPY"].map(|end| self.path.join(format!("in_{}.{end}", self.key(name))));
+        paths.iter().find(|path| path.exists()).unwrap_or(&paths[0]).clone()
     }
 }
 

@@ -3,8 +3,9 @@
 use super::Case;
 use crate::options::Scalars;
 use anyhow::{Context, Result};
+use std::io;
 use tilekiln_ir::signature::Synthetic;
-use tilekiln_ir::{Element, tile};
+use tilekiln_ir::{Element, input, tile};
 use tilekiln_runtime::Sizes;
 
 /// Synthetic weights, and synthetic values in every tensor that the kernel reads. A pure output
@@ -16,7 +17,7 @@ pub fn case(kernel: &tile::Kernel, scalars: Scalars, seed: u64) -> Result<Case> 
     let tensors = signature.tensors.iter().zip(&sizes.tensor_bytes).enumerate();
     let tensors = tensors.map(|(number, (tensor, &bytes))| {
         if tensor.writable && !reads(kernel, number) {
-            return vec![0xff; bytes];
+            return input::filled(0xff, bytes);
         }
         values(tensor.element, bytes, &tensor.synthetic, stream(2 * number))
     });
@@ -25,7 +26,9 @@ pub fn case(kernel: &tile::Kernel, scalars: Scalars, seed: u64) -> Result<Case> 
         let bytes = factors.map(|factor| factor as usize).product();
         values(weight.element, bytes, &weight.synthetic, stream(2 * number + 1))
     });
-    Ok(Case { tensors: tensors.collect(), weights: weights.collect(), scalars, sizes })
+    let tensors = tensors.collect::<io::Result<_>>().with_context(|| signature.name.clone())?;
+    let weights = weights.collect::<io::Result<_>>().with_context(|| signature.name.clone())?;
+    Ok(Case { tensors, weights, scalars, sizes })
 }
 
 /// Whether what the tensor of this number holds before a launch can matter.
@@ -40,8 +43,13 @@ pub fn reads(kernel: &tile::Kernel, tensor: usize) -> bool {
     found
 }
 
-fn values(element: Element, bytes: usize, synthetic: &Synthetic, stream: u64) -> Vec<u8> {
-    let mut values = vec![0; bytes];
+fn values(
+    element: Element,
+    bytes: usize,
+    synthetic: &Synthetic,
+    stream: u64,
+) -> io::Result<Vec<u8>> {
+    let mut values = input::filled(0, bytes)?;
     for (place, index) in values.chunks_exact_mut(element.bytes() as usize).zip(0..) {
         let random = mix(stream.wrapping_add(index));
         // Four uniform numbers add up to a bell from -2 to 2.
@@ -50,7 +58,7 @@ fn values(element: Element, bytes: usize, synthetic: &Synthetic, stream: u64) ->
         let is_nan = (mix(random) as f64) < synthetic.nan_share * 2f64.powi(64);
         Element::write_bits(place, element.encode(if is_nan { f64::NAN } else { value }));
     }
-    values
+    Ok(values)
 }
 
 /// SplitMix64's output function.
@@ -69,7 +77,7 @@ mod tests {
     fn values_have_the_stated_centre_range_and_share_of_nan() {
         let mut synthetic = Synthetic::default();
         (synthetic.mean, synthetic.amplitude, synthetic.nan_share) = (3.0, 0.5, 0.25);
-        let bytes = values(Element::F32, 40_000, &synthetic, 7);
+        let bytes = values(Element::F32, 40_000, &synthetic, 7).unwrap();
         let all = bytes.chunks(4).map(|bits| Element::F32.decode(Element::read_bits(bits)));
         let numbers: Vec<_> = all.filter(|value| !value.is_nan()).collect();
         assert!((7300..7700).contains(&numbers.len()));

@@ -8,8 +8,7 @@ mod read;
 #[cfg(test)]
 mod tests;
 
-use crate::Error;
-use std::fs;
+use crate::{Error, source};
 use std::path::Path;
 use tilekiln_dsl::__private::choices;
 use tilekiln_ir::lower::Schedule;
@@ -43,8 +42,7 @@ impl Tuning {
     /// Reads a tuning file. The error holds every mistake, with its line.
     pub fn read(path: impl AsRef<Path>) -> Result<Tuning, Error> {
         let path = path.as_ref();
-        let text = fs::read_to_string(path).map_err(|cause| Error::io("read", path, &cause))?;
-        Tuning::parse(&path.to_string_lossy(), &text)
+        Tuning::parse(&path.to_string_lossy(), &source::read(path)?)
     }
 
     /// As [`Tuning::read`], from the text of the file `name`.

@@ -16,7 +16,7 @@ type Value<'a> = Spanned<DeValue<'a>>;
 const SHAPE: &str = "a schedule's keys go under a line `[schedule.KERNEL.TARGET]`";
 
 pub fn entries(name: &str, text: &str) -> Result<Vec<Entry>, Error> {
-    let source = Source { name, text, example: "start the file with `version = 1`" };
+    let source = Source::new(name, text, "start the file with `version = 1`");
     source.check_version(Tuning::VERSION)?;
     let root = DeTable::parse(text).map_err(|cause| source.refusal(&cause))?;
     each(root.get_ref(), |key, value| match &**key.get_ref() {

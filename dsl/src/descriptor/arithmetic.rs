@@ -85,7 +85,7 @@ pub fn finite(number: f64) -> Option<Datum> {
 
 pub fn index(base: &Datum, indices: &[Datum]) -> Option<Datum> {
     match (base, indices) {
-        (Datum::List(items), [number]) => {
+        (Datum::List(items, _), [number]) => {
             let found = usize::try_from(number.whole()?).ok().and_then(|at| items.get(at));
             found.cloned().or_else(|| number.wrong(&format!("an index below {}", items.len())))
         }

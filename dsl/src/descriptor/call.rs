@@ -52,7 +52,7 @@ pub fn call(
     let defaults = scope.root.get("defaults").and_then(|defaults| defaults.get(name));
     for (slot, parameter) in terms.iter_mut().zip(parameters) {
         if let (None, Some(default)) = (&slot, defaults.and_then(|all| all.get(parameter))) {
-            *slot = Some(Term::of(default)?);
+            *slot = Some(scope.term(default)?);
         }
     }
     (operation.run)(&mut Call { scope, operation, terms })

@@ -12,6 +12,9 @@ use std::rc::Rc;
 use tilekiln_ir::Element::{self, BF16, E4M3, F16, F32};
 use tilekiln_ir::tile::Source;
 
+/// A repeat can wrap a list once more in each round, and dropping one recurses.
+const DEEPEST_LIST: u32 = 200;
+
 #[derive(Clone, Debug)]
 pub enum Datum {
     Number(f64),
@@ -24,7 +27,8 @@ pub enum Datum {
     Span(Span),
     /// An index with an edge rule.
     Index(Index),
-    List(Rc<[Datum]>),
+    /// Items, and how many lists deep it is.
+    List(Rc<[Datum]>, u32),
     Fold(Fold),
     /// The spans of this length that cover an extent.
     Tiles(Rc<Datum>, i32),
@@ -42,6 +46,17 @@ pub fn element_names() -> Vec<(&'static str, Element)> {
 }
 
 impl Datum {
+    pub fn list_of(items: Vec<Datum>) -> Option<Datum> {
+        let depth = |item: &Datum| if let Datum::List(_, depth) = item { *depth } else { 0 };
+        match items.iter().map(depth).max().unwrap_or(0) {
+            DEEPEST_LIST => refuse(
+                "this list is nested too deeply",
+                format!("the limit is {DEEPEST_LIST} levels"),
+            ),
+            inner => Some(Datum::List(items.into(), inner + 1)),
+        }
+    }
+
     pub fn wrong<T>(&self, wanted: &str) -> Option<T> {
         let found = match self {
             Datum::Number(number) => format!("the number {number}"),
@@ -49,7 +64,7 @@ impl Datum {
             Datum::Tile(tile) => format!("a run-time {}", tile.ty()?),
             Datum::Buffer(source, _) => format!("the buffer {}", describe(*source)?.1.name),
             Datum::Range(..) | Datum::Span(_) | Datum::Index(_) => "an index".to_owned(),
-            Datum::List(_) => "a list".to_owned(),
+            Datum::List(..) => "a list".to_owned(),
             Datum::Fold(_) => "a stage of a sum".to_owned(),
             Datum::Tiles(..) | Datum::Unrolled(_) => "a repeat's range".to_owned(),
         };
@@ -72,7 +87,7 @@ impl Datum {
 
     pub fn list(&self) -> Option<&[Datum]> {
         match self {
-            Datum::List(items) => Some(items),
+            Datum::List(items, _) => Some(items),
             _ => self.wrong("a list"),
         }
     }

@@ -59,7 +59,7 @@ pub struct Entry {
 
 impl Node {
     pub fn parse(file: &str, text: &str) -> Option<Node> {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n");
+        let text = text.replace("\r\n", "\n");
         let reader = Reader::new(file, &text);
         match DeTable::parse(&text) {
             Ok(table) => {
@@ -70,6 +70,16 @@ impl Node {
                 let message = format!("this is not valid TOML: {}", error.message());
                 report(Diagnostic::new(message).at(&place))
             }
+        }
+    }
+
+    /// About how much of its file it takes.
+    pub fn size_bytes(&self) -> usize {
+        1 + match &self.content {
+            Content::Text(text) => text.len(),
+            Content::Number(_) | Content::Truth(_) => 1,
+            Content::List(items) => items.iter().map(Node::size_bytes).sum(),
+            Content::Table(entries) => entries.iter().map(|entry| entry.node.size_bytes()).sum(),
         }
     }
 

@@ -2,12 +2,12 @@
 
 use super::document::{Content, Entry, Node, every, refuse_at, unknown};
 use crate::context::report;
-use std::io::Read;
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
+use tilekiln_ir::input::{self, LARGEST_TOML_BYTES};
 use tilekiln_ir::{Diagnostic, Location};
 
 const VERSION: f64 = 1.0;
-const LARGEST_FILE_BYTES: usize = 1 << 20;
 const MOST_FILES: usize = 16;
 const MOST_ITEMS: usize = 4096;
 
@@ -33,7 +33,7 @@ pub enum Origin {
     Given(String),
     Disk,
     /// From the library. What it extends is there too, so it never depends on the disk.
-    Embedded(&'static str),
+    Embedded(Cow<'static, str>),
 }
 
 pub struct Merged {
@@ -79,7 +79,7 @@ impl File {
         let beside = self.library.iter().find(|file| Path::new(file.0) == path);
         match beside.or_else(|| self.library.iter().find(|f| Path::new(f.0).ends_with(wanted))) {
             Some(&(path, text)) => {
-                Some(File { path: path.into(), origin: Origin::Embedded(text), ..*self })
+                Some(File { path: path.into(), origin: Origin::Embedded(text.into()), ..*self })
             }
             None => refuse_at(
                 &extends.place,
@@ -99,16 +99,18 @@ impl File {
     pub(super) fn document(&self, read: &mut Vec<PathBuf>) -> Option<Node> {
         let name = self.path.display().to_string();
         let start = Location::new(name.as_str(), 1, 1);
+        let given = |text: &str| input::read_rest(text.as_bytes(), 0, LARGEST_TOML_BYTES);
         let bytes = match &self.origin {
-            Origin::Given(text) => text.as_bytes().to_vec(),
-            Origin::Embedded(text) => text.as_bytes().to_vec(),
+            Origin::Given(text) => given(text),
+            Origin::Embedded(text) => given(text),
             Origin::Disk => {
                 read.push(self.path.clone());
-                let failure = |error| Diagnostic::new(format!("cannot read {name}: {error}"));
-                read_start(&self.path).map_or_else(|e| report(failure(e).at(&start)), Some)?
+                input::read(&self.path, LARGEST_TOML_BYTES)
             }
         };
-        Node::parse(&name, decode(&bytes, &start)?)
+        let failure = |error| Diagnostic::new(format!("cannot read {name}: {error}")).at(&start);
+        let bytes = bytes.map_err(failure).map_or_else(report, Some)?;
+        Node::parse(&name, input::text(&name, &bytes).map_or_else(report, Some)?)
     }
 }
 
@@ -123,30 +125,6 @@ pub(super) fn check_version(tree: &Node, what: &str) -> Option<()> {
         Some(other) => other.wrong("a number"),
         None => refuse_at(&tree.place, format!("this {what} has no version"), advice),
     }
-}
-
-/// Reads no more than shows that a file is too large.
-fn read_start(path: &Path) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(LARGEST_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
-fn decode<'a>(bytes: &'a [u8], start: &Location) -> Option<&'a str> {
-    if bytes.len() > LARGEST_FILE_BYTES {
-        let allowed = format!("a descriptor has at most {LARGEST_FILE_BYTES} bytes");
-        return refuse_at(start, "this file is too large", allowed);
-    }
-    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 1..=255, ..] | [1..=255, 0, ..] = bytes {
-        return refuse_at(start, "this file is in UTF-16", "save it as UTF-8");
-    }
-    let Some(chunk) = bytes.utf8_chunks().next() else { return Some("") };
-    if chunk.invalid().is_empty() {
-        return Some(chunk.valid());
-    }
-    let [line, column] = chunk.valid().chars().fold([1, 1], super::document::advanced);
-    let place = Location::new(start.file.clone(), line, column);
-    refuse_at(&place, "this character is not UTF-8", "save the file as UTF-8")
 }
 
 type Merge<'a> = &'a dyn Fn(&str, &mut Node, Node) -> Option<()>;

@@ -32,6 +32,7 @@ pub(crate) fn build(file: &File) -> Option<()> {
         let defaults = every(root.entries("defaults").iter().map(call::check_defaults));
         declare_names(&mut scope).and(defaults)?;
         if let Some(summary) = root.get("summary").and_then(|summary| summary.text()) {
+            let summary = summary.replace(char::is_control, " ");
             let line = summary.split_whitespace().collect::<Vec<_>>().join(" ");
             context::update(|context| context.builder.signature.summary = line);
         }

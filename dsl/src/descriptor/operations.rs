@@ -62,7 +62,10 @@ operations! {
     row_numbers(count) => |call| numbers(call, dsl::row_numbers, dsl::Span::row_numbers);
     column_numbers(count) => |call| numbers(call, dsl::column_numbers, dsl::Span::column_numbers);
     tiles(extent, length) => |call| {
-        let [extent] = call.data(["extent"])?;
+        let extent = call.get("extent", |extent| match extent {
+            Datum::List(..) | Datum::Tiles(..) => extent.wrong("a number or a tile"),
+            _ => Some(extent.clone()),
+        })?;
         Some(Datum::Tiles(extent.into(), call.get("length", positive)?))
     };
     unrolled(count) => |call| call.get("count", Datum::whole).map(Datum::Unrolled);

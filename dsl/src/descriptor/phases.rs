@@ -5,7 +5,7 @@ use super::document::{Content, Node, every, refuse_at, unknown};
 use super::files::item_with_keys;
 use super::scope::{IT, Scope};
 use super::syntax::{Argument, Form, Term};
-use crate::context::at;
+use crate::context::{at, has_failed};
 use crate::phase::{self, Round};
 use crate::{Any, Counter, I32, Span, Tile, range, repeat, tiles};
 use tilekiln_ir::tile::Type;
@@ -105,7 +105,7 @@ impl<'a> Phase<'a> {
     fn result(&self, scope: &mut Scope<'_>) -> Option<Datum> {
         let node = Some(self.node).filter(|_| self.sound)?;
         let mut result = match (node.get("gemm"), node.get("value")) {
-            (Some(operands), None) => gemm(operands).and_then(|term| scope.evaluate(&term)),
+            (Some(operands), None) => gemm(scope, operands).and_then(|term| scope.evaluate(&term)),
             (None, Some(value)) => scope.value(value),
             _ => {
                 let found = format!("the phase `{}` has no single start", self.name);
@@ -116,7 +116,9 @@ impl<'a> Phase<'a> {
             if let Some(Datum::Tile(tile)) = result {
                 tile.named(self.name);
             }
-            result = scope.with_it(result, |scope| scope.evaluate(&epilogue_step(step)?));
+            result = scope.with_it(result, |scope| {
+                epilogue_step(scope, step).and_then(|term| scope.evaluate(&term))
+            });
         }
         // A load happens in its own phase, before any later store.
         match result? {
@@ -127,17 +129,17 @@ impl<'a> Phase<'a> {
 }
 
 /// A `gemm` table as the call that it abbreviates.
-fn gemm(operands: &Node) -> Option<Term> {
+fn gemm(scope: &mut Scope<'_>, operands: &Node) -> Option<Term> {
     let arguments = operands.table()?.iter().map(|entry| {
         let label = Some((entry.key.clone(), entry.place.clone()));
-        Some(Argument { label, term: Term::of(&entry.node)? })
+        Some(Argument { label, term: scope.term(&entry.node)? })
     });
     Some(Term::new(&operands.place, Form::Call("gemm".to_owned(), every(arguments)?)))
 }
 
 /// A step, with the result so far as its first operand unless it says where that goes.
-fn epilogue_step(step: &Node) -> Option<Term> {
-    let term = Term::of(step)?;
+fn epilogue_step(scope: &mut Scope<'_>, step: &Node) -> Option<Term> {
+    let term = scope.term(step)?;
     let (name, rest) = match &*term.form {
         _ if term.mentions(IT) => return Some(term),
         Form::Name(name) => (name, &[][..]),
@@ -190,7 +192,9 @@ impl Loop<'_, '_> {
         match scope.value(over) {
             Some(Datum::Unrolled(count)) => {
                 for number in 0..count {
-                    if scope.step(&over.place).is_none() {
+                    // Later rounds would only find the same mistakes again.
+                    if scope.step(&over.place).is_none() || (number > 0 && has_failed()) {
+                        values.fill(None);
                         break;
                     }
                     values = self.round(scope, Some(Datum::Number(number.into())), values);

@@ -61,7 +61,7 @@ pub fn is_plan(path: &Path) -> bool {
 /// Reads the plan at `path`, or its `embedded` text. `set` replaces the values of parameters.
 pub fn read(
     path: &Path,
-    embedded: Option<&'static str>,
+    embedded: Option<&str>,
     set: &BTreeMap<String, f64>,
 ) -> Result<Plan, Vec<Diagnostic>> {
     reading(path, embedded, |mut root| {
@@ -74,10 +74,10 @@ pub fn read(
 
 fn reading<T>(
     path: &Path,
-    embedded: Option<&'static str>,
+    embedded: Option<&str>,
     convert: impl FnOnce(Node) -> Option<T>,
 ) -> Result<T, Vec<Diagnostic>> {
-    let origin = embedded.map_or(Origin::Disk, Origin::Embedded);
+    let origin = embedded.map_or(Origin::Disk, |text| Origin::Given(text.into()));
     let (file, mut result) = (File { path: path.to_owned(), origin, library: &[] }, None);
     let start = Location::new(path.display().to_string(), 1, 1);
     context::build(Signature::default(), &start, || {

@@ -16,7 +16,9 @@ use tilekiln_ir::tile::check_identifier;
 pub const IT: &str = "it";
 
 const DEEPEST_EVALUATION: u32 = 200;
-const MOST_STEPS: u32 = 200_000;
+const MOST_STEPS: usize = 200_000;
+/// More than an ordinary expression has, so that only its terms count.
+const BYTES_IN_A_STEP: usize = 256;
 
 #[derive(Clone, Copy)]
 pub enum Kind<'a> {
@@ -42,7 +44,7 @@ pub struct Scope<'a> {
     pending: Vec<String>,
     pub used: BTreeSet<String>,
     depth: u32,
-    steps: u32,
+    steps: usize,
 }
 
 impl<'a> Scope<'a> {
@@ -104,17 +106,31 @@ impl<'a> Scope<'a> {
     }
 
     pub fn value(&mut self, node: &Node) -> Option<Datum> {
-        self.evaluate(&Term::of(node)?)
+        let term = self.term(node)?;
+        self.evaluate(&term)
+    }
+
+    /// Parses a value of the file. A repeat does so in each round, so its length counts as work.
+    pub fn term(&mut self, node: &Node) -> Option<Term> {
+        self.steps(node.size_bytes() / BYTES_IN_A_STEP, &node.place)?;
+        Term::of(node)
     }
 
     /// Counts work, so that no descriptor takes long. Past the limit all fails, with one error.
     pub fn step(&mut self, place: &Location) -> Option<()> {
-        self.steps = self.steps.saturating_add(1);
-        if self.steps == MOST_STEPS {
+        self.steps(1, place)
+    }
+
+    fn steps(&mut self, count: usize, place: &Location) -> Option<()> {
+        if self.steps >= MOST_STEPS {
+            return None;
+        }
+        self.steps += count;
+        if self.steps >= MOST_STEPS {
             let allowed = format!("the limit is {MOST_STEPS} terms, with repeats written out");
             return refuse_at(place, "this descriptor is too large", allowed);
         }
-        (self.steps < MOST_STEPS).then_some(())
+        Some(())
     }
 
     pub fn evaluate(&mut self, term: &Term) -> Option<Datum> {
@@ -139,7 +155,7 @@ impl<'a> Scope<'a> {
             Form::Number(number) => Some(Datum::Number(*number)),
             Form::Truth(truth) => Some(Datum::Truth(*truth)),
             Form::Name(name) => self.look_up(name, &term.place),
-            Form::List(items) => Some(Datum::List(self.all(items)?.into())),
+            Form::List(items) => Datum::list_of(self.all(items)?),
             Form::Unary(sign, operand) => arithmetic::unary(sign, &self.evaluate(operand)?),
             Form::Binary(sign, left, right) => {
                 let (left, right) = (self.evaluate(left), self.evaluate(right));
@@ -199,7 +215,7 @@ impl<'a> Scope<'a> {
         }
         self.pending.push(name.to_owned());
         let value = self.read(node, |datum| match datum {
-            Datum::Number(_) | Datum::Truth(_) | Datum::List(_) => Some(datum.clone()),
+            Datum::Number(_) | Datum::Truth(_) | Datum::List(..) => Some(datum.clone()),
             _ if parameter => datum.wrong("a build-time value (move the rest to `definitions`)"),
             Datum::Tile(tile) => Some(Datum::Tile(tile.named(name))),
             _ => Some(datum.clone()),

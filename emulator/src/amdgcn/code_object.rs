@@ -16,7 +16,8 @@ use crate::{Error, Result};
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 const NT_AMDGPU_METADATA: u32 = 32;
-const MAX_IMAGE_BYTES: u64 = 1 << 30;
+/// How far the image may be larger than its file, by gaps and zeroed data.
+const MAX_PADDING_BYTES: u64 = 16 << 20;
 const MAX_METADATA_NUMBER: u64 = 1 << 20;
 
 /// One kernel of a code object.
@@ -92,7 +93,7 @@ fn image(elf: &Elf<'_>) -> Result<Vec<u8>> {
     for segment in elf.segments() {
         let data = segment.data().map_err(malformed)?;
         let end = segment.address().saturating_add(segment.size().max(data.len() as u64));
-        if end > MAX_IMAGE_BYTES {
+        if end > elf.data().len() as u64 + MAX_PADDING_BYTES {
             return Err(malformed(format!("a segment ends at {end:#x}")));
         }
         image.resize(image.len().max(end as usize), 0);

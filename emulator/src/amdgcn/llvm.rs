@@ -1,7 +1,6 @@
 //! LLVM's C disassembler, loaded at run time so that nothing links against LLVM.
 //!
-//! It runs in this process, and a few malformed encodings crash it, so the code must be a
-//! compiler's output.
+//! A few malformed encodings crash it, so it runs in a process of its own.
 
 #![allow(unsafe_code)]
 
@@ -15,6 +14,7 @@ use libloading::Library;
 
 use super::code_object::CodeObject;
 use super::fail;
+use super::isolate::isolated;
 use super::processor::Family;
 use crate::{Error, Result};
 
@@ -127,6 +127,7 @@ impl Disassembler {
 
     /// The length and text of the instruction at the start of `code`.
     fn first(&self, code: &[u8]) -> Option<(usize, String)> {
+        code.first()?;
         let mut text = [0; 512];
         let (read, size) = (self.llvm.instruction, code.len() as u64);
         // SAFETY: the context is live, and both buffers are passed with their lengths.
@@ -147,16 +148,25 @@ impl Drop for Disassembler {
 /// All instructions of the kernel, in order.
 pub fn disassemble(object: &CodeObject) -> Result<Vec<Listed>> {
     let disassembler = Disassembler::new(object)?;
-    let mut listing = Vec::new();
-    let mut offset = object.code.start;
-    while offset < object.code.end {
+    let lines = isolated(|out| {
+        let mut code = &object.image[object.code.clone()];
+        while let Some((length, text)) = disassembler.first(code) {
+            writeln!(out, "{length} {}", text.replace('\n', " "))?;
+            code = &code[length.min(code.len())..];
+        }
+        Ok(())
+    });
+    let lines = lines.map_err(|cause| Error(format!("LLVM cannot disassemble it: {cause}")))?;
+    let (mut listing, mut offset) = (Vec::new(), object.code.start);
+    for (length, text) in String::from_utf8_lossy(&lines).lines().filter_map(|l| l.split_once(' '))
+    {
+        listing.push(Listed { offset, text: text.to_owned() });
+        offset += length.parse().unwrap_or(0);
+    }
+    if offset < object.code.end {
         let code = &object.image[offset..object.code.end];
-        let Some((length, text)) = disassembler.first(code) else {
-            let (place, bytes) = (offset - object.code.start, &code[..code.len().min(8)]);
-            fail!("at +{place:#x}: {bytes:02x?} is no instruction of {}", object.processor);
-        };
-        listing.push(Listed { offset, text });
-        offset += length;
+        let (place, bytes) = (offset - object.code.start, &code[..code.len().min(8)]);
+        fail!("at +{place:#x}: {bytes:02x?} is no instruction of {}", object.processor);
     }
     Ok(listing)
 }

@@ -12,6 +12,7 @@ mod code_object;
 mod control;
 mod decode;
 mod dispatch;
+mod isolate;
 mod lanes;
 mod llvm;
 mod matrix;

@@ -24,7 +24,8 @@ pub use op::*;
 pub use text::parse;
 pub use typing::{LARGEST_TILE_ELEMENTS, result_type};
 pub(crate) use verify::verify_program;
-pub use verify::{check_case, check_identifier, check_scalar, check_tensor, check_weight, verify};
+pub use verify::{check_case, check_identifier, check_scalar, check_tensor, check_weight};
+pub use verify::{check_signature, verify};
 
 use crate::signature::Signature;
 use crate::{Element, Location};

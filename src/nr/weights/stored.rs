@@ -4,8 +4,6 @@
 //! decides how much is allocated.
 
 use super::records::{RECORDS, Record};
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 /// A fault in a file, in words that follow its name.
@@ -31,10 +29,7 @@ pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, Fault> {
     if metadata.len() > LARGEST_FILE_BYTES {
         return Err(format!("has {} bytes, far more than these weights take", metadata.len()));
     }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    let file = File::open(path).map_err(unreadable)?;
-    file.take(metadata.len()).read_to_end(&mut bytes).map_err(unreadable)?;
-    Ok(bytes)
+    tilekiln_ir::input::read(path, LARGEST_FILE_BYTES).map_err(unreadable)
 }
 
 /// Little-endian fields from the front of some bytes. A method gives `None` at their end.

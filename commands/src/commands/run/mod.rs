@@ -11,7 +11,7 @@ use crate::options::{Format, Inputs, Mode, Placement, Scalars};
 use crate::phases::{Phases, trace};
 use crate::plan::Plan;
 use crate::terminal::{self, Progress};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
@@ -115,7 +115,7 @@ impl<'a> Results<'a> {
             if is_trace { ("trace", &mut self.trace) } else { ("out", &mut self.outputs) };
         if let Some(folder) = self.folder {
             let path = folder.join(format!("{kind}_{name}.npy"));
-            self.files.add(path, &npy::encode(element, &shape, bytes))?;
+            self.files.add_parts(path, &[&npy::header(element, &shape), bytes])?;
         }
         let sha256 = format!("{:x}", Sha256::digest(bytes));
         list.push(Output { name: name.into(), element, shape, sha256 });
@@ -148,7 +148,7 @@ pub fn execute(options: &Options) -> Result<()> {
 
     let (mut results, mut written) = (Results::new(options), BTreeMap::new());
     for number in data::outputs(program.signature()) {
-        written.insert(number, bound.buffers[number].download()?);
+        written.insert(number, bound.buffers[number].download().context(signature.name.clone())?);
     }
     for number in data::outputs(signature) {
         let (tensor, shape) = (&signature.tensors[number], case.stored_shape(signature, number));
@@ -187,7 +187,9 @@ fn traced(name: &str, case: &mut Case) -> Result<(Entry, Vec<trace::Array>)> {
     tilekiln_ir::tile::verify(&ir)?;
     case.sizes = Sizes::new(&ir.signature, &case.scalars)?;
     let added = &case.sizes.tensor_bytes[case.tensors.len()..];
-    case.tensors.extend(added.iter().map(|&bytes| vec![0; bytes]));
+    for &bytes in added {
+        case.tensors.push(tilekiln_ir::input::filled(0, bytes).context("the trace")?);
+    }
     Ok((Entry::of(ir), arrays))
 }
 

@@ -45,7 +45,9 @@ pub fn execute(plan: &Plan, options: &Options) -> Result<()> {
     let device = options.placement.open_for(options.mode.numerics)?;
     let progress = Progress::show(format_args!("running {} on {}", options.kernel, device.name()));
     let mut binder = Binder { options, sources, device, buffers: BTreeMap::new() };
-    let bound = plan.steps.iter().zip(0..).map(|(step, number)| binder.bind(step, number));
+    let bound = plan.steps.iter().zip(0..).map(|(step, number)| {
+        binder.bind(step, number).with_context(|| format!("step `{}`", step.name))
+    });
     let (launches, origins): (Vec<_>, Vec<_>) = bound.collect::<Result<_>>()?;
     let times = binder.device.run(&launches)?;
     drop(progress);
@@ -97,8 +99,8 @@ impl<'a> Binder<'a> {
             Some(source) => folder::weights(signature, &source.of_step(&step.name))?,
             None => seeded.weights,
         };
-        let kernel = self.device.load(&step.entry.program, &placement.load_options(mode.numerics));
-        let kernel = kernel.with_context(|| format!("step `{}`", step.name))?;
+        let kernel =
+            self.device.load(&step.entry.program, &placement.load_options(mode.numerics))?;
         let buffers: Vec<_> =
             step.buffers.iter().map(|name| self.buffers[&**name].clone()).collect();
         Ok((data::launch(&kernel, &step.scalars, &buffers, &weights)?, Origin::of(&kernel)))

@@ -2,9 +2,10 @@
 
 use crate::files::Outputs;
 use anyhow::{Context, Result, ensure};
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 use tilekiln_driver::Tuning;
+use tilekiln_ir::input;
 use tilekiln_ir::lower::Schedule;
 use toml_edit::{Decor, DocumentMut, Item, RawString, Table, Value};
 
@@ -21,11 +22,14 @@ pub struct Choice<'a> {
 
 /// Says whether the file changed. It is read anew, since a search leaves time to edit it.
 pub fn update(path: &Path, choices: &[Choice]) -> Result<bool> {
-    let old = match fs::read_to_string(path) {
+    let old = match input::read(path, input::LARGEST_TOML_BYTES) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             format!("version = {}\n", Tuning::VERSION)
         }
-        text => text.with_context(|| format!("cannot read {}", path.display()))?,
+        bytes => {
+            let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
+            input::text(&path.to_string_lossy(), &bytes)?.to_owned()
+        }
     };
     let new = edited(&path.to_string_lossy(), &old, choices)?;
     if choices.is_empty() || new == old {

@@ -6,6 +6,7 @@ mod signature;
 
 use super::{Block, Inst, Kernel, Type, Value, result_type};
 use crate::Diagnostic;
+use crate::signature::Signature;
 
 pub use signature::{check_case, check_identifier, check_scalar, check_tensor, check_weight};
 
@@ -22,6 +23,13 @@ pub fn verify(kernel: &Kernel) -> Result {
     signature::check_names(&kernel.signature).map_err(|error| error.at(&kernel.location))?;
     verify_program(kernel)?;
     signature::check_cases(&kernel.signature).map_err(|error| error.at(&kernel.location))
+}
+
+/// The part of [`verify`] for a signature that comes without a program, as in a manifest.
+pub fn check_signature(checked: &Signature) -> Result {
+    signature::check_names(checked)?;
+    signature::check_arguments(checked)?;
+    signature::check_cases(checked)
 }
 
 /// The part of [`verify`] that running a kernel relies on: all but names and test cases.
