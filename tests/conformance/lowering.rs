@@ -134,3 +134,42 @@ fn a_sum_that_only_fits_shared_memory_as_halves_stays_halves_in_fast() {
     let function = lower(&kernel, target, Numerics::Fast, &Schedule::default()).unwrap();
     assert!(function.abi.shared_bytes >= 128 * 96 * 2);
 }
+
+/// A product whose A is computed from a tensor: rows that are centred, or else just doubled.
+#[kernel]
+fn prepared(
+    #[constant] depth: i32,
+    #[constant] centres: bool,
+    #[shape(32, depth)] x: &Tensor<F32>,
+    #[shape(depth, 128)] w: &Weights<F16>,
+    #[shape(32, 128)] out: &mut Tensor<F32>,
+) {
+    let input = x.load((.., ..));
+    let a = if centres { input - input.row_max() } else { input * 2.0 };
+    out.store((.., ..), gemm(a.to::<F16>(), w.load((.., ..)), scalar::<F32>(0.0)));
+}
+
+#[test]
+fn subgroups_share_an_operand_that_no_product_leads_to() {
+    for (depth, centres) in [(48, false), (48, true), (384, true)] {
+        let small = |element: Element, count: u32| {
+            bytes(element, (0..count).map(|i| element.encode(f64::from(i % 101 * i % 7))))
+        };
+        let case = Case {
+            kernel: prepared(depth as i32, centres).build().unwrap(),
+            scalars: vec![],
+            tensors: vec![small(Element::F32, 32 * depth), vec![0; 32 * 128 * 4]],
+            weights: vec![small(Element::F16, depth * 128)],
+        };
+        for name in ["spirv-rdna4", "gfx1201", "sm_89"] {
+            let (target, label) = (Target::named(name).unwrap(), (name, depth, centres));
+            let abi = lowered(&prepared(depth as i32, centres), name, None).unwrap().abi;
+            assert!(abi.workgroup_lanes >= 4 * target.subgroup_lanes, "{label:?}");
+            // Rows of A are padded, so that they start in different banks.
+            let matrices = if name == "spirv-rdna4" { 4 * 1024 } else { 0 };
+            assert_eq!(abi.shared_bytes, 32 * (2 * depth + 16) + matrices, "{label:?}");
+            let found = run_simulated(&case, target, Numerics::Fast).unwrap();
+            assert!(found == case.interpret().unwrap(), "{label:?}");
+        }
+    }
+}

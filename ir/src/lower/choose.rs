@@ -17,7 +17,8 @@ const SPARE_REGISTERS: u32 = 16;
 /// Each try makes a new plan, so a kernel with more loops than this gets no more tries.
 const MOST_TRIES: usize = 16;
 
-/// The plan for a kernel. Products are chained in registers, unless that leaves too few of them.
+/// The plan for a kernel. Products are chained in registers, unless that leaves too few of them,
+/// or none feeds another and whole rows would give too few subgroups or unpadded buffers.
 pub fn choose_plan<'a>(
     graph: &Graph<'a>,
     target: &'static Target,
@@ -27,8 +28,12 @@ pub fn choose_plan<'a>(
     let all = (0..=target.most_subgroups.ilog2()).map(|bits| 1 << bits);
     let counts: Vec<u32> =
         all.filter(|&count| schedule.subgroups.is_none_or(|n| n == count)).collect();
-    let best =
-        |chains| spread(graph, counts.iter().map(|&n| Choices::new(target, numerics, n, chains)));
+    // Rolled loops keep whole rows in a subgroup either way.
+    let useful = |chains: bool| independent_parts(graph, chains || target.rolled).min(MATRIX_UNITS);
+    let best = |chains| {
+        let choices = counts.iter().map(|&n| Choices::new(target, numerics, n, chains));
+        spread(graph, useful(chains), choices)
+    };
     let Some(mut plan) = best(schedule.chain_products.unwrap_or(true)) else {
         let found = format!("the schedule asks for {} subgroups", schedule.subgroups.unwrap_or(0));
         let allowed =
@@ -43,8 +48,11 @@ pub fn choose_plan<'a>(
     plan = lightened(graph, plan);
     let is_full = !plan.choices.demoted.is_empty()
         && plan.registers + SPARE_REGISTERS > target.tile_registers;
-    if let Some(loose) =
-        (is_full && schedule.chain_products.is_none()).then(|| best(false)).flatten()
+    let is_cramped = useful(false) > useful(true)
+        && (plan.choices.tight || plan.choices.subgroups < useful(false));
+    if let Some(loose) = ((is_full || is_cramped) && schedule.chain_products.is_none())
+        .then(|| best(false))
+        .flatten()
     {
         let loose = lightened(graph, loose);
         let room =
@@ -60,8 +68,11 @@ pub fn choose_plan<'a>(
 }
 
 /// The fewest subgroups whose tiles fit in registers: each subgroup reads all of every B.
-fn spread<'a>(graph: &Graph<'a>, choices: impl Iterator<Item = Choices>) -> Option<Plan<'a>> {
-    let useful = independent_parts(graph).min(MATRIX_UNITS);
+fn spread<'a>(
+    graph: &Graph<'a>,
+    useful: u32,
+    choices: impl Iterator<Item = Choices>,
+) -> Option<Plan<'a>> {
     let rank = |plan: &Plan<'_>| {
         let Choices { target, subgroups, .. } = plan.choices;
         let overflow = plan.shared_bytes.saturating_sub(target.shared_bytes);
@@ -98,11 +109,16 @@ fn lightened<'a>(graph: &Graph<'a>, mut plan: Plan<'a>) -> Plan<'a> {
 }
 
 /// Into how many parts of 32 columns every product splits at no cost: none is chained to another.
-fn independent_parts(graph: &Graph<'_>) -> u32 {
+/// Without `chains`, an A that no product leads to is computed once, and shared by the parts.
+fn independent_parts(graph: &Graph<'_>, chains: bool) -> u32 {
+    let is_shared = |value| !chains && !graph.follows_product(value);
     let mut parts = None;
     graph.kernel.body.walk(&mut |inst| {
         let own = match inst.op {
-            Op::Gemm { a, b, .. } if graph.is_fresh_load(a) => graph.shape(b)[1] / 32,
+            Op::Gemm { a, b, .. } if graph.is_fresh_load(a) || is_shared(a) => {
+                graph.shape(b)[1] / 32
+            }
+            Op::Reduce(_, tile, _) if is_shared(tile) => return,
             Op::Gemm { .. } | Op::Reduce(..) => 1,
             _ => return,
         };

@@ -16,6 +16,8 @@ pub struct Graph<'a> {
     light: Vec<Option<u32>>,
     /// Whether each value is a loop's counter, or is computed from one.
     counted: Vec<bool>,
+    /// Whether each value may be a product, or be computed from one.
+    multiplied: Vec<bool>,
 }
 
 /// Whether it only renumbers the elements of its one operand.
@@ -42,7 +44,8 @@ impl<'a> Graph<'a> {
     pub fn new(kernel: &'a Kernel) -> Self {
         let count = kernel.values.len();
         let (definitions, uses, light) = (vec![None; count], vec![0; count], vec![None; count]);
-        let mut graph = Graph { kernel, definitions, uses, light, counted: vec![false; count] };
+        let (counted, multiplied) = (vec![false; count], vec![false; count]);
+        let mut graph = Graph { kernel, definitions, uses, light, counted, multiplied };
         kernel.body.walk(&mut |inst| graph.record(inst));
         graph
     }
@@ -54,7 +57,10 @@ impl<'a> Graph<'a> {
         if let Op::For { body, .. } = &inst.op {
             self.light[body.params[0].index()] = Some(0);
             self.counted[body.params[0].index()] = true;
+            body.params[1..].iter().for_each(|carried| self.multiplied[carried.index()] = true);
         }
+        let is_multiplied = matches!(inst.op, Op::Gemm { .. } | Op::For { .. } | Op::If { .. })
+            || operands.iter().any(|v| self.multiplied[v.index()]);
         for &result in &inst.results {
             let ty = self.kernel.ty(result);
             let is_cheap = match &inst.op {
@@ -72,6 +78,7 @@ impl<'a> Graph<'a> {
                 operands.iter().try_fold(0, |most, v| Some(most.max(self.light[v.index()]? + 1)));
             self.light[result.index()] = chain.filter(|&chain| is_cheap && chain <= LONGEST_CHAIN);
             self.counted[result.index()] = operands.iter().any(|v| self.counted[v.index()]);
+            self.multiplied[result.index()] = is_multiplied;
             self.definitions[result.index()] = Some(inst);
         }
     }
@@ -102,6 +109,11 @@ impl<'a> Graph<'a> {
     /// Whether it is index arithmetic on a loop's counter.
     pub fn follows_counter(&self, value: Value) -> bool {
         self.is_light(value) && self.counted[value.index()]
+    }
+
+    /// Whether a product may lead to it. One may lead to whatever a loop or branch gives.
+    pub fn follows_product(&self, value: Value) -> bool {
+        self.multiplied[value.index()]
     }
 
     /// Whether it is a product, or what a loop or branch makes of products.
