@@ -85,9 +85,10 @@ impl Catalog {
         Ok(self.descriptor(path))
     }
 
-    /// The kernel of a descriptor file, which may extend a built-in one.
+    /// The kernel of a descriptor file, which may extend a built-in one and call its operations.
     pub fn descriptor(&self, path: &Path) -> Kernel {
-        Kernel::from_descriptor_file(path).with_library(self.descriptors)
+        let kernel = Kernel::from_descriptor_file(path).with_library(self.descriptors);
+        self.kernels.iter().fold(kernel, Kernel::with_operations_of)
     }
 
     /// The kernels of these names, or with no names, every built-in one.

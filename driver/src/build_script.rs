@@ -1,9 +1,10 @@
 //! The whole of a build script's work. It writes only under Cargo's target folder.
 
+use crate::compiler::verified;
 use crate::config::Config;
 use crate::files::write_whole;
 use crate::folder::MANIFEST_FILE;
-use crate::{Compiler, Error, Manifest, Options, Tuning, serve_if_worker, watch};
+use crate::{Compiler, Error, Manifest, Options, Tuning, launchers, serve_if_worker, watch};
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 use tilekiln_dsl::Kernel;
@@ -14,12 +15,15 @@ const TARGETS_VARIABLE: &str = "TILEKILN_TARGETS";
 const OUTPUT_FOLDER: &str = "tilekiln";
 const WATCHED_FOLDER: &str = "tilekiln-watched";
 const RUST_FILE: &str = "tilekiln.rs";
+const LAUNCHERS_FILE: &str = "tilekiln-launchers.rs";
 
 /// Compiles kernels for the targets in the package's `tilekiln.toml`. Call it first in `build.rs`,
 /// since it also does what [`serve_if_worker`] does.
 ///
-/// The files go to `$OUT_DIR/tilekiln`, as [`Compiler::build`] lays them out. The package embeds
-/// them with `include!(concat!(env!("OUT_DIR"), "/tilekiln.rs"))`, which defines
+/// `tilekiln_runtime::include_launchers!()` then gives the package a typed launcher for each.
+///
+/// The files go to `$OUT_DIR/tilekiln`, as [`Compiler::build`] lays them out. A package with a host
+/// of its own embeds them with `include!(concat!(env!("OUT_DIR"), "/tilekiln.rs"))`, which defines
 /// `MANIFEST: &str`, and `FILES: &[(&str, &[u8])]` with each path that the manifest names.
 ///
 /// Schedules come from the package's [`Tuning::FILE`], if it has one.
@@ -45,9 +49,11 @@ fn run(kernels: &[Kernel]) -> Result<(), Error> {
     // Kernels and targets that are gone must leave no files.
     fs::remove_dir_all(&folder).ok();
     let report = compiler.build(kernels, &options, &folder)?;
-    let rust = out.join(RUST_FILE);
-    write_whole(&rust, embedding(&report.manifest).as_bytes())
-        .map_err(|cause| Error::io("write", &rust, &cause))?;
+    let launchers = launchers::source(&Error::collect(kernels.iter().map(verified))?, RUST_FILE);
+    for (file, text) in [(RUST_FILE, embedding(&report.manifest)), (LAUNCHERS_FILE, launchers)] {
+        let path = out.join(file);
+        write_whole(&path, text.as_bytes()).map_err(|cause| Error::io("write", &path, &cause))?;
+    }
 
     if !options.is_empty() {
         let (compiled, reused) = (report.compiled, report.reused);

@@ -11,6 +11,7 @@ mod error;
 mod files;
 mod folder;
 mod job;
+mod launchers;
 mod options;
 mod source;
 mod tuning;

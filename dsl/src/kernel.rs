@@ -1,7 +1,7 @@
 //! A kernel as a value: a name, and a way to build its tile IR.
 
 use crate::declare::default_case;
-use crate::descriptor::{self, File, Library, Origin};
+use crate::descriptor::{self, Added, File, Library, Operation, Origin};
 use crate::phase::Phase;
 use crate::{Element, context};
 use std::borrow::Cow;
@@ -20,6 +20,7 @@ pub struct Kernel {
     name: String,
     location: Location,
     body: Body,
+    operations: Vec<Added>,
 }
 
 #[derive(Clone)]
@@ -38,6 +39,39 @@ impl Kernel {
     /// The kernel that a file describes. The file is read when the kernel is compiled.
     pub fn from_descriptor_file(path: impl AsRef<Path>) -> Kernel {
         Kernel::described(path.as_ref(), Origin::Disk, &[])
+    }
+
+    /// Lets a descriptor call `function` as `name`, in an epilogue or any other expression.
+    /// `parameters` names its parameters, for labelled operands and `[defaults]`. It hides a
+    /// built-in operation of that name.
+    ///
+    /// ```
+    /// # use tilekiln_dsl::*;
+    /// fn leaky(x: Tile<F32>, slope: f64) -> Tile<F32> {
+    ///     select(x.lt(0.0), x * slope, x)
+    /// }
+    ///
+    /// // epilogue = ["leaky(slope = 0.1)"]
+    /// let layer = Kernel::from_descriptor_file("layer.toml");
+    /// let layer = layer.with_operation("leaky", ["x", "slope"], leaky);
+    /// ```
+    #[must_use]
+    pub fn with_operation<Types, const N: usize>(
+        mut self,
+        name: &'static str,
+        parameters: [&'static str; N],
+        function: impl Operation<Types, N>,
+    ) -> Kernel {
+        self.operations.push(Added::new(name, parameters, function));
+        self
+    }
+
+    /// Lets a descriptor call the operations that were added to `other`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_operations_of(mut self, other: &Kernel) -> Kernel {
+        self.operations.extend_from_slice(&other.operations);
+        self
     }
 
     /// One of the descriptors in `library`, which holds the path and text of each.
@@ -70,7 +104,7 @@ impl Kernel {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let location = Location::new(path.display().to_string(), 1, 1);
         let body = Body::Descriptor(File { path: path.to_owned(), origin, library });
-        Kernel { name: spelt_in_ascii(&stem), location, body }
+        Kernel { name: spelt_in_ascii(&stem), location, body, operations: Vec::new() }
     }
 
     /// Its name, which is also its entry point.
@@ -90,7 +124,7 @@ impl Kernel {
         self.build_marking(&mut None)
     }
 
-    /// As `build`, with the end of each of a descriptor's phases marked. A Rust kernel has none.
+    /// As `build`, with each traced tile and the end of each of a descriptor's phases marked.
     #[doc(hidden)]
     pub fn build_with_phases(&self) -> Result<(tile::Kernel, Vec<Phase>), Vec<Diagnostic>> {
         let mut phases = Some(Vec::new());
@@ -108,12 +142,14 @@ impl Kernel {
             context::update(|context| context.phases = phases.take());
             match &self.body {
                 Body::Rust(body) => body(),
-                Body::Descriptor(file) => descriptor::build(file).unwrap_or_else(|| {
-                    context::require(
-                        context::has_failed(),
-                        Diagnostic::internal("a silent failure"),
-                    );
-                }),
+                Body::Descriptor(file) => {
+                    descriptor::build(file, &self.operations).unwrap_or_else(|| {
+                        context::require(
+                            context::has_failed(),
+                            Diagnostic::internal("a silent failure"),
+                        );
+                    })
+                }
             }
             *phases = context::peek(|context| context.phases.take());
         })?;
@@ -176,7 +212,7 @@ pub fn rust_kernel(
         body();
     });
     let name = parts.iter().map(spelt).collect::<Vec<_>>().join("_");
-    Kernel { name, location: context::here(), body: Body::Rust(body) }
+    Kernel { name, location: context::here(), body: Body::Rust(body), operations: Vec::new() }
 }
 
 /// How a type parameter is spelt in a kernel's name.

@@ -42,6 +42,7 @@ mod vocabulary;
 pub use access::{Edge, Index, Indices, Span, span};
 pub use context::require;
 pub use control::{Carry, Counter, Range, branch, grid, range, repeat, tiles, when};
+pub use descriptor::Operation;
 pub use element::{
     Any, BF16, Bool, E4M3, Element, F16, F32, Float, I32, Signed, U8, U16, U32, Unsigned,
 };
@@ -49,6 +50,7 @@ pub use kernel::Kernel;
 pub use maths::{Fold, fma, gemm, gemm_in_steps, select};
 pub use memory::{Tensor, Weights};
 pub use operators::Operand;
+pub use phase::trace;
 pub use tile::{
     Tile, column_numbers, concat_columns, concat_rows, full, row_numbers, scalar, zeros,
 };

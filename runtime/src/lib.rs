@@ -39,6 +39,7 @@ mod native;
 mod program;
 mod recording;
 mod sizes;
+pub mod typed;
 mod vulkan;
 
 pub use auto::{Auto, Choice, Rejection, RejectionKind};

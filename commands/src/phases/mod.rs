@@ -1,7 +1,8 @@
 //! A kernel's phases, with their shapes, repeats and FLOPs at the sizes of one launch.
 //!
 //! A descriptor states its phases. In a Rust kernel, every product and every named tile of floats
-//! stands for one.
+//! stands for one. A trace also has the tiles that `trace` names; in a Rust kernel, only those if
+//! there are any.
 
 mod counts;
 pub mod trace;
@@ -56,7 +57,16 @@ enum Position {
 
 impl Phases {
     pub fn of(kernel: &tilekiln_dsl::Kernel, sizes: &Sizes) -> Result<Phases> {
-        let (ir, marks) = kernel.build_with_phases().map_err(Error::from)?;
+        Phases::marked(kernel, sizes, |mark| mark.rounds.is_some())
+    }
+
+    fn marked(
+        kernel: &tilekiln_dsl::Kernel,
+        sizes: &Sizes,
+        counts: fn(&Mark) -> bool,
+    ) -> Result<Phases> {
+        let (ir, mut marks) = kernel.build_with_phases().map_err(Error::from)?;
+        marks.retain(counts);
         let mut walk = Walk {
             ir: &ir,
             marks: marks.iter().map(|mark| (mark.value, mark)).collect(),
@@ -131,7 +141,8 @@ impl<'a> Walk<'a> {
                 };
                 Some((Repeat { name: counter.clone(), count }, position))
             };
-            let rounds = mark.rounds.iter().filter_map(round).collect();
+            let stated = mark.rounds.as_ref().map(|all| all.iter().filter_map(round).collect());
+            let rounds = stated.unwrap_or_else(|| self.loops.clone());
             self.end(&mark.name, value, &inst.location, rounds);
         } else if self.marks.is_empty() {
             let ty = self.ir.ty(value);
@@ -144,7 +155,7 @@ impl<'a> Walk<'a> {
 
     fn end(&mut self, name: &'a str, value: Value, at: &Location, rounds: Vec<(Repeat, Position)>) {
         let (repeats, positions): (Vec<_>, Vec<_>) = rounds.into_iter().unzip();
-        let number = self.phase(name, self.ir.ty(value), at, &repeats);
+        let number = self.phase(name, value, at, &repeats);
         let (phase, products) = (&mut self.list[number], &self.products[self.claimed..]);
         for (known, seen) in phase.repeats.iter_mut().zip(repeats) {
             known.count = known.count.zip(seen.count).map(|(a, b)| a.max(b));
@@ -160,10 +171,14 @@ impl<'a> Walk<'a> {
     }
 
     /// The place in `list` of a new phase, or of one whose earlier rounds gave the same type.
-    fn phase(&mut self, name: &'a str, ty: Type, at: &Location, repeats: &[Repeat]) -> usize {
-        let earlier = self.by_name.entry(name).or_default();
-        let same = earlier.iter().find(|&&number| self.list[number].ty == ty);
-        if let Some(&number) = same.filter(|_| !self.marks.is_empty()) {
+    fn phase(&mut self, name: &'a str, value: Value, at: &Location, repeats: &[Repeat]) -> usize {
+        let (earlier, ty) = (self.by_name.entry(name).or_default(), self.ir.ty(value));
+        let is_stated = |value| self.marks.get(&value).is_some_and(|mark| mark.rounds.is_some());
+        let same = earlier.iter().find(|&&number| {
+            let phase = &self.list[number];
+            phase.ty == ty && phase.ends.iter().all(|end| is_stated(end.0))
+        });
+        if let Some(&number) = same.filter(|_| is_stated(value)) {
             return number;
         }
         earlier.push(self.list.len());

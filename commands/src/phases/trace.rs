@@ -4,8 +4,10 @@
 //! The phases of one element type share a tensor, because an argument block has little room.
 
 use super::{Phase, Phases, Position};
+use crate::catalog::Entry;
+use crate::data::Case;
 use crate::terminal;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use tilekiln_ir::expr::Expr;
@@ -13,13 +15,8 @@ use tilekiln_ir::signature::{LARGEST_EXTENT, Tensor};
 use tilekiln_ir::tile::{
     self, Access, Axis, Binary, Block, Edge, Index, Inst, Op, Value, ValueInfo,
 };
-use tilekiln_ir::{Diagnostic, Element};
-
-pub struct Trace {
-    /// The kernel, with more tensors after its own.
-    pub ir: tile::Kernel,
-    pub arrays: Vec<Array>,
-}
+use tilekiln_ir::{Diagnostic, Element, Location};
+use tilekiln_runtime::Sizes;
 
 /// Where one phase's results lie.
 pub struct Array {
@@ -30,11 +27,83 @@ pub struct Array {
     /// The tensor's number.
     pub tensor: usize,
     pub bytes: Range<usize>,
+    pub location: Location,
+    /// The repeats' names.
+    pub counters: Vec<String>,
+    ends: Vec<(Value, Vec<Position>)>,
 }
 
-pub fn instrument(Phases { mut ir, list, .. }: Phases, grid: [u32; 3]) -> Result<Trace> {
+/// One of the times that a workgroup makes a phase's result.
+pub struct Round {
+    /// In each repeat.
+    pub numbers: Vec<u32>,
+    /// Rounds of all phases happen in this order.
+    pub moment: Vec<u32>,
+}
+
+impl Array {
+    fn repeat_axes(&self) -> Range<usize> {
+        self.shape.len() - 2 - self.counters.len()..self.shape.len() - 2
+    }
+
+    pub fn rounds(&self) -> impl Iterator<Item = Round> {
+        self.ends.iter().flat_map(|(value, positions)| {
+            let mut rounds = vec![Round { numbers: Vec::new(), moment: Vec::new() }];
+            for (&position, &count) in positions.iter().zip(&self.shape[self.repeat_axes()]) {
+                let within = |outer: &Round| -> Vec<Round> {
+                    let round = |number, moment: &[u32]| Round {
+                        numbers: [&outer.numbers[..], &[number]].concat(),
+                        moment: [&outer.moment[..], moment].concat(),
+                    };
+                    // Values are numbered as they are written, a loop's counter before its body.
+                    match position {
+                        Position::Counter(at) => (0..count).map(|n| round(n, &[at.0, n])).collect(),
+                        Position::Unrolled(number) => vec![round(number, &[])],
+                    }
+                };
+                rounds = rounds.iter().flat_map(within).collect();
+            }
+            rounds.iter_mut().for_each(|round| round.moment.push(value.0));
+            rounds
+        })
+    }
+
+    /// The grid's axes, the rows and the columns.
+    pub fn shape_of_round(&self) -> Vec<u32> {
+        let axes = self.repeat_axes();
+        [&self.shape[..axes.start], &self.shape[axes.end..]].concat()
+    }
+
+    /// One round's tiles of every workgroup, from what the kernel's tensors hold.
+    pub fn of_round(&self, tensors: &[Vec<u8>], numbers: &[u32]) -> Vec<u8> {
+        let (counts, tile) = self.shape[self.repeat_axes().start..].split_at(numbers.len());
+        let product = |extents: &[u32]| extents.iter().product::<u32>() as usize;
+        let round = counts.iter().zip(numbers).fold(0, |at, (count, number)| at * count + number);
+        let tiles = tensors[self.tensor][self.bytes.clone()]
+            .chunks(product(tile) * self.element.bytes() as usize);
+        tiles.skip(round as usize).step_by(product(counts)).flatten().copied().collect()
+    }
+}
+
+/// The kernel that also stores its phases and traced tiles. Their tensors are added to `case`.
+pub fn traced(kernel: &tilekiln_dsl::Kernel, case: &mut Case) -> Result<(Entry, Vec<Array>)> {
+    let phases = Phases::marked(kernel, &case.sizes, |_| true)?;
+    let (ir, arrays) = instrument(phases, case.sizes.grid)?;
+    tile::verify(&ir)?;
+    case.sizes = Sizes::new(&ir.signature, &case.scalars)?;
+    let added = &case.sizes.tensor_bytes[case.tensors.len()..];
+    for &bytes in added {
+        case.tensors.push(tilekiln_ir::input::filled(0, bytes).context("the trace")?);
+    }
+    Ok((Entry::of(ir), arrays))
+}
+
+fn instrument(
+    Phases { mut ir, list, .. }: Phases,
+    grid: [u32; 3],
+) -> Result<(tile::Kernel, Vec<Array>)> {
     let (grid, mut arrays) = (&grid[..ir.signature.grid.len()], Vec::new());
-    let (own, mut traced) = (ir.signature.tensors.len(), Vec::new());
+    let own = ir.signature.tensors.len();
     for phase in &list {
         let Some(counts) = phase.repeats.iter().map(|r| r.count).collect::<Option<Vec<_>>>() else {
             let why = "its loop's count depends on more than the scalars";
@@ -43,15 +112,14 @@ pub fn instrument(Phases { mut ir, list, .. }: Phases, grid: [u32; 3]) -> Result
         };
         let shape = grid.iter().rev().chain(&counts).chain(&phase.ty.shape).copied().collect();
         arrays.push(allocate(&mut ir.signature.tensors, own, phase, shape)?);
-        traced.push(phase);
     }
-    let ends = traced.iter().zip(&arrays).flat_map(|(phase, array)| {
-        phase.ends.iter().map(move |(value, rounds)| (*value, (array, &rounds[..])))
+    let ends = arrays.iter().flat_map(|array| {
+        array.ends.iter().map(move |(value, rounds)| (*value, (array, &rounds[..])))
     });
     let mut body = std::mem::take(&mut ir.body);
     Writer { ir: &mut ir, ends: ends.collect(), insts: Vec::new() }.block(&mut body)?;
     ir.body = body;
-    Ok(Trace { ir, arrays })
+    Ok((ir, arrays))
 }
 
 /// Makes room in the tensor for the phase's type, which comes after the kernel's `own`.
@@ -79,7 +147,9 @@ fn allocate(
     let end = start.saturating_add(bytes);
     ensure!(end <= LARGEST_EXTENT as usize, "the trace takes over 1 GiB; run a smaller size");
     *extent = Expr::Constant((end / size) as i32);
-    Ok(Array { name: phase.name.clone(), element, shape, tensor, bytes: start..end })
+    let (name, location, ends) = (phase.name.clone(), phase.location.clone(), phase.ends.clone());
+    let counters = phase.repeats.iter().map(|repeat| repeat.name.clone()).collect();
+    Ok(Array { name, element, shape, tensor, bytes: start..end, location, counters, ends })
 }
 
 struct Writer<'a> {

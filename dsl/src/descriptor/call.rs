@@ -1,8 +1,9 @@
 //! Matches a call's arguments, and the descriptor's defaults, to an operation's parameters.
 
+use super::added::Added;
 use super::datum::Datum;
 use super::document::{Entry, choose, every, refuse_at, unknown};
-use super::operations::{OPERATIONS, Operation};
+use super::operations::OPERATIONS;
 use super::scope::Scope;
 use super::syntax::{Argument, Form, Term};
 use crate::context::{self, refuse};
@@ -11,20 +12,33 @@ use tilekiln_ir::Location;
 /// A call in progress. An operation evaluates its arguments by name, as it needs them.
 pub struct Call<'a, 'b> {
     scope: &'a mut Scope<'b>,
-    operation: &'static Operation,
+    operation: Callee<'b>,
     /// One for each parameter.
     terms: Vec<Option<Term>>,
 }
 
-fn find(name: &str, place: &Location) -> Option<&'static Operation> {
-    let names = OPERATIONS.iter().map(|operation| operation.name);
-    let found = OPERATIONS.iter().find(|operation| operation.name == name);
-    found.or_else(|| unknown(place, "operation", name, names))
+/// An operation, whether it is built in or added.
+#[derive(Clone, Copy)]
+struct Callee<'a> {
+    name: &'static str,
+    parameters: &'a [&'static str],
+    run: &'a dyn Fn(&mut Call<'_, '_>) -> Option<Datum>,
+}
+
+/// A user's operation hides a built-in one, so that no later release changes what it means.
+fn find<'a>(added: &'a [Added], name: &str, place: &Location) -> Option<Callee<'a>> {
+    let added = added.iter().rev();
+    let added = added.map(|o| Callee { name: o.name, parameters: &o.parameters, run: &*o.run });
+    let own =
+        OPERATIONS.iter().map(|o| Callee { name: o.name, parameters: o.parameters, run: &o.run });
+    let all = added.chain(own);
+    let found = all.clone().find(|operation| operation.name == name);
+    found.or_else(|| unknown(place, "operation", name, all.map(|operation| operation.name)))
 }
 
 /// Checks the names in one table of `defaults`, whether or not its operation is called.
-pub fn check_defaults(Entry { key, place, node }: &Entry) -> Option<()> {
-    node.with_keys(find(key, place)?.parameters).map(drop)
+pub fn check_defaults(added: &[Added], Entry { key, place, node }: &Entry) -> Option<()> {
+    node.with_keys(find(added, key, place)?.parameters).map(drop)
 }
 
 pub fn call(
@@ -33,7 +47,7 @@ pub fn call(
     arguments: &[Argument],
     place: &Location,
 ) -> Option<Datum> {
-    let operation = find(name, place)?;
+    let operation = find(scope.added, name, place)?;
     let parameters = operation.parameters;
     let mut terms = vec![None; parameters.len()];
     every(arguments.iter().enumerate().map(|(position, Argument { label, term })| {
@@ -58,7 +72,7 @@ pub fn call(
     (operation.run)(&mut Call { scope, operation, terms })
 }
 
-impl Operation {
+impl Callee<'_> {
     fn usage(&self) -> String {
         let (name, parameters) = (self.name, self.parameters.join(", "));
         format!("it is `{name}({parameters})`; an epilogue gives the first, unless `it` is written")

@@ -3,6 +3,7 @@
 //! Everything here runs inside a kernel's build. A function that gives `None` has recorded an
 //! error, or depends on something that has.
 
+mod added;
 mod arguments;
 mod arithmetic;
 mod call;
@@ -16,6 +17,8 @@ pub mod plan;
 mod scope;
 mod syntax;
 
+pub(crate) use added::Added;
+pub use added::Operation;
 pub(crate) use files::{File, Library, Origin};
 
 use crate::context::{self, has_failed};
@@ -25,11 +28,12 @@ use files::{LISTS, Merged};
 use scope::{Kind, Scope};
 
 /// Builds the kernel that `file` describes.
-pub(crate) fn build(file: &File) -> Option<()> {
+pub(crate) fn build(file: &File, added: &[Added]) -> Option<()> {
     let Merged { root, added_parameters } = file.load(&mut Vec::new())?;
     context::at(&root.place, || {
-        let mut scope = Scope::new(&root);
-        let defaults = every(root.entries("defaults").iter().map(call::check_defaults));
+        let mut scope = Scope::new(&root, added);
+        let defaults =
+            every(root.entries("defaults").iter().map(|of| call::check_defaults(added, of)));
         declare_names(&mut scope).and(defaults)?;
         if let Some(summary) = root.get("summary").and_then(|summary| summary.text()) {
             let summary = summary.replace(char::is_control, " ");

@@ -99,7 +99,7 @@ impl<'a> Phase<'a> {
             Round { counter: counter.to_owned(), unrolled }
         });
         let rounds = rounds.collect();
-        at(&self.node.place, || phase::mark(self.name, result, rounds));
+        at(&self.node.place, || phase::mark(self.name, result, Some(rounds)));
     }
 
     fn result(&self, scope: &mut Scope<'_>) -> Option<Datum> {

@@ -100,7 +100,7 @@ fn set_parameter(root: &mut Node, name: &str, value: f64) -> Option<()> {
 }
 
 fn plan(root: &Node) -> Option<Plan> {
-    let (mut scope, declared) = (Scope::new(root), root.entries("parameters"));
+    let (mut scope, declared) = (Scope::new(root, &[]), root.entries("parameters"));
     every(declared.iter().map(|e| scope.declare(&e.key, Kind::Parameter(&e.node), &e.place)))?;
     let number = |entry: &Entry| match scope.look_up(&entry.key, &entry.place)? {
         Datum::Number(value) => Some((entry.key.clone(), value)),

@@ -3,6 +3,7 @@
 //! Parameters and definitions are evaluated where they are first used, so their order in the file
 //! changes nothing. They cannot read phases or counters, so they mean the same everywhere.
 
+use super::added::Added;
 use super::datum::Datum;
 use super::document::{Node, every, refuse_at, unknown};
 use super::syntax::{Form, Term};
@@ -35,6 +36,7 @@ type Frame = BTreeMap<String, Option<Datum>>;
 
 pub struct Scope<'a> {
     pub root: &'a Node,
+    pub(crate) added: &'a [Added],
     declared: BTreeMap<&'a str, (Kind<'a>, &'a Location)>,
     /// One for each open repeat.
     bound: Vec<Frame>,
@@ -48,10 +50,10 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(root: &'a Node) -> Self {
+    pub(crate) fn new(root: &'a Node, added: &'a [Added]) -> Self {
         let (declared, pending, used) = Default::default();
         let (bound, known) = (vec![Frame::new()], vec![Frame::new()]);
-        Scope { root, declared, bound, known, pending, used, depth: 0, steps: 0 }
+        Scope { root, added, declared, bound, known, pending, used, depth: 0, steps: 0 }
     }
 
     pub fn declare(&mut self, name: &'a str, kind: Kind<'a>, place: &'a Location) -> Option<()> {

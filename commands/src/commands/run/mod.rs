@@ -8,7 +8,7 @@ use crate::data::source::Source;
 use crate::data::{self, Case, folder, npy, synthetic};
 use crate::files::Outputs;
 use crate::options::{Format, Inputs, Mode, Placement, Scalars};
-use crate::phases::{Phases, trace};
+use crate::phases::trace;
 use crate::plan::Plan;
 use crate::terminal::{self, Progress};
 use anyhow::{Context, Result, ensure};
@@ -17,7 +17,6 @@ use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use tilekiln_ir::Element;
-use tilekiln_runtime::Sizes;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -32,7 +31,7 @@ pub struct Options {
     /// Write out_NAME.npy to this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Also write trace_NAME.npy for each phase, or for each intermediate tensor of a plan
+    /// Also write trace_NAME.npy for each phase and traced tile, or for each intermediate tensor of a plan
     #[arg(long, requires = "out")]
     trace: bool,
     #[command(flatten)]
@@ -135,7 +134,8 @@ pub fn execute(options: &Options) -> Result<()> {
     let entry = catalog().find(&options.kernel)?;
     let (signature, mut case) = (entry.program.signature(), case(&entry, options)?);
     let (program, arrays) = if options.trace {
-        traced(&options.kernel, &mut case).map(|(entry, arrays)| (entry.program, arrays))?
+        trace::traced(&catalog().source(&options.kernel)?, &mut case)
+            .map(|(entry, arrays)| (entry.program, arrays))?
     } else {
         (entry.program.clone(), Vec::new())
     };
@@ -154,7 +154,7 @@ pub fn execute(options: &Options) -> Result<()> {
         let (tensor, shape) = (&signature.tensors[number], case.stored_shape(signature, number));
         results.add(false, &tensor.name, tensor.element, shape, &written[&number])?;
     }
-    for trace::Array { name, element, shape, tensor, bytes } in arrays {
+    for trace::Array { name, element, shape, tensor, bytes, .. } in arrays {
         results.add(true, &name, element, shape, &written[&tensor][bytes])?;
     }
     let (outputs, trace) = results.finish()?;
@@ -178,19 +178,6 @@ fn case(entry: &Entry, options: &Options) -> Result<Case> {
         case.weights = folder::weights(signature, source)?;
     }
     Ok(case)
-}
-
-/// The kernel that also stores its phases. Their tensors are added to `case`.
-fn traced(name: &str, case: &mut Case) -> Result<(Entry, Vec<trace::Array>)> {
-    let phases = Phases::of(&catalog().source(name)?, &case.sizes)?;
-    let trace::Trace { ir, arrays } = trace::instrument(phases, case.sizes.grid)?;
-    tilekiln_ir::tile::verify(&ir)?;
-    case.sizes = Sizes::new(&ir.signature, &case.scalars)?;
-    let added = &case.sizes.tensor_bytes[case.tensors.len()..];
-    for &bytes in added {
-        case.tensors.push(tilekiln_ir::input::filled(0, bytes).context("the trace")?);
-    }
-    Ok((Entry::of(ir), arrays))
 }
 
 fn listing(outputs: &[Output], trace: &[Output]) -> String {

@@ -1,5 +1,6 @@
 //! `tilekiln verify`: compares a device with the interpreter, and the interpreter with itself.
 
+mod locate;
 #[cfg(test)]
 mod tests;
 
@@ -9,6 +10,7 @@ use crate::data::{self, Case, synthetic};
 use crate::options::{Format, Inputs, Modes, Placement, Scalars};
 use crate::terminal::{self, Progress};
 use anyhow::{Context, Result, bail, ensure};
+use locate::Divergence;
 use serde::Serialize;
 use tilekiln_ir::signature::Tolerance;
 use tilekiln_ir::{Element, Numerics, Target, tile};
@@ -42,6 +44,8 @@ struct Check {
     /// Why it failed, if it did.
     error: Option<String>,
     outputs: Vec<Output>,
+    /// Where it goes wrong. Only the first failure of a kernel in a mode is traced.
+    first_difference: Option<Divergence>,
 }
 
 #[derive(Serialize)]
@@ -69,11 +73,11 @@ pub fn execute(options: &Options) -> Result<()> {
     );
     let modes = if on_cpu { vec![meant] } else { options.modes.all() };
     let mut checks = Vec::new();
-    for entry in &entries {
+    for (entry, source) in entries.iter().zip(catalog().sources(&options.kernels)?) {
         let cases = cases(entry, &options.inputs);
         let references = references(entry, cases, options.inputs.seed, meant)?;
         for &numerics in &modes {
-            checks.extend(verify(entry, &references, &device, numerics, options)?);
+            checks.extend(verify((entry, &source), &references, &device, numerics, options)?);
         }
     }
     let failed = checks.iter().filter(|check| check.error.is_some()).count();
@@ -114,7 +118,7 @@ pub(super) fn references(
 }
 
 fn verify(
-    entry: &Entry,
+    (entry, source): (&Entry, &tilekiln_dsl::Kernel),
     references: &[Reference],
     device: &Device,
     numerics: Numerics,
@@ -124,7 +128,7 @@ fn verify(
     let progress = Progress::show(format_args!("loading {name}, {numerics}"));
     let kernel = device.load(&entry.program, &options.placement.load_options(numerics));
     drop(progress);
-    let mut checks = Vec::new();
+    let mut checks: Vec<Check> = Vec::new();
     for reference in references {
         let scalars = reference.case.scalars.clone();
         let settings = terminal::settings(&scalars);
@@ -133,8 +137,7 @@ fn verify(
         let outcome = kernel.clone().map_err(Into::into);
         let outcome =
             outcome.and_then(|kernel| compare(&entry.ir, &kernel, reference, &mut outputs));
-        drop(progress);
-        let check = Check {
+        let mut check = Check {
             kernel: name.into(),
             device: device.name().into(),
             target: kernel.as_ref().ok().and_then(Kernel::target),
@@ -142,7 +145,12 @@ fn verify(
             scalars,
             error: outcome.err().map(|error| format!("{error:#}")),
             outputs,
+            first_difference: None,
         };
+        if let (Ok(kernel), true) = (&kernel, checks.iter().all(|check| check.error.is_none())) {
+            check.locate(source, kernel, &reference.case);
+        }
+        drop(progress);
         options.format.print_early(text(&check))?;
         checks.push(check);
         if kernel.is_err() {
@@ -150,6 +158,20 @@ fn verify(
         }
     }
     Ok(checks)
+}
+
+impl Check {
+    /// Traces the kernel, if an output is beyond its tolerance. Its tiles get the same tolerance.
+    fn locate(&mut self, source: &tilekiln_dsl::Kernel, kernel: &Kernel, case: &Case) {
+        let wrong = self.outputs.iter().find(|out| !out.difference.is_within(out.tolerance));
+        let (Some(wrong), Some(error)) = (wrong, &mut self.error) else { return };
+        *error += "\n    ";
+        match locate::first_difference(source, kernel, case.clone(), wrong.tolerance) {
+            Ok(Some(first)) => *error += &self.first_difference.insert(first).to_string(),
+            Ok(None) => *error += "no traced tile differs by as much; `trace` later ones",
+            Err(cause) => *error += &format!("it could not be traced: {cause:#}"),
+        }
+    }
 }
 
 /// Fails on the first reference that `kernel` does not meet.

@@ -1,7 +1,8 @@
 //! The check must fail on kernels and binaries that are wrong on purpose.
 
 use super::*;
-use tilekiln_dsl::{F32, Tensor, kernel, span};
+use crate::phases::trace::traced;
+use tilekiln_dsl::{F32, Tensor, grid, kernel, range, scalar, select, span, tiles, trace};
 
 /// Writes the first `written` of 8 elements.
 #[kernel]
@@ -47,4 +48,40 @@ fn an_unwritten_element_is_found() {
     let on_cpu = fault(&short, &short, "cpu", Numerics::Exact);
     assert_eq!(on_cpu.unwrap(), "`out`: the element at [7] is never written");
     assert_eq!(fault(&whole, &whole, "cpu", Numerics::Exact), None);
+}
+
+/// Doubles `x` three times. In one round, the later of its two traced tiles gets `fault` too.
+#[kernel]
+fn doubling(
+    #[constant] fault: f64,
+    #[shape(16)] x: &Tensor<F32>,
+    #[shape(16)] out: &mut Tensor<F32>,
+) {
+    let part = grid(tiles(16, 8));
+    let mut sum = trace("loaded", x.load(part));
+    for step in range(3) {
+        let doubled = trace("doubled", sum * 2.0);
+        sum = trace("shifted", doubled + select(step.eq(1), scalar::<F32>(fault), 0.0));
+    }
+    out.store(part, sum);
+}
+
+#[test]
+fn the_first_tile_to_differ_is_found_in_time_and_not_in_the_text() {
+    let first = |fault: f64| {
+        let mut case = synthetic::case(&doubling(0.0).build().unwrap(), Scalars::new(), 1).unwrap();
+        let (meant, arrays) = traced(&doubling(0.0), &mut case.clone()).unwrap();
+        let (wrong, _) = traced(&doubling(fault), &mut case).unwrap();
+        let [found, expected] = [(wrong, "emu:sm_89"), (meant, "cpu")].map(|(entry, device)| {
+            let kernel = Device::open(device).unwrap().load(&entry.program, &LoadOptions::new());
+            run(&kernel.unwrap(), case.clone()).unwrap()
+        });
+        locate::first_among(&arrays, [&found, &expected], default_tolerance(Element::F32))
+    };
+    assert!(first(0.0).is_none());
+    let line =
+        include_str!("tests.rs").lines().position(|line| line.contains("\"shifted\"")).unwrap();
+    let text = first(1.0).unwrap().to_string();
+    let wanted = format!("is `shifted`, at {}:{}:15, in round 1 of `step`:", file!(), line + 1);
+    assert!(text.contains(&wanted) && text.contains("16 of 16 elements differ"), "{text}");
 }

@@ -1,0 +1,3 @@
+//! A typed launcher for each kernel of `kernels.rs`.
+
+tilekiln_runtime::include_launchers!();

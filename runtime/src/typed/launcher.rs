@@ -1,0 +1,106 @@
+//! What generated launchers call. It may change in any release, as the generator does.
+
+use super::{Tensor, Value};
+use crate::{Api, Arguments, Buffer, Device, Error, Kernel, Launch, Library, LoadOptions};
+use crate::{PackedWeights, Result, Sizes};
+use std::collections::BTreeMap;
+use tilekiln_ir::expr::Expr;
+use tilekiln_ir::{signature, tile};
+
+#[derive(Clone, Debug)]
+pub struct Launcher {
+    pub kernel: Kernel,
+}
+
+/// A tensor, whose type rustc has checked.
+pub struct Given<'a> {
+    buffer: &'a Buffer,
+    extents: &'a [usize],
+}
+
+impl<'a> Given<'a> {
+    pub fn of<T: Value>(tensor: &'a Tensor<T>) -> Self {
+        Given { buffer: tensor.buffer(), extents: tensor.extents() }
+    }
+}
+
+pub fn weight_bytes<T: Value>(values: &[T]) -> Vec<u8> {
+    T::encode(values)
+}
+
+impl Launcher {
+    pub fn load(
+        library: &Result<Library>,
+        name: &str,
+        tile_ir: &str,
+        device: &Device,
+        options: &LoadOptions,
+    ) -> Result<Launcher> {
+        let mut program = library.as_ref().map_err(Error::clone)?.program(name)?;
+        if matches!(device.description().api, Api::Cpu | Api::Simulator) {
+            program = program.with_tile_ir(tile::parse(tile_ir).map_err(Error::failed)?);
+        }
+        Ok(Launcher { kernel: device.load(&program, options)? })
+    }
+
+    /// `tensors` are in the signature's order. A scalar that is not given is one of their extents.
+    pub fn bind(
+        &self,
+        scalars: &[(&str, f64)],
+        tensors: &[Given<'_>],
+        weights: Option<&PackedWeights>,
+    ) -> Result<Launch> {
+        let signature = self.kernel.signature();
+        let pairs: Vec<_> = signature.tensors.iter().zip(tensors).collect();
+        let mut scalars = scalars.iter().map(|&(name, value)| (name.into(), value)).collect();
+        self.infer(&pairs, &mut scalars).map_err(|error| error.about(&signature.name))?;
+
+        let mut arguments = weights.into_iter().fold(Arguments::new(), Arguments::weights);
+        for (name, &value) in &scalars {
+            arguments = arguments.scalar(name, value);
+        }
+        for (declared, given) in pairs {
+            arguments = arguments.tensor(&declared.name, given.buffer);
+        }
+        self.kernel.bind(&arguments)
+    }
+
+    /// Takes each missing scalar from the first tensor that has it, and checks every extent.
+    fn infer(
+        &self,
+        pairs: &[(&signature::Tensor, &Given<'_>)],
+        scalars: &mut BTreeMap<String, f64>,
+    ) -> Result<()> {
+        let mut sources = String::new();
+        for &(declared, given) in pairs {
+            if declared.extents.len() != given.extents.len() {
+                return Err(wrong_extents(declared, given, ""));
+            }
+            for (formula, &extent) in declared.extents.iter().zip(given.extents) {
+                if let Expr::Scalar(name) = formula
+                    && !scalars.contains_key(name)
+                {
+                    scalars.insert(name.clone(), extent as f64);
+                    sources += &format!("; `{}` gives {name} = {extent}", declared.name);
+                }
+            }
+        }
+        let sizes = Sizes::new(self.kernel.signature(), scalars)?;
+        for (&(declared, given), needed) in pairs.iter().zip(&sizes.extents) {
+            if !needed.iter().map(|&extent| extent as usize).eq(given.extents.iter().copied()) {
+                return Err(wrong_extents(declared, given, &format!(" = {needed:?}{sources}")));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn wrong_extents(declared: &signature::Tensor, given: &Given<'_>, values: &str) -> Error {
+    let formulas: Vec<_> = declared.extents.iter().map(Expr::to_string).collect();
+    Error::invalid(format_args!(
+        "tensor `{}` has the extents {:?}, but must have [{}]{values}",
+        declared.name,
+        given.extents,
+        formulas.join(", ")
+    ))
+}

@@ -1,0 +1,33 @@
+//! Tensors that know their element type and extents, for the launchers that a build script
+//! generates. [`include_launchers!`](crate::include_launchers) describes those.
+
+#[doc(hidden)]
+mod launcher;
+mod tensor;
+mod value;
+
+pub use half::{bf16, f16};
+#[doc(hidden)]
+pub use launcher::{Given, Launcher, weight_bytes};
+pub use tensor::Tensor;
+pub use value::{E4M3, Value};
+
+/// Defines a module for each kernel that the package's build script gave to
+/// `tilekiln_driver::build_script`, with the kernel's name. It embeds the binaries.
+///
+/// | Item | What it is |
+/// |---|---|
+/// | `load(&device)`, `load_with(&device, &options)` | The `Kernel`, on any device, `cpu` included |
+/// | `Arguments` | A field for each [`Tensor`](crate::typed::Tensor), for the packed `weights`, and for each scalar that is not itself an extent of a tensor |
+/// | `Kernel::launch(arguments)` | Checks the arguments, runs the kernel and waits for it |
+/// | `Kernel::bind(arguments)` | Checks them, and gives a [`Launch`](crate::Launch) to run later |
+/// | `Weights`, `Kernel::pack(weights)` | A row-major slice for each weight, and their `Packed` form on the device |
+/// | `Kernel::pack_image(bytes)` | The same, for a kernel that has a weight image |
+///
+/// A name that Rust does not allow even with `r#`, such as `self`, gets a `_` at its end.
+#[macro_export]
+macro_rules! include_launchers {
+    () => {
+        ::core::include!(::core::concat!(::core::env!("OUT_DIR"), "/tilekiln-launchers.rs"));
+    };
+}
