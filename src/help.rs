@@ -1,4 +1,4 @@
-//! The examples that `--help` shows. A test runs each of them.
+//! The examples that `--help` shows. The manual's test runs them too.
 
 const PROGRAM: &str = "\
 A KERNEL is a built-in name or the path of a descriptor.

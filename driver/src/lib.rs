@@ -2,6 +2,26 @@
 //!
 //! A build script calls [`build_script`]. A program calls [`serve_if_worker`], and then uses a
 //! [`Compiler`]. The same kernel and options give the same bytes from any folder.
+//!
+//! ```standalone_crate
+//! use tilekiln_driver::{Compiler, Numerics, Options, Stage};
+//!
+//! fn main() -> Result<(), tilekiln_driver::Error> {
+//!     tilekiln_driver::serve_if_worker();
+//! #   let folder = tempfile::tempdir().unwrap();
+//! #   std::fs::copy("tests/user/scale.toml", folder.path().join("scale.toml")).unwrap();
+//! #   std::env::set_current_dir(&folder).unwrap();
+//!     let kernel = tilekiln_dsl::Kernel::from_descriptor_file("scale.toml");
+//!     let compiler = Compiler::new().with_cache("cache");
+//!     let options = Options::new("gfx1201", Numerics::Fast)?;
+//!     let binary = compiler.compile(&kernel, &options)?;
+//!     println!("{:?}", binary.resources());
+//!     println!("{}", compiler.emit(&kernel, &options, Stage::Asm)?);
+//!     compiler.build(&[kernel], &[options], "out".as_ref())?;
+//! #   assert!(std::fs::read("out/gfx1201/scale.hsaco").unwrap() == binary.bytes);
+//!     Ok(())
+//! }
+//! ```
 
 mod build_script;
 mod cache;

@@ -1,16 +1,25 @@
 //! The 71-block Neural Rendering network, from a picture to a picture.
 //!
 //! ```no_run
-//! use tilekiln::nr::{Frame, Network, Settings, Size, Weights};
+//! use tilekiln::nr::{Frame, Network, PixelFormat, Settings, Size, Weights};
 //! use tilekiln_runtime::{Device, LoadOptions};
 //!
-//! # fn main() -> tilekiln::nr::Result<()> {
+//! # fn enhance(frames: &[(Vec<u8>, Vec<u8>)], show: fn(&[u8])) -> tilekiln::nr::Result<()> {
 //! let weights = Weights::open("weights.bin")?;
 //! let mut network = Network::new(&Device::open("auto")?, weights, LoadOptions::new());
-//! let mut session = network.session(&Settings::new(Size::new(640, 360)))?;
-//! session.input().write(0, &vec![128; 640 * 360 * 4])?;
-//! session.run(&Frame::default())?;
-//! let rgba = session.output().download()?;
+//! let mut settings = Settings::new(Size::new(1920, 1080));
+//! settings.input = PixelFormat::Rgba16Float;
+//! settings.motion = Some(Size::new(960, 540));
+//! let mut session = network.session(&settings)?;
+//!
+//! let mut frame = Frame::default();
+//! for (pixels, vectors) in frames {
+//!     session.input().write(0, pixels)?;
+//!     session.motion().write(0, vectors)?;
+//!     session.run(&frame)?;
+//!     show(&session.output().download()?);
+//!     frame.seed += 1;
+//! }
 //! # Ok(())
 //! # }
 //! ```

@@ -5,6 +5,7 @@ mod auto;
 mod counts;
 mod errors;
 mod files;
+mod manual;
 mod phases;
 mod plans;
 mod reports;

@@ -38,18 +38,6 @@ fn gemm_gelu() {
     check("gemm_gelu", ["70 45 90", "3 130 1"]);
 }
 
-#[test]
-fn the_commands_of_the_tutorial_succeed() {
-    let (page, folder) = (include_str!("../../docs/descriptors.md"), TempDir::new().unwrap());
-    let block = |start| page.split_once(start).unwrap().1.split_once("```").unwrap().0;
-    fs::write(folder.path().join("feed_forward.toml"), block("```toml\n")).unwrap();
-    let commands = block("```sh\n").replace("all", if is_long() { "all" } else { "sm_89" });
-    assert_eq!(commands.lines().count(), 3);
-    for command in commands.lines() {
-        succeed(tilekiln().args(command.split(' ').skip(1)).current_dir(&folder));
-    }
-}
-
 fn binaries(descriptor: &str) -> [Vec<u8>; 2] {
     let folder = TempDir::new().unwrap();
     let (path, out) = (folder.path().join("layer.toml"), folder.path().join("out"));

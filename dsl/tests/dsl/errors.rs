@@ -136,3 +136,16 @@ fn wrong_signatures() {
     check(idle(), &[("idle", "the output `_out` is never written")]);
     check(idle().named("a b"), &[("idle", "not a valid name")]);
 }
+
+#[kernel]
+fn traced(#[constant] name: &'static str, #[shape(4)] out: &mut Tensor<F32>) {
+    let ones = full::<F32>([1, 4], 1.0);
+    out.store(.., if name.is_empty() { ones } else { trace(name, ones) });
+}
+
+#[test]
+fn a_trace_changes_nothing_and_its_name_cannot_be_a_path() {
+    let text = |name| traced(name).named("k").build().map(|ir| ir.to_string());
+    assert_eq!(text("seen").unwrap(), text("").unwrap());
+    assert_eq!(text("../up").unwrap_err()[0].message, "\"../up\" is not a valid name");
+}

@@ -125,3 +125,40 @@ fn masks_columns_and_atomics_are_stored() {
     assert_eq!(data["sums"], [1.0, 5.0, 20.0]);
     assert_eq!(data["counts"], [7.0, 15.0]);
 }
+
+fn calling(step: &str) -> Kernel {
+    let text = format!(
+        "version = 1\ndefaults.affine.negate = false\n\
+         tensor = [{{ name = 'x', type = 'f16', shape = [4] }},\n\
+         {{ name = 'out', type = 'f32', shape = [4], output = true }}]\n\
+         phase = [{{ name = 'p', value = 'x', epilogue = ['{step}', 'store(out)'] }}]"
+    );
+    let affine = |x: Tile<F32>, scale: f64, shift: i32, negate: bool| {
+        x * if negate { -scale } else { scale } + shift
+    };
+    Kernel::from_descriptor("k.toml", text)
+        .with_operation("affine", ["x", "scale", "shift", "negate"], affine)
+        .with_operation("relu", ["x"], |x: Tile<Any>| x + x)
+}
+
+#[test]
+fn added_operations_take_labels_and_defaults_and_hide_built_in_ones() {
+    let result = |step| run(&calling(step), &[], |_, at| at as f64 - 1.0).remove("out").unwrap();
+    assert_eq!(result("affine(0.5, shift = 3)"), [2.5, 3.0, 3.5, 4.0]);
+    assert_eq!(result("affine(2, 0, negate = true)"), [2.0, 0.0, -2.0, -4.0]);
+    assert_eq!(result("relu"), [-2.0, 0.0, 2.0, 4.0]);
+}
+
+#[test]
+fn mistakes_in_calling_an_added_operation_have_places() {
+    for (step, words) in [
+        ("afine(1, 1)", "did you mean `affine`?"),
+        ("affine(1)", "it is `affine(x, scale, shift, negate)`"),
+        ("affine(1, 0.5)", "a whole number"),
+        ("affine(1, 1, 1)", "`true` or `false`"),
+        ("affine(i32(it), 1, 1)", "a tile of f32"),
+    ] {
+        let error = calling(step).build().unwrap_err()[0].to_string();
+        assert!(error.starts_with("k.toml:5:") && error.contains(words), "{error}");
+    }
+}

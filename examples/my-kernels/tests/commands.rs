@@ -66,6 +66,11 @@ fn run_dumps_the_traced_tiles() {
 }
 
 #[test]
+fn an_unlisted_descriptor_may_use_our_operation() {
+    assert_eq!(output(&mut kiln("check leaky_layer.toml")), "leaky_layer.toml: ok\n");
+}
+
+#[test]
 fn the_program_adds() {
     let text = output(&mut Command::new(env!("CARGO_BIN_EXE_my-kernels")));
     assert!(text.starts_with("[11.0, 22.0, 33.0] on "), "{text}");
