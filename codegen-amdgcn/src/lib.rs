@@ -25,8 +25,15 @@ use tilekiln_ir::lane::Function;
 /// Where this crate was built from. The driver's cache is keyed on the sources there.
 pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 
+/// The symbols that the linker defines itself, even where an object has.
+const RESERVED_NAMES: [&str; 2] = ["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"];
+
 /// The linked code object.
 pub fn emit(function: &Function) -> Result<Vec<u8>, Diagnostic> {
+    if RESERVED_NAMES.contains(&&*function.name) {
+        let found = format!("the linker reserves the name `{}`", function.name);
+        return Err(Diagnostic::new(found).with_help("rename the kernel"));
+    }
     Toolchain::find()?.link(&generate(function, FileType::Object)?)
 }
 

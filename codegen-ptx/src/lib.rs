@@ -19,8 +19,15 @@ use tilekiln_ir::target::Family;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
+/// What `ptxas` 13.2 refuses as an entry's name. It takes the names of instructions.
+const RESERVED_NAMES: [&str; 5] = ["_", "A7", "WARP_SZ", "function_name", "inlined_at"];
+
 /// A PTX module whose one entry is `function`, with a parameter for each of its ABI's arguments.
 pub fn emit(function: &Function) -> Result<String> {
+    if RESERVED_NAMES.contains(&&*function.name) {
+        let found = format!("PTX reserves the name `{}`", function.name);
+        return Err(Diagnostic::new(found).with_help("rename the kernel"));
+    }
     let mut emitter = Emitter::new(function)?;
     emitter.load_parameters();
     emitter.block(&function.body)?;

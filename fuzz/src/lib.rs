@@ -107,7 +107,8 @@ fn prepare(program: &Program, entry: &KernelEntry) {
         let Ok(sizes) = Sizes::new(signature, case) else { continue };
         for (number, tensor) in signature.tensors.iter().enumerate() {
             let shape = tensor.storage.stored_shape(&sizes.extents[number]).into_iter();
-            let bytes = shape.map(u64::from).fold(tensor.element.bytes().into(), u64::saturating_mul);
+            let bytes =
+                shape.map(u64::from).fold(tensor.element.bytes().into(), u64::saturating_mul);
             assert_eq!(bytes, sizes.tensor_bytes[number] as u64);
         }
     }

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = tilekiln_fuzz::stored(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    tilekiln_fuzz::stored(bytes);
+});

@@ -101,6 +101,20 @@ fn a_failure_at_any_call_of_a_run_is_reported_and_leaks_nothing() {
     }
 }
 
+#[test]
+fn lack_of_memory_and_a_lost_device_name_the_kernel() {
+    let calls = [
+        ["cuMemAlloc_v2", "cuLaunchKernel", "cuStreamSynchronize"],
+        ["hipMalloc", "hipModuleLaunchKernel", "hipStreamSynchronize"],
+    ];
+    for ((device, machine), calls) in DEVICES.into_iter().zip(calls) {
+        for (name, call) in ["run", "bench --runs 1"].map(|n| calls.map(|c| (n, c))).concat() {
+            let outcome = finish(command(machine, name, device).env("STAND_IN_FAIL", call));
+            outcome.ended(1).says("tiny: ").says(call);
+        }
+    }
+}
+
 /// One call from each stage: starting, describing, opening, loading, copying, running and timing.
 const STAGES: [&str; 2] = [
     "cuInit cuDeviceGetAttribute cuDevicePrimaryCtxRetain cuModuleLoadDataEx cuMemcpyHtoD_v2 \

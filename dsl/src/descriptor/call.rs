@@ -9,6 +9,8 @@ use super::syntax::{Argument, Form, Term};
 use crate::context::{self, refuse};
 use tilekiln_ir::Location;
 
+const ITEMS_IN_A_STEP: usize = 8;
+
 /// A call in progress. An operation evaluates its arguments by name, as it needs them.
 pub struct Call<'a, 'b> {
     scope: &'a mut Scope<'b>,
@@ -106,6 +108,10 @@ impl Call<'_, '_> {
     ) -> Option<T> {
         let term = self.term(parameter)?;
         let datum = self.scope.evaluate(&term)?;
+        // One name can stand for a long list, and an operation works on each item.
+        if let Datum::List(items, _) = &datum {
+            self.scope.steps(items.len() / ITEMS_IN_A_STEP, &term.place)?;
+        }
         context::at(&term.place, || convert(&datum))
     }
 

@@ -123,7 +123,7 @@ impl<'a> Scope<'a> {
         self.steps(1, place)
     }
 
-    fn steps(&mut self, count: usize, place: &Location) -> Option<()> {
+    pub fn steps(&mut self, count: usize, place: &Location) -> Option<()> {
         if self.steps >= MOST_STEPS {
             return None;
         }
