@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
 
-/// Examples with these words take minutes, or a file that only a user has. Their arguments are
-/// parsed, and other tests run their commands at small sizes.
-const ONLY_PARSED: &[&str] = &["nr ", "m=2048", "tune --device", "verify --device", ".dll"];
+/// Whether an example takes minutes, a GPU, or a file that only a user has. Its arguments are then
+/// only parsed; other tests run its command at a small size.
+fn is_out_of_reach(line: &str) -> bool {
+    let tunes_in_earnest = line.starts_with("tune ") && !line.contains("--dry-run");
+    tunes_in_earnest || ["nr ", "verify --device", ".dll"].iter().any(|words| line.contains(words))
+}
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -75,8 +78,7 @@ fn run_examples(text: &str, folder: &TempDir) -> usize {
         let is_long = std::env::var_os("TILEKILN_LONG").is_some();
         let line =
             line.replace("--target all", if is_long { "--target all" } else { "--target sm_89" });
-        let only_parsed = ONLY_PARSED.iter().any(|words| line.contains(words));
-        finish(within(folder, &line).args(only_parsed.then_some("--help")), 0);
+        finish(within(folder, &line).args(is_out_of_reach(&line).then_some("--help")), 0);
     };
     lines.map(run).count()
 }

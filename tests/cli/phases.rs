@@ -114,3 +114,28 @@ last = np.load(sorted(glob.glob('trace_sum.?.npy'))[-1])
 assert np.array_equal(last[0, 0, :3, :5].astype('f2'), np.load('out_c.npy'))",
     );
 }
+
+/// Matrix units add in their own order, and `wave` makes much of the last bits of their sum.
+const SENSITIVE: &str = r#"version = 1
+tensor = [
+    { name = "x", type = "f16", shape = [16, 16] },
+    { name = "out", type = "f16", shape = [16, 16], output = true },
+]
+phase = [
+    { name = "sum", value = "gemm(x, x)" },
+    { name = "raised", value = "sum * 1e5" },
+    { name = "wave", value = "sin(raised)" },
+    { name = "result", value = "f16(wave * 2)", epilogue = ["store(out)"] },
+]
+"#;
+
+#[test]
+fn a_failed_verify_names_the_first_phase_that_differs() {
+    let folder = folder(&[("sensitive.toml", SENSITIVE)]);
+    let command = "verify sensitive.toml --device emu:gfx1201";
+    let (report, _) = finish(&mut within(&folder, command), 1);
+    assert!(report.contains("differs is `wave`, at sensitive.toml:9:5:\n"), "{report}");
+    let (report, _) = finish(within(&folder, command).arg("--json"), 1);
+    let checks: serde_json::Value = serde_json::from_str(&report).unwrap();
+    assert_eq!(checks[0]["first_difference"]["location"]["line"], 9);
+}
