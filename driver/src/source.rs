@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use std::ops::Range;
 use std::path::Path;
+use tilekiln_dsl::__private::look_alike;
 use tilekiln_ir::{Diagnostic, Location, input};
 use toml::Spanned;
 
@@ -42,8 +43,10 @@ impl<'a> Source<'a> {
 
     pub fn refusal(&self, cause: &toml::de::Error) -> Error {
         let mut diagnostic = Diagnostic::new(cause.message().replace(" field ", " key "));
-        diagnostic.help = cause.message().starts_with("missing").then(|| self.example.into());
-        self.error(cause.span().unwrap_or_default(), diagnostic)
+        let span = cause.span().unwrap_or_default();
+        let example = || cause.message().starts_with("missing").then(|| self.example.into());
+        diagnostic.help = look_alike(self.text, span.start).or_else(example);
+        self.error(span, diagnostic)
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {

@@ -66,5 +66,5 @@ pub mod __private {
     pub use crate::descriptor::plan;
     pub use crate::kernel::{element_name, rust_kernel};
     pub use crate::phase::{Phase, Round};
-    pub use crate::suggest::choices;
+    pub use crate::suggest::{choices, look_alike};
 }

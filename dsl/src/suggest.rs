@@ -1,4 +1,4 @@
-//! Help for a misspelt name.
+//! Help for a misspelt name, or a mistyped character.
 
 /// More choices than this would bury the message.
 const MOST_CHOICES: usize = 80;
@@ -25,4 +25,25 @@ fn nearest<'a>(found: &str, allowed: &'a [String]) -> Option<&'a String> {
     let distances = alike.map(|name| (strsim::osa_distance(&found, &name.to_lowercase()), name));
     let near = distances.filter(|&(distance, _)| distance <= reach && distance < found.len());
     near.min_by_key(|&(distance, _)| distance).map(|(_, name)| name)
+}
+
+/// Names a character that word processors put in place of ASCII, on the line of a syntax error.
+pub fn look_alike(text: &str, offset_bytes: usize) -> Option<String> {
+    let start = text.get(..offset_bytes)?.rfind('\n').map_or(0, |at| at + 1);
+    text[start..].lines().next()?.chars().find_map(|character| {
+        let (what, fix) = match character {
+            '\u{2018}' | '\u{2019}' | '\u{201c}' | '\u{201d}' => {
+                ("a curly quote", "a straight one")
+            }
+            '\u{200b}' | '\u{2060}' => ("an invisible character", "nothing"),
+            _ if character.is_whitespace() && !character.is_ascii() => {
+                ("a special space", "a plain one")
+            }
+            _ => return None,
+        };
+        Some(format!(
+            "this line has {what}, U+{:04X}; put {fix} in its place",
+            u32::from(character)
+        ))
+    })
 }

@@ -108,13 +108,7 @@ impl Picture {
     }
 
     fn decode(file: &[u8], check: SizeCheck) -> Result<Picture> {
-        decoder(file)?(file, &|size| {
-            check(size)?;
-            // The decoders abort when memory runs out, so it is asked for here first, unused.
-            let bytes = u64::from(size.width) * u64::from(size.height);
-            let room = input::room(bytes.saturating_mul(DECODING_BYTES_PER_PIXEL));
-            room.map(drop).with_context(|| format!("its size is {size}"))
-        })
+        decoder(file)?(file, &|size| check(size).and_then(|()| check_room(size)))
     }
 
     /// The contents of a file. The samples are in the format that [`Kind::format_for`] gave.
@@ -150,6 +144,13 @@ impl Picture {
         let channels = self.channels();
         rgba.chunks(4).flat_map(move |pixel| pixel[..channels].iter().copied())
     }
+}
+
+/// The decoders abort when memory runs out, so it is asked for here first, and left unused.
+pub fn check_room(size: Size) -> Result<()> {
+    let pixels = u64::from(size.width) * u64::from(size.height);
+    let room = input::room(pixels.saturating_mul(DECODING_BYTES_PER_PIXEL));
+    room.map(drop).with_context(|| format!("a picture of {size}"))
 }
 
 fn decoder(start: &[u8]) -> Result<fn(&[u8], SizeCheck) -> Result<Picture>> {

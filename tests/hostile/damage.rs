@@ -39,7 +39,7 @@ pub fn lying_numbers(file: &[u8], count: usize) -> impl Iterator<Item = Vec<u8>>
 }
 
 /// The file with up to three of its parts changed, removed or repeated.
-pub fn mutations(file: &[u8], count: u64) -> impl Iterator<Item = Vec<u8>> {
+pub fn mutations(file: &[u8], count: usize) -> impl Iterator<Item = Vec<u8>> {
     (0..count).map(move |seed| {
         let mut hasher = DefaultHasher::new();
         let mut below = |limit: usize| {

@@ -1,7 +1,8 @@
 //! Manifests and the binaries that they name, as the runtime reads them.
 
 use crate::damage::{lying_fields, lying_numbers, mutations, truncations};
-use crate::{Folder, under_the_cap};
+use crate::{Folder, sweep, under_the_cap};
+use object::{Object, ObjectSection};
 use tilekiln_runtime::{Arguments, Device, ErrorKind, Kernel, Library, LoadOptions, Weights};
 use tilekiln_runtime::{Binary, Numerics, Program, Result};
 
@@ -104,18 +105,33 @@ fn with_loader(target: &str, check: impl Fn(&dyn Fn(Vec<u8>) -> Result<Kernel>, 
 
 #[test]
 fn the_emulator_loads_damaged_binaries_without_a_crash() {
-    let count = if std::env::var_os("TILEKILN_LONG").is_some() { 5000 } else { 200 };
+    let count = sweep(200, 5000);
     under_the_cap(|| {
         for target in ["gfx1201", "sm_80", "spirv-xe2"] {
             with_loader(target, |load, file| {
                 let fields = (0..file.len() - 4).step_by(4 * (file.len() / count).max(1));
                 let damaged = truncations(file).chain(lying_fields(file, fields));
-                let errors = damaged.chain(mutations(file, count as u64)).map(load);
+                let errors = damaged.chain(mutations(file, count)).map(load);
                 let errors: Vec<_> = errors.filter_map(Result::err).collect();
                 assert!(errors.len() > 200, "{target}: {}", errors.len());
                 assert!(errors.iter().all(|error| error.to_string().starts_with("tiny on emu:")));
             });
         }
+    });
+}
+
+#[test]
+fn an_encoding_that_crashes_llvm_is_an_error() {
+    // A scalar memory instruction, at which LLVM 22's disassembler traps.
+    const FATAL: [u8; 8] = [0xd3, 0xbc, 0xa8, 0xf4, 0x42, 0x26, 0xa1, 0xbb];
+    with_loader("gfx1201", |load, file| {
+        let elf = object::File::parse(file).unwrap();
+        let start = elf.section_by_name(".text").unwrap().file_range().unwrap().0 as usize;
+        let error = load([&file[..start], &FATAL, &file[start + 8..]].concat()).unwrap_err();
+        assert!(
+            error.to_string().ends_with("tiny: LLVM cannot disassemble it: it crashed"),
+            "{error}"
+        );
     });
 }
 

@@ -27,6 +27,11 @@ fn own(path: &str) -> Vec<u8> {
     fs::read(path).unwrap()
 }
 
+/// `long` under `TILEKILN_LONG`, and otherwise `short`.
+fn sweep(short: usize, long: usize) -> usize {
+    if std::env::var_os("TILEKILN_LONG").is_some() { long } else { short }
+}
+
 /// `program`, started by a shell that has run `limits`.
 fn limited(limits: &str, program: impl AsRef<OsStr>) -> Command {
     let mut shell = Command::new("sh");

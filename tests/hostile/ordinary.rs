@@ -63,3 +63,14 @@ fn text_in_another_encoding_is_refused_with_the_fix() {
         }
     }
 }
+
+#[test]
+fn characters_from_a_word_processor_are_named() {
+    let folder = Folder::new();
+    for (line, words) in [("a\u{a0}= 1", "a special space, U+00A0"), ("a = “b”", "a curly quote")]
+    {
+        folder.write("given.toml", format!("version = 1\n{line}"));
+        folder.refuses("check given.toml", words);
+        folder.refuses("check tiny.toml --tuning given.toml", words);
+    }
+}

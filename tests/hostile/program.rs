@@ -1,8 +1,8 @@
 //! Each of the program's readers, on files that are cut short, lie, or have no end.
 
-use crate::damage::{lying_fields, lying_numbers, truncations};
-use crate::{Folder, TINY, own};
-use exr::prelude::{Image, SpecificChannels, WritableImage};
+use crate::damage::{lying_fields, lying_numbers, mutations, truncations};
+use crate::{Folder, TINY, own, sweep};
+use exr::prelude::{Compression, Encoding, Image, SpecificChannels, WritableImage};
 use std::fs::File;
 use std::io::Cursor;
 
@@ -127,7 +127,7 @@ fn png_pictures() {
     let folder = picture_survives(&png(40, 40, &grey()), [8, 16, 20, 33].into_iter());
     for (side, words) in [
         (1 << 30, "the limit is 16384 pixels on a side"),
-        (8000, "its size is 8000x8000: the host has no room"),
+        (8000, "a picture of 8000x8000: the host has no room"),
         (2000, "this PNG is damaged"),
     ] {
         folder.write("picture", png(side, side, &[0x78, 1]));
@@ -150,13 +150,33 @@ fn jpeg_pictures() {
     }
 }
 
+fn exr(encoding: Encoding) -> Vec<u8> {
+    let pixel = |at: exr::math::Vec2<usize>| (at.0 as f32, exr::prelude::f16::ONE, at.1 as u32);
+    let image = Image::from_encoded_channels((40, 40), encoding, SpecificChannels::rgb(pixel));
+    let mut file = Cursor::new(Vec::new());
+    image.write().to_buffered(&mut file).unwrap();
+    file.into_inner()
+}
+
 #[test]
 fn exr_pictures() {
-    let mut file = Cursor::new(Vec::new());
-    let channels = SpecificChannels::rgb(|at: exr::math::Vec2<usize>| (at.0 as f32, 0f32, 1f32));
-    Image::from_channels((40, 40), channels).write().to_buffered(&mut file).unwrap();
-    let step = if std::env::var_os("TILEKILN_LONG").is_some() { 1 } else { 7 };
-    picture_survives(file.get_ref(), (4..480).step_by(step));
+    picture_survives(&exr(Encoding::FAST_LOSSLESS), (4..480).step_by(sweep(7, 1)));
+}
+
+#[test]
+fn compressed_pixels_that_are_damaged() {
+    use Compression::{B44A, PIZ, PXR24, ZIP16};
+    let compressed = |compression| exr(Encoding { compression, ..Encoding::SMALL_LOSSLESS });
+    let mut progressive = Vec::new();
+    let mut encoder = jpeg_encoder::Encoder::new(&mut progressive, 60);
+    encoder.set_progressive(true);
+    encoder.encode(&grey().repeat(3), 40, 40, jpeg_encoder::ColorType::Rgb).unwrap();
+    let folder = Folder::new();
+    for file in [ZIP16, PIZ, PXR24, B44A].map(compressed).into_iter().chain([progressive]) {
+        let count = sweep(30, 1000);
+        assert!(folder.takes(NR, "picture", mutations(&file, count)) < count);
+        assert_eq!(folder.takes(NR, "picture", [file].into_iter()), 1);
+    }
 }
 
 #[test]
@@ -208,6 +228,7 @@ fn sizes_that_the_host_cannot_hold() {
         assert!(text.contains("tiny: the host has no room for 1920000000 bytes"), "{text}");
     }
     folder.refuses("run tiny.toml --device cpu --set tokens=1e9", "2 GiB");
+    folder.refuses("nr --size 8000x8000 --synthetic 1 -o out.png", "the host has no room");
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! The fuzz targets' properties, on seeded damage to the fuzzer's own starting files.
 
 use crate::damage::{lying_fields, lying_numbers, mutations, truncations};
-use crate::{TINY, own, properties, under_the_cap};
+use crate::{TINY, own, properties, sweep, under_the_cap};
 use tilekiln_dsl::Kernel;
 
 fn holds(property: fn(&[u8]) -> bool, files: &[Vec<u8>]) {
-    let count = if std::env::var_os("TILEKILN_LONG").is_some() { 20_000 } else { 500 };
+    let count = sweep(500, 20_000);
     under_the_cap(|| {
         for file in files {
             assert!(property(file), "{}", String::from_utf8_lossy(file));

@@ -66,9 +66,11 @@ impl Node {
                 Some(Node { place: reader.place(0), content: reader.table(table.get_ref())? })
             }
             Err(error) => {
-                let place = reader.place(error.span().map_or(0, |span| span.start));
-                let message = format!("this is not valid TOML: {}", error.message());
-                report(Diagnostic::new(message).at(&place))
+                let offset_bytes = error.span().map_or(0, |span| span.start);
+                let mut found =
+                    Diagnostic::new(format!("this is not valid TOML: {}", error.message()));
+                found.help = suggest::look_alike(&text, offset_bytes);
+                report(found.at(&reader.place(offset_bytes)))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::names::{Names, Pattern};
 use super::options::Options;
-use crate::pictures::{Kind, Picture, Samples};
+use crate::pictures::{Kind, Picture, Samples, check_room};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 use tilekiln::nr::{Geometry, Settings, Size};
@@ -40,7 +40,7 @@ impl Options {
             Some(path) => Picture::read(path, &check)?,
             None => {
                 let size = self.size.or(self.shape.field).unwrap_or(Size::new(256, 256));
-                check(size)?;
+                check(size).and_then(|()| check_room(size))?;
                 Picture::test_card(size, names.number)
             }
         };
