@@ -43,7 +43,10 @@ fn accepts(root: &Value, schema: &Value, value: &Value) -> bool {
 fn descriptors(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     let found = paths.flat_map(|path| if path.is_dir() { descriptors(&path) } else { vec![path] });
-    found.filter(|path| path.extension().is_some_and(|end| end == "toml")).collect()
+    let is_setting =
+        |path: &PathBuf| path.ends_with("Cargo.toml") || path.ends_with("tilekiln.toml");
+    let files = found.filter(|path| path.extension().is_some_and(|end| end == "toml"));
+    files.filter(|path| !is_setting(path)).collect()
 }
 
 #[test]
