@@ -35,6 +35,8 @@ const COMMANDS: &[&str] = &[
     "bench nr --size 1920x1080",
     "nr --synthetic 1 -o card.png",
     "nr photo.jpg --weights my-weights.bin -o enhanced.png",
+    "export rr --set width=128,height=96 --target sm_89 --out rr",
+    "export nr --size 1920x1080 --weights my-weights.bin --target spirv-rdna4 --out nr",
     "completions bash",
 ];
 

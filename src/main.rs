@@ -9,7 +9,7 @@ mod spool;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use commands::{bench, driver_stats, nr};
+use commands::{bench, driver_stats, export, nr};
 use std::process::ExitCode;
 use tilekiln_commands::{cli, terminal, tuning};
 
@@ -31,6 +31,8 @@ enum Command {
     Bench(bench::Options),
     /// Run the NR network on a picture or a sequence
     Nr(Box<nr::Options>),
+    /// Write a plan or an NR frame as files that your own Vulkan, CUDA or HIP host can replay
+    Export(Box<export::Options>),
     /// Print a shell's script that completes this program's arguments
     Completions { shell: Shell },
     #[command(hide = true)]
@@ -48,6 +50,7 @@ fn execute(Cli { command, tuning }: Cli) -> Result<()> {
         Command::Shared(command) => command.execute(&tuning),
         Command::Bench(options) => tuning.load().and_then(|()| bench::execute(&options)),
         Command::Nr(options) => tuning.load().and_then(|()| nr::execute(&options)),
+        Command::Export(options) => tuning.load().and_then(|()| export::execute(&options)),
         Command::Completions { shell } => print_completions(shell),
         Command::DriverStats(options) => driver_stats::execute(&options),
     }

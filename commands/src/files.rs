@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use tempfile::TempPath;
+use tempfile::{TempDir, TempPath};
 
 /// Files that wait beside their final places. Dropping it removes them.
 #[derive(Default)]
@@ -29,6 +29,55 @@ impl Outputs {
             staged.persist(&path).map_err(|e| e.error).with_context(|| cannot_write(&path))?;
         }
         Ok(())
+    }
+}
+
+/// A folder that is filled beside its final place. Dropping it removes it.
+pub struct NewFolder {
+    /// It is private, so the folder is made inside it, with the user's usual permissions.
+    staging: TempDir,
+    path: PathBuf,
+}
+
+impl NewFolder {
+    /// Refuses a path at which there is anything but an empty folder.
+    pub fn check(path: &Path) -> Result<()> {
+        let is_free = match path.symlink_metadata() {
+            Ok(found) => found.is_dir() && path.read_dir().is_ok_and(|mut it| it.next().is_none()),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => true,
+            Err(error) => return Err(error).with_context(|| cannot_write(path)),
+        };
+        let shown = path.display();
+        ensure!(
+            is_free && path.file_name().is_some(),
+            "{shown} is there already; name a new folder"
+        );
+        Ok(())
+    }
+
+    pub fn new(path: &Path) -> Result<NewFolder> {
+        let above = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        let staging = std::fs::create_dir_all(above).and_then(|()| tempfile::tempdir_in(above));
+        Ok(NewFolder { staging: staging.with_context(|| cannot_write(path))?, path: path.into() })
+    }
+
+    /// `file` is a path inside the folder.
+    pub fn add(&self, file: &str, bytes: &[u8]) -> Result<()> {
+        let staged = self.staged().join(file);
+        let folder = staged.parent().map_or(Ok(()), std::fs::create_dir_all);
+        let written = folder.and_then(|()| std::fs::write(&staged, bytes));
+        written.with_context(|| cannot_write(&self.path.join(file)))
+    }
+
+    /// Gives the folder its name. It replaces only an empty one.
+    pub fn finish(self) -> Result<()> {
+        // Windows renames over no folder.
+        let _ = std::fs::remove_dir(&self.path);
+        std::fs::rename(self.staged(), &self.path).with_context(|| cannot_write(&self.path))
+    }
+
+    fn staged(&self) -> PathBuf {
+        self.staging.path().join("new")
     }
 }
 

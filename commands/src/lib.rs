@@ -33,7 +33,7 @@ pub mod tuning;
 
 use catalog::Catalog;
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::bench;
+use commands::{bench, export};
 use std::process::ExitCode;
 use tilekiln_dsl::Kernel;
 
@@ -56,6 +56,8 @@ enum Command {
     Shared(cli::Command),
     /// Time kernels on a device
     Bench(bench::Options),
+    /// Write a plan as files that your own Vulkan, CUDA or HIP host can replay
+    Export(export::Options),
 }
 
 /// Runs the command that the program's arguments name, with `kernels` as the built-in ones. Call it
@@ -71,5 +73,6 @@ pub fn main(kernels: impl IntoIterator<Item = Kernel>) -> ExitCode {
     cli::status(match command {
         Command::Shared(command) => command.execute(&tuning),
         Command::Bench(options) => tuning.load().and_then(|()| bench::execute(&options)),
+        Command::Export(options) => tuning.load().and_then(|()| export::execute(&options)),
     })
 }

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::{env, thread};
 use tilekiln_dsl::Kernel;
+use tilekiln_ir::manifest::MatrixConfiguration;
 use tilekiln_ir::signature::Signature;
 use tilekiln_ir::{Diagnostic, tile};
 
@@ -144,6 +145,9 @@ impl Compiler {
         let file = format!("{}/{stem}.{extension}", target.name);
         let mut entry = BinaryEntry::new(target.name.into(), options.numerics, file, product.abi);
         entry.features = product.features;
+        if entry.features.iter().any(|name| name == "cooperativeMatrix") {
+            entry.matrices = target.matrix_steps.iter().map(MatrixConfiguration::of_step).collect();
+        }
         Ok(Binary { signature, entry, bytes: product.bytes, reused })
     }
 

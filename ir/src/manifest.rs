@@ -3,10 +3,13 @@
 //! Every later release reads what an earlier one wrote. A new field needs a serde default; any
 //! other change needs a new [`VERSION`] and a migration.
 
-use crate::Numerics;
 use crate::abi::Abi;
+use crate::lane::Scalar;
 use crate::signature::Signature;
+use crate::target::MatrixStep;
+use crate::{Element, Numerics};
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
 /// The version of the format that this release writes.
 pub const VERSION: u32 = 1;
@@ -63,6 +66,10 @@ pub struct BinaryEntry {
     /// What a Vulkan device must have and enable, in Vulkan's spelling: extensions
     /// (`VK_KHR_cooperative_matrix`), and members of feature and property structs (`shaderInt8`).
     pub features: Vec<String>,
+    /// The cooperative-matrix products that a Vulkan device must list, if `features` has
+    /// `cooperativeMatrix`. They are the target's; the binary may use only some.
+    #[serde(default)]
+    pub matrices: Vec<MatrixConfiguration>,
     /// The file's SHA-256, in hexadecimal. The runtime refuses a file that has another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
@@ -71,6 +78,53 @@ pub struct BinaryEntry {
 impl BinaryEntry {
     /// An entry that needs no features.
     pub fn new(target: String, numerics: Numerics, file: String, abi: Abi) -> Self {
-        BinaryEntry { target, numerics, file, abi, features: Vec::new(), sha256: None }
+        BinaryEntry {
+            target,
+            numerics,
+            file,
+            abi,
+            features: Vec::new(),
+            matrices: Vec::new(),
+            sha256: None,
+        }
+    }
+}
+
+/// A matrix product that a subgroup can do in one step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MatrixConfiguration {
+    /// M, N and K.
+    pub shape: [u32; 3],
+    /// The type of A and B.
+    pub operand: Element,
+    /// The type of C and of the result.
+    pub accumulator: Element,
+}
+
+impl MatrixConfiguration {
+    /// A configuration with these fields.
+    pub fn new(shape: [u32; 3], operand: Element, accumulator: Element) -> Self {
+        MatrixConfiguration { shape, operand, accumulator }
+    }
+
+    #[doc(hidden)]
+    pub fn of_step(step: &MatrixStep) -> Self {
+        let element = |scalar| match scalar {
+            Scalar::B8 => Element::E4M3,
+            Scalar::F16 => Element::F16,
+            Scalar::F32 => Element::F32,
+            Scalar::Bool => Element::Bool,
+            Scalar::B16 => Element::BF16,
+            Scalar::B32 => Element::U32,
+        };
+        MatrixConfiguration::new(step.shape, element(step.operand), element(step.accumulator))
+    }
+}
+
+impl fmt::Display for MatrixConfiguration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [m, n, k] = self.shape;
+        write!(f, "{m}x{n}x{k} {}->{}", self.operand, self.accumulator)
     }
 }

@@ -1,8 +1,9 @@
 //! What each kind of device implements.
 //!
 //! A back end checks nothing about its caller: sizes, ownership, aliasing and the fit of a binary
-//! are checked before it is called. Every call is complete when it returns, and may come from any
-//! thread. Allocations and loaded code keep alive whatever they need in order to be destroyed.
+//! are checked before it is called. Every call but an [`Adopter`]'s is complete when it returns, and
+//! any may come from any thread. Allocations and loaded code keep alive whatever they need in order
+//! to be destroyed.
 
 use crate::{Description, Error, Launch, Numerics, Program, Report, Result};
 use std::any::Any;
@@ -33,6 +34,33 @@ pub(crate) trait Backend: Send + Sync {
     fn record(&self, _launches: &[Launch]) -> Result<Option<Box<dyn Recorded>>> {
         Ok(None)
     }
+
+    /// `None` unless the caller can have memory and streams on this device too.
+    fn adopter(&self) -> Option<&dyn Adopter> {
+        None
+    }
+}
+
+/// Whatever a caller gave to keep its handles alive. It is only ever dropped.
+pub(crate) type Owner = Box<dyn Send + Sync>;
+
+/// Adds work to a caller's command buffer or stream, in order with all else there.
+#[allow(unsafe_code)]
+pub(crate) trait Adopter {
+    /// Refuses a handle that cannot be one.
+    fn check_stream(&self, _stream: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// # Safety
+    /// `stream` is as `Device::adopt_stream` requires, and the launches outlive the work.
+    unsafe fn launch(&self, stream: u64, launches: &[Launch]) -> Result<()>;
+
+    /// Writes a few whole words to the start of each of this back end's own allocations.
+    ///
+    /// # Safety
+    /// As for [`Adopter::launch`]. The bytes are not empty, and fit.
+    unsafe fn write(&self, stream: u64, writes: &[(&dyn Allocation, &[u8])]) -> Result<()>;
 }
 
 /// Launches in a device's own form. It keeps them alive.
@@ -41,9 +69,9 @@ pub(crate) trait Recorded: Send + Sync {
     fn run(&mut self) -> Result<Vec<Report>>;
 }
 
-/// Device memory, which is freed when it is dropped. Ranges are inside it and not empty.
+/// Device memory. Its own is freed when it is dropped. Ranges are inside it and not empty.
 pub(crate) trait Allocation: Any + Send + Sync {
-    /// What the argument block holds for it.
+    /// What the argument block holds for it, or 0 on a device that has no addresses.
     fn address(&self) -> u64;
 
     fn write(&self, offset_bytes: usize, bytes: &[u8]) -> Result<()>;

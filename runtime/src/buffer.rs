@@ -39,11 +39,17 @@ impl Buffer {
         Ok(bytes)
     }
 
+    /// Whether two buffers of one device have memory in common.
     pub(crate) fn overlaps(&self, other: &Buffer) -> bool {
-        Arc::ptr_eq(&self.allocation, &other.allocation)
+        let [own, others] = [self, other].map(|buffer| {
+            let start = buffer.allocation.address();
+            start..start + buffer.bytes as u64
+        });
+        let share_addresses = own.start.max(others.start) < own.end.min(others.end);
+        Arc::ptr_eq(&self.allocation, &other.allocation) || own.start != 0 && share_addresses
     }
 
-    fn check_range(&self, offset: usize, length: usize) -> Result<()> {
+    pub(crate) fn check_range(&self, offset: usize, length: usize) -> Result<()> {
         if offset.checked_add(length).is_some_and(|end| end <= self.bytes) {
             return Ok(());
         }

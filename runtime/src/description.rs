@@ -3,13 +3,11 @@
 //! Drivers do not refuse a module whose matrix types they lack: they crash, or compute something
 //! else. So nothing reaches a driver without passing the checks here.
 
-use crate::{BinaryEntry, Element, Error, Result, architecture};
+use crate::{BinaryEntry, Error, MatrixConfiguration, Result, architecture};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::fmt;
 use tilekiln_ir::Target;
-use tilekiln_ir::lane::Scalar;
-use tilekiln_ir::target::{Family, MatrixStep};
+use tilekiln_ir::target::Family;
 
 /// How a device is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,45 +26,6 @@ pub enum Api {
     Cuda,
     /// AMD's HIP runtime.
     Hip,
-}
-
-/// A matrix product that a subgroup can do in one step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct MatrixConfiguration {
-    /// M, N and K.
-    pub shape: [u32; 3],
-    /// The type of A and B.
-    pub operand: Element,
-    /// The type of C and of the result.
-    pub accumulator: Element,
-}
-
-impl MatrixConfiguration {
-    /// A configuration with these fields.
-    pub fn new(shape: [u32; 3], operand: Element, accumulator: Element) -> Self {
-        MatrixConfiguration { shape, operand, accumulator }
-    }
-
-    #[doc(hidden)]
-    pub fn of_step(step: &MatrixStep) -> Self {
-        let element = |scalar| match scalar {
-            Scalar::B8 => Element::E4M3,
-            Scalar::F16 => Element::F16,
-            Scalar::F32 => Element::F32,
-            Scalar::Bool => Element::Bool,
-            Scalar::B16 => Element::BF16,
-            Scalar::B32 => Element::U32,
-        };
-        MatrixConfiguration::new(step.shape, element(step.operand), element(step.accumulator))
-    }
-}
-
-impl fmt::Display for MatrixConfiguration {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [m, n, k] = self.shape;
-        write!(f, "{m}x{n}x{k} {}->{}", self.operand, self.accumulator)
-    }
 }
 
 /// What a device is, and what it can do.
@@ -165,6 +124,21 @@ impl Description {
             subgroup_lanes: vec![target.subgroup_lanes],
             shared_bytes: target.shared_bytes,
             ..Description::new(api, name)
+        }
+    }
+
+    /// As [`Description::of_target`], with the least limits that a driver of its family has.
+    pub(crate) fn of_binaries(name: String, target: &Target) -> Self {
+        let (grid_x, argument_bytes) = match target.family {
+            Family::Spirv => (65_535, 256),
+            Family::Amdgcn => (u32::MAX / 1024, 4096),
+            Family::Ptx => (i32::MAX as u32, 4096),
+        };
+        Description {
+            grid: [grid_x, 65_535, 65_535],
+            argument_bytes,
+            workgroup_lanes: 1024,
+            ..Description::of_target(Api::Emulator, name, target)
         }
     }
 

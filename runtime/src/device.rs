@@ -49,7 +49,8 @@ impl Device {
         names
     }
 
-    /// The name that opens this device, such as `vulkan:0`. It is never `auto`.
+    /// The name that opens this device, such as `vulkan:0`. It is never `auto`. An adopted device
+    /// is `vulkan:adopted` or `cuda:adopted`, which open nothing.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -100,7 +101,7 @@ impl Device {
         Recording::new(self, launches).map_err(|error| error.about(&self.name))
     }
 
-    fn check_owns(&self, launches: &[Launch]) -> Result<()> {
+    pub(crate) fn check_owns(&self, launches: &[Launch]) -> Result<()> {
         if let Some(launch) = launches.iter().find(|launch| !launch.kernel.device().is(self)) {
             let (name, here) = (&launch.kernel.signature().name, &self.name);
             return Err(Error::invalid(format_args!(

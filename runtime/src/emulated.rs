@@ -3,7 +3,7 @@
 //! Buffers have exactly their stated size, so an access past the end of one is an error.
 
 use crate::backend::{Allocation, Backend, Loaded, host_bytes, lock, required};
-use crate::{Api, Counts, Description, Element, Error, Launch, Numerics, Program, Report, Result};
+use crate::{Counts, Description, Element, Error, Launch, Numerics, Program, Report, Result};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tilekiln_emulator::{self as emulator, Class, Memory, amdgcn, ptx, spirv};
@@ -31,18 +31,9 @@ struct EmulatedMemory {
 impl Emulated {
     pub fn new(target: &Target) -> Self {
         let name = format!("the emulator, as {}", target.name);
-        // The least that a device of each family allows.
-        let (grid_x, argument_bytes) = match target.family {
-            Family::Spirv => (65_535, 256),
-            Family::Amdgcn => (u32::MAX / 1024, 4096),
-            Family::Ptx => (i32::MAX as u32, 4096),
-        };
         let description = Description {
-            grid: [grid_x, 65_535, 65_535],
-            argument_bytes,
-            workgroup_lanes: 1024,
             allocation_bytes: Memory::LARGEST_ALLOCATION_BYTES,
-            ..Description::of_target(Api::Emulator, name, target)
+            ..Description::of_binaries(name, target)
         };
         Emulated { description, memory: Arc::default() }
     }

@@ -20,7 +20,11 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! A program that has a GPU's data already can lend its own device, memory and command buffer or
+//! stream: see [`Device::adopt_vulkan`], [`Device::adopt_buffer`] and [`Stream`].
 
+mod adopt;
 mod architecture;
 mod auto;
 mod backend;
@@ -31,6 +35,8 @@ mod device;
 mod dispatch;
 mod emulated;
 mod error;
+#[doc(hidden)]
+pub mod export;
 mod host;
 mod kernel;
 mod launch;
@@ -39,13 +45,14 @@ mod native;
 mod program;
 mod recording;
 mod sizes;
+mod stream;
 pub mod typed;
 mod vulkan;
 
 pub use auto::{Auto, Choice, Rejection, RejectionKind};
 pub use buffer::Buffer;
 pub use choice::Listing;
-pub use description::{Api, Description, MatrixConfiguration};
+pub use description::{Api, Description};
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
 pub use kernel::{Kernel, LoadOptions, PackedWeights, Weights};
@@ -54,8 +61,10 @@ pub use library::Library;
 pub use program::{Binary, Program};
 pub use recording::Recording;
 pub use sizes::Sizes;
-pub use tilekiln_ir::manifest::BinaryEntry;
+pub use stream::Stream;
+pub use tilekiln_ir::manifest::{BinaryEntry, MatrixConfiguration};
 pub use tilekiln_ir::signature::Signature;
 pub use tilekiln_ir::{Element, Numerics};
 #[doc(hidden)]
 pub use vulkan::{DriverStatistics, driver_statistics};
+pub use vulkan::{VulkanDevice, VulkanFeatures, VulkanGpu};

@@ -2,4 +2,5 @@
 
 pub mod bench;
 pub mod driver_stats;
+pub mod export;
 pub mod nr;

@@ -40,7 +40,7 @@ pub use geometry::{FIELD_PIXELS_LIMIT, Geometry, LONGEST_SIDE, Rule, SHORTEST_SI
 pub use network::Bound;
 pub use network::Network;
 pub use plan::{Controls, Forms};
-pub use session::{Session, Timing};
+pub use session::{Pixels, Session, Timing};
 pub use settings::{Frame, PixelFormat, Settings};
 pub use tilekiln_runtime::{Error, ErrorKind, Result};
 pub use weights::Weights;

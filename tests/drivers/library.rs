@@ -2,16 +2,18 @@
 //!
 //! A process loads each driver once, so each test runs again in a process of its own.
 
+use super::tiny::{doubling, halves, refused};
 use super::{TINY, finish, on_machine, tilekiln};
 use std::path::{Path, PathBuf};
-use tilekiln_runtime::{Arguments, Buffer, Device, Element, ErrorKind, Kernel, Launch, Library};
-use tilekiln_runtime::{LoadOptions, Numerics, Program, Result, Weights};
+use tilekiln_runtime::{
+    Device, ErrorKind, Kernel, Library, LoadOptions, Numerics, Program, Result,
+};
 
 const FOLDER_VARIABLE: &str = "TILEKILN_TEST_COMPILED";
 const MACHINE: [&str; 2] = ["sm_80,sm_86", "gfx1100,gfx1100"];
 
 /// Runs `work` where the stand-ins are installed, with a folder that holds the compiled kernel.
-fn in_own_process(work: fn(&Path)) -> Option<super::Outcome> {
+pub fn in_own_process(work: fn(&Path)) -> Option<super::Outcome> {
     if let Some(folder) = std::env::var_os(FOLDER_VARIABLE) {
         work(&PathBuf::from(folder));
         return None;
@@ -26,25 +28,12 @@ fn in_own_process(work: fn(&Path)) -> Option<super::Outcome> {
     Some(outcome)
 }
 
-fn program(folder: &Path) -> Program {
+pub fn program(folder: &Path) -> Program {
     Library::open(folder).unwrap().program("tiny").unwrap()
 }
 
 fn load(device: &str, folder: &Path) -> Result<Kernel> {
     Device::open(device)?.load(&program(folder), &LoadOptions::new())
-}
-
-fn halves(count: u32, value: impl Fn(u32) -> u32) -> Vec<u8> {
-    let bytes = |index| (Element::F16.encode(value(index).into()) as u16).to_le_bytes();
-    (0..count).flat_map(bytes).collect()
-}
-
-/// A launch that doubles 20 rows.
-fn doubling(kernel: &Kernel, from: &Buffer, to: &Buffer) -> Launch {
-    let twice = halves(256, |index| if index % 17 == 0 { 2 } else { 0 });
-    let weights = kernel.pack(Weights::Tensors(&[("w", &twice)])).unwrap();
-    let arguments = Arguments::new().scalar("tokens", 20).weights(&weights);
-    kernel.bind(&arguments.tensor("x", from).tensor("out", to)).unwrap()
 }
 
 #[test]
@@ -55,7 +44,7 @@ fn any_thread_may_use_and_drop_the_objects_of_any_device() {
         let chains = kernels.iter().chain(&kernels).zip(0..).map(|(kernel, start)| {
             let upload = || kernel.device().upload(&halves(320, |index| start + index)).unwrap();
             let (device, [a, b]) = (kernel.device().clone(), [upload(), upload()]);
-            let launches = [doubling(kernel, &a, &b), doubling(kernel, &b, &a)];
+            let launches = [doubling(kernel, &a, &b), doubling(kernel, &b, &a)].map(Result::unwrap);
             std::thread::spawn(move || {
                 let reports = device.run(&launches).unwrap();
                 assert!(reports.len() == 2 && reports.iter().all(|report| !report.time.is_zero()));
@@ -73,20 +62,17 @@ fn any_thread_may_use_and_drop_the_objects_of_any_device() {
     outcome.inspect(|outcome| _ = outcome.ended(0));
 }
 
+/// Takes the digests out of the manifest too, so that the damage reaches the driver.
 fn damage(folder: &Path, target: &str, change: impl Fn(Vec<u8>) -> Vec<u8>) {
+    let path = folder.join("manifest.json");
+    let manifest = std::fs::read_to_string(&path).unwrap();
+    std::fs::write(path, manifest.replace("\"sha256\"", "\"unused\"")).unwrap();
     let binary = program(folder).binary(target, Numerics::Fast).unwrap();
     std::fs::write(folder.join(&binary.entry.file), change(binary.bytes.to_vec())).unwrap();
 }
 
 fn edit_ptx(folder: &Path, old: &str, new: &str) {
     damage(folder, "sm_80", |text| String::from_utf8(text).unwrap().replacen(old, new, 1).into());
-}
-
-#[track_caller]
-fn refused<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind, words: &[&str]) {
-    let error = result.unwrap_err();
-    assert_eq!(error.kind(), kind, "{error}");
-    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
 }
 
 #[test]
@@ -104,7 +90,7 @@ fn a_damaged_binary_is_refused_with_the_drivers_log() {
 
 fn run_on_cuda(folder: &Path) -> Result<tilekiln_runtime::Report> {
     let kernel = load("cuda", folder)?;
-    doubling(&kernel, &kernel.device().zeroed(640)?, &kernel.device().zeroed(640)?).run()
+    doubling(&kernel, &kernel.device().zeroed(640)?, &kernel.device().zeroed(640)?)?.run()
 }
 
 #[test]

@@ -2,11 +2,14 @@
 //!
 //! Each test names the drivers' libraries, so none reaches a real CUDA or HIP driver.
 
+mod adopt;
 mod answers;
 mod failures;
 #[cfg(unix)]
 mod gpu_check;
+mod hosts;
 mod library;
+mod tiny;
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::ffi::OsStr;

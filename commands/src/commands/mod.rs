@@ -6,6 +6,7 @@ pub mod check;
 pub mod devices;
 pub mod emit;
 pub mod explain;
+pub mod export;
 pub mod kernels;
 pub mod new;
 pub mod run;

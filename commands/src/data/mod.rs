@@ -6,6 +6,7 @@ mod infer;
 pub mod npy;
 mod safetensors;
 pub mod source;
+pub mod steps;
 pub mod synthetic;
 
 use crate::options::Scalars;

@@ -35,6 +35,21 @@ pub enum Stored {
     Safetensor { dtype: Dtype, shape: Vec<u64>, bytes: Vec<u8> },
 }
 
+/// Where arrays come from, if they are not synthetic.
+pub struct Sources {
+    pub inputs: Option<Source>,
+    pub weights: Option<Source>,
+}
+
+impl Sources {
+    /// Without a path of their own, the weights are with the inputs.
+    pub fn open(inputs: Option<&Path>, weights: Option<&Path>) -> Result<Sources> {
+        let inputs = inputs.map(Source::open).transpose()?;
+        let weights = weights.map(Source::open).transpose()?;
+        Ok(Sources { weights: weights.or_else(|| inputs.clone()), inputs })
+    }
+}
+
 impl Source {
     pub fn open(path: &Path) -> Result<Source> {
         let (shown, mut file) = (path.display(), None);

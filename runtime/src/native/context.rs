@@ -1,14 +1,24 @@
 //! A device's context, and the proof that it is the calling thread's current one.
 
 use super::driver::{Driver, Handle, Outcome, call};
-use crate::Result;
+use crate::backend::Owner;
+use crate::{Error, Result};
 use std::ffi::c_int;
 use std::marker::PhantomData;
 
 pub(super) struct Context {
     driver: &'static Driver,
-    number: c_int,
     handle: Handle,
+    hold: Hold,
+}
+
+/// What keeps a context alive.
+enum Hold {
+    /// Our own count on the device of this number.
+    Retained(c_int),
+    Adopted {
+        _owner: Owner,
+    },
 }
 
 /// While it lives, its thread's calls go to one context.
@@ -20,7 +30,25 @@ pub(super) struct Current {
 
 impl Context {
     pub fn new(driver: &'static Driver, number: c_int) -> Result<Context> {
-        Ok(Context { driver, number, handle: driver.check(driver.vendor.retain(number))? })
+        let handle = driver.check(driver.vendor.retain(number))?;
+        Ok(Context { driver, handle, hold: Hold::Retained(number) })
+    }
+
+    /// Gives its device's number too.
+    ///
+    /// # Safety
+    /// `handle` is a context of this driver, and lives as long as `owner`.
+    pub unsafe fn adopt(
+        driver: &'static Driver,
+        handle: Handle,
+        owner: Owner,
+    ) -> Result<(Context, c_int)> {
+        let context = Context { driver, handle, hold: Hold::Adopted { _owner: owner } };
+        let number = {
+            let _current = context.enter()?;
+            driver.check(driver.vendor.current_device(driver.devices))?
+        };
+        Ok((context, number.ok_or_else(|| Error::failed("the driver does not list its device"))?))
     }
 
     pub fn enter(&self) -> Result<Current> {
@@ -53,6 +81,8 @@ impl Drop for Current {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        let _ = self.driver.vendor.release(self.number);
+        if let Hold::Retained(number) = self.hold {
+            let _ = self.driver.vendor.release(number);
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! What is particular to NVIDIA's CUDA driver API. Constants are those of `cuda.h`.
 //!
-//! It uses each device's primary context, which it shares with the CUDA runtime's users.
+//! Unless it adopts one, it uses each device's primary context, which it shares with the CUDA
+//! runtime's users.
 
 use super::driver::{Handle, Loader, Outcome, Vendor, call, functions, text};
 use crate::{Api, Description};
@@ -43,6 +44,7 @@ functions! {
         memory: "cuDeviceTotalMem_v2" (*mut usize, c_int) -> c_int;
         retain: "cuDevicePrimaryCtxRetain" (*mut Handle, c_int) -> c_int;
         release: "cuDevicePrimaryCtxRelease_v2" (c_int) -> c_int;
+        context_device: "cuCtxGetDevice" (*mut c_int) -> c_int;
         push: "cuCtxPushCurrent_v2" (Handle) -> c_int;
         pop: "cuCtxPopCurrent_v2" (*mut Handle) -> c_int;
         load: "cuModuleLoadDataEx"
@@ -110,8 +112,16 @@ impl Vendor for Cuda {
         unsafe { call!(self.release, device) }
     }
 
+    fn current_device(&self, devices: c_int) -> Outcome<Option<c_int>> {
+        let mut own = 0;
+        // SAFETY: the pointer is to a `CUdevice`.
+        unsafe { call!(self.context_device, &mut own) }?;
+        let all = (0..devices).map(|number| self.device(number)).collect::<Outcome<Vec<_>>>()?;
+        Ok(all.into_iter().position(|device| device == own).map(|number| number as c_int))
+    }
+
     fn enter(&self, context: Handle) -> Outcome<Handle> {
-        // SAFETY: the context is retained.
+        // SAFETY: the context is retained or adopted.
         unsafe { call!(self.push, context) }.map(|()| Handle::NULL)
     }
 

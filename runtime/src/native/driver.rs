@@ -98,6 +98,7 @@ functions! {
             Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle,
             *mut *mut c_void, *mut *mut c_void
         ) -> c_int;
+        set_words: "cuMemsetD32Async" | "hipMemsetD32Async" (u64, c_uint, usize, Handle) -> c_int;
         wait: "cuStreamSynchronize" | "hipStreamSynchronize" (Handle) -> c_int;
         create_event: "cuEventCreate" | "hipEventCreateWithFlags" (*mut Handle, c_uint) -> c_int;
         record_event: "cuEventRecord" | "hipEventRecord" (Handle, Handle) -> c_int;
@@ -119,7 +120,10 @@ pub(super) trait Vendor: Send + Sync {
 
     fn release(&self, number: c_int) -> Outcome;
 
-    /// Makes a retained context the thread's current one, and gives what `leave` needs.
+    /// The number of the current context's device, among so many.
+    fn current_device(&self, devices: c_int) -> Outcome<Option<c_int>>;
+
+    /// Makes a live context the thread's current one, and gives what `leave` needs.
     fn enter(&self, context: Handle) -> Outcome<Handle>;
 
     /// Gives the thread back the context that it had, which may be the application's.

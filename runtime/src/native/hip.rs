@@ -106,6 +106,12 @@ impl Vendor for Hip {
         Ok(())
     }
 
+    fn current_device(&self, _devices: c_int) -> Outcome<Option<c_int>> {
+        let mut number = 0;
+        // SAFETY: the pointer is to an `int`.
+        unsafe { call!(self.get_device, &mut number) }.map(|()| Some(number))
+    }
+
     fn enter(&self, context: Handle) -> Outcome<Handle> {
         let mut previous = 0;
         // SAFETY: the pointer is to an `int`.

@@ -57,7 +57,7 @@ impl Module {
     }
 
     /// Queues one dispatch. The driver copies the arguments before it returns.
-    pub fn launch(&self, current: &Current, dispatch: &Dispatch) -> Result<()> {
+    pub fn launch(&self, current: &Current, stream: Handle, dispatch: &Dispatch) -> Result<()> {
         let (driver, [x, y, z]) = (current.driver, dispatch.grid);
         let (mut block, mut block_bytes) = (aligned(&dispatch.arguments), dispatch.arguments.len());
         let mut extra: [*mut c_void; 5] = [
@@ -69,8 +69,7 @@ impl Module {
         ];
         let extra =
             if dispatch.arguments.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() };
-        let (function, lanes, stream) =
-            (self.function, self.workgroup_lanes, Handle::DEFAULT_STREAM);
+        let (function, lanes) = (self.function, self.workgroup_lanes);
         // SAFETY: `extra` and what it points to outlive the call, and the block has the layout
         // that the binary's ABI states. The binary declares all its shared memory.
         driver.check(unsafe {

@@ -2,7 +2,7 @@
 
 use super::describe::can_require_subgroup_size;
 use super::failed;
-use super::features::Features;
+use super::features::VulkanFeatures;
 use super::instance::Instance;
 use crate::backend::lock;
 use crate::{Error, Result};
@@ -17,12 +17,11 @@ pub(super) struct Context {
     pub timestamp_bits: u32,
     pub tick_nanoseconds: f64,
     pub can_require_subgroup_size: bool,
-    /// Whoever holds this has the queue, and knows that the device is idle.
+    /// Whoever holds this has the queue, and knows that none of our submissions is in flight.
     queue: Mutex<Queue>,
     pub instance: Instance,
 }
 
-#[derive(Default)]
 pub(super) struct Queue {
     handle: vk::Queue,
     pool: vk::CommandPool,
@@ -38,17 +37,9 @@ impl Context {
     pub fn new(
         instance: Instance,
         physical: vk::PhysicalDevice,
-        features: Features,
+        features: VulkanFeatures,
     ) -> Result<Self> {
-        let mut v13 = vk::PhysicalDeviceVulkan13Properties::default();
-        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut v13);
-        // SAFETY: `physical` is one of this instance's devices, and has Vulkan 1.3.
-        let (families, memory) = unsafe {
-            instance.handle.get_physical_device_properties2(physical, &mut properties);
-            let families = instance.handle.get_physical_device_queue_family_properties(physical);
-            (families, instance.handle.get_physical_device_memory_properties(physical))
-        };
-        let family = families.iter().position(|f| f.queue_flags.contains(vk::QueueFlags::COMPUTE));
+        let family = families(&instance, physical).iter().position(can_compute);
         let family = family.ok_or_else(|| Error::unsupported("the device has no compute queue"))?;
         let queue = vk::DeviceQueueCreateInfo::default().queue_family_index(family as u32);
         let queues = [queue.queue_priorities(&[1.0])];
@@ -56,29 +47,59 @@ impl Context {
         let device = features.request(|info| unsafe {
             instance.handle.create_device(physical, &info.queue_create_infos(&queues), None)
         });
-        let context = Context {
-            device: device.map_err(failed("vkCreateDevice"))?,
-            memory,
-            timestamp_bits: families[family].timestamp_valid_bits,
-            tick_nanoseconds: properties.properties.limits.timestamp_period.into(),
-            can_require_subgroup_size: can_require_subgroup_size(&v13),
-            queue: Mutex::default(),
-            instance,
-        };
-        context.make_queue(family as u32)?;
-        Ok(context)
+        let device = device.map_err(failed("vkCreateDevice"))?;
+        // SAFETY: the device was made with one queue of this family.
+        let queue = unsafe { device.get_device_queue(family as u32, 0) };
+        Context::around(instance, physical, device, queue, family as u32)
     }
 
-    fn make_queue(&self, family: u32) -> Result<()> {
-        let (device, mut queue) = (&self.device, self.idle());
-        let pool = vk::CommandPoolCreateInfo::default().queue_family_index(family);
-        // SAFETY: the device was made with one queue of this family, and `drop` destroys the pool.
-        unsafe {
-            queue.handle = device.get_device_queue(family, 0);
-            queue.pool =
-                device.create_command_pool(&pool, None).map_err(failed("vkCreateCommandPool"))?;
+    /// # Safety
+    /// The handles are as `Device::adopt_vulkan` requires, and `instance` is adopted too.
+    pub unsafe fn adopt(
+        instance: Instance,
+        physical: vk::PhysicalDevice,
+        device: vk::Device,
+        queue: vk::Queue,
+        family: u32,
+    ) -> Result<Self> {
+        if !families(&instance, physical).get(family as usize).is_some_and(can_compute) {
+            return Err(Error::invalid(format_args!(
+                "it has no queue family {family} that computes"
+            )));
         }
-        Ok(())
+        // SAFETY: the caller vouches for the device.
+        let device = unsafe { ash::Device::load(instance.handle.fp_v1_0(), device) };
+        Context::around(instance, physical, device, queue, family)
+    }
+
+    fn around(
+        instance: Instance,
+        physical: vk::PhysicalDevice,
+        device: ash::Device,
+        queue: vk::Queue,
+        family: u32,
+    ) -> Result<Self> {
+        let mut v13 = vk::PhysicalDeviceVulkan13Properties::default();
+        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut v13);
+        // SAFETY: `physical` is one of this instance's devices, and has Vulkan 1.3.
+        let memory = unsafe {
+            instance.handle.get_physical_device_properties2(physical, &mut properties);
+            instance.handle.get_physical_device_memory_properties(physical)
+        };
+        let context = Context {
+            device,
+            memory,
+            timestamp_bits: families(&instance, physical)[family as usize].timestamp_valid_bits,
+            tick_nanoseconds: properties.properties.limits.timestamp_period.into(),
+            can_require_subgroup_size: can_require_subgroup_size(&v13),
+            queue: Mutex::new(Queue { handle: queue, pool: vk::CommandPool::null() }),
+            instance,
+        };
+        let pool = vk::CommandPoolCreateInfo::default().queue_family_index(family);
+        // SAFETY: the device has a queue of this family, and `drop` destroys the pool.
+        let pool = unsafe { context.device.create_command_pool(&pool, None) };
+        context.idle().pool = pool.map_err(failed("vkCreateCommandPool"))?;
+        Ok(context)
     }
 
     /// Waits for other threads' work, and keeps new work out.
@@ -92,6 +113,15 @@ impl Context {
         // SAFETY: the caller's borrows keep whatever was recorded alive.
         unsafe { buffer.run() }
     }
+}
+
+fn families(instance: &Instance, physical: vk::PhysicalDevice) -> Vec<vk::QueueFamilyProperties> {
+    // SAFETY: `physical` is one of this instance's devices.
+    unsafe { instance.handle.get_physical_device_queue_family_properties(physical) }
+}
+
+fn can_compute(family: &vk::QueueFamilyProperties) -> bool {
+    family.queue_flags.contains(vk::QueueFlags::COMPUTE)
 }
 
 /// Commands that have been recorded, and can run any number of times.
@@ -120,6 +150,10 @@ impl<C: Deref<Target = Context>> CommandBuffer<C> {
         // SAFETY: the lock gives the pool to this thread, and the buffer is new.
         unsafe { device.begin_command_buffer(self.handle, &Default::default()) }
             .map_err(failed("vkBeginCommandBuffer"))?;
+        if self.context.instance.is_adopted() {
+            // The caller's earlier submissions need not end in one.
+            commands.barrier();
+        }
         record(&commands);
         // This also orders the next submission after this one.
         commands.barrier_to(
@@ -138,7 +172,7 @@ impl<C: Deref<Target = Context>> CommandBuffer<C> {
         let (device, queue) = (&self.context.device, self.context.idle());
         let buffers = [self.handle];
         let submission = [vk::SubmitInfo::default().command_buffers(&buffers)];
-        // SAFETY: the lock gives the queue to this thread, and every earlier submission has ended.
+        // SAFETY: the lock gives the queue to this thread, and our earlier submissions have ended.
         unsafe {
             let submitted = device.queue_submit(queue.handle, &submission, vk::Fence::null());
             submitted.map_err(failed("vkQueueSubmit"))?;
@@ -178,7 +212,9 @@ impl Drop for Context {
         // SAFETY: every other object of the device holds the context, so it is gone already.
         unsafe {
             self.device.destroy_command_pool(self.idle().pool, None);
-            self.device.destroy_device(None);
+            if !self.instance.is_adopted() {
+                self.device.destroy_device(None);
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Asks a physical device what it is and what it can do.
 
 use super::failed;
-use super::features::{COOPERATIVE_MATRIX, EXTENSIONS, Features};
+use super::features::{COOPERATIVE_MATRIX, EXTENSIONS, VulkanFeatures};
 use super::instance::Instance;
 use crate::{Api, Description, Element, MatrixConfiguration, Result};
 use ash::vk;
@@ -10,11 +10,13 @@ use std::ffi::{CStr, FromBytesUntilNulError};
 /// `VK_COMPONENT_TYPE_FLOAT8_E4M3_EXT`, which is newer than ash.
 const FLOAT8_E4M3: vk::ComponentTypeKHR = vk::ComponentTypeKHR::from_raw(1_000_491_002);
 
-/// A device older than Vulkan 1.3 gets no features, so no target fits it.
+/// A device older than Vulkan 1.3 gets no features, so no target fits it. With `enabled`, it is
+/// described as having no other extensions and features.
 pub(super) fn describe(
     instance: &Instance,
     device: vk::PhysicalDevice,
-) -> Result<(Description, Features)> {
+    enabled: Option<&VulkanFeatures>,
+) -> Result<(Description, VulkanFeatures)> {
     // SAFETY: the device is one of this instance's.
     let core = unsafe { instance.handle.get_physical_device_properties(device) };
     let limits = &core.limits;
@@ -31,15 +33,18 @@ pub(super) fn describe(
         ..Description::new(Api::Vulkan, text(core.device_name_as_c_str()))
     };
     if core.api_version < vk::API_VERSION_1_3 {
-        return Ok((description, Features::default()));
+        return Ok((description, VulkanFeatures::default()));
     }
-    let features = Features::query(&instance.handle, device, extensions(instance, device)?);
+    let mut extensions = extensions(instance, device)?;
+    extensions.retain(|name| enabled.is_none_or(|enabled| enabled.extensions.contains(name)));
+    let mut features = VulkanFeatures::query(&instance.handle, device, extensions);
+    features.features.retain(|name| enabled.is_none_or(|enabled| enabled.features.contains(name)));
     let extensions = features.extensions.iter().map(|name| text(Ok(name)));
-    let names = features.names.iter().chain(&["VK_VERSION_1_3"]).map(|&name| name.to_owned());
+    let names = features.features.iter().chain(&["VK_VERSION_1_3"]).map(|&name| name.to_owned());
     description.features = extensions.chain(names).collect();
     add_properties(instance, device, &mut description);
     if features.extensions.contains(&COOPERATIVE_MATRIX)
-        && features.names.contains("cooperativeMatrix")
+        && features.features.contains("cooperativeMatrix")
     {
         description.matrices = matrices(instance, device)?;
     }
@@ -93,7 +98,7 @@ pub(super) fn can_require_subgroup_size(properties: &vk::PhysicalDeviceVulkan13P
 }
 
 fn matrices(instance: &Instance, device: vk::PhysicalDevice) -> Result<Vec<MatrixConfiguration>> {
-    let extension = ash::khr::cooperative_matrix::Instance::new(instance.entry, &instance.handle);
+    let extension = ash::khr::cooperative_matrix::Instance::new(&instance.entry, &instance.handle);
     // SAFETY: the device has the extension.
     let listed = unsafe { extension.get_physical_device_cooperative_matrix_properties(device) };
     let listed = listed.map_err(failed("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"))?;

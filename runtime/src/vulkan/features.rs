@@ -120,39 +120,56 @@ impl Structs {
     }
 }
 
-/// The extensions and features above that one device has.
-#[derive(Default)]
-pub(super) struct Features {
+/// Extensions and features of a Vulkan device, in Vulkan's spelling. Those that no kernel uses are
+/// ignored.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct VulkanFeatures {
+    /// Device extensions, such as `VK_KHR_cooperative_matrix`.
     pub extensions: Vec<&'static CStr>,
-    pub names: BTreeSet<&'static str>,
+    /// Members of feature structs, such as `shaderInt8`.
+    pub features: BTreeSet<&'static str>,
 }
 
-impl Features {
+impl VulkanFeatures {
     /// Asks a Vulkan 1.3 device that has `extensions`.
-    pub fn query(
+    pub(super) fn query(
         instance: &ash::Instance,
         device: vk::PhysicalDevice,
         extensions: Vec<&'static CStr>,
-    ) -> Features {
+    ) -> VulkanFeatures {
         let mut structs = Structs::default();
         let mut chain = structs.chain(&extensions);
         // SAFETY: the chain holds only structs that the device knows.
         unsafe { instance.get_physical_device_features2(device, &mut chain) };
         structs.core = chain.features;
         let set = structs.flags().into_iter().filter(|(_, flag)| **flag == vk::TRUE);
-        Features { extensions, names: set.map(|(name, _)| name).collect() }
+        VulkanFeatures { extensions, features: set.map(|(name, _)| name).collect() }
+    }
+
+    /// Calls `create` with a `pNext` for `VkDeviceCreateInfo` that enables the features, and is
+    /// valid during that call. It is a `VkPhysicalDeviceFeatures2`, followed by the structs of
+    /// Vulkan 1.1, 1.2 and 1.3 and of the extensions. You may set more of their members.
+    pub fn with_chain<T>(&self, create: impl FnOnce(*mut c_void) -> T) -> T {
+        let mut structs = Structs::default();
+        for (name, flag) in structs.flags() {
+            *flag = self.features.contains(name).into();
+        }
+        let mut chain = structs.chain(&self.extensions);
+        create((&raw mut chain).cast())
     }
 
     /// Calls `create` with the request that enables them all.
-    pub fn request<T>(&self, create: impl FnOnce(vk::DeviceCreateInfo<'_>) -> T) -> T {
-        let mut structs = Structs::default();
-        for (name, flag) in structs.flags() {
-            *flag = self.names.contains(name).into();
-        }
-        let mut chain = structs.chain(&self.extensions);
+    pub(super) fn request<T>(&self, create: impl FnOnce(vk::DeviceCreateInfo<'_>) -> T) -> T {
         let names: Vec<_> = self.extensions.iter().map(|name| name.as_ptr()).collect();
-        create(
-            vk::DeviceCreateInfo::default().enabled_extension_names(&names).push_next(&mut chain),
-        )
+        let info = vk::DeviceCreateInfo::default().enabled_extension_names(&names);
+        self.with_chain(|chain| create(vk::DeviceCreateInfo { p_next: chain, ..info }))
+    }
+
+    /// Only a report on the driver's compiler needs those.
+    pub(super) fn without_statistics(mut self) -> Self {
+        self.extensions.retain(|&name| name != STATISTICS);
+        self.features.remove("pipelineExecutableInfo");
+        self
     }
 }

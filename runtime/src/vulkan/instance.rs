@@ -1,6 +1,7 @@
 //! The loader and the instance.
 
 use super::failed;
+use crate::backend::Owner;
 use crate::{Error, Result};
 use ash::vk;
 use std::sync::OnceLock;
@@ -9,10 +10,12 @@ use std::sync::OnceLock;
 const LOADER_VARIABLE: &str = "TILEKILN_VULKAN_LOADER";
 
 pub(super) struct Instance {
-    pub entry: &'static ash::Entry,
+    pub entry: ash::Entry,
     pub handle: ash::Instance,
-    /// At least one.
+    /// At least one, unless it is adopted.
     pub devices: Vec<vk::PhysicalDevice>,
+    /// There is one if the instance and its logical device are a caller's.
+    owner: Option<Owner>,
 }
 
 /// The loader stays loaded, since drivers leave threads and exit handlers behind.
@@ -35,7 +38,7 @@ fn loader() -> Result<&'static ash::Entry> {
 
 impl Instance {
     pub fn new() -> Result<Instance> {
-        let entry = loader()?;
+        let entry = loader()?.clone();
         let none = |cause: Error| {
             Error::unavailable(format_args!(
                 "no Vulkan device ({cause}); install your GPU's driver"
@@ -48,7 +51,7 @@ impl Instance {
         // SAFETY: `info` and what it points to outlive the call.
         let handle = unsafe { entry.create_instance(&info, None) };
         let handle = handle.map_err(failed("vkCreateInstance")).map_err(none)?;
-        let mut instance = Instance { entry, handle, devices: Vec::new() };
+        let mut instance = Instance { entry, handle, devices: Vec::new(), owner: None };
         // SAFETY: the instance is alive.
         let devices = unsafe { instance.handle.enumerate_physical_devices() };
         instance.devices = devices.map_err(failed("vkEnumeratePhysicalDevices")).map_err(none)?;
@@ -57,11 +60,32 @@ impl Instance {
         }
         Ok(instance)
     }
+
+    /// # Safety
+    /// `handle` is an instance that was made with `find`, and lives as long as `owner`.
+    pub unsafe fn adopt(
+        find: vk::PFN_vkGetInstanceProcAddr,
+        handle: vk::Instance,
+        owner: Owner,
+    ) -> Instance {
+        // SAFETY: the caller vouches for both.
+        unsafe {
+            let entry = ash::Entry::from_static_fn(ash::StaticFn { get_instance_proc_addr: find });
+            let handle = ash::Instance::load(entry.static_fn(), handle);
+            Instance { entry, handle, devices: Vec::new(), owner: Some(owner) }
+        }
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        self.owner.is_some()
+    }
 }
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        // SAFETY: a device owns its instance, and is destroyed first.
-        unsafe { self.handle.destroy_instance(None) }
+        if !self.is_adopted() {
+            // SAFETY: a device owns its instance, and is destroyed first.
+            unsafe { self.handle.destroy_instance(None) }
+        }
     }
 }

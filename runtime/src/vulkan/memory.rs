@@ -1,7 +1,7 @@
 //! Buffers, each with an allocation of its own. The host copies straight to those that it can map,
 //! and through a staging buffer to the others.
 
-use super::context::Context;
+use super::context::{Commands, Context};
 use super::failed;
 use crate::backend::Allocation;
 use crate::{Error, Result};
@@ -88,6 +88,12 @@ impl DeviceMemory {
         Ok(())
     }
 
+    /// Records a write to its start, of whole words that fit and are at most 65,536 bytes.
+    pub fn update(&self, commands: &Commands, bytes: &[u8]) {
+        // SAFETY: the command buffer is being recorded, and the buffer can be a copy's destination.
+        unsafe { commands.device.cmd_update_buffer(commands.buffer, self.buffer, 0, bytes) }
+    }
+
     fn copy(&self, from: usize, other: &DeviceMemory, to: usize, bytes: usize) -> Result<()> {
         let region =
             vk::BufferCopy { src_offset: from as u64, dst_offset: to as u64, size: bytes as u64 };
@@ -138,7 +144,7 @@ impl Allocation for DeviceMemory {
 
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
-        // SAFETY: no submission outlives the call that made it. Freeing unmaps, and ignores null.
+        // SAFETY: work that uses the buffer holds it. Freeing unmaps, and ignores null.
         unsafe {
             self.context.device.destroy_buffer(self.buffer, None);
             self.context.device.free_memory(self.memory, None);

@@ -1,11 +1,13 @@
 //! The `vulkan` device: Vulkan 1.3 through a loader that is opened at run time.
 //!
 //! Kernels take their argument block as push constants and reach buffers by device address, so
-//! there are no descriptors. Every submission is waited for, so nothing is in use when it is
-//! destroyed; each object holds its parent, which gives the order of destruction.
+//! there are no descriptors. Our own submissions are waited for, and a `Stream` holds what a
+//! caller's use, so nothing is in use when it is destroyed. Each object holds its parent, which
+//! gives the order of destruction.
 
 #![allow(unsafe_code)]
 
+mod adopt;
 mod context;
 mod describe;
 mod features;
@@ -16,10 +18,12 @@ mod sequence;
 mod statistics;
 mod timer;
 
-use crate::backend::{Allocation, Backend, Loaded, Recorded, required};
+use crate::backend::{Adopter, Allocation, Backend, Loaded, Recorded, required};
 use crate::{Description, Error, Launch, Numerics, Program, Report, Result};
+pub use adopt::{VulkanDevice, VulkanGpu};
 use ash::vk;
 use context::Context;
+pub use features::VulkanFeatures;
 use instance::Instance;
 use memory::DeviceMemory;
 use pipeline::Pipeline;
@@ -39,7 +43,7 @@ pub(crate) fn describe_all() -> Result<Vec<Result<Description>>> {
     Ok(instance
         .devices
         .iter()
-        .map(|&device| Ok(describe::describe(&instance, device)?.0))
+        .map(|&device| Ok(describe::describe(&instance, device, None)?.0))
         .collect())
 }
 
@@ -52,16 +56,8 @@ impl Vulkan {
                 "there is no vulkan:{number}; the last is vulkan:{last}"
             ))
         })?;
-        let (description, features) = describe::describe(&instance, physical)?;
-        if !["VK_VERSION_1_3", "bufferDeviceAddress"]
-            .iter()
-            .all(|&f| description.features.contains(f))
-        {
-            return Err(Error::unsupported(format_args!(
-                "vulkan:{number} ({}) lacks Vulkan 1.3; update its driver, or use `cpu`",
-                description.name
-            )));
-        }
+        let (description, features) = describe::describe(&instance, physical, None)?;
+        check_usable(&description).map_err(|error| error.about(format_args!("vulkan:{number}")))?;
         Ok(Vulkan { context: Arc::new(Context::new(instance, physical, features)?), description })
     }
 }
@@ -94,6 +90,20 @@ impl Backend for Vulkan {
     fn record(&self, launches: &[Launch]) -> Result<Option<Box<dyn Recorded>>> {
         Ok(Some(Box::new(Sequence::new(&self.context, launches)?)))
     }
+
+    fn adopter(&self) -> Option<&dyn Adopter> {
+        self.context.instance.is_adopted().then_some(self)
+    }
+}
+
+fn check_usable(description: &Description) -> Result<()> {
+    if ["VK_VERSION_1_3", "bufferDeviceAddress"].iter().all(|&f| description.features.contains(f)) {
+        return Ok(());
+    }
+    let name = &description.name;
+    Err(Error::unsupported(format_args!(
+        "{name} lacks Vulkan 1.3; update its driver, or use `cpu`"
+    )))
 }
 
 /// Names the call in a Vulkan error.

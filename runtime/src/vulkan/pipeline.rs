@@ -94,7 +94,7 @@ impl Pipeline {
 impl Drop for Pipeline {
     fn drop(&mut self) {
         let device = &self.context.device;
-        // SAFETY: no submission outlives the call that made it, and null handles are ignored.
+        // SAFETY: work that uses the pipeline holds it, and null handles are ignored.
         unsafe {
             device.destroy_pipeline(self.handle, None);
             device.destroy_pipeline_layout(self.layout, None);

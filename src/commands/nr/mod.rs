@@ -2,6 +2,7 @@
 
 pub mod bench;
 mod dump;
+pub mod export;
 mod inputs;
 mod names;
 pub mod options;
@@ -15,7 +16,7 @@ pub use options::Options;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
-use tilekiln::nr::{Frame, Network, Session, Settings, Size, Weights, trace};
+use tilekiln::nr::{Frame, Network, Session, Settings, Size, trace};
 use tilekiln_commands::commands::Origin;
 use tilekiln_commands::data::npy;
 use tilekiln_commands::terminal::{self, Progress};
@@ -27,10 +28,7 @@ pub fn execute(options: &Options) -> Result<()> {
     let checking = Progress::show("reading the inputs");
     let settings = options.settings(&frames)?;
     let mut spool = spool(options, &frames)?;
-    let weights = match &options.weights {
-        Some(path) => Weights::open(path)?,
-        None => Weights::synthetic(options.synthetic.unwrap_or_default()),
-    };
+    let weights = options.model.open()?;
     drop(checking);
     let (placement, numerics) = (&options.placement, options.mode.numerics);
     let device = placement.open_for(numerics)?;
@@ -53,7 +51,7 @@ pub fn execute(options: &Options) -> Result<()> {
         geometry.field,
         options.output.display()
     ))?;
-    if options.synthetic.is_none() {
+    if options.model.synthetic.is_none() {
         return Ok(());
     }
     terminal::print("The weights are synthetic: the picture is a test, not an enhancement.\n")
@@ -62,7 +60,8 @@ pub fn execute(options: &Options) -> Result<()> {
 fn spool(options: &Options, frames: &[Names]) -> Result<Spool> {
     let pictures = frames.iter().filter_map(|names| names.input.clone());
     let motion = frames.iter().filter_map(|names| options.motion_path(names));
-    let mut inputs: Vec<PathBuf> = pictures.chain(motion).chain(options.weights.clone()).collect();
+    let mut inputs: Vec<PathBuf> =
+        pictures.chain(motion).chain(options.model.weights.clone()).collect();
     if let Some(folder) = &options.replay {
         let first = folder.join("block00.in.npy");
         ensure!(

@@ -1,12 +1,11 @@
 //! The options of `tilekiln nr`.
 
-use clap::{ArgGroup, Args, ValueEnum};
+use clap::{Args, ValueEnum};
 use std::path::PathBuf;
-use tilekiln::nr::{Forms, Frame, Rule, Settings, Size};
+use tilekiln::nr::{Forms, Frame, Rule, Settings, Size, Weights};
 use tilekiln_commands::options::{Mode, Placement};
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("model").required(true))]
 pub struct Options {
     /// PNG, JPEG, EXR or .npy files in order, or a pattern such as in%04d.png [default: a test card]
     #[arg(value_name = "PICTURE")]
@@ -14,12 +13,8 @@ pub struct Options {
     /// A .png, .jpg, .exr or .npy file; for a sequence, a folder or a pattern such as out%04d.png
     #[arg(short, long = "out", value_name = "OUT")]
     pub output: PathBuf,
-    /// Your own weights: a DLSSNRW1 file, nvngx_dlssnr.dll, or a folder with a manifest.json
-    #[arg(long, value_name = "FILE", group = "model")]
-    pub weights: Option<PathBuf>,
-    /// Seeded weights, whose picture is a test and no enhancement
-    #[arg(long, value_name = "SEED", group = "model")]
-    pub synthetic: Option<u64>,
+    #[command(flatten)]
+    pub model: Model,
     /// The test card's size [default: that of --field, or 256x256]
     #[arg(long, value_name = "WxH", value_parser = size, conflicts_with = "pictures")]
     pub size: Option<Size>,
@@ -39,6 +34,17 @@ pub struct Options {
     /// Give each block of the last frame its inputs from such a dump
     #[arg(long, value_name = "DIR")]
     pub replay: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Model {
+    /// Your own weights: a DLSSNRW1 file, nvngx_dlssnr.dll, or a folder with a manifest.json
+    #[arg(long, value_name = "FILE")]
+    pub weights: Option<PathBuf>,
+    /// Seeded weights, whose picture is a test and no enhancement
+    #[arg(long, value_name = "SEED")]
+    pub synthetic: Option<u64>,
 }
 
 #[derive(Args)]
@@ -136,17 +142,33 @@ impl Shape {
     }
 }
 
+impl Model {
+    pub fn open(&self) -> tilekiln::nr::Result<Weights> {
+        match &self.weights {
+            Some(path) => Weights::open(path),
+            None => Ok(Weights::synthetic(self.synthetic.unwrap_or_default())),
+        }
+    }
+}
+
+impl Look {
+    /// The frame at this place in a sequence.
+    pub fn frame(&self, index: u32, motion_scale: [f32; 2]) -> Frame {
+        let mut frame = Frame::default();
+        let controls = &mut frame.controls;
+        (controls.style, controls.tone) = (self.style.into(), self.tone);
+        (controls.structure, controls.skin) = (self.structure, self.skin);
+        controls.auto_mask = self.auto_mask;
+        frame.seed = self.noise_seed.wrapping_add(index);
+        (frame.exposure, frame.motion_scale) = (self.exposure, motion_scale);
+        frame
+    }
+}
+
 impl Options {
     /// The frame at this place in the sequence.
     pub fn frame(&self, index: u32) -> Frame {
-        let (look, mut frame) = (&self.look, Frame::default());
-        let controls = &mut frame.controls;
-        (controls.style, controls.tone) = (look.style.into(), look.tone);
-        (controls.structure, controls.skin) = (look.structure, look.skin);
-        controls.auto_mask = look.auto_mask;
-        frame.seed = look.noise_seed.wrapping_add(index);
-        (frame.exposure, frame.motion_scale) = (look.exposure, self.history.motion_scale);
-        frame
+        self.look.frame(index, self.history.motion_scale)
     }
 }
 
@@ -155,7 +177,7 @@ pub fn size(text: &str) -> Result<Size, &'static str> {
     sides.map(|(width, height)| Size::new(width, height)).ok_or("write a size as in 1920x1080")
 }
 
-fn pair(text: &str) -> Result<[f32; 2], &'static str> {
+pub fn pair(text: &str) -> Result<[f32; 2], &'static str> {
     let parts = text.split_once(',').and_then(|(x, y)| x.parse().ok().zip(y.parse().ok()));
     parts.map(Into::into).ok_or("write two numbers, as in 1920,-1080")
 }

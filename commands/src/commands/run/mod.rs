@@ -4,7 +4,7 @@ mod plan;
 
 use super::Origin;
 use crate::catalog::{Entry, catalog};
-use crate::data::source::Source;
+use crate::data::source::Sources;
 use crate::data::{self, Case, folder, npy, synthetic};
 use crate::files::Outputs;
 use crate::options::{Format, Inputs, Mode, Placement, Scalars};
@@ -49,22 +49,12 @@ impl Options {
         self.input.is_none().then_some(self.inputs.seed)
     }
 
+    fn sources(&self) -> Result<Sources> {
+        Sources::open(self.input.as_deref(), self.weights.as_deref())
+    }
+
     fn source(&self) -> String {
         self.seed().map_or("files".into(), |seed| format!("synthetic inputs of seed {seed}"))
-    }
-}
-
-/// Where arrays come from, if they are not synthetic.
-struct Sources {
-    inputs: Option<Source>,
-    weights: Option<Source>,
-}
-
-impl Sources {
-    fn open(options: &Options) -> Result<Sources> {
-        let inputs = options.input.as_deref().map(Source::open).transpose()?;
-        let weights = options.weights.as_deref().map(Source::open).transpose()?;
-        Ok(Sources { weights: weights.or_else(|| inputs.clone()), inputs })
     }
 }
 
@@ -167,7 +157,7 @@ fn case(entry: &Entry, options: &Options) -> Result<Case> {
     let (signature, inputs) = (entry.program.signature(), &options.inputs);
     let takes_weights = options.weights.is_none() || !signature.weights.is_empty();
     ensure!(takes_weights, "{} has no weights; give its tensors with `--in`", signature.name);
-    let sources = Sources::open(options)?;
+    let sources = options.sources()?;
     let mut case = match &sources.inputs {
         Some(source) => folder::case(signature, source, inputs.scalars(None))?,
         None => {

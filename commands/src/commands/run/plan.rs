@@ -1,16 +1,14 @@
 //! `tilekiln run PLAN`. Every step is bound before the first runs, and nothing returns to the host
 //! between them.
 
-use super::{Options, Output, Results, Sources};
+use super::{Options, Output, Results};
 use crate::commands::Origin;
-use crate::data::{self, folder, synthetic};
+use crate::data::{self, steps::Binder};
 use crate::options::Scalars;
-use crate::plan::{Plan, Step};
+use crate::plan::Plan;
 use crate::terminal::{self, Progress};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
-use std::collections::BTreeMap;
-use tilekiln_runtime::{Buffer, Device, Launch};
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -33,23 +31,14 @@ struct StepReport<'a> {
     seconds: f64,
 }
 
-struct Binder<'a> {
-    options: &'a Options,
-    sources: Sources,
-    device: Device,
-    buffers: BTreeMap<&'a str, Buffer>,
-}
-
 pub fn execute(plan: &Plan, options: &Options) -> Result<()> {
-    let sources = Sources::open(options)?;
+    let sources = options.sources()?;
     let device = options.placement.open_for(options.mode.numerics)?;
     let progress = Progress::show(format_args!("running {} on {}", options.kernel, device.name()));
-    let mut binder = Binder { options, sources, device, buffers: BTreeMap::new() };
-    let bound = plan.steps.iter().zip(0..).map(|(step, number)| {
-        binder.bind(step, number).with_context(|| format!("step `{}`", step.name))
-    });
-    let (launches, origins): (Vec<_>, Vec<_>) = bound.collect::<Result<_>>()?;
-    let times = binder.device.run(&launches)?;
+    let (load, seed) = (options.placement.load_options(options.mode.numerics), options.inputs.seed);
+    let bound = Binder { device: &device, options: load, sources, seed }.bind(plan)?;
+    let origins = bound.launches.iter().map(|launch| Origin::of(launch.kernel()));
+    let times = device.run(&bound.launches)?;
     drop(progress);
 
     let mut results = Results::new(options);
@@ -60,7 +49,7 @@ pub fn execute(plan: &Plan, options: &Options) -> Result<()> {
             let is_output = plan.outputs.contains(name);
             if is_output || options.trace {
                 let shape = tensor.storage.stored_shape(&step.sizes.extents[number]);
-                let bytes = binder.buffers[name.as_str()].download()?;
+                let bytes = bound.buffers[name.as_str()].download()?;
                 results.add(!is_output, name, tensor.element, shape, &bytes)?;
             }
         }
@@ -75,36 +64,6 @@ pub fn execute(plan: &Plan, options: &Options) -> Result<()> {
     let (plan, seed) = (&options.kernel, options.seed());
     let report = Report { plan, seed, parameters, seconds, steps, outputs, trace };
     options.format.print(&report, text(&report, options))
-}
-
-impl<'a> Binder<'a> {
-    fn bind(&mut self, step: &'a Step, number: u64) -> Result<(Launch, Origin)> {
-        let (signature, Options { placement, mode, inputs, .. }) =
-            (step.entry.program.signature(), self.options);
-        let seed = inputs.seed.wrapping_add(number << 32);
-        let seeded = synthetic::case(&step.entry.ir, step.scalars.clone(), seed)?;
-        for (number, (tensor, name)) in signature.tensors.iter().zip(&step.buffers).enumerate() {
-            let buffer = match &self.sources.inputs {
-                _ if self.buffers.contains_key(name.as_str()) => continue,
-                _ if tensor.writable => self.device.zeroed(step.sizes.tensor_bytes[number])?,
-                None => self.device.upload(&seeded.tensors[number])?,
-                Some(source) => {
-                    let shape = seeded.stored_shape(signature, number);
-                    self.device.upload(&source.bytes(name, tensor.element, &shape)?)?
-                }
-            };
-            self.buffers.insert(name, buffer);
-        }
-        let weights = match &self.sources.weights {
-            Some(source) => folder::weights(signature, &source.of_step(&step.name))?,
-            None => seeded.weights,
-        };
-        let kernel =
-            self.device.load(&step.entry.program, &placement.load_options(mode.numerics))?;
-        let buffers: Vec<_> =
-            step.buffers.iter().map(|name| self.buffers[&**name].clone()).collect();
-        Ok((data::launch(&kernel, &step.scalars, &buffers, &weights)?, Origin::of(&kernel)))
-    }
 }
 
 fn text(report: &Report, options: &Options) -> String {

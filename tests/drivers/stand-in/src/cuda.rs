@@ -86,6 +86,10 @@ export! { Cuda, machine:
         Ok(())
     }
 
+    fn cuCtxGetDevice(device: *mut i32) {
+        give(device, machine.here()? as i32 + FIRST_DEVICE)
+    }
+
     fn cuCtxSetCurrent(context: u64) {
         let number = (context != 0).then(|| retained(machine, context)).transpose()?;
         machine.stack().pop();

@@ -80,7 +80,7 @@ extern "C" fn report_leaks() {
     }
 }
 
-fn log(line: String) {
+pub(crate) fn log(line: String) {
     append("STAND_IN_LOG", line);
 }
 

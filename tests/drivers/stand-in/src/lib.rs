@@ -10,7 +10,7 @@
 //! | `STAND_IN_MULTIPROCESSORS` | How many a CUDA device says that it has: by default 128 |
 //! | `STAND_IN_FAIL` | The calls that return an error: a function's name, or one call's number from 1 |
 //! | `STAND_IN_CRASH`, `STAND_IN_HANG` | Likewise, the calls that end the process, or never return |
-//! | `STAND_IN_LOG` | A file that gains a line for each `call`, `misuse` and `leak` |
+//! | `STAND_IN_LOG` | A file that gains a line for each `call`, `misuse` and `leak`, and for the `stream` of all that is queued |
 //! | `STAND_IN_COUNTS` | A file that gains a line of JSON for each launch, with what it executed |
 
 #![allow(unsafe_code)]

@@ -2,7 +2,7 @@
 //! while that device is the calling thread's current one.
 
 use crate::binary::{Function, Image};
-use crate::entry::append;
+use crate::entry::{append, log};
 use crate::{Answer, Api, Code, Refusal, require};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -74,6 +74,11 @@ pub(crate) enum Work {
         to: u64,
         value: u8,
         bytes: usize,
+    },
+    FillWords {
+        to: u64,
+        value: u32,
+        words: usize,
     },
     Copy {
         to: u64,
@@ -233,6 +238,7 @@ impl Machine {
     }
 
     pub fn queue(&mut self, stream: u64, work: Work) -> Answer {
+        log(format!("stream {stream}"));
         if stream != 0
             && let Some(captured) = self.capture(stream)?
         {
@@ -289,6 +295,9 @@ fn perform(work: &Work, memory: &mut Memory) -> tilekiln_emulator::Result<()> {
             append("STAND_IN_COUNTS", as_json(&function.name, &counts));
         }
         Work::Fill { to, value, bytes } => memory.bytes_mut(to, bytes)?.fill(value),
+        Work::FillWords { to, value, words } => {
+            memory.bytes_mut(to, 4 * words)?.as_chunks_mut().0.fill(value.to_le_bytes());
+        }
         Work::Copy { to, from, bytes } => {
             let contents = memory.bytes(from, bytes)?.to_vec();
             memory.bytes_mut(to, bytes)?.copy_from_slice(&contents);

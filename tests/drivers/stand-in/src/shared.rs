@@ -2,7 +2,7 @@
 
 use crate::binary::Function;
 use crate::entry::export;
-use crate::machine::{Object, SHARED_BYTES, bad_handle};
+use crate::machine::{Object, SHARED_BYTES, Work, bad_handle};
 use crate::{Answer, Api, Code, Refusal, require};
 use std::ffi::{CStr, c_char};
 use std::slice;
@@ -64,6 +64,20 @@ export_both! { machine:
         };
         let (grid, workgroup) = ([grid_x, grid_y, grid_z], [x, y, z]);
         machine.launch(stream, function, &Launch { grid, workgroup, arguments, dynamic_shared_bytes })
+    }
+
+    fn cuMemsetD32Async | hipMemsetD32Async(to: u64, value: u32, words: usize, stream: u64) {
+        require(to.is_multiple_of(4), Code::VALUE, "the words are misaligned")?;
+        machine.queue(stream, Work::FillWords { to, value, words })
+    }
+
+    fn cuStreamCreate | hipStreamCreateWithFlags(stream: *mut u64, flags: u32) {
+        require(flags <= 1, Code::VALUE, "the flags are unknown")?;
+        give(stream, machine.create(Object::Stream { capture: None })?)
+    }
+
+    fn cuStreamDestroy_v2 | hipStreamDestroy(stream: u64) {
+        machine.destroy(stream, |object| matches!(object, Object::Stream { .. }))
     }
 
     fn cuStreamSynchronize | hipStreamSynchronize(stream: u64) {

@@ -1,4 +1,4 @@
-//! CUDA's streams, graphs and page-locked memory. The runtime uses none; the benchmark's peers do.
+//! CUDA's copies, graphs and page-locked memory. The runtime uses none; the benchmark's peers do.
 //!
 //! All streams of a device share its one queue, which is an order that any of them allows.
 
@@ -8,11 +8,6 @@ use crate::shared::give;
 use crate::{Code, Refusal, require};
 
 export! { Cuda, machine:
-    fn cuStreamCreate(stream: *mut u64, flags: u32) {
-        require(flags <= 1, Code::VALUE, "the flags are unknown")?;
-        give(stream, machine.create(Object::Stream { capture: None })?)
-    }
-
     fn cuStreamBeginCapture_v2(stream: u64, mode: i32) {
         require((0..=2).contains(&mode), Code::VALUE, "the mode is unknown")?;
         machine.idle_stream(stream)?;

@@ -3,12 +3,14 @@
 //! The launches are recorded once. All that changes between frames is in buffers, so a frame is a
 //! few small writes and one submission.
 
+mod export;
+
 use super::geometry::{Geometry, Size};
 use super::network::{Bound, Network};
 use super::plan::Plan;
-use super::{Frame, PixelFormat, Result, Settings};
+use super::{Frame, PixelFormat, Result, Settings, invalid};
 use std::time::Duration;
-use tilekiln_runtime::{Buffer, Launch, Recording};
+use tilekiln_runtime::{Buffer, Launch, Recording, Stream};
 
 /// The buffers, the recorded launches and the history for frames of one size.
 #[derive(Debug)]
@@ -20,8 +22,22 @@ pub struct Session {
     own: Buffers,
     mean: Launch,
     has_previous: bool,
-    /// What [`Session::write_frame`] last wrote to each of its buffers.
-    written: [Vec<u8>; 5],
+    /// What [`Session::write_frame`] last wrote to each of its buffers. It is unknown for good once
+    /// a caller's commands write them too, since those may run at any time.
+    written: Option<[Vec<u8>; 5]>,
+}
+
+/// A caller's own buffers for a session, such as [adopted](tilekiln_runtime::Device::adopt_buffer)
+/// ones. The session allocates any that is left out.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Pixels {
+    /// See [`Session::input`].
+    pub input: Option<Buffer>,
+    /// See [`Session::output`]. It may not overlap the input.
+    pub output: Option<Buffer>,
+    /// See [`Session::motion`].
+    pub motion: Option<Buffer>,
 }
 
 /// The buffers of the image kernels.
@@ -56,14 +72,36 @@ impl Network {
     pub fn session_with_progress(
         &mut self,
         settings: &Settings,
+        progress: impl FnMut(usize, usize),
+    ) -> Result<Session> {
+        self.open(settings, Pixels::default(), progress)
+    }
+
+    /// As [`Network::session`], with pixels in the caller's buffers.
+    pub fn session_on(&mut self, settings: &Settings, pixels: Pixels) -> Result<Session> {
+        self.open(settings, pixels, |_, _| ())
+    }
+
+    fn open(
+        &mut self,
+        settings: &Settings,
+        given: Pixels,
         mut progress: impl FnMut(usize, usize),
     ) -> Result<Session> {
         let plan = settings.plan(self.numerics)?;
         let pixels = |format: PixelFormat| settings.size.area() * u64::from(format.bytes());
+        let or_new = |name: &str, given: Option<Buffer>, needed: u64| match given {
+            None => self.zeroed(needed),
+            Some(buffer) if buffer.size_bytes() as u64 >= needed => Ok(buffer),
+            Some(buffer) => Err(invalid(format_args!(
+                "the {name} takes {needed} bytes, but its buffer has {}",
+                buffer.size_bytes()
+            ))),
+        };
         let own = Buffers {
-            input: self.zeroed(pixels(settings.input))?,
-            output: self.zeroed(pixels(settings.output))?,
-            motion: self.zeroed(8 * settings.motion.map_or(0, Size::area))?,
+            input: or_new("input", given.input, pixels(settings.input))?,
+            output: or_new("output", given.output, pixels(settings.output))?,
+            motion: or_new("motion", given.motion, 8 * settings.motion.map_or(0, Size::area))?,
             exposure: self.zeroed(4)?,
             motion_scale: self.zeroed(8)?,
             has_previous: self.zeroed(4)?,
@@ -76,7 +114,7 @@ impl Network {
         launches.extend(bound.launches.iter().cloned());
         launches.push(ends.export()?);
         let mean = ends.mean()?;
-        let (recording, written) = (self.device.record(launches)?, Default::default());
+        let (recording, written) = (self.device.record(launches)?, Some(Default::default()));
         Ok(Session { plan, bound, recording, own, mean, has_previous: false, written })
     }
 }
@@ -130,6 +168,19 @@ impl Session {
             .collect())
     }
 
+    /// Adds one frame to a caller's command buffer or stream, with no copy and no wait. `frame`'s
+    /// values travel in the commands, so several frames may be in flight. They share the session's
+    /// buffers, and so must run one after another, in the order of these calls.
+    pub fn enqueue(&mut self, frame: &Frame, stream: &mut Stream) -> Result<()> {
+        let contents = self.frame_contents(frame)?;
+        self.written = None;
+        let contents = contents.iter().map(Vec::as_slice);
+        stream.write(&Vec::from_iter(self.frame_buffers().into_iter().zip(contents)))?;
+        stream.launch(self.launches())?;
+        self.has_previous = true;
+        Ok(())
+    }
+
     /// Runs one frame, in which `blocks` runs the plan's own launches as it likes.
     #[doc(hidden)]
     pub fn run_around<T, E: From<super::Error>>(
@@ -163,22 +214,34 @@ impl Session {
         Ok(f32::from_le_bytes(bytes))
     }
 
-    fn write_frame(&mut self, frame: &Frame) -> Result<()> {
+    /// The buffers of what changes from frame to frame.
+    fn frame_buffers(&self) -> [&Buffer; 5] {
+        let (own, ports, buffers) = (&self.own, self.plan.ports, &self.bound.buffers);
+        let (controls, seed) = (&buffers[ports.controls], &buffers[ports.seed]);
+        [controls, seed, &own.exposure, &own.motion_scale, &own.has_previous]
+    }
+
+    /// What they hold for `frame`. It resets the history, until that frame has succeeded.
+    fn frame_contents(&mut self, frame: &Frame) -> Result<[Vec<u8>; 5]> {
         let has_previous = std::mem::take(&mut self.has_previous);
         frame.check()?;
-        let (own, ports, buffers) = (&self.own, self.plan.ports, &self.bound.buffers);
-        let contents = [
-            (&buffers[ports.controls], frame.controls.to_bytes()),
-            (&buffers[ports.seed], frame.seed.to_le_bytes().to_vec()),
-            (&own.exposure, frame.exposure.to_le_bytes().to_vec()),
-            (&own.motion_scale, frame.motion_scale.map(f32::to_le_bytes).concat()),
-            (&own.has_previous, u32::from(has_previous).to_le_bytes().to_vec()),
-        ];
+        Ok([
+            frame.controls.to_bytes(),
+            frame.seed.to_le_bytes().to_vec(),
+            frame.exposure.to_le_bytes().to_vec(),
+            frame.motion_scale.map(f32::to_le_bytes).concat(),
+            u32::from(has_previous).to_le_bytes().to_vec(),
+        ])
+    }
+
+    fn write_frame(&mut self, frame: &Frame) -> Result<()> {
         // On a discrete GPU each write is a submission of its own.
-        for ((buffer, bytes), written) in contents.into_iter().zip(&mut self.written) {
-            if bytes != *written {
-                buffer.write(0, &bytes)?;
-                *written = bytes;
+        for (number, bytes) in self.frame_contents(frame)?.into_iter().enumerate() {
+            if self.written.as_ref().is_none_or(|written| written[number] != bytes) {
+                self.frame_buffers()[number].write(0, &bytes)?;
+            }
+            if let Some(written) = &mut self.written {
+                written[number] = bytes;
             }
         }
         Ok(())

@@ -1,0 +1,79 @@
+//! `replay.json`. `docs/hosts.md` defines each field.
+//!
+//! Other people's hosts read it. A field that they may ignore can be added; any other change needs
+//! a new [`VERSION`].
+
+use crate::{Api, Element, MatrixConfiguration, Numerics};
+use serde::Serialize;
+use std::collections::BTreeSet;
+use tilekiln_ir::storage::Storage;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Replay<'a> {
+    pub version: u32,
+    pub summary: &'a str,
+    pub api: Api,
+    pub target: &'a str,
+    pub numerics: Numerics,
+    pub features: BTreeSet<&'a str>,
+    pub matrices: &'a [MatrixConfiguration],
+    pub inputs: Vec<Port<'a>>,
+    pub outputs: Vec<Port<'a>>,
+    pub carried: Vec<usize>,
+    pub cleared: Vec<usize>,
+    pub buffers: Vec<Buffer>,
+    pub kernels: Vec<Kernel<'a>>,
+    pub launches: Vec<Launch<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Port<'a> {
+    pub name: &'a str,
+    pub summary: &'a str,
+    pub buffer: usize,
+    pub bytes: usize,
+    pub element: Element,
+    pub extents: &'a [u32],
+    pub storage: &'a Storage,
+}
+
+#[derive(Serialize)]
+pub struct Buffer {
+    pub bytes: usize,
+    pub file: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Kernel<'a> {
+    pub entry: &'a str,
+    pub file: String,
+    pub workgroup_lanes: u32,
+    pub subgroup_lanes: Option<u32>,
+    pub shared_bytes: u32,
+    pub argument_bytes: u32,
+}
+
+#[derive(Serialize)]
+pub struct Launch<'a> {
+    pub kernel: usize,
+    pub barrier: bool,
+    pub grid: [u32; 3],
+    pub arguments: Vec<Argument<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Argument<'a> {
+    pub name: &'a str,
+    pub offset_bytes: u32,
+    #[serde(flatten)]
+    pub value: Value,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Value {
+    Address { buffer: usize, writes: bool },
+    Word { bits: u32 },
+}

@@ -1,0 +1,223 @@
+//! Turns launches into files that a host can replay without this crate.
+//!
+//! The launches are bound as for any device, but on [`device`], so the files hold the dispatches
+//! that a driver would have got. This serves `tilekiln export`, and may change in any release.
+
+mod device;
+mod format;
+mod order;
+
+use crate::backend::lock;
+use crate::description::target_named;
+use crate::dispatch::Dispatch;
+use crate::{Api, Binary, Buffer, Element, Error, Launch, Result};
+use device::Kept;
+pub use device::device;
+use format::Value;
+use std::any::Any;
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use tilekiln_ir::abi::{Argument, ArgumentKind};
+use tilekiln_ir::signature::BUFFER_ALIGNMENT;
+use tilekiln_ir::storage::Storage;
+use tilekiln_ir::target::Family;
+
+/// The name of the file that describes the others.
+pub const REPLAY_FILE: &str = "replay.json";
+
+/// Launches that run together, and the buffers in which a host meets them.
+#[derive(Debug, Default)]
+pub struct Frame {
+    /// One line on what it is.
+    pub summary: String,
+    /// In order, and all of one target and numerics.
+    pub launches: Vec<Launch>,
+    /// What the host may write before a frame.
+    pub inputs: Vec<Port>,
+    /// What it may read after one.
+    pub outputs: Vec<Port>,
+    /// What it must fill with zeros before each.
+    pub cleared: Vec<Buffer>,
+}
+
+/// An input or an output, which fills its buffer.
+#[derive(Debug)]
+pub struct Port {
+    /// Its name.
+    pub name: String,
+    /// One line on what it holds.
+    pub summary: String,
+    /// Where it is.
+    pub buffer: Buffer,
+    /// The type of its elements.
+    pub element: Element,
+    /// Outermost first.
+    pub extents: Vec<u32>,
+    /// The order of its elements.
+    pub storage: Storage,
+}
+
+/// The buffers and kernels that have been given a number.
+#[derive(Default)]
+struct Numbered<'a> {
+    buffers: Vec<&'a Buffer>,
+    kernels: Vec<(&'a str, &'a Binary)>,
+}
+
+impl Frame {
+    /// Gives `save` each file's path, with `/` between its parts, and its contents.
+    pub fn export<E: From<Error>>(
+        &self,
+        mut save: impl FnMut(&str, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let first = self.launches.first().ok_or_else(|| Error::invalid("there is no launch"))?;
+        let target = target_named(&first.code::<Binary>()?.entry.target)?;
+        let mut numbered = Numbered::default();
+        let [inputs, outputs] = [&self.inputs, &self.outputs]
+            .map(|ports| ports.iter().map(|port| numbered.port(port)).collect());
+        let running = self.launches.iter().filter(|launch| !launch.dispatches().is_empty());
+        let running: Vec<_> = running.collect();
+        let mut launches = Vec::new();
+        for (launch, waits) in running.iter().zip(order::barriers(&running)) {
+            // The parts of one grid need not wait for each other.
+            for (part, dispatch) in launch.dispatches().iter().enumerate() {
+                launches.push(numbered.launch(launch, dispatch, waits && part == 0)?);
+            }
+        }
+        let carried = order::carried(&running).into_iter().map(|it| numbered.buffer(it)).collect();
+        let cleared = self.cleared.iter().map(|buffer| numbered.buffer(buffer)).collect();
+
+        let entries = || numbered.kernels.iter().map(|(_, binary)| &binary.entry);
+        let features: BTreeSet<_> = entries().flat_map(|entry| &entry.features).collect();
+        let matrices = entries().map(|entry| &entry.matrices[..]).find(|all| !all.is_empty());
+        let replay = format::Replay {
+            version: format::VERSION,
+            summary: &self.summary,
+            api: match target.family {
+                Family::Spirv => Api::Vulkan,
+                Family::Ptx => Api::Cuda,
+                Family::Amdgcn => Api::Hip,
+            },
+            target: target.name,
+            numerics: first.kernel.numerics(),
+            features: features.into_iter().map(String::as_str).collect(),
+            matrices: matrices.unwrap_or_default(),
+            inputs,
+            outputs,
+            carried,
+            cleared,
+            buffers: numbered.save_buffers(&mut save)?,
+            kernels: numbered.save_kernels(target.family.extension(), &mut save)?,
+            launches,
+        };
+        let json = serde_json::to_string_pretty(&replay).map_err(Error::failed)? + "\n";
+        save(REPLAY_FILE, json.as_bytes())
+    }
+}
+
+impl<'a> Numbered<'a> {
+    fn buffer(&mut self, buffer: &'a Buffer) -> usize {
+        number(&mut self.buffers, buffer, |other| other.overlaps(buffer))
+    }
+
+    fn port(&mut self, port: &'a Port) -> format::Port<'a> {
+        let Port { name, summary, buffer, element, extents, storage } = port;
+        let (buffer, bytes) = (self.buffer(buffer), buffer.bytes);
+        format::Port { name, summary, buffer, bytes, element: *element, extents, storage }
+    }
+
+    fn launch(
+        &mut self,
+        launch: &'a Launch,
+        dispatch: &Dispatch,
+        barrier: bool,
+    ) -> Result<format::Launch<'a>> {
+        let (name, binary) = (launch.kernel.signature().name.as_str(), launch.code::<Binary>()?);
+        // Two descriptors may have one name, and a plan loads a kernel for each step.
+        let is_same = |&(_, other): &(&str, &Binary)| {
+            other.entry == binary.entry && other.bytes == binary.bytes
+        };
+        let kernel = number(&mut self.kernels, (name, binary), is_same);
+        let arguments = binary.entry.abi.arguments.iter();
+        let arguments = arguments.map(|field| self.argument(launch, &dispatch.arguments, field));
+        let arguments = arguments.collect::<Result<_>>()?;
+        Ok(format::Launch { kernel, barrier, grid: dispatch.grid, arguments })
+    }
+
+    fn argument(
+        &mut self,
+        launch: &'a Launch,
+        block: &[u8],
+        &Argument { kind, offset_bytes, .. }: &Argument,
+    ) -> Result<format::Argument<'a>> {
+        let signature = launch.kernel.signature();
+        let mut address = |buffer, writes| Value::Address { buffer: self.buffer(buffer), writes };
+        let word =
+            || Value::Word { bits: Element::read_bits(&block[offset_bytes as usize..][..4]) };
+        let (name, value) = match (kind, launch.weights.first()) {
+            (ArgumentKind::Tensor(number), _) => {
+                let (tensor, buffer) =
+                    (&signature.tensors[number as usize], &launch.tensors[number as usize]);
+                (tensor.name.as_str(), address(buffer, tensor.writable))
+            }
+            (ArgumentKind::Weights, Some(weights)) => ("weights", address(weights, false)),
+            (ArgumentKind::Scalar(number), _) => {
+                (signature.scalars[number as usize].name.as_str(), word())
+            }
+            (ArgumentKind::FirstWorkgroup(_), _) => ("first_workgroup", word()),
+            _ => return Err(launch.failure(format_args!("{kind:?} cannot be exported"))),
+        };
+        Ok(format::Argument { name, offset_bytes, value })
+    }
+
+    fn save_buffers<E: From<Error>>(
+        &self,
+        save: &mut impl FnMut(&str, &[u8]) -> Result<(), E>,
+    ) -> Result<Vec<format::Buffer>, E> {
+        let saved = self.buffers.iter().enumerate().map(|(number, buffer)| {
+            let kept = (&*buffer.allocation as &dyn Any).downcast_ref::<Kept>();
+            let kept = kept.ok_or_else(|| Error::invalid("a buffer is on another device"))?;
+            // A driver may read the start of an empty tensor.
+            let bytes = buffer.bytes.max(BUFFER_ALIGNMENT as usize);
+            let guard = lock(&kept.contents);
+            let mut contents = Cow::from(&**guard);
+            let file = (!contents.is_empty()).then(|| format!("buffers/{number}.bin"));
+            if let Some(file) = &file {
+                if contents.len() < bytes {
+                    contents.to_mut().resize(bytes, 0);
+                }
+                save(file, &contents)?;
+            }
+            Ok(format::Buffer { bytes, file })
+        });
+        saved.collect()
+    }
+
+    fn save_kernels<E>(
+        &self,
+        extension: &str,
+        save: &mut impl FnMut(&str, &[u8]) -> Result<(), E>,
+    ) -> Result<Vec<format::Kernel<'a>>, E> {
+        let saved = self.kernels.iter().enumerate().map(|(number, &(entry, binary))| {
+            let (file, abi) = (format!("kernels/{number}-{entry}.{extension}"), &binary.entry.abi);
+            save(&file, &binary.bytes)?;
+            Ok(format::Kernel {
+                entry,
+                file,
+                workgroup_lanes: abi.workgroup_lanes,
+                subgroup_lanes: abi.subgroup_lanes,
+                shared_bytes: abi.shared_bytes,
+                argument_bytes: abi.argument_bytes,
+            })
+        });
+        saved.collect()
+    }
+}
+
+/// The place of `item` in `list`, which gains it if it is new.
+fn number<T>(list: &mut Vec<T>, item: T, is_same: impl Fn(&T) -> bool) -> usize {
+    list.iter().position(is_same).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}

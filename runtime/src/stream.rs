@@ -1,0 +1,102 @@
+//! Work in a caller's command buffer or stream, which nothing here waits for.
+
+#![allow(unsafe_code)]
+
+use crate::adopt::Adopted;
+use crate::{Buffer, Device, Error, Launch, Result};
+use std::any::Any;
+use std::fmt;
+use std::mem::ManuallyDrop;
+
+/// CUDA and HIP take one call for each word.
+const MOST_WRITTEN_BYTES: usize = 256;
+
+/// A caller's Vulkan command buffer, or CUDA or HIP stream. Work is added to it with no copy and no
+/// wait, and comes after all that was added before, by anyone, and before all that follows.
+///
+/// It keeps that work's kernels, weights and buffers alive until [`Stream::release`]. It cannot know
+/// when the work ends, so dropping it without a release leaks them. Adopt one for each frame.
+#[must_use = "without `release`, what its work uses is never freed"]
+pub struct Stream {
+    device: Device,
+    handle: u64,
+    in_flight: ManuallyDrop<(Vec<Launch>, Vec<Buffer>)>,
+}
+
+impl Device {
+    /// Adopts a `VkCommandBuffer`, a `CUstream` or a `hipStream_t`. For the last two, 0 is the
+    /// default stream, and a stream may be capturing a graph.
+    ///
+    /// On Vulkan, each call records a full memory barrier before its work and after each launch,
+    /// and replaces the bound compute pipeline and push constants. Reading a result from the host
+    /// needs your own barrier to `HOST_READ`.
+    ///
+    /// # Safety
+    /// - The handle belongs to this device, and is alive at each call that adds work. On HIP it
+    ///   comes from the same library that this crate loaded (`TILEKILN_HIP_RUNTIME` sets it).
+    /// - During such a call, a command buffer is recording outside any render pass, and no other
+    ///   thread uses it or its pool. It is of the adopted queue family, and is not protected.
+    /// - While the work is in flight, nothing that is not ordered with it writes a buffer that it
+    ///   uses, or reads one that it writes. [`Buffer::read`], [`Buffer::write`] and [`Device::run`]
+    ///   do not wait for it.
+    pub unsafe fn adopt_stream(&self, handle: u64) -> Result<Stream> {
+        self.adopter()?.check_stream(handle).map_err(|error| error.about(self.name()))?;
+        Ok(Stream { device: self.clone(), handle, in_flight: Default::default() })
+    }
+}
+
+impl Stream {
+    /// Adds launches. They run in order, each seeing what the earlier ones wrote. A kernel's fault
+    /// shows in your own next wait.
+    pub fn launch(&mut self, launches: &[Launch]) -> Result<()> {
+        self.device.check_owns(launches)?;
+        // First, since a failure may leave some of them queued.
+        self.in_flight.0.extend_from_slice(launches);
+        // SAFETY: whoever adopted the handle vouches for it, and the launches are kept.
+        let added = unsafe { self.device.adopter()?.launch(self.handle, launches) };
+        added.map_err(|error| error.about(self.device.name()))
+    }
+
+    /// Adds writes to the starts of buffers that are not adopted, for values that change with each
+    /// frame. Each is whole 32-bit words, at most 256 bytes, and travels in the command itself.
+    pub fn write(&mut self, writes: &[(&Buffer, &[u8])]) -> Result<()> {
+        let about = |error: Error| error.about(self.device.name());
+        writes.iter().try_for_each(|write| self.check(write)).map_err(about)?;
+        self.in_flight.1.extend(writes.iter().map(|&(buffer, _)| buffer.clone()));
+        let writes = writes.iter().filter(|(_, bytes)| !bytes.is_empty());
+        let writes: Vec<_> = writes.map(|&(buffer, bytes)| (&*buffer.allocation, bytes)).collect();
+        // SAFETY: as in `launch`, and each write has been checked.
+        unsafe { self.device.adopter()?.write(self.handle, &writes) }.map_err(about)
+    }
+
+    /// Lets go of all that the work uses.
+    ///
+    /// # Safety
+    /// The work has ended or never began, and will not run again: neither its command buffer nor a
+    /// graph that captured it is submitted after this.
+    pub unsafe fn release(self) {
+        drop(ManuallyDrop::into_inner(self.in_flight));
+    }
+
+    fn check(&self, &(buffer, bytes): &(&Buffer, &[u8])) -> Result<()> {
+        let length = bytes.len();
+        if !buffer.device.is(&self.device) {
+            return Err(Error::invalid("the buffer to write is on another device"));
+        }
+        if (&*buffer.allocation as &dyn Any).is::<Adopted>() {
+            return Err(Adopted::refusal());
+        }
+        if !length.is_multiple_of(4) || length > MOST_WRITTEN_BYTES {
+            return Err(Error::invalid(format_args!(
+                "a stream writes a multiple of 4 bytes, up to {MOST_WRITTEN_BYTES}, not {length}"
+            )));
+        }
+        buffer.check_range(0, length)
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream({} launches on {})", self.in_flight.0.len(), self.device.name())
+    }
+}

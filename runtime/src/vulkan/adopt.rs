@@ -1,0 +1,133 @@
+//! A caller's Vulkan handles. They are plain numbers, so the caller may use any bindings.
+
+use super::context::{Commands, Context};
+use super::features::VulkanFeatures;
+use super::instance::Instance;
+use super::memory::DeviceMemory;
+use super::pipeline::Pipeline;
+use super::{Vulkan, describe};
+use crate::backend::{Adopter, Allocation, Owner};
+use crate::{Error, Launch, Result};
+use ash::vk::{self, Handle};
+use std::any::Any;
+use std::ffi::c_void;
+use std::sync::Arc;
+
+/// A physical device of the caller's Vulkan instance.
+#[derive(Clone, Copy, Debug)]
+pub struct VulkanGpu {
+    /// The `vkGetInstanceProcAddr` that the instance was made with.
+    pub get_instance_proc_addr: *const c_void,
+    /// The `VkInstance`.
+    pub instance: u64,
+    /// The `VkPhysicalDevice`.
+    pub physical_device: u64,
+}
+
+/// The caller's logical device, for [`Device::adopt_vulkan`](crate::Device::adopt_vulkan).
+#[derive(Clone, Copy, Debug)]
+pub struct VulkanDevice {
+    /// What it was made from.
+    pub gpu: VulkanGpu,
+    /// The `VkDevice`.
+    pub device: u64,
+    /// A `VkQueue` that can compute.
+    pub queue: u64,
+    /// The index of that queue's family.
+    pub queue_family: u32,
+}
+
+impl VulkanGpu {
+    /// What to enable in a logical device: all that this GPU has and kernels may use.
+    ///
+    /// # Safety
+    /// The fields are what they are said to be, and alive. The instance was made for Vulkan 1.3 or
+    /// later.
+    pub unsafe fn features(&self) -> Result<VulkanFeatures> {
+        // SAFETY: the caller vouches for the handles.
+        let (instance, physical) = unsafe { self.borrow(Box::new(())) }?;
+        let (description, features) = describe::describe(&instance, physical, None)?;
+        super::check_usable(&description)?;
+        Ok(features.without_statistics())
+    }
+
+    /// # Safety
+    /// As for [`VulkanGpu::features`], until `owner` is dropped.
+    unsafe fn borrow(&self, owner: Owner) -> Result<(Instance, vk::PhysicalDevice)> {
+        let VulkanGpu { get_instance_proc_addr: pointer, instance, physical_device } = *self;
+        not_null("get_instance_proc_addr", pointer.addr() as u64)?;
+        not_null("instance", instance)?;
+        not_null("physical_device", physical_device)?;
+        // SAFETY: the caller vouches for the function and for the instance.
+        let instance = unsafe {
+            let find = std::mem::transmute::<*const c_void, vk::PFN_vkGetInstanceProcAddr>(pointer);
+            Instance::adopt(find, vk::Instance::from_raw(instance), owner)
+        };
+        Ok((instance, vk::PhysicalDevice::from_raw(physical_device)))
+    }
+}
+
+impl Vulkan {
+    /// # Safety
+    /// As for [`Device::adopt_vulkan`](crate::Device::adopt_vulkan).
+    pub unsafe fn adopt(
+        handles: &VulkanDevice,
+        enabled: &VulkanFeatures,
+        owner: Owner,
+    ) -> Result<Vulkan> {
+        not_null("device", handles.device)?;
+        not_null("queue", handles.queue)?;
+        // SAFETY: the caller vouches for the handles.
+        let (instance, physical) = unsafe { handles.gpu.borrow(owner) }?;
+        let (description, _) = describe::describe(&instance, physical, Some(enabled))?;
+        if !enabled.features.contains("bufferDeviceAddress") {
+            return Err(Error::unsupported(
+                "bufferDeviceAddress is not enabled; enable what `VulkanGpu::features` gives",
+            ));
+        }
+        super::check_usable(&description)?;
+        let (device, queue) = (Handle::from_raw(handles.device), Handle::from_raw(handles.queue));
+        // SAFETY: as above.
+        let context =
+            unsafe { Context::adopt(instance, physical, device, queue, handles.queue_family) }?;
+        Ok(Vulkan { context: Arc::new(context), description })
+    }
+
+    /// Commands after a barrier, since the caller may have recorded anything before them.
+    fn commands(&self, stream: u64) -> Commands<'_> {
+        let commands = Commands { device: &self.context.device, buffer: Handle::from_raw(stream) };
+        commands.barrier();
+        commands
+    }
+}
+
+impl Adopter for Vulkan {
+    fn check_stream(&self, stream: u64) -> Result<()> {
+        not_null("command buffer", stream)
+    }
+
+    unsafe fn launch(&self, stream: u64, launches: &[Launch]) -> Result<()> {
+        let pipelines = launches.iter().map(Launch::code).collect::<Result<Vec<&Pipeline>>>()?;
+        let commands = self.commands(stream);
+        for (launch, pipeline) in launches.iter().zip(pipelines) {
+            pipeline.record(&commands, launch.dispatches());
+            commands.barrier();
+        }
+        Ok(())
+    }
+
+    unsafe fn write(&self, stream: u64, writes: &[(&dyn Allocation, &[u8])]) -> Result<()> {
+        for &(allocation, bytes) in writes {
+            let memory = (allocation as &dyn Any).downcast_ref::<DeviceMemory>();
+            let memory = memory.ok_or_else(|| Error::invalid("a buffer is not Vulkan's"))?;
+            // Each has its own barrier, since two may write one buffer.
+            memory.update(&self.commands(stream), bytes);
+        }
+        self.commands(stream);
+        Ok(())
+    }
+}
+
+fn not_null(name: &str, handle: u64) -> Result<()> {
+    if handle == 0 { Err(Error::invalid(format_args!("the {name} is null"))) } else { Ok(()) }
+}

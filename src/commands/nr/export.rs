@@ -1,0 +1,64 @@
+//! `tilekiln export nr`.
+
+use super::open_session;
+use super::options::{Look, Model, Shape, pair, size};
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tilekiln::nr::{Network, PixelFormat, Size};
+use tilekiln_commands::commands::export::Destination;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// The size of each picture
+    #[arg(long, value_name = "WxH", value_parser = size)]
+    size: Size,
+    #[command(flatten)]
+    model: Model,
+    #[command(flatten)]
+    destination: Destination,
+    /// How the input's pixels are stored
+    #[arg(long, value_name = "FORMAT", default_value = "rgba8", value_parser = format())]
+    input_format: PixelFormat,
+    /// How the output's pixels are stored [default: as the input's]
+    #[arg(long, value_name = "FORMAT", value_parser = format())]
+    output_format: Option<PixelFormat>,
+    /// Blend in the frame before, along motion vectors of this size [default: no history]
+    #[arg(long, value_name = "WxH", value_parser = size)]
+    motion_size: Option<Size>,
+    /// What turns those vectors into pixels of the picture
+    #[arg(long, value_name = "X,Y", default_value = "1,1", value_parser = pair, allow_hyphen_values = true)]
+    motion_scale: [f32; 2],
+    #[command(flatten)]
+    look: Look,
+    #[command(flatten)]
+    shape: Shape,
+}
+
+const FORMATS: [(&str, PixelFormat); 7] = [
+    ("rgba8", PixelFormat::Rgba8Unorm),
+    ("rgba8-srgb", PixelFormat::Rgba8Srgb),
+    ("rgb10a2", PixelFormat::Rgb10A2Unorm),
+    ("rg11b10f", PixelFormat::Rg11B10Float),
+    ("rgb9e5", PixelFormat::Rgb9E5Float),
+    ("rgba16f", PixelFormat::Rgba16Float),
+    ("rgba32f", PixelFormat::Rgba32Float),
+];
+
+fn format() -> impl TypedValueParser<Value = PixelFormat> {
+    PossibleValuesParser::new(FORMATS.map(|(name, _)| name))
+        .map(|name| FORMATS.into_iter().find(|row| row.0 == name).unwrap_or(FORMATS[0]).1)
+}
+
+pub fn execute(options: &Options) -> Result<()> {
+    let mut settings = options.shape.settings(options.size);
+    settings.input = options.input_format;
+    settings.output = options.output_format.unwrap_or(options.input_format);
+    (settings.tone_maps, settings.motion) = (options.look.tone_map, options.motion_size);
+    let frame = options.look.frame(0, options.motion_scale);
+    frame.check()?;
+    options.destination.write(options.model.synthetic.is_some(), |device, load| {
+        let mut network = Network::new(device, options.model.open()?, load);
+        Ok(open_session(&mut network, &settings)?.export(&settings, &frame)?)
+    })
+}

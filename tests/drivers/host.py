@@ -1,0 +1,185 @@
+"""A CUDA or HIP host that knows only what docs/hosts.md says. It shares no code with the runtime.
+
+host.py replay EXPORT RUN          replays an export
+host.py manifest BUILD RUN N=V...  launches a manifest's first binary on RUN's in_*.npy
+
+Either way, each output must have the bytes of RUN's out_NAME.npy.
+"""
+
+import ctypes
+import json
+import math
+import os
+import sys
+from ctypes import byref, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+NAMES = {
+    "init": ("cuInit", "hipInit"),
+    "allocate": ("cuMemAlloc_v2", "hipMalloc"),
+    "upload": ("cuMemcpyHtoD_v2", "hipMemcpyHtoD"),
+    "download": ("cuMemcpyDtoH_v2", "hipMemcpyDtoH"),
+    "load": ("cuModuleLoadData", "hipModuleLoadData"),
+    "find": ("cuModuleGetFunction", "hipModuleGetFunction"),
+    "launch": ("cuLaunchKernel", "hipModuleLaunchKernel"),
+}
+# How each type's elements are held here. E4M3 is its codes.
+TYPES = {"e4m3": "u1", "f16": "<f2", "f32": "<f4", "i32": "<i4", "u32": "<u4"}
+
+
+class Driver:
+    def __init__(self, is_hip: bool) -> None:
+        self.is_hip = is_hip
+        variable = "TILEKILN_HIP_RUNTIME" if is_hip else "TILEKILN_CUDA_DRIVER"
+        self.library = ctypes.CDLL(os.environ[variable])
+        self.call("init", 0)
+        if not is_hip:
+            device, context = ctypes.c_int(), c_void_p()
+            assert self.library.cuDeviceGet(byref(device), 0) == 0
+            assert self.library.cuDevicePrimaryCtxRetain(byref(context), device) == 0
+            assert self.library.cuCtxSetCurrent(context) == 0
+
+    def call(self, verb: str, *arguments: object) -> None:
+        code = getattr(self.library, NAMES[verb][self.is_hip])(*arguments)
+        assert code == 0, (verb, code)
+
+    def upload(self, contents: bytes) -> int:
+        address = c_uint64()
+        self.call("allocate", byref(address), c_size_t(len(contents)))
+        self.call("upload", address, contents, c_size_t(len(contents)))
+        return address.value
+
+    def check(self, address: int, size: int, expected: Path) -> None:
+        found = ctypes.create_string_buffer(size)
+        self.call("download", found, c_uint64(address), c_size_t(size))
+        assert any(found.raw) and found.raw == np.load(expected).tobytes(), expected
+        print("equal:", expected.name)
+
+    def load(self, path: Path, entry: str) -> c_void_p:
+        module, function = c_void_p(), c_void_p()
+        self.call("load", byref(module), ctypes.create_string_buffer(path.read_bytes()))
+        self.call("find", byref(function), module, entry.encode())
+        return function
+
+    def launch(self, function: c_void_p, grid: list[int], lanes: int, block: bytearray) -> None:
+        copy, size = ctypes.create_string_buffer(bytes(block), 4096), c_size_t(len(block))
+        end = 3 if self.is_hip else 0
+        extra = (c_void_p * 5)(1, ctypes.addressof(copy), 2, ctypes.addressof(size), end)
+        self.call("launch", function, *grid, lanes, 1, 1, 0, None, None, extra)
+
+
+def put(block: bytearray, offset: int, size: int, value: int) -> None:
+    block[offset : offset + size] = value.to_bytes(size, "little")
+
+
+def replay(folder: Path, run: Path) -> None:
+    export = json.loads((folder / "replay.json").read_text())
+    driver = Driver(export["api"] == "hip")
+    addresses = [
+        driver.upload((folder / it["file"]).read_bytes() if it["file"] else bytes(it["bytes"]))
+        for it in export["buffers"]
+    ]
+    functions = [driver.load(folder / it["file"], it["entry"]) for it in export["kernels"]]
+    for launch in export["launches"]:
+        kernel = export["kernels"][launch["kernel"]]
+        block = bytearray(kernel["argument_bytes"])
+        for field in launch["arguments"]:
+            if "buffer" in field:
+                put(block, field["offset_bytes"], 8, addresses[field["buffer"]])
+            else:
+                put(block, field["offset_bytes"], 4, field["bits"])
+        driver.launch(functions[launch["kernel"]], launch["grid"], kernel["workgroup_lanes"], block)
+    for port in export["outputs"]:
+        driver.check(addresses[port["buffer"]], port["bytes"], run / f"out_{port['name']}.npy")
+
+
+def evaluate(formula: dict[str, Any], scalars: dict[str, int]) -> int:
+    [(kind, value)] = formula.items()
+    if kind in ("constant", "scalar"):
+        return int(value) if kind == "constant" else scalars[value]
+    a, b = (evaluate(side, scalars) for side in value)
+    return int(a / b) if kind == "div" else {"add": a + b, "sub": a - b, "mul": a * b}[kind]
+
+
+def places(layout: dict[str, Any], shape: list[int]) -> tuple[NDArray[Any], int]:
+    """The place of each element of a matrix, and its padded size, both in elements."""
+    rows, columns = [1, *shape][-2:]
+    bits, (row, column) = layout["bits"], np.indices((rows, columns))
+    high, wide = (1 << sum(axis == own for axis, _ in bits) for own in ("row", "column"))
+    down, across = -(-rows // high), -(-columns // wide)
+    if layout["column_major"]:
+        block = column // wide * down + row // high
+    else:
+        block = row // high * across + column // wide
+    index = {"row": row, "column": column}
+    inside = sum((index[axis] >> bit & 1) << place for place, (axis, bit) in enumerate(bits))
+    return block * high * wide + inside, down * across * high * wide
+
+
+def decode_e4m3(codes: NDArray[Any]) -> NDArray[Any]:
+    exponent, fraction = codes.astype(int) >> 3 & 15, (codes & 7) / 8
+    size = np.where(exponent == 0, fraction / 64, (1 + fraction) * 2.0 ** (exponent - 7))
+    return np.asarray(np.where(codes >> 7, -size, size))
+
+
+def pack(signature: dict[str, Any], abi: dict[str, Any], image: bytes) -> bytes:
+    packed = np.zeros(abi["packed_weight_bytes"], "u1")
+    for part in abi["packed_weights"]:
+        weight = signature["weights"][part["weight"]]
+        source, source_size = places(weight["image"]["layout"], weight["shape"])
+        to, size = places(part["layout"], weight["shape"])
+        stored = np.dtype(TYPES[part["element"]])
+        for number, start in enumerate(weight["image"]["offsets_bytes"]):
+            matrix = np.frombuffer(image, TYPES[weight["element"]], source_size, start)[source]
+            if weight["element"] == "e4m3" and part["element"] != "e4m3":
+                matrix = decode_e4m3(matrix)
+            offset = part["offset_bytes"] + number * size * stored.itemsize
+            packed[offset:][: size * stored.itemsize].view(stored)[to] = matrix
+    return packed.tobytes()
+
+
+def from_manifest(folder: Path, run: Path, settings: list[str]) -> None:
+    kernel = json.loads((folder / "manifest.json").read_text())["kernels"][0]
+    signature, binary = kernel["signature"], kernel["binaries"][0]
+    scalars = {name: int(value) for name, value in (it.split("=") for it in settings)}
+    abi, driver = binary["abi"], Driver(binary["file"].endswith(".hsaco"))
+    addresses, outputs = [], []
+    for tensor in signature["tensors"]:
+        elements = math.prod(evaluate(extent, scalars) for extent in tensor["extents"])
+        size, name = elements * np.dtype(TYPES[tensor["element"]]).itemsize, tensor["name"]
+        if tensor["writable"]:
+            addresses.append(driver.upload(bytes(size)))
+            outputs.append((addresses[-1], size, run / f"out_{name}.npy"))
+        else:
+            addresses.append(driver.upload(np.load(run / f"in_{name}.npy").tobytes()))
+    weights = driver.upload(pack(signature, abi, np.load(run / "in_weights.npy").tobytes()))
+    function = driver.load(folder / binary["file"], signature["name"])
+    grid = [*(evaluate(axis, scalars) for axis in signature["grid"]), 1, 1][:3]
+    # One column of workgroups at a time, as if the device allowed no more.
+    for first in range(grid[0]):
+        block = bytearray(abi["argument_bytes"])
+        for field in abi["arguments"]:
+            match field["kind"], field["offset_bytes"]:
+                case "weights", offset:
+                    put(block, offset, 8, weights)
+                case {"tensor": number}, offset:
+                    put(block, offset, 8, addresses[number])
+                case {"scalar": number}, offset:
+                    put(block, offset, 4, scalars[signature["scalars"][number]["name"]])
+                case {"first_workgroup": axis}, offset:
+                    put(block, offset, 4, first if axis == 0 else 0)
+        driver.launch(function, [1, *grid[1:]], abi["workgroup_lanes"], block)
+    for output in outputs:
+        driver.check(*output)
+
+
+if __name__ == "__main__":
+    mode, files, results, *rest = sys.argv[1:]
+    if mode == "replay":
+        replay(Path(files), Path(results))
+    else:
+        from_manifest(Path(files), Path(results), rest)
