@@ -182,7 +182,7 @@ fn only_enabled_features_are_used() {
 }
 
 #[test]
-#[ignore = "lavapipe takes minutes to compile the network"]
+#[ignore = "lavapipe is slow to compile the network"]
 fn two_nr_frames_in_one_command_buffer_equal_two_runs() {
     in_own_process(|instance| {
         let (mut application, device) = share(instance);

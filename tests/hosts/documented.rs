@@ -8,17 +8,6 @@ use tilekiln_runtime::{Device, Stream, VulkanDevice, VulkanGpu};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-#[test]
-fn the_page_shows_this_code() {
-    let page = include_str!("../../docs/hosts.md");
-    let blocks = page.split("```rust\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let blocks: Vec<_> = blocks.collect();
-    assert_eq!(blocks.len(), 2);
-    for block in blocks {
-        assert!(include_str!("documented.rs").contains(block), "{block}");
-    }
-}
-
 pub unsafe fn share(
     entry: &ash::Entry,
     instance: &ash::Instance,

@@ -79,7 +79,7 @@ all['matrices'][0]['shape'][2] = 64; json.dump(all, open(path, 'w'))";
 }
 
 #[test]
-#[ignore = "lavapipe takes minutes to compile the layers"]
+#[ignore = "lavapipe is slow to compile the layers"]
 fn the_rr_plan_replays_bit_for_bit() {
     let made = with_replay();
     let (folder, options) = (made.path(), "rr --target spirv-lavapipe --set width=96,frame=1");
@@ -95,7 +95,7 @@ fn the_rr_plan_replays_bit_for_bit() {
 }
 
 #[test]
-#[ignore = "lavapipe takes minutes to compile the network"]
+#[ignore = "lavapipe is slow to compile the network"]
 fn two_nr_frames_replay_bit_for_bit() {
     let made = with_replay();
     let folder = made.path();
