@@ -37,6 +37,11 @@ const COMMANDS: &[&str] = &[
     "nr photo.jpg --weights my-weights.bin -o enhanced.png",
     "export rr --set width=128,height=96 --target sm_89 --out rr",
     "export nr --size 1920x1080 --weights my-weights.bin --target spirv-rdna4 --out nr",
+    "inspect compiled/manifest.json",
+    "inspect compiled/gfx1201/my.hsaco --all",
+    "inspect compiled/gfx1201/my.hsaco --section .text --entropy --find-hex 0000b0bf",
+    "inspect compiled/spirv-rdna4/my.spv --range 0..0x400 --strings",
+    "inspect module.dll --compare --target gfx1201 --kernel k_swin",
     "completions bash",
 ];
 

@@ -9,7 +9,7 @@ mod spool;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use commands::{bench, driver_stats, export, nr};
+use commands::{bench, driver_stats, export, inspect, nr};
 use std::process::ExitCode;
 use tilekiln_commands::{cli, terminal, tuning};
 
@@ -33,6 +33,8 @@ enum Command {
     Nr(Box<nr::Options>),
     /// Write a plan or an NR frame as files that your own Vulkan, CUDA or HIP host can replay
     Export(Box<export::Options>),
+    /// Describe a DLL, an offload bundle, a code object, SPIR-V, a manifest or weights, or search any file
+    Inspect(inspect::Options),
     /// Print a shell's script that completes this program's arguments
     Completions { shell: Shell },
     #[command(hide = true)]
@@ -51,6 +53,7 @@ fn execute(Cli { command, tuning }: Cli) -> Result<()> {
         Command::Bench(options) => tuning.load().and_then(|()| bench::execute(&options)),
         Command::Nr(options) => tuning.load().and_then(|()| nr::execute(&options)),
         Command::Export(options) => tuning.load().and_then(|()| export::execute(&options)),
+        Command::Inspect(options) => inspect::execute(&options, &tuning),
         Command::Completions { shell } => print_completions(shell),
         Command::DriverStats(options) => driver_stats::execute(&options),
     }

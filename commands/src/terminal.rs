@@ -5,12 +5,17 @@ use crate::options::{Format, Scalars};
 use anyhow::{Context, Result};
 use serde::Serialize;
 use std::fmt::Display;
-use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write, stderr, stdout};
 use std::time::Duration;
 
 pub fn print(text: impl Display) -> Result<()> {
-    let mut out = stdout().lock();
-    match write!(out, "{text}").and_then(|()| out.flush()) {
+    stream(|out| write!(out, "{text}"))
+}
+
+/// A report of any length is written as it is made.
+fn stream(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("cannot write to standard output"),
     }
@@ -30,7 +35,13 @@ pub fn print_warning(text: impl Display) {
 impl Format {
     /// Prints `report` as JSON, or else `text`.
     pub fn print(&self, report: &impl Serialize, text: impl Display) -> Result<()> {
-        if self.json { print(serde_json::to_string_pretty(report)? + "\n") } else { print(text) }
+        if !self.json {
+            return print(text);
+        }
+        stream(|out| {
+            serde_json::to_writer_pretty(&mut *out, report)?;
+            writeln!(out)
+        })
     }
 
     /// Prints a part of a long text report as soon as it is known.

@@ -3,6 +3,10 @@
 //!
 //! The fuzz targets call these, and so do the seeded tests in `tests/hostile`.
 
+mod inspect;
+
+pub use inspect::{inspect, weights};
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use tilekiln_commands::data::npy::{self, Array};

@@ -16,14 +16,19 @@ pub struct Library {
 impl Library {
     /// Reads `manifest.json` in `folder`. Each binary is read when it is loaded.
     pub fn open(folder: impl AsRef<Path>) -> Result<Library> {
-        let folder = folder.as_ref();
-        let path = folder.join("manifest.json");
+        Library::open_file(&folder.as_ref().join("manifest.json"))
+    }
+
+    /// As [`Library::open`], for a manifest of any name.
+    #[doc(hidden)]
+    pub fn open_file(path: &Path) -> Result<Library> {
+        let folder = path.parent().unwrap_or(path);
         let locate = |file: &str| {
             let inside = Path::new(file).components().all(|c| matches!(c, Component::Normal(_)));
             inside.then(|| Contents::File(folder.join(file)))
         };
         let about = |error: Error| error.about(path.display());
-        let bytes = input::read(&path, LARGEST_FILE_BYTES).map_err(|e| about(Error::invalid(e)))?;
+        let bytes = input::read(path, LARGEST_FILE_BYTES).map_err(|e| about(Error::invalid(e)))?;
         let json = input::text(&path.to_string_lossy(), &bytes).map_err(Error::invalid)?;
         Library::read(json, locate).map_err(about)
     }

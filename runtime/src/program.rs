@@ -106,6 +106,12 @@ impl Program {
         &self.signature
     }
 
+    /// What its manifest says of each of its binaries.
+    #[doc(hidden)]
+    pub fn entries(&self) -> impl ExactSizeIterator<Item = &BinaryEntry> {
+        self.binaries.iter().map(|(entry, _)| entry)
+    }
+
     /// The binary for a target and numerics, compiled now if need be.
     pub fn binary(&self, target: &str, numerics: Numerics) -> Result<Binary> {
         let binary = match (self.stored(target, numerics), &self.compiler) {

@@ -3,4 +3,5 @@
 pub mod bench;
 pub mod driver_stats;
 pub mod export;
+pub mod inspect;
 pub mod nr;

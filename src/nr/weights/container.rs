@@ -1,9 +1,8 @@
 //! The `DLSSNRW1` container: an index sorted by name, then the records back to back.
 
 use super::records::RECORDS;
-use super::stored::{Cursor, Fault, Stored, check_count, check_size, cut_short, printable};
-
-pub(super) const MAGIC: &[u8] = b"DLSSNRW1";
+use super::stored::{Fault, Stored, check_count, check_size, cut_short};
+use tilekiln_inspect::weights::{Entry, Index, MAGIC, brief};
 
 /// All that comes before the payload.
 pub(super) fn header() -> Vec<u8> {
@@ -20,19 +19,19 @@ pub(super) fn header() -> Vec<u8> {
 
 /// Checks a file that starts with [`MAGIC`].
 pub(super) fn read(bytes: Vec<u8>) -> Result<Stored, Fault> {
-    let mut cursor = Cursor::new(&bytes);
-    let mut head = || cursor.take(8).and(cursor.number(4)).zip(cursor.number(4));
-    let (count, payload) = head().ok_or_else(|| cut_short(&RECORDS[0].name))?;
+    let mut index = Index::open(&bytes).ok_or_else(|| cut_short(&RECORDS[0].name))?;
+    let (count, payload) = (index.count, index.payload_offset_bytes);
     for (number, record) in (0..).zip(RECORDS.iter()) {
         let expected = &record.name;
         if number >= count {
             return Err(format!("record `{expected}` is missing: the index has {count} entries"));
         }
-        let (name, offset, size) = entry(&mut cursor).ok_or_else(|| cut_short(expected))?;
+        let Entry { name, offset_bytes: offset, bytes: size } =
+            index.entry().ok_or_else(|| cut_short(expected))?;
         if name != expected.as_bytes() {
             return Err(format!(
                 "record `{expected}` is missing or out of order: entry {number} is `{}`",
-                printable(name)
+                brief(name)
             ));
         }
         check_size(record, size)?;
@@ -45,24 +44,23 @@ pub(super) fn read(bytes: Vec<u8>) -> Result<Stored, Fault> {
         }
     }
     check_count(count)?;
-    if payload != cursor.at as u64 {
-        let (first, end) = (&RECORDS[0].name, cursor.at);
+    let mut end = index.end();
+    if payload != end as u64 {
+        let first = &RECORDS[0].name;
         return Err(format!(
             "record `{first}` starts at byte {payload}, not after the index ({end})"
         ));
     }
     let mut starts = Vec::new();
     for record in RECORDS.iter() {
-        starts.push(cursor.at);
-        cursor.take(record.bytes as u64).ok_or_else(|| cut_short(&record.name))?;
+        starts.push(end);
+        end += record.bytes;
+        if end > bytes.len() {
+            return Err(cut_short(&record.name));
+        }
     }
-    match bytes.len() - cursor.at {
+    match bytes.len() - end {
         0 => Ok(Stored { bytes, starts }),
         extra => Err(format!("has {extra} bytes after its last record")),
     }
-}
-
-fn entry<'a>(cursor: &mut Cursor<'a>) -> Option<(&'a [u8], u64, u64)> {
-    let length = cursor.number(1)?;
-    Some((cursor.take(length)?, cursor.number(8)?, cursor.number(8)?))
 }

@@ -1,10 +1,11 @@
 //! A folder as other ports keep it: `manifest.json`, and the records in files under `model/`.
 
 use super::records::{BLOCKS, RECORDS};
-use super::stored::{Fault, Stored, check_count, check_size, find, printable, read_file};
+use super::stored::{Fault, Stored, check_count, check_size, find, read_file};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use std::path::{Component, Path, PathBuf};
+use tilekiln_inspect::weights::brief;
 
 pub(super) const MANIFEST: &str = "manifest.json";
 
@@ -64,7 +65,7 @@ pub(super) fn read(folder: &Path) -> Result<Stored, Fault> {
         }
         done.push(number);
         let stage = &manifest.stages[number];
-        let file = printable(stage.file.as_os_str().as_encoded_bytes());
+        let file = brief(stage.file.as_os_str().as_encoded_bytes());
         let about =
             |name: &str, fault| format!("record `{name}` is in model/{file}, which {fault}");
         let contents = read_stage(folder, stage).map_err(|fault| about(&first.name, fault))?;

@@ -137,7 +137,7 @@ fn read(path: &Path) -> Result<Stored, Fault> {
         return folder::read(parent);
     }
     match stored::read_file(path)? {
-        bytes if bytes.starts_with(container::MAGIC) => container::read(bytes),
+        bytes if bytes.starts_with(tilekiln_inspect::weights::MAGIC) => container::read(bytes),
         bytes if bytes.starts_with(library::MAGIC) => library::read(bytes),
         _ => Err("is not a DLSSNRW1 container, a Windows library or a model's folder".into()),
     }

@@ -32,33 +32,6 @@ pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, Fault> {
     tilekiln_ir::input::read(path, LARGEST_FILE_BYTES).map_err(unreadable)
 }
 
-/// Little-endian fields from the front of some bytes. A method gives `None` at their end.
-pub(super) struct Cursor<'a> {
-    bytes: &'a [u8],
-    pub at: usize,
-}
-
-impl<'a> Cursor<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Cursor { bytes, at: 0 }
-    }
-
-    pub fn take(&mut self, count: u64) -> Option<&'a [u8]> {
-        let taken = self.bytes[self.at..].get(..usize::try_from(count).ok()?)?;
-        self.at += taken.len();
-        Some(taken)
-    }
-
-    pub fn number(&mut self, bytes: u64) -> Option<u64> {
-        Some(self.take(bytes)?.iter().rev().fold(0, |n, &byte| n << 8 | u64::from(byte)))
-    }
-}
-
-/// A name from a file, made safe and short enough to print.
-pub(super) fn printable(name: &[u8]) -> String {
-    name[..name.len().min(64)].escape_ascii().to_string()
-}
-
 pub(super) fn check_size(record: &Record, bytes: u64) -> Result<(), Fault> {
     if bytes == record.bytes as u64 {
         return Ok(());
@@ -70,7 +43,7 @@ pub(super) fn check_size(record: &Record, bytes: u64) -> Result<(), Fault> {
 }
 
 pub(super) fn cut_short(name: &str) -> Fault {
-    format!("record `{name}` is cut short; copy the file again")
+    tilekiln_inspect::weights::cut_short(name).to_string()
 }
 
 /// The one entry of `entries` that has the record's name.
