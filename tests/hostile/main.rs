@@ -4,12 +4,15 @@
 
 mod builds;
 mod damage;
+mod inspected;
 mod libraries;
 mod names;
 mod ordinary;
 mod program;
 #[path = "../../fuzz/src/lib.rs"]
 mod properties;
+#[path = "../inspect/samples.rs"]
+mod samples;
 mod seeded;
 
 use std::ffi::OsStr;

@@ -49,6 +49,13 @@ pub fn read(path: &Path) -> Result<Report> {
 }
 
 fn binary(program: &Program, entry: &BinaryEntry, file_bytes: Option<u64>) -> Result<Binary> {
+    // The runtime finds a binary by these two.
+    let is_alike =
+        |other: &&BinaryEntry| other.target == entry.target && other.numerics == entry.numerics;
+    ensure!(
+        program.entries().filter(is_alike).count() == 1,
+        "another has the same target and mode"
+    );
     let resources = match file_bytes {
         Some(_) => ours::of_binary(&program.binary(&entry.target, entry.numerics)?)?,
         None => ours::of_abi(&entry.abi),
