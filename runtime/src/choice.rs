@@ -54,6 +54,9 @@ pub(crate) fn open(name: &str) -> Result<Device> {
             let (loader, number) = (if kind == "cuda" { &CUDA } else { &HIP }, number()?);
             Ok(Device::new(format!("{kind}:{number}"), Native::open(loader, number)?))
         }
+        _ if target_named(name).is_ok() => Err(Error::invalid(format_args!(
+            "`{name}` is a target, and not a device; `emu:{name}` emulates it, and `auto` finds a GPU"
+        ))),
         _ => {
             let names = ["auto", "cpu", "vulkan[:N]", "cuda[:N]", "hip[:N]"];
             Err(Error::unknown(

@@ -70,3 +70,21 @@ fn a_closed_pipe_is_no_error() {
     drop(reader);
     assert_eq!(finish(tilekiln("targets").stdout(writer), 0).1, "");
 }
+
+#[test]
+fn verify_warns_of_what_the_interpreter_would_do_alike() {
+    let text = "version = 1
+        tensor = [{ name = 'out', type = 'i32', shape = [2], output = true }]
+        grid = [{ name = 'group', over = 3 }]
+        phase = [{ name = 'own', value = 'group', epilogue = ['store(out[0])'] }]";
+    let folder = super::folder(&[("racing.toml", text)]);
+    let (_, warnings) =
+        finish(&mut super::within(&folder, "verify racing.toml --device emu:sm_89"), 0);
+    let wanted = [
+        "warning: racing: `out`: the element at [0] gets different values from two workgroups, at racing.toml:4:",
+        "warning: racing: `out`: the element at [1] is never written",
+    ];
+    assert!(wanted.iter().all(|line| warnings.contains(line)), "{warnings}");
+    let (_, error) = finish(&mut super::within(&folder, "verify racing.toml --device sm_89"), 1);
+    assert!(error.contains("`emu:sm_89` emulates it"), "{error}");
+}

@@ -3,6 +3,7 @@
 //! A machine owns one thread's buffers. Once they have grown to fit, it allocates nothing.
 
 use super::address::{Addresses, Space};
+use super::audit::Watch;
 use super::gemm::{Product, gemm};
 use super::memory::{Memory, load, pack, unpack};
 use super::plan::overwritten;
@@ -60,13 +61,15 @@ pub struct Machine<'a> {
     workgroup: [u32; 3],
     /// `2 × M × N × K`, summed over the products that it has run.
     pub flops: u64,
+    pub watch: Option<Watch>,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(launch: &'a Launch<'a>) -> Self {
         let buffers = launch.plan.lengths.iter().map(|&length| Words::zeros(length)).collect();
-        let (scratch, addresses, workgroup, flops) = Default::default();
-        Machine { launch, tiles: Tiles { launch, buffers }, scratch, addresses, workgroup, flops }
+        let (scratch, addresses, workgroup, flops, watch) = Default::default();
+        let tiles = Tiles { launch, buffers };
+        Machine { launch, tiles, scratch, addresses, workgroup, flops, watch }
     }
 
     /// Runs the workgroup of this number. The grid's first axis varies fastest.
@@ -80,7 +83,12 @@ impl<'a> Machine<'a> {
     }
 
     fn block(&mut self, block: &Block, results: &[Value], memory: &mut Memory) -> Result {
-        block.insts.iter().try_for_each(|inst| self.inst(inst, memory))?;
+        for inst in &block.insts {
+            self.inst(inst, memory)?;
+            if let Some(watch) = &mut self.watch {
+                watch.blame(&inst.location);
+            }
+        }
         if results.first().is_some_and(|first| self.launch.plan.handed_over.contains(first)) {
             self.tiles.hand_over(&block.yields, results);
         } else {
@@ -200,6 +208,13 @@ impl<'a> Machine<'a> {
         self.addresses.locate(space, access, |value| self.tiles.get(value));
     }
 
+    fn locate_read(&mut self, tensor: usize, access: &Access) {
+        self.locate(self.launch.space(tensor), access);
+        if let Some(watch) = &mut self.watch {
+            watch.read(tensor, &mut self.addresses);
+        }
+    }
+
     fn load(
         &mut self,
         source: Source,
@@ -211,7 +226,7 @@ impl<'a> Machine<'a> {
         let (launch, storage) = (self.launch, &Storage::RowMajor);
         let bytes = match source {
             Source::Tensor(tensor) => {
-                self.locate(launch.space(tensor as usize), access);
+                self.locate_read(tensor as usize, access);
                 memory.read(tensor as usize)
             }
             Source::Weight(weight) => {
@@ -243,6 +258,11 @@ impl<'a> Machine<'a> {
         let size = element.bytes() as usize;
         self.addresses.for_each_run(|run| {
             let place = run.in_source * size..(run.in_source + run.length) * size;
+            if let Some(watch) = &mut self.watch {
+                let (old, new) = (&memory.read(tensor)[place.clone()], &bits[run.in_tile..]);
+                let changes = |n: usize| old[n * size..][..size] != new[n].to_le_bytes()[..size];
+                watch.write(tensor, run, changes);
+            }
             pack(size, &bits[run.in_tile..], memory.write(tensor, place));
         });
     }
@@ -256,7 +276,7 @@ impl<'a> Machine<'a> {
         out: &mut [u32],
         memory: &mut Memory,
     ) {
-        self.locate(self.launch.space(tensor), access);
+        self.locate_read(tensor, access);
         let element = self.launch.kernel.ty(value).element;
         let words = self.scratch[0].room(out.len());
         broadcast(self.tiles.get(value), words, access.shape[1] as usize);

@@ -16,6 +16,7 @@ macro_rules! vectorised {
 }
 
 mod address;
+mod audit;
 mod elementwise;
 mod gemm;
 mod machine;
@@ -31,6 +32,7 @@ mod words;
 use crate::tile::{Kernel, Shape, expand, verify_program};
 use crate::{Diagnostic, Numerics};
 use address::Space;
+pub use audit::{Audit, Race};
 use machine::Machine;
 use memory::{Log, Memory};
 use plan::Plan;

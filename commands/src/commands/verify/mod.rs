@@ -1,5 +1,6 @@
 //! `tilekiln verify`: compares a device with the interpreter, and the interpreter with itself.
 
+mod audit;
 mod locate;
 #[cfg(test)]
 mod tests;
@@ -78,6 +79,12 @@ pub fn execute(options: &Options) -> Result<()> {
         let references = references(entry, cases, options.inputs.seed, meant)?;
         for &numerics in &modes {
             checks.extend(verify((entry, &source), &references, &device, numerics, options)?);
+        }
+        let cases = references.iter().map(|reference| &reference.case);
+        let audit::Findings { race, unwritten } = audit::findings(&entry.ir, cases)?;
+        // On `cpu` an unwritten element has failed a check.
+        for finding in race.into_iter().chain(unwritten.filter(|_| !on_cpu)) {
+            terminal::print_warning(format_args!("{}: {finding}", entry.program.name()));
         }
     }
     let failed = checks.iter().filter(|check| check.error.is_some()).count();

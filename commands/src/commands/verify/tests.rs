@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::phases::trace::traced;
-use tilekiln_dsl::{F32, Tensor, grid, kernel, range, scalar, select, span, tiles, trace};
+use tilekiln_dsl::{F32, Tensor, grid, kernel, range, scalar, select, span, tiles, trace, when};
 
 /// Writes the first `written` of 8 elements.
 #[kernel]
@@ -48,6 +48,45 @@ fn an_unwritten_element_is_found() {
     let on_cpu = fault(&short, &short, "cpu", Numerics::Exact);
     assert_eq!(on_cpu.unwrap(), "`out`: the element at [7] is never written");
     assert_eq!(fault(&whole, &whole, "cpu", Numerics::Exact), None);
+}
+
+/// Three workgroups, each with its own number, meet at element 2 in one of several ways.
+#[kernel]
+fn meeting(#[constant] way: i32, #[shape(4)] out: &mut Tensor<F32>) {
+    let number = grid(range(3));
+    let own = number.to::<F32>();
+    match way {
+        0 => out.store(2, own),
+        1 => out.store(2, out.load(2) + 1.0),
+        2 => out.store(number, out.load(2) + 1.0),
+        3 => {
+            when(number.eq(0), || out.store(2, scalar::<F32>(0.0)));
+            out.atomic_add(2, own);
+        }
+        4 => out.store(.., scalar::<F32>(7.0)),
+        5 => _ = out.atomic_add(2, own),
+        _ => out.store(number, out.load(number) + out.load(3)),
+    }
+}
+
+#[test]
+fn races_between_workgroups_and_unwritten_elements_are_found_without_a_device() {
+    let audit = |way| {
+        let ir = meeting(way).build().unwrap();
+        audit::findings(&ir, [&synthetic::case(&ir, Scalars::new(), 1).unwrap()].into_iter())
+            .unwrap()
+    };
+    let line = include_str!("tests.rs").lines().position(|line| line.contains("0 => out")).unwrap();
+    let both = format!("gets different values from two workgroups, at {}:{}:", file!(), line + 1);
+    let used = "is stored by one workgroup and used by another";
+    for (way, what) in [&both, used, used, used].into_iter().enumerate() {
+        let race = audit(way as i32).race.unwrap();
+        assert!(race.starts_with(&format!("`out`: the element at [2] {what}")), "{way}: {race}");
+    }
+    assert_eq!(audit(0).unwritten.unwrap(), "`out`: the element at [0] is never written");
+    for way in 4..7 {
+        assert_eq!((audit(way).race, audit(way).unwritten), (None, None), "{way}");
+    }
 }
 
 /// Doubles `x` three times. In one round, the later of its two traced tiles gets `fault` too.
