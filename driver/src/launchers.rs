@@ -31,6 +31,12 @@ mod {embedded} {{
     pub static LIBRARY: LazyLock<Result<Library>> =
         LazyLock::new(|| Library::embedded(MANIFEST, FILES));
 }}
+
+/// Opens the best GPU that the kernels are built for, or else `cpu`.
+#[allow(dead_code, unreachable_pub, clippy::pedantic)]
+pub fn best_device() -> {RUNTIME}::Result<{RUNTIME}::Device> {{
+    {RUNTIME}::typed::best_device(&{embedded}::LIBRARY)
+}}
 {modules}"
     )
 }

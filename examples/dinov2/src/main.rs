@@ -17,7 +17,7 @@ use photograph::Photograph;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use tilekiln_runtime::{Device, LoadOptions};
+use tilekiln_runtime::{Auto, Device, LoadOptions};
 
 const LARGEST_SIZE: usize = 128 * PATCH;
 const PICTURE: &str = "patches.png";
@@ -79,7 +79,11 @@ fn run(options: &Options) -> Result<()> {
     // The model's own processor keeps 224 of 256 pixels.
     let pixels = resample::centre(&photograph.rgb, photograph.size, size * 256 / 224, size);
 
-    let device = Device::open(&options.device)?;
+    let device = match (&*options.device, &options.target) {
+        ("auto", None) => network::gpu::best_device()?,
+        ("auto", Some(target)) => Auto::new().target(target).open()?.0,
+        (name, _) => Device::open(name)?,
+    };
     let load = options.target.iter().fold(LoadOptions::new(), LoadOptions::target);
     let mut network = Network::new(&device, &load, &model, side)?;
     let (tokens, time) = network.run(&pixels)?;

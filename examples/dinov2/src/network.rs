@@ -5,7 +5,7 @@ use std::time::Duration;
 use tilekiln_runtime::typed::{Tensor, f16};
 use tilekiln_runtime::{Device, Launch, LoadOptions, Result};
 
-mod gpu {
+pub mod gpu {
     tilekiln_runtime::include_launchers!();
 }
 

@@ -88,12 +88,15 @@ pub(super) fn has_fp8(target: &Target) -> bool {
 pub(super) fn decide(
     listings: &[Listing],
     wanted: Option<&'static Target>,
+    is_built: &dyn Fn(&str) -> bool,
     mut attempt: impl FnMut(&str, &'static Target) -> Result<()>,
 ) -> Choice {
     let mut choice =
         Choice { device: "cpu".into(), target: None, self_tests: Vec::new(), rejected: Vec::new() };
-    let mut candidates: Vec<_> =
-        listings.iter().flat_map(|listing| candidates(listing, wanted, &mut choice)).collect();
+    let mut candidates: Vec<_> = listings
+        .iter()
+        .flat_map(|listing| candidates(listing, wanted, is_built, &mut choice))
+        .collect();
     candidates.sort_by_key(|candidate| candidate.rank);
     for (number, &Candidate { device, target, rank }) in candidates.iter().enumerate() {
         if let Err(error) = attempt(device, target) {
@@ -122,6 +125,7 @@ pub(super) fn decide(
 fn candidates<'a>(
     listing: &'a Listing,
     wanted: Option<&'static Target>,
+    is_built: &dyn Fn(&str) -> bool,
     choice: &mut Choice,
 ) -> Vec<Candidate<'a>> {
     let device = listing.name.as_str();
@@ -154,7 +158,8 @@ fn candidates<'a>(
     }
     let mut fitting = Vec::new();
     for target in names.into_iter().filter_map(Target::named) {
-        match description.misfit(target) {
+        let unbuilt = || (!is_built(target.name)).then(|| "the program is not built for it".into());
+        match description.misfit(target).or_else(unbuilt) {
             None => fitting.push(target),
             // A better target fits, so this one's lack explains nothing.
             Some(_) if !fitting.is_empty() => {}

@@ -9,7 +9,7 @@ mod self_test;
 mod tests;
 
 use crate::description::target_named;
-use crate::{Device, Error, Listing, Program, Result};
+use crate::{Device, Error, Listing, Numerics, Program, Result};
 pub use decision::{Choice, Rejection, RejectionKind};
 
 /// How to choose a device. [`Device::open`] with `auto` is `Auto::new().open()`.
@@ -17,6 +17,7 @@ pub use decision::{Choice, Rejection, RejectionKind};
 pub struct Auto {
     products: Vec<Program>,
     target: Option<String>,
+    programs: Vec<Program>,
 }
 
 impl Auto {
@@ -42,6 +43,13 @@ impl Auto {
         Auto { target: Some(name.into()), ..self }
     }
 
+    /// Considers only the targets for which each of these has a binary or a compiler.
+    #[must_use]
+    pub fn for_programs(mut self, programs: &[Program]) -> Self {
+        self.programs.extend_from_slice(programs);
+        self
+    }
+
     /// Opens the best device, and says why it is not another. The device loads no target that
     /// failed, unless it is asked for by name.
     ///
@@ -54,9 +62,13 @@ impl Auto {
     pub fn open_among(&self, listings: &[Listing]) -> Result<(Device, Choice)> {
         self.products.iter().try_for_each(self_test::check_signature)?;
         let wanted = self.target.as_deref().map(target_named).transpose()?;
+        let is_built = |target: &str| {
+            let mut programs = self.programs.iter();
+            programs.all(|it| Numerics::COMPILED.iter().any(|&mode| it.can_give(target, mode)))
+        };
         let mut opened = None;
         // Each attempt opens the device anew, since a failure may have lost it.
-        let mut choice = decision::decide(listings, wanted, |name, target| {
+        let mut choice = decision::decide(listings, wanted, &is_built, |name, target| {
             let device = Device::open(name)?;
             opened = Some((self.test(&device, target.name)?, device));
             Ok(())

@@ -92,7 +92,7 @@ fn machine(devices: &[Description]) -> Vec<Listing> {
 /// The choice, and what was tried, when attempts whose `device target` holds one of `faults` fail.
 fn choose(listings: &[Listing], wanted: Option<&str>, faults: &[&str]) -> (Choice, Vec<String>) {
     let mut tried = Vec::new();
-    let choice = decide(listings, wanted.and_then(Target::named), |device, target| {
+    let choice = decide(listings, wanted.and_then(Target::named), &|_| true, |device, target| {
         let attempt = format!("{device} {}", target.name);
         let faulty = faults.iter().any(|fault| attempt.contains(fault));
         tried.push(attempt);
@@ -212,4 +212,18 @@ fn a_named_target_picks_among_the_devices_that_it_fits() {
     assert_eq!(tried("spirv-portable"), ["vulkan:1 spirv-portable"]);
     assert_eq!(tried("spirv-lavapipe"), ["vulkan:0 spirv-lavapipe"]);
     assert!(tried("gfx1100").is_empty());
+}
+
+#[test]
+fn only_targets_that_the_program_has_are_chosen() {
+    let listings = machine(&[ada(), native(Api::Cuda, "sm_86"), native(Api::Hip, "gfx1100")]);
+    for (built, device, target) in [
+        (&["sm_89", "gfx1201", "spirv-portable"][..], "vulkan:0", Some("spirv-portable")),
+        (&["gfx1100", "spirv-portable"], "hip:0", Some("gfx1100")),
+        (&["sm_89"], "cpu", None),
+    ] {
+        let choice = decide(&listings, None, &|name| built.contains(&name), |_, _| Ok(()));
+        assert_eq!((&*choice.device, choice.target), (device, target));
+        assert!(choice.to_string().contains("cuda:0 with sm_80: the program is not built for it"));
+    }
 }

@@ -1,7 +1,7 @@
 //! What generated launchers call. It may change in any release, as the generator does.
 
 use super::{Tensor, Value};
-use crate::{Api, Arguments, Buffer, Device, Error, Kernel, Launch, Library, LoadOptions};
+use crate::{Api, Arguments, Auto, Buffer, Device, Error, Kernel, Launch, Library, LoadOptions};
 use crate::{PackedWeights, Result, Sizes};
 use std::collections::BTreeMap;
 use tilekiln_ir::expr::Expr;
@@ -26,6 +26,11 @@ impl<'a> Given<'a> {
 
 pub fn weight_bytes<T: Value>(values: &[T]) -> Vec<u8> {
     T::encode(values)
+}
+
+pub fn best_device(library: &Result<Library>) -> Result<Device> {
+    let programs = library.as_ref().map_err(Error::clone)?.programs();
+    Ok(Auto::new().for_programs(programs).open()?.0)
 }
 
 impl Launcher {

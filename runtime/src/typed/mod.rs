@@ -8,12 +8,13 @@ mod value;
 
 pub use half::{bf16, f16};
 #[doc(hidden)]
-pub use launcher::{Given, Launcher, weight_bytes};
+pub use launcher::{Given, Launcher, best_device, weight_bytes};
 pub use tensor::Tensor;
 pub use value::{E4M3, Value};
 
 /// Defines a module for each kernel that the package's build script gave to
-/// `tilekiln_driver::build_script`, with the kernel's name. It embeds the binaries.
+/// `tilekiln_driver::build_script`, with the kernel's name. It embeds the binaries, and defines
+/// `best_device()`, which opens the best GPU that they are built for, or else `cpu`.
 ///
 /// | Item | What it is |
 /// |---|---|
@@ -28,6 +29,12 @@ pub use value::{E4M3, Value};
 #[macro_export]
 macro_rules! include_launchers {
     () => {
-        ::core::include!(::core::concat!(::core::env!("OUT_DIR"), "/tilekiln-launchers.rs"));
+        ::core::include!(::core::concat!(
+            ::core::env!(
+                "OUT_DIR",
+                "this package needs a build.rs that calls `tilekiln_driver::build_script`"
+            ),
+            "/tilekiln-launchers.rs"
+        ));
     };
 }
