@@ -85,10 +85,12 @@ impl Catalog {
         Ok(self.descriptor(path))
     }
 
-    /// The kernel of a descriptor file, which may extend a built-in one and call its operations.
+    /// The kernel of a descriptor file, which may extend a built-in one. If it is a built-in
+    /// kernel's file, it has that kernel's added operations.
     pub fn descriptor(&self, path: &Path) -> Kernel {
         let kernel = Kernel::from_descriptor_file(path).with_library(self.descriptors);
-        self.kernels.iter().fold(kernel, Kernel::with_operations_of)
+        let same = self.kernels.iter().find(|listed| listed.is_read_from(path));
+        same.into_iter().fold(kernel, Kernel::with_operations_of)
     }
 
     /// The kernels of these names, or with no names, every built-in one.
@@ -190,4 +192,31 @@ fn compile(
     options.check_tools().map_err(refusal(ErrorKind::Unsupported))?;
     let binary = compiler.compile_tile(ir, &options).map_err(refusal(ErrorKind::Failed))?;
     Ok(Binary::new(binary.entry, binary.bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tilekiln_dsl::{F32, Tile};
+
+    #[test]
+    fn a_file_has_only_the_operations_of_its_own_kernel() {
+        let folder = tempfile::tempdir().unwrap();
+        let text = "version = 1
+            tensor = [{ name = 'x', type = 'f32', shape = [4], output = true }]
+            phase = [{ name = 'y', value = 'act(x)', epilogue = ['store(x)'] }]";
+        let paths = ["a.toml", "b.toml", "c.toml"].map(|name| folder.path().join(name));
+        paths.iter().for_each(|path| std::fs::write(path, text).unwrap());
+        let listed = paths.iter().zip([2.0, 3.0]).map(|(path, factor)| {
+            let scaled = move |x: Tile<F32>| x * factor;
+            Kernel::from_descriptor_file(path).with_operation("act", ["x"], scaled)
+        });
+        let catalog = Catalog { kernels: listed.collect(), ..Catalog::default() };
+        let printed = |kernel: &Kernel| kernel.build().unwrap().to_string();
+        for (path, listed) in paths.iter().zip(&catalog.kernels) {
+            assert_eq!(printed(&catalog.descriptor(path)), printed(listed));
+        }
+        let errors = catalog.descriptor(&paths[2]).build().unwrap_err();
+        assert_eq!(errors[0].message, "unknown operation `act`");
+    }
 }

@@ -75,7 +75,10 @@ fn check_distinct(first: &tile::Kernel, second: &tile::Kernel) -> Result<(), Err
     if !first.signature.name.eq_ignore_ascii_case(name) {
         return Ok(());
     }
-    let help = format!("the other is at {}; rename one of them", first.location);
+    let help = match first.location == second.location {
+        true => "list it once, or give one a name with `.named`".into(),
+        false => format!("the other is at {}; rename one of them", first.location),
+    };
     let message = format!("two kernels are named `{name}`");
     Err(Diagnostic::new(message).at(&second.location).with_help(help).into())
 }

@@ -44,7 +44,10 @@ impl<'a> Source<'a> {
     pub fn refusal(&self, cause: &toml::de::Error) -> Error {
         let mut diagnostic = Diagnostic::new(cause.message().replace(" field ", " key "));
         let span = cause.span().unwrap_or_default();
-        let example = || cause.message().starts_with("missing").then(|| self.example.into());
+        let example = || match cause.message() {
+            text if text.ends_with("expected a sequence") => Some("put it in `[` and `]`".into()),
+            text => text.starts_with("missing").then(|| self.example.into()),
+        };
         diagnostic.help = look_alike(self.text, span.start).or_else(example);
         self.error(span, diagnostic)
     }

@@ -7,10 +7,10 @@
 use crate::context::refuse;
 use crate::tile::checked_shape;
 use crate::{Bool, I32, Operand, Tile, column_numbers, row_numbers, scalar};
-use std::ops::{Range, RangeFull, RangeTo};
+use std::ops::{Add, Range, RangeFull, RangeTo, Sub};
 use tilekiln_ir::tile::{self, Access, Axis};
 
-/// Consecutive indices: a run-time start and a build-time length.
+/// Consecutive indices: a run-time start and a build-time length. `+` and `-` shift it.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
     start: Tile<I32>,
@@ -44,6 +44,22 @@ impl Span {
     #[track_caller]
     pub fn column_numbers(self) -> Tile<I32> {
         self.start + column_numbers(self.length)
+    }
+}
+
+impl<Offset: Operand<I32>> Add<Offset> for Span {
+    type Output = Span;
+    #[track_caller]
+    fn add(self, offset: Offset) -> Span {
+        Span { start: self.start + offset, ..self }
+    }
+}
+
+impl<Offset: Operand<I32>> Sub<Offset> for Span {
+    type Output = Span;
+    #[track_caller]
+    fn sub(self, offset: Offset) -> Span {
+        Span { start: self.start - offset, ..self }
     }
 }
 

@@ -238,10 +238,6 @@ fn checked_case(values: &[(&str, f64)]) -> Option<BTreeMap<String, f64>> {
                 let help = suggest::choices(name, scalars.iter().map(|scalar| &scalar.name));
                 return mismatch(format!("this case sets `{name}`, which is no scalar"), help);
             }
-            if value.is_nan() {
-                let found = format!("this case sets `{name}` to NaN, which a manifest cannot hold");
-                return mismatch(found, "use a number here, and `--set` for NaN");
-            }
             if case.insert(name.to_owned(), finite(value)).is_some() {
                 return mismatch(format!("this case sets `{name}` twice"), "remove one");
             }

@@ -74,6 +74,14 @@ impl Kernel {
         self
     }
 
+    /// Whether this is the descriptor at `path`.
+    #[doc(hidden)]
+    pub fn is_read_from(&self, path: &Path) -> bool {
+        let Body::Descriptor(file) = &self.body else { return false };
+        let paths = file.path.canonicalize().ok().zip(path.canonicalize().ok());
+        paths.is_some_and(|(own, other)| own == other)
+    }
+
     /// One of the descriptors in `library`, which holds the path and text of each.
     #[doc(hidden)]
     pub fn embedded(path: &str, text: impl Into<Cow<'static, str>>, library: Library) -> Kernel {

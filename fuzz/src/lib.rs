@@ -38,7 +38,7 @@ pub fn descriptor(bytes: &[u8]) -> bool {
     tile::verify(&kernel).unwrap();
     let manifest = Manifest::new(vec![KernelEntry::new(kernel.signature.clone())]);
     let library = Library::embedded(&serde_json::to_string(&manifest).unwrap(), &[]).unwrap();
-    assert_eq!(*library.programs()[0].signature(), kernel.signature);
+    assert!(library.programs()[0].signature().is_same(&kernel.signature));
     true
 }
 

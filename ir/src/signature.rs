@@ -35,12 +35,42 @@ pub struct Signature {
     /// Workgroups along up to three axes. An axis that is left out has one.
     pub grid: Vec<Expr>,
     /// Scalar values to verify the kernel with, by name. The first is also the default.
+    #[serde(deserialize_with = "cases")]
     pub test_cases: Vec<BTreeMap<String, f64>>,
     /// Scalar values to time the kernel with.
+    #[serde(default, deserialize_with = "optional_case")]
     pub bench_case: Option<BTreeMap<String, f64>>,
     /// Whether `fast` may keep the sums of products in f16, and narrow them toward zero.
     #[serde(default)]
     pub half_sums: bool,
+}
+
+/// JSON writes NaN as `null`.
+#[derive(Deserialize)]
+struct StoredCase(BTreeMap<String, Option<f64>>);
+
+impl StoredCase {
+    fn values(self) -> BTreeMap<String, f64> {
+        self.0.into_iter().map(|(name, value)| (name, value.unwrap_or(f64::NAN))).collect()
+    }
+}
+
+fn cases<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Vec<BTreeMap<String, f64>>, D::Error> {
+    Ok(Vec::deserialize(from)?.into_iter().map(StoredCase::values).collect())
+}
+
+fn optional_case<'a, D: serde::Deserializer<'a>>(
+    from: D,
+) -> Result<Option<BTreeMap<String, f64>>, D::Error> {
+    Ok(Option::deserialize(from)?.map(StoredCase::values))
+}
+
+impl Signature {
+    /// As `==`, but a NaN in a case equals itself.
+    #[doc(hidden)]
+    pub fn is_same(&self, other: &Signature) -> bool {
+        self == other || format!("{self:?}") == format!("{other:?}")
+    }
 }
 
 /// A number given at launch. Compiled code relies on its limits, so a host must check them.

@@ -128,8 +128,14 @@ impl Program {
             }
             (None, Some(compile)) => compile(target, numerics)?,
             (None, None) => {
+                let fix = match self.entries().find(|entry| entry.target == target) {
+                    Some(BinaryEntry { numerics: other, .. }) => format!(
+                        "ask for its {other} one with `LoadOptions::numerics`, or add to `numerics`"
+                    ),
+                    None => "build the kernel for that target, by adding it to `targets`".into(),
+                };
                 return Err(Error::unsupported(format_args!(
-                    "there is no {numerics} binary for {target}; build the kernel for that target"
+                    "there is no {numerics} binary for {target}; {fix} in tilekiln.toml"
                 )));
             }
         };
@@ -161,7 +167,7 @@ impl Program {
         let kernel = self.tile_ir.as_deref().ok_or_else(|| {
             Error::unsupported("the program has only binaries; run it on a GPU or on `emu:TARGET`")
         })?;
-        if kernel.signature != *self.signature {
+        if !kernel.signature.is_same(&self.signature) {
             return Err(Error::invalid("the tile IR belongs to another kernel"));
         }
         Ok(kernel)

@@ -51,7 +51,7 @@ fn manifests_configurations_and_tuning_files() {
 }
 
 #[test]
-fn infinities_in_a_descriptor_leave_its_manifest_readable() {
+fn infinities_and_nan_in_a_descriptor_leave_its_manifest_readable() {
     let text = TINY
         .replace("output = true", "output = true, tolerance = { rms = 0.1, max = inf }")
         .replace("\"tokens\" }]", "\"tokens\" }, { name = \"s\", type = \"f32\" }]")
@@ -60,5 +60,11 @@ fn infinities_in_a_descriptor_leave_its_manifest_readable() {
     let signature = Kernel::from_descriptor("tiny.toml", &text).build().unwrap().signature;
     let bits = signature.scalars[1].element.encode(signature.test_cases[0]["s"]);
     assert_eq!(f32::from_bits(bits), f32::NEG_INFINITY);
-    assert!(!properties::descriptor(text.replace("-inf", "nan").as_bytes()));
+
+    let (text, folder) = (text.replace("-inf", "nan"), crate::Folder::new());
+    assert!(properties::descriptor(text.as_bytes()));
+    let printed = Kernel::from_descriptor("tiny.toml", &text).build().unwrap().to_string();
+    assert!(properties::tile_ir(printed.as_bytes()), "{printed}");
+    folder.write("nan.toml", text);
+    assert!(folder.run("verify nan.toml --device cpu").unwrap().contains("s=NaN"));
 }

@@ -121,6 +121,9 @@ pub fn spread(mut times: Vec<f64>) -> [f64; 3] {
 
 /// Three significant digits, from a software driver's rate to a GPU's.
 pub fn rate(teraflops_per_second: f64) -> String {
+    if teraflops_per_second == 0.0 {
+        return "0 TFLOP/s".into();
+    }
     let decimals = (2.0 - teraflops_per_second.log10().floor()).clamp(0.0, 9.0) as usize;
     format!("{teraflops_per_second:.decimals$} TFLOP/s")
 }

@@ -38,7 +38,7 @@ impl VisitMut for Rewriter {
         let mut assigned = Assigned::default();
         assigned.visit_loop_body(for_loop);
         visit_mut::visit_expr_for_loop_mut(self, for_loop);
-        *expr = rewritten_loop(for_loop, &assigned.places);
+        *expr = rewritten_loop(for_loop, &assigned);
     }
 }
 
@@ -55,13 +55,14 @@ fn naming(pattern: &Pat) -> Option<Stmt> {
     })
 }
 
-fn rewritten_loop(for_loop: &ExprForLoop, places: &[Expr]) -> Expr {
+fn rewritten_loop(for_loop: &ExprForLoop, Assigned { places, steps, .. }: &Assigned) -> Expr {
     let ExprForLoop { attrs, label, pat, expr, body, .. } = for_loop;
     let [state, variables] =
         ["state", "variables"].map(|name| Ident::new(name, Span::mixed_site()));
     let start = quote_spanned!(expr.span()=> ::tilekiln_dsl::__private::IntoLoop::into_loop(#expr));
     let names = places.iter().map(|place| place.to_token_stream().to_string().replace(' ', ""));
     let naming = naming(pat);
+    let warnings = steps.iter().map(|&span| Ident::new("steps_once", span));
     let noted: TokenStream = quote!({
         #[allow(unused_imports)]
         use ::tilekiln_dsl::__private::{BuildTime as _, Carried as _};
@@ -73,6 +74,7 @@ fn rewritten_loop(for_loop: &ExprForLoop, places: &[Expr]) -> Expr {
     // As in Rust's own `for`, the `match` keeps the range's temporaries alive.
     parse_quote!(#(#attrs)* match #start {
         mut #state => {
+            #(#state.#warnings();)*
             #label while let Some(#pat) =
                 ::tilekiln_dsl::__private::Loop::advance(&mut #state, #noted)
             {
@@ -106,7 +108,24 @@ struct Assigned {
     inner: Vec<Ident>,
     /// None of these is part of another.
     places: Vec<Expr>,
+    /// Where one of the [`STEPS`] is called on an outer variable.
+    steps: Vec<Span>,
 }
+
+/// Methods that change an iterator or a collection. A macro cannot see which others do.
+const STEPS: [&str; 11] = [
+    "next",
+    "next_back",
+    "nth",
+    "pop",
+    "pop_back",
+    "pop_front",
+    "push",
+    "push_back",
+    "push_front",
+    "insert",
+    "remove",
+];
 
 impl Assigned {
     fn scoped(&mut self, visit: impl FnOnce(&mut Self)) {
@@ -197,6 +216,12 @@ impl Visit<'_> for Assigned {
                 left,
                 ..
             }) => self.note(left),
+            Expr::MethodCall(call) if STEPS.iter().any(|step| call.method == step) => {
+                let root = fixed_place(&call.receiver).map(|(root, ..)| root);
+                if root.is_some_and(|root| !self.inner.contains(root)) {
+                    self.steps.push(call.method.span());
+                }
+            }
             Expr::ForLoop(for_loop) => {
                 self.visit_expr(&for_loop.expr);
                 return self.visit_loop_body(for_loop);

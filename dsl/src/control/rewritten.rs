@@ -107,6 +107,11 @@ pub trait Loop {
 /// A loop that runs while the kernel is built.
 pub struct Unrolled<I>(I);
 
+impl<I> Unrolled<I> {
+    /// Its body may change anything.
+    pub fn steps_once(&self) {}
+}
+
 impl<I: IntoIterator> IntoLoop for I {
     type Loop = Unrolled<I::IntoIter>;
     fn into_loop(self) -> Self::Loop {
@@ -126,6 +131,13 @@ pub struct Traced<C: Counter> {
     range: Range<C>,
     place: Location,
     open: Option<OpenLoop>,
+}
+
+impl<C: Counter> Traced<C> {
+    /// Its body changes an outer iterator or collection. Deprecation is a macro's only way to warn.
+    #[deprecated = "this call is made once, at build time, and not in each round of the run-time \
+                    loop; to repeat it, write the loop out with `0..n`"]
+    pub fn steps_once(&self) {}
 }
 
 impl<C: Counter> IntoLoop for Range<C> {

@@ -4,7 +4,7 @@ use super::datum::{Datum, tile, unified};
 use super::document::every;
 use crate::context::refuse;
 use crate::memory::describe;
-use crate::{Any, Index, Tile};
+use crate::{Any, I32, Index, Span, Tile};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use tilekiln_ir::Element::F16;
 use tilekiln_ir::tile::Source;
@@ -23,8 +23,16 @@ pub fn binary(sign: &str, operands: [Datum; 2]) -> Option<Datum> {
         (_, [Datum::Number(_), Datum::Number(_)]) => on_numbers(sign, &operands),
         ("&" | "&&", &[Datum::Truth(a), Datum::Truth(b)]) => Some(Datum::Truth(a && b)),
         ("|" | "||", &[Datum::Truth(a), Datum::Truth(b)]) => Some(Datum::Truth(a || b)),
+        ("+", [Datum::Span(span), offset] | [offset, Datum::Span(span)]) => {
+            shifted(*span + offset.typed::<I32>()?)
+        }
+        ("-", [Datum::Span(span), offset]) => shifted(*span - offset.typed::<I32>()?),
         _ => unified(&operands, F16).and_then(|tiles| on_tiles(sign, tiles[0], tiles[1])),
     }
+}
+
+fn shifted(span: Span) -> Option<Datum> {
+    span.start().value.map(|_| Datum::Span(span))
 }
 
 fn on_tiles(sign: &str, a: Tile<Any>, b: Tile<Any>) -> Option<Datum> {

@@ -63,7 +63,9 @@ impl Datum {
             Datum::Truth(truth) => format!("`{truth}`"),
             Datum::Tile(tile) => format!("a run-time {}", tile.ty()?),
             Datum::Buffer(source, _) => format!("the buffer {}", describe(*source)?.1.name),
-            Datum::Range(..) | Datum::Span(_) | Datum::Index(_) => "an index".to_owned(),
+            Datum::Range(..) => "a range of indices".to_owned(),
+            Datum::Span(_) => "a span of indices".to_owned(),
+            Datum::Index(_) => "an index with an edge rule".to_owned(),
             Datum::List(..) => "a list".to_owned(),
             Datum::Fold(_) => "a stage of a sum".to_owned(),
             Datum::Tiles(..) | Datum::Unrolled(_) => "a repeat's range".to_owned(),
@@ -108,6 +110,7 @@ impl Datum {
             Datum::Buffer(source, indices) => {
                 load(Some(*source), completed(*source, indices)?, None)
             }
+            Datum::Span(_) => return self.wrong("a tile, such as its `row_numbers(..)`,"),
             _ => return self.wrong("a tile"),
         };
         tile.value.map(|_| tile)

@@ -69,7 +69,12 @@ impl Node {
                 let offset_bytes = error.span().map_or(0, |span| span.start);
                 let mut found =
                     Diagnostic::new(format!("this is not valid TOML: {}", error.message()));
-                found.help = suggest::look_alike(&text, offset_bytes);
+                let line = text.get(..offset_bytes).and_then(|before| before.rsplit('\n').next());
+                let is_header = line.is_some_and(|line| line.trim() == "[");
+                found.help = suggest::look_alike(&text, offset_bytes).or_else(|| {
+                    let help = "each item of a list has double brackets, as in `[[phase]]`";
+                    (is_header && error.message().contains("duplicate")).then(|| help.into())
+                });
                 report(found.at(&reader.place(offset_bytes)))
             }
         }

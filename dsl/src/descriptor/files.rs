@@ -3,6 +3,7 @@
 use super::document::{Content, Entry, Node, every, refuse_at, unknown};
 use crate::context::report;
 use std::borrow::Cow;
+use std::io;
 use std::path::{Path, PathBuf};
 use tilekiln_ir::input::{self, LARGEST_TOML_BYTES};
 use tilekiln_ir::{Diagnostic, Location};
@@ -92,6 +93,11 @@ impl File {
     fn tree(&self, read: &mut Vec<PathBuf>) -> Option<Node> {
         let tree = self.document(read)?;
         check_version(&tree, "descriptor")?;
+        if let (Some(step), None) = (tree.get("step"), tree.get("phase")) {
+            let help = "`run`, `check` and `export` take a plan; here, name one of its kernels";
+            return refuse_at(&step.place, "this is a plan, and not one kernel", help);
+        }
+        check_misplaced(&tree)?;
         tree.with_keys(&[&OTHER_KEYS[..], &LISTS, &TABLES].concat()).cloned()
     }
 
@@ -108,10 +114,34 @@ impl File {
                 input::read(&self.path, LARGEST_TOML_BYTES)
             }
         };
-        let failure = |error| Diagnostic::new(format!("cannot read {name}: {error}")).at(&start);
+        let failure = |error: io::Error| {
+            let mut found = Diagnostic::new(format!("cannot read {name}: {error}"));
+            if error.kind() == io::ErrorKind::NotFound && self.path.is_relative() {
+                let folder = std::env::current_dir().ok();
+                found.help = folder.map(|it| format!("this path starts at {}", it.display()));
+            }
+            found.at(&start)
+        };
         let bytes = bytes.map_err(failure).map_or_else(report, Some)?;
         Node::parse(&name, input::text(&name, &bytes).map_or_else(report, Some)?)
     }
+}
+
+/// In TOML, a key after `[table]` belongs to that table.
+fn check_misplaced(tree: &Node) -> Option<()> {
+    let has_table = |node: &Node| match &node.content {
+        Content::List(items) => items.iter().any(|item| matches!(item.content, Content::Table(_))),
+        content => matches!(content, Content::Table(_)),
+    };
+    for table in ["parameters", "definitions", "repeats"] {
+        for Entry { key, place, node } in tree.entries(table) {
+            if has_table(node) && [&OTHER_KEYS[..], &LISTS].concat().contains(&key.as_str()) {
+                let found = format!("`{key}` is inside `[{table}]` here");
+                return refuse_at(place, found, "move it above the file's first `[table]`");
+            }
+        }
+    }
+    Some(())
 }
 
 pub(super) fn check_version(tree: &Node, what: &str) -> Option<()> {

@@ -22,6 +22,9 @@ pub struct Counting {
 impl Counting {
     pub fn of(over: &Datum) -> Option<Counting> {
         let Datum::Tiles(extent, length) = over else {
+            if !matches!(over, Datum::Number(_) | Datum::Tile(_) | Datum::Buffer(..)) {
+                return over.wrong("a count, or `tiles(extent, length)`,");
+            }
             return Some(Counting { count: over.typed()?, length: None });
         };
         let spans = match **extent {

@@ -5,10 +5,11 @@
 
 use super::added::Added;
 use super::datum::Datum;
-use super::document::{Node, every, refuse_at, unknown};
+use super::document::{Node, every, refuse_at};
 use super::syntax::{Form, Term};
 use super::{arithmetic, call};
 use crate::context::{self, refuse};
+use crate::suggest;
 use std::collections::{BTreeMap, BTreeSet};
 use tilekiln_ir::Location;
 use tilekiln_ir::tile::check_identifier;
@@ -187,7 +188,11 @@ impl<'a> Scope<'a> {
         let kind = match self.declared.get(name) {
             Some(&(kind, _)) => kind,
             None if name == IT => Kind::Phase,
-            None => return unknown(place, "name", name, self.declared.keys()),
+            None => {
+                let choices = suggest::choices(name, self.declared.keys());
+                let help = format!("{choices}; or declare it, in `scalar` or `[parameters]`");
+                return refuse_at(place, format!("unknown name `{name}`"), help);
+            }
         };
         if let (Kind::Counter | Kind::Phase, Some(user)) = (kind, self.pending.last()) {
             let allowed = "parameters and definitions cannot read phases: make it a phase";

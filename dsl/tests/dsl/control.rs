@@ -97,3 +97,34 @@ fn attributes_reach_the_signature() {
         assert!(text.contains(line), "{line}\n{text}");
     }
 }
+
+#[kernel]
+fn smooth(#[shape(n)] x: &Tensor<F32>, #[shape(n)] out: &mut Tensor<F32>) {
+    let part = grid(tiles(n, 64));
+    let mut sum = zeros::<F32>([1, 64]);
+    for (offset, weight) in [(-1, 0.25), (0, 0.5), (1, 0.25)] {
+        sum += x.load(Edge::Clamp.at(part + offset)) * weight;
+    }
+    out.store(part, sum);
+}
+
+#[kernel]
+fn differences(#[shape(n)] x: &Tensor<F32>, #[shape(n)] out: &mut Tensor<F32>) {
+    let part = grid(tiles(n, 2));
+    out.store(part, x.load(part + 1) - x.load(part - n / 5));
+}
+
+#[test]
+fn a_span_is_shifted_by_a_number_or_a_scalar() {
+    let out = |kernel| run(&kernel, &[5.0], |_, i| (4 * i * i) as f64).remove("out").unwrap();
+    assert_eq!(out(smooth()), [1.0, 6.0, 18.0, 38.0, 57.0]);
+    let text = "version = 1
+        scalar = [{ name = 'n' }]
+        tensor = [{ name = 'x', type = 'f32', shape = ['n'] },
+                  { name = 'out', type = 'f32', shape = ['n'], output = true }]
+        grid = [{ name = 'part', over = 'tiles(n, 2)' }]
+        phase = [{ name = 'd', value = 'x[1 + part] - x[part - n / 5]', epilogue = ['store(out[part])'] }]";
+    for kernel in [differences(), Kernel::from_descriptor("differences.toml", text)] {
+        assert_eq!(out(kernel), [4.0, 16.0, 32.0, 48.0, -36.0]);
+    }
+}

@@ -14,6 +14,10 @@ fn check(text: &str, wanted: &[(&str, &str)]) {
 #[rustfmt::skip]
 const MISTAKES: &[[&str; 4]] = &[
     ["version = 1", "version = 2", "2", "reads version 1"],
+    ["width = 8", "width = 8\ntest_case = [{ n = 1 }]", "test_case = [{ n = 1 ", "move it above"],
+    ["width = 8", "width = 8\n[parameters] #", "parameters] #", "as in `[[phase]]`"],
+    ["width = 8", "width = 'depth'", "depth", "or declare it, in `scalar`"],
+    ["x[rows]", "x[rows * 2]", "* 2]", "such as its `row_numbers(..)`"],
     ["version = 1\n", "", "scalar", "write `version = 1`"],
     ["[parameters]", "[paramters]", "paramters", "did you mean `parameters`?"],
     ["width = 8", "width = = 8", "= 8", "not valid TOML"],
@@ -107,6 +111,8 @@ fn unreadable_files_are_named() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("layer.toml");
     assert!(message(Kernel::from_descriptor_file(&path)).contains("cannot read"));
+    let here = format!("starts at {}", env!("CARGO_MANIFEST_DIR"));
+    assert!(message(Kernel::from_descriptor_file("absent.toml")).contains(&here));
     let wide = "\u{feff}version = 1".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (bytes, wanted) in [
         (wide, "layer.toml:1:1: this file is in UTF-16"),
@@ -117,6 +123,12 @@ fn unreadable_files_are_named() {
         ),
         (vec![b'#'; 2 << 20], "too large"),
         (vec![], "has no version"),
+        (b"version = 1\n[[step]]".to_vec(), "this is a plan"),
+        (
+            b"version = 1\n[repeats]\nr = '0..3'\n[[phase]]\nname = 'p'\nrepeat = 'r'\nvalue = 1"
+                .to_vec(),
+            "a count, or `tiles",
+        ),
     ] {
         std::fs::write(&path, bytes).unwrap();
         let found = message(Kernel::from_descriptor_file(&path));

@@ -64,6 +64,7 @@ fn wrong_operations() {
 }
 
 #[kernel]
+#[expect(deprecated, reason = "`push` in a run-time loop is warned of")]
 fn loops(n: Tile<I32>) {
     let (mut count, mut grown, mut kept) = (0, scalar::<I32>(0), Vec::new());
     for i in range(n) {

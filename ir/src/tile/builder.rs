@@ -104,7 +104,10 @@ impl Builder {
             return Ok(());
         }
         Err(Diagnostic::new("a tile is used outside the loop or branch that made it")
-            .with_help("carry it out as a result of that loop or branch")
+            .with_help(
+                "carry it out: assign it to an outer variable in a `for`, or make it the result of \
+                 `repeat` or `branch`; a method call or a closure carries nothing",
+            )
             .at(&self.location))
     }
 

@@ -340,7 +340,8 @@ impl Rules<'_> {
         let ty = self.access(Source::Tensor(number), access)?;
         let tensor = nth("tensor", &self.signature.tensors, number)?;
         if !tensor.writable {
-            return mismatch(format!("`{}` is an input", tensor.name), "only outputs are written");
+            let help = "to write it, declare it `&mut`, or in a descriptor with `output = true`";
+            return mismatch(format!("`{}` is an input", tensor.name), help);
         }
         if access.indices.iter().any(|index| index.edge != Edge::Zero) {
             return refuse("a store cannot clamp or mirror: it leaves out what lies outside");
