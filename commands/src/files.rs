@@ -1,6 +1,7 @@
 //! Writes a command's output files together: none appears until all have been written whole.
 
 use anyhow::{Context, Result, ensure};
+use std::fs::DirEntry;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use tempfile::{TempDir, TempPath};
@@ -32,33 +33,34 @@ impl Outputs {
     }
 }
 
-/// A folder that is filled beside its final place. Dropping it removes it.
+/// A folder that is filled out of sight. Dropping it removes what it holds.
 pub struct NewFolder {
     /// It is private, so the folder is made inside it, with the user's usual permissions.
     staging: TempDir,
     path: PathBuf,
+    /// An empty folder is kept, since it may be a link, a mount point or the working folder.
+    was_there: bool,
 }
 
 impl NewFolder {
     /// Refuses a path at which there is anything but an empty folder.
     pub fn check(path: &Path) -> Result<()> {
         let is_free = match path.symlink_metadata() {
-            Ok(found) => found.is_dir() && path.read_dir().is_ok_and(|mut it| it.next().is_none()),
+            Ok(_) => path.read_dir().is_ok_and(|mut it| it.next().is_none()),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => true,
             Err(error) => return Err(error).with_context(|| cannot_write(path)),
         };
-        let shown = path.display();
-        ensure!(
-            is_free && path.file_name().is_some(),
-            "{shown} is there already; name a new folder"
-        );
+        ensure!(is_free, "{} is there already; name a new or empty folder", path.display());
         Ok(())
     }
 
     pub fn new(path: &Path) -> Result<NewFolder> {
+        let was_there = path.is_dir();
         let above = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-        let staging = std::fs::create_dir_all(above).and_then(|()| tempfile::tempdir_in(above));
-        Ok(NewFolder { staging: staging.with_context(|| cannot_write(path))?, path: path.into() })
+        let place = if was_there { path } else { above };
+        let staging = std::fs::create_dir_all(place).and_then(|()| temporary().tempdir_in(place));
+        let staging = staging.with_context(|| cannot_write(path))?;
+        Ok(NewFolder { staging, path: path.into(), was_there })
     }
 
     /// `file` is a path inside the folder.
@@ -69,11 +71,19 @@ impl NewFolder {
         written.with_context(|| cannot_write(&self.path.join(file)))
     }
 
-    /// Gives the folder its name. It replaces only an empty one.
+    /// Puts it in its place. In a folder that was there, files come after the folders that they list.
     pub fn finish(self) -> Result<()> {
-        // Windows renames over no folder.
-        let _ = std::fs::remove_dir(&self.path);
-        std::fs::rename(self.staged(), &self.path).with_context(|| cannot_write(&self.path))
+        let moved = || {
+            if !self.was_there {
+                return std::fs::rename(self.staged(), &self.path);
+            }
+            let mut entries = self.staged().read_dir()?.collect::<Result<Vec<_>, _>>()?;
+            entries.sort_by_key(|entry| entry.path().is_file());
+            let lift =
+                |entry: DirEntry| std::fs::rename(entry.path(), self.path.join(entry.file_name()));
+            entries.into_iter().try_for_each(lift)
+        };
+        moved().with_context(|| cannot_write(&self.path))
     }
 
     fn staged(&self) -> PathBuf {
@@ -94,6 +104,13 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
+/// What a killed run leaves can be told by its name.
+fn temporary() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".tilekiln-");
+    builder
+}
+
 fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
@@ -103,8 +120,7 @@ fn stage(path: &Path, parts: &[&[u8]]) -> Result<TempPath> {
     let folder = path.parent().unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     // A plain `File` gets the user's usual permissions, where a temporary one is private.
-    let mut file =
-        tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+    let mut file = temporary().make_in(folder, |path| std::fs::File::create_new(path))?;
     parts.iter().try_for_each(|part| file.as_file_mut().write_all(part))?;
     Ok(file.into_temp_path())
 }

@@ -3,13 +3,13 @@
 use super::application::{Application, Instance};
 use super::tiny::{doubling, halves, refused};
 use super::{ROOT, documented, spy, validated};
-use ash::vk::Handle;
+use ash::vk::{self, Handle};
 use std::process::Command;
 use std::sync::Arc;
 use tilekiln::nr;
 use tilekiln_commands::catalog::Entry;
-use tilekiln_runtime::ErrorKind::{Invalid, Unsupported};
-use tilekiln_runtime::{Buffer, Device, Kernel, LoadOptions, Result, VulkanDevice};
+use tilekiln_runtime::ErrorKind::{Failed, Invalid, Unsupported};
+use tilekiln_runtime::{Buffer, Device, Kernel, LoadOptions, Result, VulkanDevice, Weights};
 
 const BARRIER: &str = "vkCmdPipelineBarrier";
 const DISPATCH: &str = "vkCmdDispatch";
@@ -87,6 +87,21 @@ fn launches_join_the_applications_commands_and_outlive_their_handles() {
         // Two sets of weights, `middle` and the kernel; and not the device or the arena.
         assert_eq!(destroyed, [&["vkDestroyBuffer"; 3][..], &["vkDestroyPipeline"]].concat());
         assert_eq!(Arc::strong_count(&owner), 1);
+    });
+}
+
+#[test]
+fn lack_of_memory_and_a_lost_device_name_the_kernel() {
+    in_own_process(|instance| {
+        let (_application, device) = share(instance);
+        let kernel = tiny(&device, &LoadOptions::new()).unwrap();
+        let [from, to] = [BYTES; 2].map(|bytes| device.zeroed(bytes).unwrap());
+        let launch = doubling(&kernel, &from, &to).unwrap();
+        spy::fail("vkAllocateMemory", vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
+        let packed = kernel.pack(Weights::Tensors(&[("w", &[0; 512])]));
+        refused(packed, Failed, &["tiny", "VK_ERROR_OUT_OF_DEVICE_MEMORY"]);
+        spy::fail("vkQueueSubmit", vk::Result::ERROR_DEVICE_LOST);
+        refused(launch.run(), Failed, &["tiny", "VK_ERROR_DEVICE_LOST"]);
     });
 }
 
@@ -171,12 +186,9 @@ fn only_enabled_features_are_used() {
         drop(output);
         assert_eq!(Arc::strong_count(&owner), 1);
 
-        refused(adopt(VulkanDevice { queue: 0, ..handles }, &enabled), Invalid, &["queue is null"]);
-        refused(
-            adopt(VulkanDevice { queue_family: 9, ..handles }, &enabled),
-            Invalid,
-            &["family 9"],
-        );
+        let VulkanDevice { gpu, device: own, queue, .. } = handles;
+        refused(adopt(VulkanDevice::new(gpu, own, 0, 0), &enabled), Invalid, &["queue is null"]);
+        refused(adopt(VulkanDevice::new(gpu, own, queue, 9), &enabled), Invalid, &["family 9"]);
         refused(adopt(handles, &Default::default()), Unsupported, &["bufferDeviceAddress is not"]);
     });
 }

@@ -36,11 +36,8 @@ impl Instance {
     }
 
     pub fn gpu(&self) -> VulkanGpu {
-        VulkanGpu {
-            get_instance_proc_addr: self.entry.static_fn().get_instance_proc_addr as _,
-            instance: self.handle.handle().as_raw(),
-            physical_device: self.physical.as_raw(),
-        }
+        let find = self.entry.static_fn().get_instance_proc_addr as _;
+        VulkanGpu::new(find, self.handle.handle().as_raw(), self.physical.as_raw())
     }
 
     pub fn device(&self, enabled: &VulkanFeatures) -> ash::Device {
@@ -80,7 +77,7 @@ impl<'a> Application<'a> {
 
     pub fn handles(&self) -> VulkanDevice {
         let (device, queue) = (self.device.handle().as_raw(), self.queue.as_raw());
-        VulkanDevice { gpu: self.instance.gpu(), device, queue, queue_family: 0 }
+        VulkanDevice::new(self.instance.gpu(), device, queue, 0)
     }
 
     pub fn arena(&mut self) -> &mut [u8] {

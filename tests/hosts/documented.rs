@@ -14,11 +14,8 @@ pub unsafe fn share(
     physical: vk::PhysicalDevice,
     queue_family: u32,
 ) -> Result<(ash::Device, Device)> {
-    let gpu = VulkanGpu {
-        get_instance_proc_addr: entry.static_fn().get_instance_proc_addr as _,
-        instance: instance.handle().as_raw(),
-        physical_device: physical.as_raw(),
-    };
+    let find = entry.static_fn().get_instance_proc_addr as _;
+    let gpu = VulkanGpu::new(find, instance.handle().as_raw(), physical.as_raw());
     let wanted = unsafe { gpu.features() }?;
     let extensions: Vec<_> = wanted.extensions.iter().map(|name| name.as_ptr()).collect();
     let queue = vk::DeviceQueueCreateInfo::default().queue_family_index(queue_family);
@@ -31,7 +28,7 @@ pub unsafe fn share(
         }
     })?;
     let queue = unsafe { own.get_device_queue(queue_family, 0) }.as_raw();
-    let handles = VulkanDevice { gpu, device: own.handle().as_raw(), queue, queue_family };
+    let handles = VulkanDevice::new(gpu, own.handle().as_raw(), queue, queue_family);
     Ok((own, unsafe { Device::adopt_vulkan(&handles, &wanted, ()) }?))
 }
 

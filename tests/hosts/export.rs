@@ -103,4 +103,13 @@ fn a_failed_export_leaves_nothing_and_replaces_nothing() {
         folder.path().join("full/own").is_dir() && folder.path().join("empty/kernels").is_dir()
     );
     assert_eq!(fs::read(folder.path().join("file")).unwrap(), b"mine");
+    #[cfg(unix)]
+    for (real, out) in [("a", "a/."), ("b", "link/"), ("c", "link")] {
+        let (real, link) = (folder.path().join(real), folder.path().join("link"));
+        fs::create_dir(&real).unwrap();
+        fs::remove_file(&link).ok();
+        std::os::unix::fs::symlink(&real, &link).unwrap();
+        finish(&mut small(folder.path(), "export", &format!("--target sm_89 --out {out}")), 0);
+        assert!(real.join("replay.json").is_file() && real.read_dir().unwrap().count() == 3);
+    }
 }

@@ -1,4 +1,5 @@
-//! A Vulkan loader that notes each call which records, submits, waits or destroys.
+//! A Vulkan loader that notes each call which records, allocates, submits, waits or destroys, and can
+//! make one fail.
 
 use ash::vk;
 use std::ffi::{CStr, c_char, c_void};
@@ -6,12 +7,32 @@ use std::mem::transmute;
 use std::sync::{Mutex, OnceLock};
 
 static CALLS: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+static FAULT: Mutex<Option<(&str, vk::Result)>> = Mutex::new(None);
 static LOADER: OnceLock<ash::Entry> = OnceLock::new();
 static FIND_ON_DEVICE: OnceLock<vk::PFN_vkGetDeviceProcAddr> = OnceLock::new();
 
 /// The calls since the last time that this was asked.
 pub fn calls() -> Vec<&'static str> {
     std::mem::take(&mut CALLS.lock().unwrap())
+}
+
+/// The next call of this name does nothing, and gives `result`.
+pub fn fail(name: &'static str, result: vk::Result) {
+    *FAULT.lock().unwrap() = Some((name, result));
+}
+
+trait Outcome {
+    fn of(result: vk::Result) -> Self;
+}
+
+impl Outcome for () {
+    fn of(_: vk::Result) {}
+}
+
+impl Outcome for i32 {
+    fn of(result: vk::Result) -> i32 {
+        result.as_raw()
+    }
 }
 
 pub fn entry() -> ash::Entry {
@@ -55,6 +76,10 @@ macro_rules! noted {
                 static REAL: OnceLock<Own> = OnceLock::new();
                 unsafe extern "system" fn note($($argument: $ty),*) -> $result {
                     CALLS.lock().unwrap().push(stringify!($name));
+                    let fault = FAULT.lock().unwrap().take_if(|it| it.0 == stringify!($name));
+                    if let Some((_, result)) = fault {
+                        return Outcome::of(result);
+                    }
                     // SAFETY: the arguments are the caller's.
                     unsafe { REAL.get().unwrap()($($argument),*) }
                 }
@@ -79,6 +104,7 @@ noted! {
         commands: Pointer, before: u32, after: u32, flags: u32,
         a: u32, memory: Pointer, b: u32, buffers: Pointer, c: u32, images: Pointer
     ) -> ();
+    vkAllocateMemory(device: Pointer, info: Pointer, allocator: Pointer, out: Pointer) -> i32;
     vkQueueSubmit(queue: Pointer, count: u32, submissions: Pointer, fence: u64) -> i32;
     vkQueueWaitIdle(queue: Pointer) -> i32;
     vkDestroyPipeline(device: Pointer, pipeline: u64, allocator: Pointer) -> ();

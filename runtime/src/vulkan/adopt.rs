@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 /// A physical device of the caller's Vulkan instance.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct VulkanGpu {
     /// The `vkGetInstanceProcAddr` that the instance was made with.
     pub get_instance_proc_addr: *const c_void,
@@ -26,6 +27,7 @@ pub struct VulkanGpu {
 
 /// The caller's logical device, for [`Device::adopt_vulkan`](crate::Device::adopt_vulkan).
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct VulkanDevice {
     /// What it was made from.
     pub gpu: VulkanGpu,
@@ -37,7 +39,19 @@ pub struct VulkanDevice {
     pub queue_family: u32,
 }
 
+impl VulkanDevice {
+    /// These handles.
+    pub fn new(gpu: VulkanGpu, device: u64, queue: u64, queue_family: u32) -> Self {
+        VulkanDevice { gpu, device, queue, queue_family }
+    }
+}
+
 impl VulkanGpu {
+    /// These handles.
+    pub fn new(get_instance_proc_addr: *const c_void, instance: u64, physical_device: u64) -> Self {
+        VulkanGpu { get_instance_proc_addr, instance, physical_device }
+    }
+
     /// What to enable in a logical device: all that this GPU has and kernels may use.
     ///
     /// # Safety
