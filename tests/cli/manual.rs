@@ -70,10 +70,11 @@ fn workplace() -> TempDir {
     folder
 }
 
-/// Runs each line of `text` that calls the program, up to its comment, and counts them.
+/// Runs each line of `text` that calls the program and is no usage line, and counts them.
 fn run_examples(text: &str, folder: &TempDir) -> usize {
     let lines = text.lines().filter_map(|line| line.trim().strip_prefix("tilekiln "));
-    let lines = lines.map(|line| line.split("  ").next().unwrap());
+    let lines =
+        lines.filter(|line| !line.contains('<')).map(|line| line.split("  ").next().unwrap());
     let run = |line: &str| {
         let is_long = std::env::var_os("TILEKILN_LONG").is_some();
         let line =
