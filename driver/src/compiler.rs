@@ -190,6 +190,9 @@ pub(crate) fn verified(kernel: &Kernel) -> Result<tile::Kernel, Error> {
 /// Windows takes a file named `aux` or `com1`, with any extension, for a device. No kernel's name
 /// has a hyphen.
 fn file_stem(name: &str) -> String {
+    if !cfg!(windows) {
+        return name.to_owned();
+    }
     match name.to_ascii_lowercase().as_bytes() {
         b"con" | b"prn" | b"aux" | b"nul" => format!("{name}-kernel"),
         [b'c', b'o', b'm', b'0'..=b'9'] | [b'l', b'p', b't', b'0'..=b'9'] => {

@@ -55,7 +55,7 @@ impl Report {
             refuse!(
                 "is cut short, or is not a PE or ELF file, an offload bundle, a code object, a \
                  SPIR-V module, a manifest or a weights container; --strings, --entropy, \
-                 --histogram, --find and --find-hex read any file"
+                 --histogram, --find and --find-hex read any file, and PTX is plain text"
             )
         }))
     }

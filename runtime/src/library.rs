@@ -29,6 +29,7 @@ impl Library {
         };
         let about = |error: Error| error.about(path.display());
         let bytes = input::read(path, LARGEST_FILE_BYTES).map_err(|e| about(Error::invalid(e)))?;
+        input::check_room_for_json(&bytes).map_err(|e| about(Error::invalid(e)))?;
         let json = input::text(&path.to_string_lossy(), &bytes).map_err(Error::invalid)?;
         Library::read(json, locate).map_err(about)
     }

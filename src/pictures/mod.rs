@@ -2,6 +2,7 @@
 //!
 //! A file is known by its first bytes, and its size is checked before its pixels are allocated.
 
+mod contain;
 mod exr;
 mod jpeg;
 mod npy;
@@ -10,6 +11,7 @@ mod png;
 mod tests;
 
 use anyhow::{Context, Result, bail};
+use contain::contained;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -108,7 +110,8 @@ impl Picture {
     }
 
     fn decode(file: &[u8], check: SizeCheck) -> Result<Picture> {
-        decoder(file)?(file, &|size| check(size).and_then(|()| check_room(size)))
+        let decode = decoder(file)?;
+        contained(|| decode(file, &|size| check(size).and_then(|()| check_room(size))))
     }
 
     /// The contents of a file. The samples are in the format that [`Kind::format_for`] gave.
@@ -153,7 +156,9 @@ pub fn check_room(size: Size) -> Result<()> {
     room.map(drop).with_context(|| format!("a picture of {size}"))
 }
 
-fn decoder(start: &[u8]) -> Result<fn(&[u8], SizeCheck) -> Result<Picture>> {
+type Decoder = fn(&[u8], SizeCheck) -> Result<Picture>;
+
+fn decoder(start: &[u8]) -> Result<Decoder> {
     Ok(match start {
         [0x89, b'P', b'N', b'G', ..] => png::decode,
         [0xff, 0xd8, ..] => jpeg::decode,

@@ -44,8 +44,7 @@ fn kernels_may_have_the_names_of_keywords_registers_and_devices() {
             folder.run(&format!("verify {name}.toml --numerics exact --device {device}")).unwrap();
         }
         let listed = folder.run(&format!("build {name}.toml --target sm_80 --out made")).unwrap();
-        let stem = if ["aux", "COM1"].contains(&name) { &format!("{name}-kernel") } else { name };
-        let file = format!("made/sm_80/{stem}.ptx");
+        let file = format!("made/sm_80/{name}.ptx");
         assert_eq!(listed.lines().next(), Some(&*file));
         let mut ptxas = Command::new("ptxas");
         assert!(

@@ -187,6 +187,27 @@ fn arrays_as_pictures() {
 }
 
 #[test]
+fn json_that_grows_as_it_is_parsed() {
+    let folder = Folder::new();
+    let header = format!(r#"{{"x": {{"shape": [{}0]}}}}"#, "0,".repeat(17 << 20));
+    folder.write("h.safetensors", [&header.len().to_le_bytes(), header.as_bytes()].concat());
+    folder.refuses("run tiny.toml --device cpu --in h.safetensors", "the host has no room");
+    let objects = r#"{"":0},"#.repeat(2 << 20);
+    folder.write("w/manifest.json", format!(r#"{{"stages": [{{"id": [{objects}0]}}]}}"#));
+    for command in ["nr --size 40x40 --weights w -o out.png", "inspect w"] {
+        folder.refuses(command, "the host has no room");
+    }
+}
+
+#[test]
+fn a_tensors_name_cannot_act_on_the_terminal() {
+    let folder = Folder::new();
+    let header = br#"{"\u001b[2Jy": {"dtype": "U8", "shape": [0], "data_offsets": [0, 0]}}"#;
+    folder.write("h.safetensors", [&header.len().to_le_bytes()[..], header].concat());
+    folder.refuses("run tiny.toml --device cpu --in h.safetensors", r"available: \u{1b}[2Jy");
+}
+
+#[test]
 fn weights_folders() {
     let folder = Folder::new();
     let manifest = br#"{"totals": {"blockCount": 71},

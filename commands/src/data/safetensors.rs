@@ -36,6 +36,7 @@ impl Archive {
         let most = LONGEST_HEADER_BYTES.min(file_bytes.saturating_sub(LENGTH_BYTES));
         ensure!(length <= most, "its header is said to take {length} bytes, and can take {most}");
         let text = input::read_rest((&file).take(length), length, length)?;
+        input::check_room_for_json(&text)?;
         let header: Metadata = serde_json::from_slice(&text)?;
         let data_start = LENGTH_BYTES + length;
         let (said, found) = (data_bytes(&header)?, file_bytes - data_start);

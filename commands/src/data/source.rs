@@ -89,7 +89,8 @@ impl Source {
         let Some(info) = file.header.info(&key) else {
             let mut names: Vec<_> = file.header.tensors().into_keys().collect();
             names.sort();
-            let hint = choices(&key, names).replace("llowed:", "vailable:");
+            let hint = choices(&key, names.iter().map(|name| name.escape_debug().to_string()))
+                .replace("llowed:", "vailable:");
             bail!("{} has no tensor `{key}`; {hint}", self.path.display());
         };
         let bytes = file.data(info).with_context(|| self.place(name))?;

@@ -9,6 +9,7 @@ use std::io::{self, Write};
 /// What `work` writes, or an error if it does not come to its end.
 ///
 /// `work` must take no lock but the allocator's: the threads that may hold others are not copied.
+/// If it waits for one all the same, an alarm ends it.
 #[cfg(unix)]
 pub fn isolated(work: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Vec<u8>> {
     use std::io::{BufWriter, Read};
@@ -16,6 +17,15 @@ pub fn isolated(work: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Resu
 
     /// Ends whole output. A host program that reaps its children may take the exit status.
     const END: &[u8] = b"\0end\0";
+
+    /// Our largest kernel takes under a second.
+    const LONGEST_SECONDS: u32 = 300;
+
+    /// Runs before the parent's handlers, if `work` calls `exit`.
+    extern "C" fn leave() {
+        // SAFETY: it ends the child.
+        unsafe { libc::_exit(1) }
+    }
 
     let (mut reader, writer) = io::pipe()?;
     // SAFETY: the child runs only `work`, and the C library keeps the allocator usable there.
@@ -29,10 +39,18 @@ pub fn isolated(work: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Resu
         // the parent's handlers.
         unsafe {
             libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
-            for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGABRT, libc::SIGTRAP]
-            {
+            for signal in [
+                libc::SIGSEGV,
+                libc::SIGBUS,
+                libc::SIGILL,
+                libc::SIGABRT,
+                libc::SIGTRAP,
+                libc::SIGALRM,
+            ] {
                 libc::signal(signal, libc::SIG_DFL);
             }
+            libc::atexit(leave);
+            libc::alarm(LONGEST_SECONDS);
             libc::close(libc::STDERR_FILENO);
         }
         let mut out = BufWriter::with_capacity(1 << 16, writer);

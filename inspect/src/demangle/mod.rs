@@ -54,7 +54,7 @@ mod tests {
                 "k_8",
             ),
             (
-                "_ZN2nr1kIfEENSt9enable_ifIXsrSt7is_sameIT_fE5valueEvE4typeEPS3_",
+                "_ZN2nr1kIfEENSt9enable_ifIXsr3std7is_sameIT_fEE5valueEvE4typeEPS2_",
                 "nr::k<float>",
                 "k_float",
             ),

@@ -8,6 +8,7 @@ use tilekiln_inspect::{Argument, Kernel, Report, printable};
 use tilekiln_ir::abi::{self, ArgumentKind};
 use tilekiln_ir::manifest::BinaryEntry;
 use tilekiln_ir::signature::Signature;
+use tilekiln_runtime::export::REPLAY_FILE;
 use tilekiln_runtime::{Library, Program};
 
 /// Several for each of our targets and modes.
@@ -21,7 +22,13 @@ pub fn is_one(bytes: &[u8]) -> bool {
 }
 
 pub fn read(path: &Path) -> Result<Report> {
-    let library = Library::open_file(path)?;
+    let library = Library::open_file(path);
+    ensure!(
+        library.is_ok() || !path.ends_with(REPLAY_FILE),
+        "{}: an export is not a manifest; name one of the binaries in its folder",
+        path.display()
+    );
+    let library = library?;
     let (name, folder) = (path.display(), path.parent().unwrap_or(path));
     let (mut binaries, mut rows, mut all_bytes) = (Vec::new(), 0, 0u64);
     for program in library.programs() {

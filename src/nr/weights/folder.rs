@@ -6,6 +6,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use std::path::{Component, Path, PathBuf};
 use tilekiln_inspect::weights::brief;
+use tilekiln_ir::input;
 
 pub(super) const MANIFEST: &str = "manifest.json";
 
@@ -42,6 +43,7 @@ struct Entry {
 
 pub(super) fn read(folder: &Path) -> Result<Stored, Fault> {
     let text = read_file(&folder.join(MANIFEST)).map_err(|fault| format!("{MANIFEST} {fault}"))?;
+    input::check_room_for_json(&text).map_err(|error| format!("{MANIFEST}: {error}"))?;
     let manifest: Manifest = serde_json::from_slice(&text)
         .map_err(|error| format!("{MANIFEST} does not describe these weights: {error}"))?;
     let mut places = Vec::new();
