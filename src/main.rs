@@ -7,11 +7,13 @@ mod pictures;
 mod spool;
 
 use anyhow::Result;
+use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use commands::{bench, driver_stats, export, inspect, nr};
 use std::process::ExitCode;
 use tilekiln_commands::{cli, terminal, tuning};
+use tilekiln_ir::Target;
 
 /// A tile-kernel compiler: one kernel source for SPIR-V, AMDGCN and PTX
 #[derive(Parser)]
@@ -60,7 +62,17 @@ fn execute(Cli { command, tuning }: Cli) -> Result<()> {
 }
 
 fn print_completions(shell: Shell) -> Result<()> {
+    // The parser itself takes more than these: lists of targets, and devices with numbers.
+    let targets = || Target::all().iter().map(|target| target.name);
+    let devices = ["auto", "cpu", "vulkan", "cuda", "hip"];
+    let mut command = Cli::command().mut_subcommands(|command| {
+        command.mut_args(|option| match option.get_long() {
+            Some("target") => option.value_parser(PossibleValuesParser::new(targets())),
+            Some("device") => option.value_parser(devices),
+            _ => option,
+        })
+    });
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "tilekiln", &mut script);
+    clap_complete::generate(shell, &mut command, "tilekiln", &mut script);
     terminal::print(String::from_utf8_lossy(&script))
 }

@@ -113,10 +113,11 @@ fn every_command_has_examples_that_succeed() {
 fn bash_completes_commands_and_options() {
     let script = text("completions bash")
         + r#"complete_line() { COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _tilekiln tilekiln "${!#}" "${@: -2:1}"; echo "${COMPREPLY[@]}"; }
-             complete_line tilekiln ve; complete_line tilekiln emit --sta; complete_line tilekiln emit --stage l"#;
+             complete_line tilekiln ve; complete_line tilekiln emit --sta; complete_line tilekiln emit --stage l
+             complete_line tilekiln build --target sm_89; complete_line tilekiln run --device vu"#;
     let folder = folder(&[("try.sh", &script)]);
     let (out, _) = finish(Command::new("bash").arg(folder.path().join("try.sh")), 0);
-    assert_eq!(out, "verify\n--stage\nlane llvm\n");
+    assert_eq!(out, "verify\n--stage\nlane llvm\nsm_89\nvulkan\n");
     for shell in ["zsh", "fish", "powershell", "elvish"] {
         assert!(text(&format!("completions {shell}")).contains("dry-run"), "{shell}");
     }

@@ -71,6 +71,8 @@ fn rewritten_loop(for_loop: &ExprForLoop, Assigned { places, steps, .. }: &Assig
         #(::tilekiln_dsl::__private::Probe(&mut #places).note(#names, &mut #variables);)*
         #variables
     });
+    // With the user's own braces here, rustc would call them unnecessary.
+    let statements = &body.stmts;
     // As in Rust's own `for`, the `match` keeps the range's temporaries alive.
     parse_quote!(#(#attrs)* match #start {
         mut #state => {
@@ -79,7 +81,7 @@ fn rewritten_loop(for_loop: &ExprForLoop, Assigned { places, steps, .. }: &Assig
                 ::tilekiln_dsl::__private::Loop::advance(&mut #state, #noted)
             {
                 #naming
-                #body
+                { #(#statements)* }
             }
         }
     })

@@ -128,3 +128,21 @@ fn a_span_is_shifted_by_a_number_or_a_scalar() {
         assert_eq!(out(kernel), [4.0, 16.0, 32.0, 48.0, -36.0]);
     }
 }
+
+#[piece]
+#[deny(unused_braces)]
+#[rustfmt::skip]
+fn nested_on_one_line(mut sum: Tile<I32>) -> Tile<I32> {
+    for i in range(3) { for j in 0..2 { sum += i * j; } }
+    sum
+}
+
+#[kernel]
+fn nested(#[shape(1)] out: &mut Tensor<I32>) {
+    out.store(0, nested_on_one_line(scalar(10)));
+}
+
+#[test]
+fn loops_on_one_line_draw_no_warning() {
+    assert_eq!(run(&nested(), &[], |_, _| 0.0)["out"], [13.0]);
+}
