@@ -15,7 +15,7 @@ pub struct Options {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let mut modules = Vec::new();
+    let (device, mut modules, mut misfits) = (Device::open("vulkan")?, Vec::new(), Vec::new());
     for program in Library::open(&options.folder)?.programs() {
         for &numerics in Numerics::COMPILED.iter() {
             let binary = match program.binary(&options.target, numerics) {
@@ -23,11 +23,16 @@ pub fn execute(options: &Options) -> Result<()> {
                 binary => binary?,
             };
             let name = program.name();
+            if let Err(why) = device.description().fits_binary(&binary.entry) {
+                misfits.push(json!({"kernel": name, "why": why.to_string()}));
+                continue;
+            }
             let statistics = driver_statistics(0, name, &binary).context(name.to_owned())?;
             modules.push(json!({"kernel": name, "binary": binary.entry, "statistics": statistics}));
         }
     }
-    let device = Device::open("vulkan")?;
     let (description, targets) = (device.description(), device.targets());
-    terminal::print(json!({"device": description, "targets": targets, "modules": modules}))
+    terminal::print(
+        json!({"device": description, "targets": targets, "modules": modules, "misfits": misfits}),
+    )
 }

@@ -195,6 +195,25 @@ fn only_enabled_features_are_used() {
 
 #[test]
 #[ignore = "lavapipe is slow to compile the network"]
+fn without_atomic_sums_of_floats_only_the_mean_is_missing() {
+    in_own_process(|instance| {
+        // SAFETY: the instance is alive.
+        let mut enabled = unsafe { instance.gpu().features() }.unwrap();
+        assert!(enabled.features.remove("shaderBufferFloat32AtomicAdd"));
+        let application = Application::new(instance, instance.device(&enabled));
+        // SAFETY: the device has just these features, and outlives all that is made here.
+        let device = unsafe { Device::adopt_vulkan(&application.handles(), &enabled, ()) }.unwrap();
+        let mut settings = nr::Settings::new(nr::Size::new(36, 33));
+        settings.field = Some(nr::Size::new(48, 48));
+        let mut network = nr::Network::new(&device, nr::Weights::synthetic(1), LoadOptions::new());
+        let mut session = network.session(&settings).unwrap();
+        session.run(&nr::Frame::default()).unwrap();
+        refused(session.mean_luma(), Unsupported, &["k_mean", "shaderBufferFloat32AtomicAdd"]);
+    });
+}
+
+#[test]
+#[ignore = "lavapipe is slow to compile the network"]
 fn two_nr_frames_in_one_command_buffer_equal_two_runs() {
     in_own_process(|instance| {
         let (mut application, device) = share(instance);

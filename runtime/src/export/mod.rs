@@ -1,6 +1,6 @@
 //! Turns launches into files that a host can replay without this crate.
 //!
-//! The launches are bound as for any device, but on [`device`], so the files hold the dispatches
+//! The launches are bound as for any device, but on `device`, so the files hold the dispatches
 //! that a driver would have got. This serves `tilekiln export`, and may change in any release.
 
 mod device;

@@ -20,7 +20,8 @@ pub struct Session {
     /// `k_import`, `k_reproject` if there is history, the plan's launches, and `k_export`.
     recording: Recording,
     own: Buffers,
-    mean: Launch,
+    /// It alone needs atomic sums of floats, so a device without them still runs frames.
+    mean: Result<Launch>,
     has_previous: bool,
     /// What [`Session::write_frame`] last wrote to each of its buffers. It is unknown for good once
     /// a caller's commands write them too, since those may run at any time.
@@ -113,7 +114,7 @@ impl Network {
         launches.extend(settings.motion.map(|motion| ends.reproject(motion)).transpose()?);
         launches.extend(bound.launches.iter().cloned());
         launches.push(ends.export()?);
-        let mean = ends.mean()?;
+        let mean = ends.mean();
         let (recording, written) = (self.device.record(launches)?, Some(Default::default()));
         Ok(Session { plan, bound, recording, own, mean, has_previous: false, written })
     }
@@ -189,8 +190,8 @@ impl Session {
         blocks: impl FnOnce(&Plan, &Bound) -> Result<T, E>,
     ) -> Result<T, E> {
         self.write_frame(frame)?;
-        let (launches, device) = (self.launches(), self.mean.kernel().device());
-        let last = launches.len() - 1;
+        let launches = self.launches();
+        let (device, last) = (launches[0].kernel().device(), launches.len() - 1);
         device.run(&launches[..last - self.bound.launches.len()])?;
         let outcome = blocks(&self.plan, &self.bound)?;
         device.run(&launches[last..])?;
@@ -205,11 +206,11 @@ impl Session {
     }
 
     /// The mean Rec. 709 luma of the last frame's input as the network saw it, from 0 to 1. A host
-    /// can steer [`Frame::exposure`] by it.
+    /// can steer [`Frame::exposure`] by it. It fails on a Vulkan device that cannot add floats atomically.
     pub fn mean_luma(&mut self) -> Result<f32> {
         let mut bytes = [0; 4];
         self.own.mean.write(0, &bytes)?;
-        self.mean.run()?;
+        self.mean.clone()?.run()?;
         self.own.mean.read(0, &mut bytes)?;
         Ok(f32::from_le_bytes(bytes))
     }
