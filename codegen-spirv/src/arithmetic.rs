@@ -3,6 +3,7 @@
 //! A driver may fuse, reassociate or cancel any floating-point operation without `NoContraction`.
 
 use crate::types::{Kind, Native};
+use crate::values::Register;
 use crate::writer::ids;
 use crate::{Emitter, Result};
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op, Word};
@@ -104,7 +105,16 @@ impl Emitter<'_> {
             Native(kind, _) => integer_code(binary, kind == Kind::Bool),
         };
         let Some(code) = code else { return self.unsupported(binary, result) };
-        let operands = operands.map(|value| self.operand(value));
+        let native = self.native(result);
+        let mut operands = operands.map(|value| self.operand(value));
+        if binary == Binary::Div && is_float(native) {
+            // Given a zero that it can foresee, lavapipe takes 0 / x for 0 and x / 0 for undefined.
+            // No other SPIR-V target has `ieee_division`, so none pays for this.
+            operands = operands.map(|id| {
+                let hidden = self.hide(Register(id, native));
+                self.cast(hidden, native)
+            });
+        }
         self.apply(code, result, &operands, matches!(binary, Binary::StrictAdd | Binary::Div));
         Ok(())
     }

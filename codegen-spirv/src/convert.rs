@@ -89,9 +89,9 @@ impl Emitter<'_> {
     }
 
     /// The same bits, as the result of an integer operation that a driver cannot see through.
-    fn hide(&mut self, halves: Register) -> Register {
-        let kind = Kind::unsigned(halves.1.bytes());
-        let (bits, mut zero) = (self.cast(halves, kind.into()), self.opaque_zero());
+    pub fn hide(&mut self, floats: Register) -> Register {
+        let kind = Kind::unsigned(floats.1.bytes());
+        let (bits, mut zero) = (self.cast(floats, kind.into()), self.opaque_zero());
         if kind != Kind::U32 {
             zero = self.out.scalar(Op::UConvert, kind, &[zero]);
         }

@@ -25,6 +25,7 @@ pub const PROBES: &[fn(&mut Probe)] = {
     &[
         unary,
         binary,
+        false_identities,
         constant_divisors,
         comparisons_and_fma,
         conversions,

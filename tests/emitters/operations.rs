@@ -70,6 +70,42 @@ pub fn binary(p: &mut Probe) {
     }
 }
 
+/// Identities such as `0 / x = 0` and `x - x = 0` tempt compilers, and fail for some floats.
+pub fn false_identities(p: &mut Probe) {
+    use Binary::*;
+    const SPECIAL: [f64; 6] = [0.0, -0.0, 1.0, -1.0, f64::INFINITY, f64::NAN];
+    for ty in [Vector(F16, 1), Vector(F16, 2), Vector(F32, 1)] {
+        let encode = |number| element(ty.scalar()).encode(number);
+        let [x, y] = [(); 2].map(|()| {
+            let address = p.input_slot(ty.scalar(), |p| encode(p.choose(&SPECIAL)));
+            p.value(ty, Op::Load(address, None))
+        });
+        let constants = SPECIAL.map(|n| (n.to_string(), p.value(ty, Op::Constant(encode(n)))));
+        for (name, c) in constants.into_iter().chain([("x".into(), x)]) {
+            for function in [Add, Sub, Mul, Div, Min, Max] {
+                let rule = if matches!(function, Min | Max) { Rule::Numbers } else { Rule::Floats };
+                for (a, b, label) in [(c, x, format!("{name}, x")), (x, c, format!("x, {name}"))] {
+                    p.attempt(|p| {
+                        let result = p.value(ty, Op::Binary(function, a, b));
+                        p.output(format!("{function:?}({label}) {ty}"), result, rule);
+                    });
+                }
+            }
+            for function in [Unary::Sqrt, Unary::ApproximateReciprocal, Unary::ApproximateRsqrt] {
+                p.attempt(|p| {
+                    let result = p.value(ty, Op::Unary(function, c));
+                    p.output(format!("{function:?}({name}) {ty}"), result, Rule::Close);
+                });
+            }
+            let fused = [Op::Fma(c, x, y), Op::Fma(x, c, y), Op::Fma(x, y, c)];
+            for (at, op) in fused.into_iter().enumerate() {
+                let result = p.value(ty, op);
+                p.output(format!("Fma with {name} as operand {at}, {ty}"), result, Rule::Floats);
+            }
+        }
+    }
+}
+
 pub fn constant_divisors(p: &mut Probe) {
     for divisor in [1, 2, 3, 6, 7, 64, 641, 1_000_003, i32::MAX, i32::MIN, -2, -7, -8, -641] {
         // An inexact multiplier first goes wrong next to a large multiple.
