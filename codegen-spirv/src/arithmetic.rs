@@ -100,12 +100,13 @@ impl Emitter<'_> {
     }
 
     pub fn binary(&mut self, binary: Binary, result: Value, operands: [Value; 2]) -> Result {
-        let code = match self.native(result) {
-            native if is_float(native) => float_code(binary),
-            Native(kind, _) => integer_code(binary, kind == Kind::Bool),
+        let native = self.native(result);
+        let code = if is_float(native) {
+            float_code(binary)
+        } else {
+            integer_code(binary, native.0 == Kind::Bool)
         };
         let Some(code) = code else { return self.unsupported(binary, result) };
-        let native = self.native(result);
         let mut operands = operands.map(|value| self.operand(value));
         if binary == Binary::Div && is_float(native) {
             // Given a zero that it can foresee, lavapipe takes 0 / x for 0 and x / 0 for undefined.

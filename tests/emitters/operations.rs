@@ -10,6 +10,7 @@ use tilekiln_ir::lane::{
 use tilekiln_ir::target::FragmentLayout;
 
 const SCALARS: [Scalar; 5] = [B8, B16, B32, F16, F32];
+const FLOATS: [Type; 3] = [Vector(F16, 1), Vector(F16, 2), Vector(F32, 1)];
 const ARITHMETIC: [Type; 5] =
     [Vector(Bool, 1), Vector(B32, 1), Vector(F16, 1), Vector(F16, 2), Vector(F32, 1)];
 
@@ -47,6 +48,11 @@ fn with_each_type<T: Copy>(function: T) -> [(T, Type); 5] {
     ARITHMETIC.map(|ty| (function, ty))
 }
 
+/// The least or greatest of two zeros may have either sign.
+fn rule_for(function: Binary) -> Rule {
+    if matches!(function, Binary::Min | Binary::Max) { Rule::Numbers } else { Rule::Floats }
+}
+
 pub fn binary(p: &mut Probe) {
     use Binary::*;
     let sums = [Add, StrictAdd, Sub, Mul, Div, DivSigned, Min, Max, MinSigned, MaxSigned];
@@ -63,8 +69,7 @@ pub fn binary(p: &mut Probe) {
                     b = p.with_number(And, b, 31);
                 }
                 let result = p.value(ty, Op::Binary(function, a, b));
-                let rule = if matches!(function, Min | Max) { Rule::Numbers } else { Rule::Floats };
-                p.output(format!("{function:?} {ty}"), result, rule);
+                p.output(format!("{function:?} {ty}"), result, rule_for(function));
             });
         }
     }
@@ -74,7 +79,7 @@ pub fn binary(p: &mut Probe) {
 pub fn false_identities(p: &mut Probe) {
     use Binary::*;
     const SPECIAL: [f64; 6] = [0.0, -0.0, 1.0, -1.0, f64::INFINITY, f64::NAN];
-    for ty in [Vector(F16, 1), Vector(F16, 2), Vector(F32, 1)] {
+    for ty in FLOATS {
         let encode = |number| element(ty.scalar()).encode(number);
         let [x, y] = [(); 2].map(|()| {
             let address = p.input_slot(ty.scalar(), |p| encode(p.choose(&SPECIAL)));
@@ -83,11 +88,10 @@ pub fn false_identities(p: &mut Probe) {
         let constants = SPECIAL.map(|n| (n.to_string(), p.value(ty, Op::Constant(encode(n)))));
         for (name, c) in constants.into_iter().chain([("x".into(), x)]) {
             for function in [Add, Sub, Mul, Div, Min, Max] {
-                let rule = if matches!(function, Min | Max) { Rule::Numbers } else { Rule::Floats };
                 for (a, b, label) in [(c, x, format!("{name}, x")), (x, c, format!("x, {name}"))] {
                     p.attempt(|p| {
                         let result = p.value(ty, Op::Binary(function, a, b));
-                        p.output(format!("{function:?}({label}) {ty}"), result, rule);
+                        p.output(format!("{function:?}({label}) {ty}"), result, rule_for(function));
                     });
                 }
             }
@@ -133,7 +137,7 @@ pub fn comparisons_and_fma(p: &mut Probe) {
             p.output(format!("{comparison:?} {ty}"), result, Rule::Bits);
         });
     }
-    for ty in [Vector(F16, 1), Vector(F16, 2), Vector(F32, 1)] {
+    for ty in FLOATS {
         let [a, b, c] = [(); 3].map(|()| p.input(ty));
         let result = p.value(ty, Op::Fma(a, b, c));
         p.output(format!("Fma {ty}"), result, Rule::Floats);
