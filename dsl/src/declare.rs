@@ -6,7 +6,7 @@ use crate::{Element, I32, Operand, Tensor, Tile, Weights, scalar, suggest};
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 use tilekiln_ir::expr::Expr;
-use tilekiln_ir::signature::{self, Scalar, Signature, Synthetic, Tolerance};
+use tilekiln_ir::signature::{self, Intent, Scalar, Signature, Synthetic, Tolerance};
 use tilekiln_ir::storage::Storage;
 use tilekiln_ir::tile::{Binary, Builder, Op, Value};
 use tilekiln_ir::tile::{check_case, check_identifier, check_scalar, check_tensor, check_weight};
@@ -73,16 +73,18 @@ pub struct Declaration {
     extents: Option<Vec<Expr>>,
     storage: Storage,
     synthetic: Synthetic,
+    synthetic_range: Option<[Expr; 2]>,
     tolerance: Option<Tolerance>,
+    intended: Vec<Intent>,
 }
 
 /// Each method that takes `self` and gives `Self` is the attribute of its name.
 #[allow(missing_docs)]
 impl Declaration {
     pub fn new(name: &str) -> Self {
-        let (storage, synthetic, tolerance) = Default::default();
+        let (storage, synthetic, synthetic_range, tolerance, intended) = Default::default();
         let (scalar, extents) = (Scalar::new(name, ir::Element::I32), Some(vec![]));
-        Declaration { scalar, extents, storage, synthetic, tolerance }
+        Declaration { scalar, extents, storage, synthetic, synthetic_range, tolerance, intended }
     }
 
     /// A scalar that is the extent of an axis.
@@ -137,6 +139,17 @@ impl Declaration {
         self
     }
 
+    /// The keys `minimum` and `maximum` of `synthetic`.
+    pub fn synthetic_range(self, minimum: Option<Expr>, maximum: Option<Expr>) -> Self {
+        Declaration { synthetic_range: minimum.zip(maximum).map(Into::into), ..self }
+    }
+
+    /// One word of `intended`. Both front ends have checked it.
+    pub fn intended(mut self, word: &str) -> Self {
+        self.intended.extend(Intent::ALL.iter().find(|intent| intent.name() == word));
+        self
+    }
+
     pub fn tolerance(self, rms: impl Into<f64>, max: impl Into<f64>) -> Self {
         Declaration { tolerance: Some(Tolerance::new(finite(rms), finite(max))), ..self }
     }
@@ -176,6 +189,7 @@ impl Declaration {
         let mut tensor = signature::Tensor::new(self.scalar.name, element?, self.extents?);
         (tensor.storage, tensor.writable) = (self.storage, writable);
         (tensor.synthetic, tensor.tolerance) = (self.synthetic, self.tolerance);
+        (tensor.synthetic_range, tensor.intended) = (self.synthetic_range, self.intended);
         attempt(|builder| {
             check_tensor(&builder.signature, &tensor)?;
             Ok(append(&mut builder.signature.tensors, tensor))
@@ -185,7 +199,7 @@ impl Declaration {
     #[track_caller]
     pub(crate) fn add_weights(self, element: Option<ir::Element>) -> Option<u32> {
         let mut weight = signature::Weight::new(self.scalar.name, element?, vec![]);
-        weight.synthetic = self.synthetic;
+        (weight.synthetic, weight.synthetic_range) = (self.synthetic, self.synthetic_range);
         for extent in self.extents? {
             let Some(constant @ 1..) = extent.as_constant() else {
                 let found = format!("the weight `{}` has the extent `{extent}`", weight.name);

@@ -122,13 +122,55 @@ pub struct Tensor {
     pub synthetic: Synthetic,
     /// How far an output may be from the interpreter's, on a device that rounds its own way.
     pub tolerance: Option<Tolerance>,
+    /// For integers: the least and the greatest synthetic value, in place of `synthetic`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub synthetic_range: Option<[Expr; 2]>,
+    /// What `verify` accepts of an output, and would otherwise report as a mistake.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub intended: Vec<Intent>,
 }
 
 impl Tensor {
     /// A read-only, row-major tensor.
     pub fn new(name: impl Into<String>, element: Element, extents: Vec<Expr>) -> Self {
-        let (name, storage, synthetic) = (name.into(), Storage::RowMajor, Synthetic::default());
-        Tensor { name, element, extents, storage, writable: false, synthetic, tolerance: None }
+        Tensor {
+            name: name.into(),
+            element,
+            extents,
+            storage: Storage::RowMajor,
+            writable: false,
+            synthetic: Synthetic::default(),
+            tolerance: None,
+            synthetic_range: None,
+            intended: Vec::new(),
+        }
+    }
+}
+
+/// Something that is usually a mistake, and that a kernel may declare of an output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Intent {
+    /// The order of workgroups may decide its values.
+    Race,
+    /// Some of its elements may keep what they held before the launch.
+    Unwritten,
+    /// The test data may leave it all NaN, or never run a loop that it depends on.
+    Vacuous,
+}
+
+impl Intent {
+    /// Every intent.
+    pub const ALL: &[Intent] = &[Intent::Race, Intent::Unwritten, Intent::Vacuous];
+
+    /// Its name in kernels, descriptors, manifests and messages.
+    pub fn name(self) -> &'static str {
+        match self {
+            Intent::Race => "race",
+            Intent::Unwritten => "unwritten",
+            Intent::Vacuous => "vacuous",
+        }
     }
 }
 
@@ -146,12 +188,16 @@ pub struct Weight {
     pub image: Option<ImagePlace>,
     /// Its synthetic values.
     pub synthetic: Synthetic,
+    /// For integers: the least and the greatest synthetic value, in place of `synthetic`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub synthetic_range: Option<[Expr; 2]>,
 }
 
 impl Weight {
     /// A weight that is given as a row-major tensor.
     pub fn new(name: impl Into<String>, element: Element, shape: Vec<u32>) -> Self {
-        Weight { name: name.into(), element, shape, image: None, synthetic: Synthetic::default() }
+        let (name, synthetic) = (name.into(), Synthetic::default());
+        Weight { name, element, shape, image: None, synthetic, synthetic_range: None }
     }
 
     /// The rows and columns of each of its matrices.

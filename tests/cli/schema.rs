@@ -92,6 +92,10 @@ const PROBES: &[(&str, &str)] = &[
         "tensor = [{ name = 't', type = 'zzzz', shape = [1] }]",
     ),
     (
+        "/properties/tensor/items/properties/intended/items",
+        "tensor = [{ name = 't', type = 'f16', shape = [1], intended = ['zzzz'] }]",
+    ),
+    (
         "/properties/weight/items/properties/type",
         "weight = [{ name = 'w', type = 'zzzz', shape = [1] }]",
     ),
@@ -113,5 +117,6 @@ fn its_keys_and_types_are_the_parsers() {
         assert_eq!(keys.chain(choices).collect::<BTreeSet<_>>(), parsers, "{pointer}");
     }
     let closed = schema.to_string().matches("\"additionalProperties\":false").count();
-    assert_eq!(closed, PROBES.iter().filter(|probe| !probe.0.ends_with("/type")).count());
+    let tables = PROBES.iter().filter(|probe| schema.pointer(probe.0).unwrap()["enum"].is_null());
+    assert_eq!(closed, tables.count());
 }

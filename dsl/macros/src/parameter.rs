@@ -70,6 +70,38 @@ fn keyed(attribute: &Attribute, allowed: &[&str]) -> Result<Vec<(Ident, Expr)>> 
     }
 }
 
+fn formula(value: &Expr) -> TokenStream {
+    quote_spanned!(value.span()=> ::tilekiln_dsl::__private::formula(|| #value))
+}
+
+fn synthetic(attribute: &Attribute) -> Result<TokenStream> {
+    let pairs = keyed(attribute, &["mean", "amplitude", "nan_share", "minimum", "maximum"])?;
+    let (range, bell): (Vec<_>, Vec<_>) =
+        pairs.iter().partition(|(key, _)| key == "minimum" || key == "maximum");
+    let range = match range[..] {
+        [] => quote!(),
+        [(a, low), (b, high)] | [(b, high), (a, low)] if a == "minimum" && b == "maximum" => {
+            let (low, high) = (formula(low), formula(high));
+            quote!(.synthetic_range(#low, #high))
+        }
+        [(key, _), ..] => {
+            return Err(Error::new(key.span(), "write `#[synthetic(minimum = .., maximum = ..)]`"));
+        }
+    };
+    Ok(bell.iter().map(|(key, value)| quote!(.#key(#value))).chain([range]).collect())
+}
+
+fn intended(attribute: &Attribute) -> Result<TokenStream> {
+    const INTENTS: &[&str] = &["race", "unwritten", "vacuous"];
+    let words =
+        attribute.parse_args_with(Punctuated::<Ident, Token![,]>::parse_separated_nonempty)?;
+    let calls = words.iter().map(|word| match INTENTS.iter().find(|intent| word == intent) {
+        Some(intent) => Ok(quote!(.intended(#intent))),
+        None => Err(unknown("something that an output can intend", word, INTENTS)),
+    });
+    calls.collect()
+}
+
 impl Parameter {
     pub fn parse(argument: &FnArg) -> Result<Parameter> {
         let FnArg::Typed(typed) = argument else {
@@ -101,7 +133,7 @@ impl Parameter {
             Kind::Constant => &["constant"],
             Kind::Scalar => &["limits", "multiple_of", "group"],
             Kind::Input => &["shape", "planes", "synthetic"],
-            Kind::Output => &["shape", "planes", "synthetic", "tolerance"],
+            Kind::Output => &["shape", "planes", "synthetic", "tolerance", "intended"],
             Kind::Weights => &["shape", "synthetic"],
         };
         let name = attribute.path().require_ident()?;
@@ -113,9 +145,7 @@ impl Parameter {
             "constant" => attribute.meta.require_path_only().map(|_| quote!())?,
             "shape" => {
                 self.shape = list()?.into_iter().collect();
-                let extents = self.shape.iter().map(|extent| {
-                    quote_spanned!(extent.span()=> ::tilekiln_dsl::__private::formula(|| #extent))
-                });
+                let extents = self.shape.iter().map(formula);
                 quote!(.shape(::std::vec![#(#extents),*]))
             }
             "planes" => list().map(|bits| quote!(.planes(&[#bits])))?,
@@ -123,10 +153,8 @@ impl Parameter {
                 let group = attribute.parse_args::<Ident>()?.unraw().to_string();
                 quote!(.group(#group))
             }
-            "synthetic" => {
-                let pairs = keyed(attribute, &["mean", "amplitude", "nan_share"])?;
-                pairs.iter().map(|(key, value)| quote!(.#key(#value))).collect()
-            }
+            "synthetic" => synthetic(attribute)?,
+            "intended" => intended(attribute)?,
             "tolerance" => match &keyed(attribute, &["rms", "max"])?[..] {
                 [(a, rms), (b, max)] | [(b, max), (a, rms)] if a == "rms" && b == "max" => {
                     quote!(.tolerance(#rms, #max))

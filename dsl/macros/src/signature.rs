@@ -141,6 +141,8 @@ mod tests {
             ("fn k(#[shape(4)] w: &mut Weights<F16>) {}", "&mut", "a kernel takes"),
             ("fn k(#[shap(n)] x: &Tensor<F16>) {}", "shap", "allowed: shape, planes, synthetic"),
             ("fn k(#[synthetic(men = 1)] x: &Tensor<F16>) {}", "men", "allowed: mean"),
+            ("fn k(#[synthetic(maximum = 1)] x: &Tensor<U8>) {}", "maximum", "minimum = .."),
+            ("fn k(#[intended(racy)] x: &mut Tensor<U8>) {}", "racy", "allowed: race"),
             ("fn k(#[tolerance(rms = 1)] x: &mut Tensor<F16>) {}", "tolerance", "max = .."),
             ("fn k(#[shape(x, 2)] x: &Tensor<F16>) {}", "x, 2", "both a buffer and an extent"),
             ("fn k((a, b): Tile<F32>) {}", "(a, b)", "a plain name"),

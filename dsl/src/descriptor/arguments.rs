@@ -11,6 +11,7 @@ use crate::declare::{Declaration, trace};
 use crate::{Any, I32, Tile};
 use tilekiln_ir::Element;
 use tilekiln_ir::expr::Expr;
+use tilekiln_ir::signature::Intent;
 use tilekiln_ir::tile::Source;
 
 type Reader = fn(&mut Scope<'_>, &Node) -> Option<Datum>;
@@ -62,19 +63,27 @@ fn buffer(scope: &mut Scope<'_>, item: &Node) -> Option<Declaration> {
     let extents = item.required("shape")?.list()?.iter().map(|extent| formula(scope, extent));
     let mut declaration = Declaration::new(item.name()?).shape(extents.collect());
     let Some(synthetic) = item.get("synthetic") else { return Some(declaration) };
-    for entry in synthetic.with_keys(&["mean", "amplitude", "nan_share"])?.table()? {
-        let value = scope.read(&entry.node, Datum::number)?;
-        declaration = match entry.key.as_str() {
-            "mean" => declaration.mean(value),
-            "amplitude" => declaration.amplitude(value),
-            _ => declaration.nan_share(value),
-        };
+    synthetic.with_keys(&["mean", "amplitude", "nan_share", "minimum", "maximum"])?;
+    if let Some(mean) = synthetic.get("mean") {
+        declaration = declaration.mean(scope.read(mean, Datum::number)?);
+    }
+    if let Some(amplitude) = synthetic.get("amplitude") {
+        declaration = declaration.amplitude(scope.read(amplitude, Datum::number)?);
+    }
+    if let Some(share) = synthetic.get("nan_share") {
+        declaration = declaration.nan_share(scope.read(share, Datum::number)?);
+    }
+    let ends = ["minimum", "maximum"];
+    if ends.iter().any(|key| synthetic.get(key).is_some()) {
+        let [minimum, maximum] = ends.map(|key| formula(scope, synthetic.required(key)?));
+        declaration = declaration.synthetic_range(minimum, maximum);
     }
     Some(declaration)
 }
 
 fn tensor(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
-    item_with_keys(item, &["type", "shape", "output", "planes", "synthetic", "tolerance"])?;
+    let keys = ["type", "shape", "output", "planes", "synthetic", "tolerance", "intended"];
+    item_with_keys(item, &keys)?;
     let (element, mut declaration) = (element(item), buffer(scope, item)?);
     if let Some(planes) = item.get("planes") {
         let bits = scope.read(planes, |bits| every(bits.list()?.iter().map(Datum::whole)))?;
@@ -84,6 +93,10 @@ fn tensor(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
         limits.with_keys(&["rms", "max"])?;
         let [rms, max] = ["rms", "max"].map(|key| scope.read(limits.required(key)?, Datum::number));
         declaration = declaration.tolerance(rms?, max?);
+    }
+    let intents: Vec<_> = Intent::ALL.iter().map(|intent| (intent.name(), intent.name())).collect();
+    for word in item.items("intended") {
+        declaration = declaration.intended(word.choice("intent", &intents)?);
     }
     let number = declaration.add_tensor(element, item.flag("output")?)?;
     Some(Datum::Buffer(Source::Tensor(number), vec![]))

@@ -1,6 +1,7 @@
 //! Kernels from both front ends, run in the tile interpreter, and their errors.
 
 mod control;
+mod declarations;
 mod descriptor_errors;
 mod descriptors;
 mod errors;

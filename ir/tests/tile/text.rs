@@ -12,7 +12,7 @@ pub const EVERYTHING: &str = r#"kernel everything "Says \"all\",\nwith a \\ and 
   scalar scale: f32
   tensor x: f16[n, 8] synthetic(0.5, 2.0, 1e-5)
   tensor out: e4m3[(n * 2) - -1, 8] writable planes(1, 0) tolerance(0.01, 0.25)
-  tensor counts: u32[4] writable
+  tensor counts: u32[4] writable range(0, n - 1) intended(race, unwritten, vacuous)
   weight w: f16[2, 8, 8] at(0, 128) bits(column 0, row 0) column_major
   weight gain: f16[8] at(256) synthetic(1.0, 0.125, 0.0)
   image_bytes 272

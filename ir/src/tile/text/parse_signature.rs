@@ -4,7 +4,8 @@
 use super::cursor::{Cursor, Result, list, series};
 use crate::Element;
 use crate::expr::Expr;
-use crate::signature::{ImagePlace, Scalar, Signature, Synthetic, Tensor, Tolerance, Weight};
+use crate::signature::{ImagePlace, Intent, Scalar, Signature};
+use crate::signature::{Synthetic, Tensor, Tolerance, Weight};
 use crate::storage::{Bit, BlockLayout, Storage};
 use crate::tile::verify::DEEPEST_FORMULA;
 use std::collections::BTreeMap;
@@ -56,7 +57,12 @@ fn tensor(text: &mut Cursor) -> Result<Tensor> {
         tensor.storage = Storage::Planes { slot_bits: list(text, "()", Cursor::number)? };
     }
     tensor.synthetic = synthetic(text)?;
+    tensor.synthetic_range = synthetic_range(text)?;
     tensor.tolerance = figures(text, "tolerance")?.map(|[rms, max]| Tolerance { rms, max });
+    if text.eat("intended") {
+        let named = |word: &str| Intent::ALL.iter().copied().find(|intent| intent.name() == word);
+        tensor.intended = list(text, "()", |text| text.read("an intent", named))?;
+    }
     Ok(tensor)
 }
 
@@ -71,12 +77,21 @@ fn weight(text: &mut Cursor) -> Result<Weight> {
         weight.image = Some(ImagePlace { offsets_bytes, layout });
     }
     weight.synthetic = synthetic(text)?;
+    weight.synthetic_range = synthetic_range(text)?;
     Ok(weight)
 }
 
 fn synthetic(text: &mut Cursor) -> Result<Synthetic> {
     let given = |[mean, amplitude, nan_share]: [f64; 3]| Synthetic { mean, amplitude, nan_share };
     Ok(figures(text, "synthetic")?.map(given).unwrap_or_default())
+}
+
+fn synthetic_range(text: &mut Cursor) -> Result<Option<[Expr; 2]>> {
+    let miscounted = text.error("`range` takes 2 formulas");
+    if !text.eat("range") {
+        return Ok(None);
+    }
+    list(text, "()", |text| formula(text, 0))?.try_into().map(Some).map_err(|_| miscounted)
 }
 
 /// The numbers in brackets after `keyword`, if that comes next.

@@ -1,6 +1,7 @@
 //! Prints a signature, one declaration to a line. What has its default value is left out.
 
 use super::{join, mnemonic};
+use crate::expr::Expr;
 use crate::signature::{Scalar, Signature, Synthetic, Tensor, Weight};
 use crate::storage::{Bit, Storage};
 use std::fmt::{Formatter, Result};
@@ -48,7 +49,7 @@ fn scalar(f: &mut Formatter, scalar: &Scalar) -> Result {
 }
 
 fn tensor(f: &mut Formatter, tensor: &Tensor) -> Result {
-    let Tensor { name, element, extents, storage, writable, synthetic: values, tolerance } = tensor;
+    let Tensor { name, element, extents, storage, writable, tolerance, intended, .. } = tensor;
     write!(f, "\n  tensor {name}: {element}[{}]", join(extents))?;
     if *writable {
         f.write_str(" writable")?;
@@ -57,12 +58,16 @@ fn tensor(f: &mut Formatter, tensor: &Tensor) -> Result {
         Storage::RowMajor => {}
         Storage::Planes { slot_bits } => write!(f, " planes({})", join(slot_bits))?,
     }
-    synthetic(f, *values)?;
-    tolerance.iter().try_for_each(|it| write!(f, " tolerance({:?}, {:?})", it.rms, it.max))
+    synthetic(f, tensor.synthetic, &tensor.synthetic_range)?;
+    tolerance.iter().try_for_each(|it| write!(f, " tolerance({:?}, {:?})", it.rms, it.max))?;
+    if !intended.is_empty() {
+        write!(f, " intended({})", join(intended.iter().map(|intent| intent.name())))?;
+    }
+    Ok(())
 }
 
 fn weight(f: &mut Formatter, weight: &Weight) -> Result {
-    let Weight { name, element, shape, image, synthetic: values } = weight;
+    let Weight { name, element, shape, image, synthetic: values, synthetic_range } = weight;
     write!(f, "\n  weight {name}: {element}[{}]", join(shape))?;
     if let Some(place) = image {
         write!(f, " at({})", join(&place.offsets_bytes))?;
@@ -74,13 +79,13 @@ fn weight(f: &mut Formatter, weight: &Weight) -> Result {
             f.write_str(" column_major")?;
         }
     }
-    synthetic(f, *values)
+    synthetic(f, *values, synthetic_range)
 }
 
-fn synthetic(f: &mut Formatter, synthetic: Synthetic) -> Result {
-    if synthetic == Synthetic::default() {
-        return Ok(());
+fn synthetic(f: &mut Formatter, synthetic: Synthetic, range: &Option<[Expr; 2]>) -> Result {
+    if synthetic != Synthetic::default() {
+        let Synthetic { mean, amplitude, nan_share } = synthetic;
+        write!(f, " synthetic({mean:?}, {amplitude:?}, {nan_share:?})")?;
     }
-    let Synthetic { mean, amplitude, nan_share } = synthetic;
-    write!(f, " synthetic({mean:?}, {amplitude:?}, {nan_share:?})")
+    range.iter().try_for_each(|range| write!(f, " range({})", join(range)))
 }

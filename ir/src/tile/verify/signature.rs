@@ -60,8 +60,12 @@ pub fn check_scalar(scalar: &Scalar) -> Result {
     )
 }
 
-/// Checks the formula of an extent or of an axis of the grid.
-fn check_count(signature: &Signature, owner: &str, formula: &Expr) -> Result {
+/// Checks that a formula uses only i32 scalars, and gives whether it uses none.
+fn check_formula(
+    scalars: &[Scalar],
+    owner: &str,
+    formula: &Expr,
+) -> std::result::Result<bool, Diagnostic> {
     let (mut pending, mut is_constant) = (vec![(formula, 0)], true);
     while let Some((part, depth)) = pending.pop() {
         let found = format!("a formula of {owner} is more than {DEEPEST_FORMULA} deep");
@@ -71,15 +75,22 @@ fn check_count(signature: &Signature, owner: &str, formula: &Expr) -> Result {
             Expr::Scalar(name) => {
                 is_constant = false;
                 let is_it = |s: &Scalar| s.name == *name && s.element == Element::I32;
-                let allowed = "extents and the grid may use only the kernel's i32 scalars";
+                let allowed =
+                    "a formula may use only the kernel's i32 scalars, and a weight's none";
                 let found = format!("{owner} uses `{name}`");
-                require(signature.scalars.iter().any(is_it), found, allowed)?;
+                require(scalars.iter().any(is_it), found, allowed)?;
             }
             Expr::Add(pair) | Expr::Sub(pair) | Expr::Mul(pair) | Expr::Div(pair) => {
                 pending.extend(pair.iter().map(|side| (side, depth + 1)));
             }
         }
     }
+    Ok(is_constant)
+}
+
+/// Checks the formula of an extent or of an axis of the grid.
+fn check_count(signature: &Signature, owner: &str, formula: &Expr) -> Result {
+    let is_constant = check_formula(&signature.scalars, owner, formula)?;
     require(
         !is_constant || matches!(formula.as_constant(), Some(0..=LARGEST_EXTENT)),
         format!("{owner} has the extent {formula}"),
@@ -98,10 +109,37 @@ fn check_buffer(name: &str, element: Element, axes: usize, synthetic: Synthetic)
     )
 }
 
+fn check_synthetic_range(
+    scalars: &[Scalar],
+    name: &str,
+    (element, synthetic): (Element, Synthetic),
+    range: &Option<[Expr; 2]>,
+) -> Result {
+    let Some(range @ [minimum, maximum]) = range else { return Ok(()) };
+    let found = format!("`{name}` has synthetic values from {minimum} to {maximum}");
+    let allowed = format!("only integers have a range; give {element} a `mean` and an `amplitude`");
+    require(element.is_integer(), &found, allowed)?;
+    let allowed = "a range replaces `mean`, `amplitude` and `nan_share`; remove them";
+    require(synthetic == Synthetic::default(), &found, allowed)?;
+    for bound in range {
+        if check_formula(scalars, &format!("the synthetic range of `{name}`"), bound)? {
+            let fits = |value: f64| element.decode(element.encode(value)) == value;
+            let fits = bound.as_constant().is_some_and(|value| fits(value.into()));
+            require(fits, &found, format!("both ends must fit {element}"))?;
+        }
+    }
+    let ends = minimum.as_constant().zip(maximum.as_constant());
+    require(ends.is_none_or(|(low, high)| low <= high), found, "the minimum must be the smaller")
+}
+
 /// Checks a tensor, whose extents may use the scalars of `signature`.
 pub fn check_tensor(signature: &Signature, tensor: &Tensor) -> Result {
     let Tensor { name, element, extents, storage, synthetic, tolerance, .. } = tensor;
     check_buffer(name, *element, extents.len(), *synthetic)?;
+    let range = &tensor.synthetic_range;
+    check_synthetic_range(&signature.scalars, name, (*element, *synthetic), range)?;
+    let found = format!("the input `{name}` has `intended`");
+    require(tensor.writable || tensor.intended.is_empty(), found, "only an output may have it")?;
     extents.iter().try_for_each(|extent| check_count(signature, &format!("`{name}`"), extent))?;
     if extents.iter().all(|extent| extent.as_constant().is_some()) {
         signature.tensor_bytes(tensor, &[])?;
@@ -133,6 +171,7 @@ fn check_planes(name: &str, slot_bits: &[u8], channels: &Expr) -> Result {
 pub fn check_weight(weight: &Weight) -> Result {
     let Weight { name, element, shape, synthetic, .. } = weight;
     check_buffer(name, *element, shape.len(), *synthetic)?;
+    check_synthetic_range(&[], name, (*element, *synthetic), &weight.synthetic_range)?;
     require(
         (1..TENSOR_BYTES_LIMIT).contains(&weight.bytes())
             && shape.iter().all(|&extent| extent <= LARGEST_EXTENT as u32),
