@@ -101,7 +101,8 @@ def matmul_workload(element: str) -> Workload:
 
 def mlp_workload(width: int, tiles: list[tuple[int, ...]]) -> Workload:
     def configs(target: str) -> list[Config]:
-        forms = [form | {"WIDTH": width} for form in fused_forms(target)]
+        wide = [form for form in fused_forms(target) if form["SUM"] == "fp32"]
+        forms: list[Config] = [{"FORM": form["FORM"], "WIDTH": width} for form in wide]
         return sweep("ROWS STEP num_warps num_stages", tiles[: 12 // len(forms)], forms)
 
     return Workload(

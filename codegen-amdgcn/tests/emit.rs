@@ -133,9 +133,9 @@ fn shuffles_take_every_mask() {
 }
 
 #[test]
-fn exact_merges_no_rounding_into_another() {
+fn no_rounding_is_merged_into_another() {
     for target in processors() {
-        let mut p = Probe::new(target, Numerics::Exact, 1);
+        let mut p = Probe::new(target, Numerics::Fast, 1);
         let [half, b, c] = [F16, F32, F32].map(|ty| p.input(ty));
         let a = p.value(F32, Op::Convert(Conversion::Float, half));
         let products =
@@ -156,17 +156,16 @@ fn exact_merges_no_rounding_into_another() {
 }
 
 #[test]
-fn only_fast_fuses_and_never_a_strict_sum() {
-    use {Binary::*, Numerics::*};
-    for (numerics, sum, fuses) in [(Fast, Add, true), (Fast, StrictAdd, false), (Exact, Add, false)]
-    {
+fn llvm_fuses_nothing() {
+    use Binary::*;
+    for &numerics in Numerics::COMPILED {
         let (mut p, pair) = (gfx1201(numerics), Vector(F16, 2));
         let [a, b, c] = [pair; 3].map(|ty| p.input(ty));
         let product = p.value(pair, Op::Binary(Mul, a, b));
-        let sum = p.value(pair, Op::Binary(sum, product, c));
+        let sum = p.value(pair, Op::Binary(Add, product, c));
         p.output("the sum", sum, Rule::Floats);
         let code = instructions(&p);
-        assert_eq!([code.contains("v_pk_fma_f16"), code.contains("v_pk_mul_f16")], [fuses, !fuses]);
+        assert_eq!([code.contains("v_pk_fma_f16"), code.contains("v_pk_mul_f16")], [false, true]);
     }
 }
 

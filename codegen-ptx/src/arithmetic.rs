@@ -5,7 +5,6 @@
 
 use crate::registers::{Byte, Operand, Register, Width};
 use crate::{Emitter, Result, put};
-use tilekiln_ir::Numerics;
 use tilekiln_ir::lane::{Binary, Compare, Conversion, Scalar, Type, Unary, Value};
 
 /// The first architecture with `min` and `max` of f16, and with `cvt` to a pair of f16.
@@ -100,19 +99,16 @@ impl Emitter<'_> {
             Binary::Shl => ("shl", "b32"),
             Binary::Shr => ("shr", "u32"),
             Binary::ShrSigned => ("shr", "s32"),
-            Binary::StrictAdd => return self.unsupported(binary, a),
         };
         self.compute(&format!("{opcode}.{name}"), result, &[a, b]);
         Ok(())
     }
 
     fn float_binary(&mut self, binary: Binary, ty: &str, result: Value, of: [Value; 2]) -> Result {
-        let rounding = if self.function.numerics == Numerics::Fast { "" } else { ".rn" };
         let (opcode, rounding) = match binary {
-            Binary::Add => ("add", rounding),
-            Binary::StrictAdd => ("add", ".rn"),
-            Binary::Sub => ("sub", rounding),
-            Binary::Mul => ("mul", rounding),
+            Binary::Add => ("add", ".rn"),
+            Binary::Sub => ("sub", ".rn"),
+            Binary::Mul => ("mul", ".rn"),
             Binary::Div => ("div", ".rn"),
             Binary::Min => ("min", ""),
             Binary::Max => ("max", ""),

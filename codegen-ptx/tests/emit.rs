@@ -68,11 +68,15 @@ fn the_version_is_the_least_that_has_every_instruction() {
 
 /// The emulator never fuses, so only the text can show what `ptxas` may do.
 #[test]
-fn only_fast_sums_and_products_may_fuse() {
-    let count = |text: &str, opcodes: [&str; 3]| opcodes.map(|code| text.matches(code).count());
-    let [exact, fast] = [Exact, Fast].map(|mode| text("sm_80", mode, operations::binary));
-    assert_eq!(count(&exact, ["add.f", "sub.f", "mul.f"]), [0, 0, 0]);
-    assert_eq!(count(&fast, ["add.f", "add.rn.f", "mul.f"]), [6, 6, 6]);
+fn every_sum_and_product_names_its_rounding() {
+    for mode in [Exact, Fast] {
+        let text = text("sm_80", mode, operations::binary);
+        let counts = |rounding| {
+            ["add", "sub", "mul"]
+                .map(|opcode| text.matches(&format!("{opcode}{rounding}.f")).count())
+        };
+        assert_eq!([counts(""), counts(".rn")], [[0; 3], [6; 3]]);
+    }
 }
 
 #[test]

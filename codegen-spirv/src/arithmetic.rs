@@ -24,7 +24,7 @@ fn is_float(native: Native) -> bool {
 
 fn float_code(binary: Binary) -> Option<Code> {
     Some(match binary {
-        Binary::Add | Binary::StrictAdd => Core(Op::FAdd),
+        Binary::Add => Core(Op::FAdd),
         Binary::Sub => Core(Op::FSub),
         Binary::Mul => Core(Op::FMul),
         Binary::Div => Core(Op::FDiv),
@@ -59,7 +59,6 @@ fn integer_code(binary: Binary, is_truth: bool) -> Option<Code> {
         Binary::Shl => Core(Op::ShiftLeftLogical),
         Binary::Shr => Core(Op::ShiftRightLogical),
         Binary::ShrSigned => Core(Op::ShiftRightArithmetic),
-        Binary::StrictAdd => return None,
     })
 }
 
@@ -116,7 +115,7 @@ impl Emitter<'_> {
                 self.cast(hidden, native)
             });
         }
-        self.apply(code, result, &operands, matches!(binary, Binary::StrictAdd | Binary::Div));
+        self.apply(code, result, &operands, matches!(binary, Binary::Div));
         Ok(())
     }
 

@@ -191,6 +191,7 @@ impl Indexed {
         let starts: Vec<_> =
             indices.iter().map(|index| index.start.value).collect::<Option<_>>()?;
         let lengths = self.lengths(indices)?;
+        self.check_bounds(indices)?;
         let tiles = indices.iter().map(|index| index.start.shape()).chain(mask.map(Tile::shape));
         let mut shape = tiles.fold([1, 1], |a, b| [a[0].max(b[0]), a[1].max(b[1])]);
         let mut axes = match lengths.iter().flatten().collect::<Vec<_>>()[..] {
@@ -225,6 +226,32 @@ impl Indexed {
             None => None,
         };
         Some(Access { shape: checked_shape(shape)?, indices: built, mask })
+    }
+
+    /// Refuses a constant index that means no place at all.
+    #[track_caller]
+    pub fn check_bounds(&self, indices: &[Index]) -> Option<()> {
+        for (axis, (index, &extent)) in indices.iter().zip(&self.extents).enumerate() {
+            let length = match index.length {
+                Length::Point => None,
+                Length::Span(length) => Some(length),
+                Length::WholeAxis => continue,
+            };
+            let Some(start) = index.start.integer().filter(|_| index.edge == Edge::Zero) else {
+                continue;
+            };
+            let end = start + i64::from(length.unwrap_or(1));
+            let is_past = extent.is_some_and(|extent| start >= extent.into());
+            if start < end && (end <= 0 || is_past) {
+                let found = match length {
+                    Some(_) => format!("{start}..{end} lies outside axis {axis} of {}", self.name),
+                    None => format!("axis {axis} of {} has no index {start}", self.name),
+                };
+                let allowed = extent.map(|extent| format!("its extent is {extent}"));
+                return refuse(found, allowed.unwrap_or("its first index is 0".to_owned()));
+            }
+        }
+        Some(())
     }
 
     #[track_caller]

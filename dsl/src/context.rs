@@ -6,8 +6,9 @@
 
 use crate::phase::Phase;
 use std::cell::RefCell;
+use std::collections::HashMap;
 use tilekiln_ir::signature::Signature;
-use tilekiln_ir::tile::{self, Builder, Op, Value};
+use tilekiln_ir::tile::{self, Builder, FastMath, Op, Value};
 use tilekiln_ir::{Diagnostic, Location};
 
 /// Later errors are rarely read, and a build-time loop could make them without end.
@@ -22,6 +23,12 @@ pub(crate) struct Context {
     pub depth: u32,
     /// The phases so far, if their ends are being marked.
     pub phases: Option<Vec<Phase>>,
+    /// What the innermost fast-math scope has asked for so far.
+    pub asked: FastMath,
+    /// Where a descriptor last had each number, by its bits. A number has no type until later.
+    pub literals: HashMap<u64, Location>,
+    /// How many stores and atomic operations have been made.
+    pub writes: usize,
 }
 
 thread_local! {
@@ -53,9 +60,10 @@ pub(crate) fn build(
     body: impl FnOnce(),
 ) -> Result<tile::Kernel, Vec<Diagnostic>> {
     let builder = Builder::new(signature, location.clone());
-    let context = Context { builder, errors: Vec::new(), place: None, depth: 0, phases: None };
+    let (errors, place, depth, phases, asked, literals, writes) = Default::default();
+    let context = Context { builder, errors, place, depth, phases, asked, literals, writes };
     let _restore = Restore(CURRENT.replace(Some(context)));
-    body();
+    crate::fast_math_scope(body);
     match CURRENT.take() {
         Some(Context { builder, errors, .. }) if errors.is_empty() => Ok(builder.finish()),
         Some(Context { errors, .. }) => Err(errors),

@@ -30,9 +30,11 @@ mod control;
 mod declare;
 mod descriptor;
 mod element;
+mod fast_math;
 mod kernel;
 mod maths;
 mod memory;
+mod norms;
 mod operators;
 mod phase;
 mod suggest;
@@ -46,9 +48,14 @@ pub use descriptor::Operation;
 pub use element::{
     Any, BF16, Bool, E4M3, Element, F16, F32, Float, I32, Signed, U8, U16, U32, Unsigned,
 };
+pub use fast_math::{
+    allow_approximate_division, allow_dropped_roundings, allow_half_sums, allow_ignoring_nan,
+    fast_math_scope,
+};
 pub use kernel::Kernel;
 pub use maths::{Fold, fma, gemm, gemm_in_steps, select};
 pub use memory::{Tensor, Weights};
+pub use norms::{layer_norm, rms_layer_norm, rms_norm, softmax, softmax_cubic};
 pub use operators::Operand;
 pub use phase::trace;
 pub use tile::{
@@ -61,6 +68,7 @@ pub use vocabulary::*;
 /// What the macros' output and the `tilekiln` program call. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::control::frozen::*;
     pub use crate::control::rewritten::*;
     pub use crate::declare::{Declaration, bench_case, formula, test_case};
     pub use crate::descriptor::plan;

@@ -12,7 +12,8 @@ use tilekiln_ir::tile::{self, Binary, Compare, Op, Unary};
 ///
 /// A row is cut into runs of `count × stride` elements, and each run becomes `stride` elements:
 /// the one at `i` adds those at `i`, `i + stride` and so on. The last stage must leave one element.
-/// An empty list of stages means the default order, which is also the same on every device.
+/// A stated order adds in the tile's own type. An empty list of stages states none: the sum is then
+/// an f32, in an order that in `exact` is also the same on every device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fold(tile::Fold);
 
@@ -92,6 +93,26 @@ impl<E: Float> Tile<E> {
         (self.widened().log2() * LN_2).convert(self.element())
     }
 
+    /// The mean of each row, as a column. That of a constant row is that constant.
+    #[track_caller]
+    pub fn row_mean(self) -> Self {
+        self.wide_row_mean().convert(self.element())
+    }
+
+    #[track_caller]
+    pub(crate) fn wide_row_mean(self) -> Self {
+        let (wide, length) = (self.widened(), self.shape()[1]);
+        // An f32 holds the sum of so many equal halves exactly, and so its quotient is exact.
+        if self.element() == Some(ir::Element::F16) && length <= 1 << 13 {
+            return wide.row_sum() / length;
+        }
+        // The mean of what a first estimate leaves over corrects its roundings.
+        let share = 1.0 / f64::from(length);
+        let rough = (wide * share).row_sum();
+        let correction = (wide - rough).row_sum() * share;
+        select(correction.abs().lt(f64::INFINITY), rough + correction, rough)
+    }
+
     /// Where it is not a number.
     #[track_caller]
     pub fn is_nan(self) -> Tile<Bool> {
@@ -135,13 +156,16 @@ impl<E: Element> Tile<E> {
         self.binary(Binary::Max, other)
     }
 
-    /// `self.max(low).min(high)`.
+    /// The nearest value from `low` to `high`. A NaN stays, and a NaN limit gives NaN.
     #[track_caller]
     pub fn clamp(self, low: impl Operand<E>, high: impl Operand<E>) -> Self {
+        if self.element().is_some_and(ir::Element::is_float) {
+            return self.binary(Binary::Maximum, low).binary(Binary::Minimum, high);
+        }
         self.max(low).min(high)
     }
 
-    /// The sum of each row, as a column.
+    /// The sum of each row, as a column. Halves are added in f32, and the sum is rounded once.
     #[track_caller]
     pub fn row_sum(self) -> Self {
         self.row_sum_in(&[])
@@ -150,16 +174,19 @@ impl<E: Element> Tile<E> {
     /// The sum of each row, added in this order.
     #[track_caller]
     pub fn row_sum_in(self, order: &[Fold]) -> Self {
+        if order.is_empty() && self.element() == Some(ir::Element::F16) {
+            return self.convert::<E>(Some(ir::Element::F32)).row_sum().convert(self.element());
+        }
         operation!(Op::Reduce(Binary::Add, self.value?, self.order(order)))
     }
 
-    /// The least element of each row, as a column.
+    /// The least element of each row, as a column. A NaN loses to a number.
     #[track_caller]
     pub fn row_min(self) -> Self {
         operation!(Op::Reduce(Binary::Min, self.value?, self.order(&[])))
     }
 
-    /// The greatest element of each row, as a column.
+    /// The greatest element of each row, as a column. A NaN loses to a number.
     #[track_caller]
     pub fn row_max(self) -> Self {
         operation!(Op::Reduce(Binary::Max, self.value?, self.order(&[])))

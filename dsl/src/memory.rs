@@ -1,7 +1,7 @@
 //! Tensors and weights, and the loads and stores on them. No access leaves its buffer.
 
 use crate::access::Indexed;
-use crate::context::{attempt, peek};
+use crate::context::{attempt, peek, update};
 use crate::declare::Declaration;
 use crate::tile::operation;
 use crate::{Bool, Element, Indices, Operand, Tile};
@@ -11,7 +11,8 @@ use tilekiln_ir as ir;
 use tilekiln_ir::expr::Expr;
 use tilekiln_ir::tile::{Access, Atomic, Op, Source, Value};
 
-/// A buffer that is given at launch. A kernel reads a `&Tensor`, and also writes a `&mut Tensor`.
+/// A buffer that is given at launch. A kernel reads a `&Tensor`, and also writes one that it
+/// takes as `&mut Tensor`. A function that it calls can write that one through either.
 #[derive(Debug)]
 pub struct Tensor<E: Element> {
     /// `None` after an error.
@@ -104,32 +105,32 @@ impl<E: Element> Tensor<E> {
 
     /// Writes a tile, leaving out the places that lie outside the extents.
     #[track_caller]
-    pub fn store(&mut self, indices: impl Indices, tile: impl Operand<E>) {
+    pub fn store(&self, indices: impl Indices, tile: impl Operand<E>) {
         self.write(indices, tile, None, None);
     }
 
     /// As `store`, also leaving out the places where `mask` is false.
     #[track_caller]
-    pub fn store_where(&mut self, indices: impl Indices, tile: impl Operand<E>, mask: Tile<Bool>) {
+    pub fn store_where(&self, indices: impl Indices, tile: impl Operand<E>, mask: Tile<Bool>) {
         self.write(indices, tile, Some(mask), None);
     }
 
     /// Adds atomically to 32-bit elements, and gives what was there. It has acquire and release
     /// order for the whole device. Places outside the extents are left out, and give zero.
     #[track_caller]
-    pub fn atomic_add(&mut self, indices: impl Indices, tile: impl Operand<E>) -> Tile<E> {
+    pub fn atomic_add(&self, indices: impl Indices, tile: impl Operand<E>) -> Tile<E> {
         Tile::new(self.write(indices, tile, None, Some(Atomic::Add)))
     }
 
     /// As `atomic_add`, but replaces 32-bit integers.
     #[track_caller]
-    pub fn atomic_exchange(&mut self, indices: impl Indices, tile: impl Operand<E>) -> Tile<E> {
+    pub fn atomic_exchange(&self, indices: impl Indices, tile: impl Operand<E>) -> Tile<E> {
         Tile::new(self.write(indices, tile, None, Some(Atomic::Exchange)))
     }
 
     #[track_caller]
     pub(crate) fn write(
-        &mut self,
+        &self,
         indices: impl Indices,
         tile: impl Operand<E>,
         mask: Option<Tile<Bool>>,
@@ -144,6 +145,7 @@ impl<E: Element> Tensor<E> {
             Some(function) => Op::Atomic(function, number, access, value),
             None => Op::Store(number, access, value),
         };
+        update(|context| context.writes += 1);
         attempt(|builder| builder.push(op))?.pop()
     }
 }

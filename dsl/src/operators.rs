@@ -1,5 +1,6 @@
 //! Rust's operators on tiles, with a literal on either side.
 
+use crate::context::refuse;
 use crate::tile::{constant, operation};
 use crate::{Bool, Element, Float, Signed, Tile, Unsigned};
 use std::ops;
@@ -76,6 +77,13 @@ impl<E: Element> Tile<E> {
     #[track_caller]
     pub(crate) fn binary(self, function: Binary, other: impl Operand<E>) -> Self {
         let other = self.alike(other);
+        if let (Binary::Shl | Binary::Shr, Some(count), Some(element)) =
+            (function, other.integer(), self.element().filter(|element| element.is_integer()))
+            && !(0..8 * i64::from(element.bytes())).contains(&count)
+        {
+            let allowed = format!("the count is from 0 to {}", 8 * element.bytes() - 1);
+            return Tile::new(refuse(format!("this shifts {element} by {count}"), allowed));
+        }
         operation!(Op::Binary(function, self.value?, other.value?))
     }
 }

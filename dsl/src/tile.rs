@@ -1,12 +1,12 @@
 //! The tile handle, and the operations that make tiles and move their elements.
 
-use crate::context::{attempt, emit, peek, refuse};
+use crate::context::{attempt, emit, here, peek, refuse, report};
 use crate::element::known;
 use crate::{Any, Element, I32, Operand};
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
-use tilekiln_ir as ir;
 use tilekiln_ir::tile::{Axis, Op, Shape, Type, Value};
+use tilekiln_ir::{self as ir, Diagnostic};
 
 /// A matrix of run-time values, whose shape is known when the kernel is built.
 ///
@@ -50,6 +50,11 @@ impl<E: Element> Tile<E> {
 
     pub(crate) fn element(self) -> Option<ir::Element> {
         self.ty().map(|ty| ty.element)
+    }
+
+    /// The number in all its elements, if it is an integer that is known at build time.
+    pub(crate) fn integer(self) -> Option<i64> {
+        peek(|context| context.builder.integer(self.value?))
     }
 
     /// The same handle under another Rust type. The builder still checks every use.
@@ -160,15 +165,32 @@ pub(crate) fn checked_shape(shape: [i32; 2]) -> Option<Shape> {
     refuse(format!("this tile is {}x{}", shape[0], shape[1]), "a tile's extents are at least 1")
 }
 
-/// A scalar constant. A float is rounded to its type; an integer must fit.
+/// A scalar constant. A float is rounded to its type, but not to zero or infinity; an integer must
+/// fit.
 #[track_caller]
 pub(crate) fn constant(element: Option<ir::Element>, value: f64) -> Tile<Any> {
     let Some(element) = element else { return Tile::new(None) };
-    if !element.is_float() && element.decode(element.encode(value)) != value {
-        let help = format!("use a whole number that fits, or convert the {element} tile first");
-        return Tile::new(refuse(format!("{value} is not a value of {element}"), help));
+    if let Some(error) = misfit(element, value) {
+        let written = peek(|context| context.literals.get(&value.to_bits()).cloned());
+        return Tile::new(report(error.at(&written.unwrap_or(here()))));
     }
     Tile::new(attempt(|builder| Ok(builder.constant(element, value))))
+}
+
+fn misfit(element: ir::Element, value: f64) -> Option<Diagnostic> {
+    let held = element.decode(element.encode(value));
+    let (found, help) = if !element.is_float() && held != value {
+        let help = format!("use a whole number that fits, or convert the {element} tile first");
+        (format!("{value} is not a value of {element}"), help)
+    } else if held != value && (held == 0.0 || held.is_infinite()) {
+        let (size, fate) = if held == 0.0 { ("small", "zero") } else { ("large", "infinity") };
+        let wider = if element == ir::Element::F32 { "" } else { ", or work in f32" };
+        let found = format!("{value:e} is too {size} for {element}, and would become {fate}");
+        (found, format!("use a number that {element} holds{wider}"))
+    } else {
+        return None;
+    };
+    Some(Diagnostic::new(found).with_help(help))
 }
 
 /// A number as a 1×1 tile: `scalar::<F32>(0.5)`.

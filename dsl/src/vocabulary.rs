@@ -3,12 +3,13 @@
 //! A token is a row of a tile, and a channel is a column. Planes and images are `[y, x, channel]`.
 
 use crate::context::refuse;
+use crate::fast_math::hardware_reciprocal;
 use crate::memory::describe;
-use crate::tile::{constant, operation};
-use crate::{E4M3, Edge, Element, F16, Float, Fold, I32, Operand, Tensor, Tile};
+use crate::tile::operation;
+use crate::{E4M3, Edge, Element, Float, I32, Operand, Tensor, Tile};
 use crate::{column_numbers, select, span};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
-use tilekiln_ir::tile::{Nan, Op, Source};
+use tilekiln_ir::tile::{Binary, Nan, Op, Source};
 
 /// Rounds f16 or f32 to the nearest E4M3 value, ties to even. It saturates at ±448 and keeps NaN.
 #[track_caller]
@@ -24,17 +25,12 @@ pub fn e4m3_requantise_nan_to_zero<E: Float>(x: Tile<E>) -> Tile<E4M3> {
 
 /// As [`e4m3_requantise_nan_to_zero`], for values that are not NaN and at most `limit` in
 /// magnitude. In `fast` any other value gives an unspecified result, and the tests for it are left
-/// out: with [`f64::INFINITY`] that for NaN, and with 448 or less the saturation too.
+/// out: with [`f64::INFINITY`] that for NaN, and with 448 or less the saturation too. A zero may
+/// lose its sign.
 #[track_caller]
 pub fn e4m3_requantise_within<E: Float>(x: Tile<E>, limit: f64) -> Tile<E4M3> {
     let rule = if limit <= 448.0 { Nan::InRange } else { Nan::Absent };
     operation!(Op::Requantise(rule, x.value?))
-}
-
-/// Lets `fast` keep the sums of this kernel's products in f16, even those written as f32, and
-/// narrow them toward zero. Each matrix step may then round, and a sum above 65,504 may overflow.
-pub fn allow_half_sums() {
-    crate::context::update(|context| context.builder.signature.half_sums = true);
 }
 
 /// The identity. The compiler itself packs a product's result as the next one's operand.
@@ -51,7 +47,8 @@ pub fn lane_merge<E: Element>(x: Tile<E>) -> Tile<E> {
 /// `x * (0.5 + c * (a - b * |c|))`, where `c` is `x` clamped to `±limit`. Each operation rounds.
 #[track_caller]
 pub fn clamped_cubic_activation<E: Float>(x: Tile<E>, limit: f64, a: f64, b: f64) -> Tile<E> {
-    let clamped = x.clamp(-limit, limit);
+    // A NaN reaches the result through `x`, so the cheaper limits serve.
+    let clamped = x.max(-limit).min(limit);
     x * (0.5 + clamped * (a - b * clamped.abs()))
 }
 
@@ -67,56 +64,19 @@ pub fn add_column_table<E: Element>(x: Tile<E>, table: Tile<E>) -> Tile<E> {
     }
 }
 
-/// `x * (r * gain)`, where `r` is `1 / sqrt(sum of x * x + epsilon)` for each row.
-///
-/// The sum is not divided by the row's length: fold the root of that into `gain`.
-#[track_caller]
-pub fn rms_norm(x: Tile<F16>, gain: Tile<F16>, epsilon: f64, order: &[Fold]) -> Tile<F16> {
-    let (epsilon, order) = (constant(F16::KNOWN, epsilon), x.order(order));
-    operation!(Op::RmsNorm { x: x.value?, gain: gain.value?, epsilon: epsilon.value?, order })
-}
-
-/// `(x - mean) / sqrt(variance + epsilon) * gain + bias` for each row, computed in f32.
-#[track_caller]
-pub fn layer_norm<E: Float>(x: Tile<E>, gain: Tile<E>, bias: Tile<E>, epsilon: f64) -> Tile<E> {
-    let (wide, share) = (x.widened(), 1.0 / f64::from(x.shape()[1].max(1)));
-    let centred = wide - wide.row_sum() * share;
-    let scale = ((centred * centred).row_sum() * share + epsilon).rsqrt();
-    (centred * scale * gain.widened() + bias.widened()).convert(x.element())
-}
-
-/// The softmax of each row. The exponentials (by `exp2`) and their sum are f32. A row that is
-/// all -∞, as one with every key masked, gives zeros.
-#[track_caller]
-pub fn softmax<E: Float>(x: Tile<E>, order: &[Fold]) -> Tile<E> {
-    let peak = x.row_max();
-    let is_masked = peak.eq(f64::NEG_INFINITY);
-    let powers = (x - select(is_masked, 0.0, peak)).widened().exp();
-    let total = select(is_masked, 1.0, powers.row_sum_in(order));
-    powers.convert(x.element()) * (1.0 / total).convert(x.element())
-}
-
-/// A cheap stand-in for the softmax of each row, which subtracts no maximum.
-///
-/// With `m = clamp(x * scale, ±limit)` and `u = fma(m, fma(m, -m, c1), c0)`, the exponential has
-/// the bits `(bits of u << 5) & 0x7fe0`.
-#[track_caller]
-pub fn softmax_cubic(x: Tile<F16>, [scale, limit, c1, c0]: [f64; 4], order: &[Fold]) -> Tile<F16> {
-    let (scale, limit) = (constant(F16::KNOWN, scale).value, constant(F16::KNOWN, limit).value);
-    let (c1, c0) = (constant(F16::KNOWN, c1).value, constant(F16::KNOWN, c0).value);
-    operation!(Op::SoftmaxCubic(x.value?, [scale?, limit?, c1?, c0?], x.order(order)))
-}
-
 /// `1 / (1 + e^-x)`, computed in f32.
 #[track_caller]
 pub fn sigmoid<E: Float>(x: Tile<E>) -> Tile<E> {
-    (1.0 / ((x.widened() * -LOG2_E).exp2() + 1.0)).convert(x.element())
+    hardware_reciprocal((x.widened() * -LOG2_E).exp2() + 1.0).convert(x.element())
 }
 
-/// `max(x, 0)`.
+/// Zero where `x` is negative, and `x` elsewhere. A NaN stays.
 #[track_caller]
 pub fn relu<E: Float>(x: Tile<E>) -> Tile<E> {
-    x.max(0.0)
+    x.binary(
+        if x.element().is_some_and(|it| it.is_float()) { Binary::Maximum } else { Binary::Max },
+        0,
+    )
 }
 
 /// `x * sigmoid(x)`, computed in f32.
@@ -132,7 +92,7 @@ pub fn gelu<E: Float>(x: Tile<E>) -> Tile<E> {
     // Abramowitz and Stegun, formula 7.1.26, gives `1 - erf` within 1.5e-7.
     const SERIES: [f64; 4] = [-1.453152027, 1.421413741, -0.284496736, 0.254829592];
     let wide = x.widened();
-    let t = 1.0 / (wide.abs() * (0.3275911 * FRAC_1_SQRT_2) + 1.0);
+    let t = hardware_reciprocal(wide.abs() * (0.3275911 * FRAC_1_SQRT_2) + 1.0);
     let mut series = t * 1.061405429;
     for coefficient in SERIES {
         series = (series + coefficient) * t;

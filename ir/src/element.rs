@@ -142,7 +142,8 @@ impl fmt::Display for Element {
 pub enum Numerics {
     /// Every stated rounding is kept. Without matrix units, all devices give the same bits.
     Exact,
-    /// Accumulators may be wider, operations may fuse, and hardware approximations are used.
+    /// Sums may be reordered, a product may fuse into its only reader, and transcendental functions
+    /// are the hardware's. A kernel may ask for more.
     #[default]
     Fast,
     /// As `Exact`, but products of E4M3 or f16 operands are added as NVIDIA's Ada adds them into

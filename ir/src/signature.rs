@@ -40,9 +40,6 @@ pub struct Signature {
     /// Scalar values to time the kernel with.
     #[serde(default, deserialize_with = "optional_case")]
     pub bench_case: Option<BTreeMap<String, f64>>,
-    /// Whether `fast` may keep the sums of products in f16, and narrow them toward zero.
-    #[serde(default)]
-    pub half_sums: bool,
 }
 
 /// JSON writes NaN as `null`.

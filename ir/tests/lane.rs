@@ -25,7 +25,9 @@ impl Code {
         abi.push_argument(ArgumentKind::Tensor(0));
         let (name, numerics, (types, arrays, body)) =
             ("test".into(), Numerics::Exact, Default::default());
-        let function = Function { name, target, numerics, abi, types, arrays, body };
+        let fuses_narrowing = false;
+        let function =
+            Function { name, target, numerics, fuses_narrowing, abi, types, arrays, body };
         let mut code = Code { function, id: Value(0) };
         let (subgroup, lane) = (code.value(B32, Op::Subgroup), code.value(B32, Op::Lane));
         let first = code.with(Binary::Mul, subgroup, lanes);

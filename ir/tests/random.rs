@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use tilekiln_ir::lower::Schedule;
 use tilekiln_ir::random::{self, Case, Outputs};
-use tilekiln_ir::tile::{self, Axis, Binary, Block, Inst, Op, Unary, Value, ValueInfo};
+use tilekiln_ir::tile::{self, Axis, Binary, Block, FastMath, Inst, Op, Unary, Value, ValueInfo};
 use tilekiln_ir::{Element, Numerics, Target};
 
 /// How many failures of a sweep are shrunk and shown whole.
@@ -27,10 +27,10 @@ fn targets() -> Vec<&'static Target> {
 }
 
 /// Runs every seed on every target, and fails with a list of all that went wrong.
-fn sweep(run: impl Fn(&Case, &'static Target) -> Result<Outputs, String>) {
+fn sweep(numerics: Numerics, run: impl Fn(&Case, &'static Target) -> Result<Outputs, String>) {
     let (mut failures, mut count) = (BTreeMap::<String, Vec<String>>::new(), 0);
     for seed in seeds() {
-        let case = Case::generate(seed);
+        let case = Case::generate_in(seed, numerics);
         for target in targets() {
             let Err(failure) = random::check_once(&case, |case| run(case, target)) else {
                 continue;
@@ -60,12 +60,12 @@ fn sweep(run: impl Fn(&Case, &'static Target) -> Result<Outputs, String>) {
 
 #[test]
 fn exact_code_gives_the_interpreters_bits() {
-    sweep(|case, target| random::run_simulated(case, target, Numerics::Exact));
+    sweep(Numerics::Exact, |case, target| random::run_simulated(case, target, Numerics::Exact));
 }
 
 #[test]
 fn a_schedule_changes_no_bits() {
-    sweep(|case, target| {
+    sweep(Numerics::Exact, |case, target| {
         // A count that stays the same while a failing case shrinks.
         let (choice, mut schedule) = (case.tensors[0].len(), Schedule::default());
         schedule.subgroups = Some(target.most_subgroups >> (choice % 3));
@@ -76,13 +76,39 @@ fn a_schedule_changes_no_bits() {
 }
 
 #[test]
-fn fast_code_verifies_and_runs_cleanly() {
-    // Its values may differ, so only its errors count.
-    sweep(|case, target| {
-        let mut case = case.clone();
-        case.kernel.signature.half_sums = case.tensors[0].len().is_multiple_of(3);
-        random::run_simulated(&case, target, Numerics::Fast).and_then(|_| case.interpret())
-    });
+fn fast_code_stays_within_its_bounds() {
+    sweep(Numerics::Fast, |case, target| random::run_simulated(case, target, Numerics::Fast));
+}
+
+#[test]
+fn most_bounds_are_single_values() {
+    let cases = (0..150).map(|seed| Case::generate_in(seed, Numerics::Fast));
+    let shares: Vec<f64> = cases.filter_map(|case| random::share_of_points(&case)).collect();
+    let mean = shares.iter().sum::<f64>() / shares.len() as f64;
+    assert!(shares.len() > 130 && mean > 0.8, "{mean} of {} cases", shares.len());
+}
+
+#[test]
+fn freedoms_that_nobody_asked_for_are_caught() {
+    let flags = [
+        (FastMath::APPROXIMATE_DIVISION, "sm_89"),
+        (FastMath::DROPPED_ROUNDINGS, "spirv-lavapipe"),
+        (FastMath::HALF_SUMS, "sm_89"),
+        (FastMath::IGNORING_NAN, "sm_89"),
+    ];
+    for (flag, target) in flags {
+        let careless = |case: &Case| {
+            let mut case = case.clone();
+            case.kernel.values.iter_mut().for_each(|info| info.allowed |= flag);
+            random::run_simulated(&case, Target::named(target).unwrap(), Numerics::Fast)
+        };
+        let mut cases = (0..2000).map(|seed| Case::generate_in(seed, Numerics::Fast));
+        let failure = cases.find_map(|case| random::check_once(&case, careless).err());
+        assert!(
+            failure.as_ref().is_some_and(|it| it.contains(" differs in ")),
+            "{flag}: {failure:?}"
+        );
+    }
 }
 
 #[test]
@@ -141,7 +167,7 @@ impl Inserter<'_> {
     fn push(&mut self, op: Op) -> Value {
         let ty = tile::result_type(&op, &Default::default(), self.values).unwrap()[0];
         let value = Value(self.values.len() as u32);
-        self.values.push(ValueInfo { ty, name: None });
+        self.values.push(ValueInfo::new(ty));
         self.block.insts.push(Inst { results: vec![value], op, location: Default::default() });
         value
     }

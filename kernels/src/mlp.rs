@@ -2,7 +2,7 @@
 
 use tilekiln_dsl::*;
 
-/// out = x + relu(x × up + bias) × down, on E4M3 tokens with f16 sums
+/// out = x + relu(x × up + bias) × down, on E4M3 tokens
 #[kernel]
 #[test_case(tokens = 134)]
 #[test_case(tokens = 1)]
@@ -23,12 +23,11 @@ pub fn mlp(
     #[tolerance(rms = 0.03, max = 0.75)]
     out: &mut Tensor<E4M3>,
 ) {
-    allow_half_sums();
     let rows = grid(tiles(tokens, if width <= 64 { 128 } else { 64 }));
     let input = x.load((rows, ..));
-    let mut sum = input.to::<F16>();
+    let mut sum = input.to::<F32>();
     for chunk in tiles(4 * width, 32) {
-        let hidden = gemm_in_steps(input, up.load((.., chunk)), bias.load(chunk), 32);
+        let hidden = gemm(input, up.load((.., chunk)), bias.load(chunk).to::<F32>());
         sum = gemm(e4m3_requantise(hidden.max(0.0)), down.load((chunk, ..)), sum);
     }
     out.store((rows, ..), e4m3_requantise(sum));

@@ -74,6 +74,7 @@ const PROBES: &[(&str, &str)] = &[
     ("/properties/grid/items", "grid = [{ name = 'g', zzzz = 1 }]"),
     ("/properties/phase/items", "phase = [{ name = 'p', zzzz = 1 }]"),
     ("/properties/phase/items/properties/gemm", "defaults.gemm.zzzz = 1"),
+    ("/definitions/allow/items", "allow = ['zzzz']"),
     ("/properties/weight_image", "weight_image.zzzz = 1"),
     (
         "/properties/layouts/additionalProperties",

@@ -38,10 +38,7 @@ fn matmul_e4m3() {
 #[test]
 fn mlp() {
     for kernel in ["mlp_64", "mlp_256"] {
-        check(kernel, "out", &["71", "1"], |distance, numerics| match numerics {
-            "exact" => distance.differing <= 0.01,
-            _ => distance.rms <= 0.03 && distance.max <= 0.75,
-        });
+        check(kernel, "out", &["71", "1"], |distance, _| distance.differing <= 0.01);
     }
 }
 

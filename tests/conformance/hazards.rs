@@ -188,3 +188,19 @@ fn signs_of_operands_survive_being_folded_into_a_product() {
     let wanted = (-100..156).map(|c: i32| f64::from(-16 - c.abs())).collect();
     gives(&signed(), &inputs, Element::F32, &[wanted]);
 }
+
+/// The second product becomes an operand whose K is padded, and starts from a sum that is kept.
+#[kernel]
+fn narrow_chain(#[shape(32, 4)] x: &Tensor<F16>, #[shape(32, 4)] out: &mut Tensor<F32>) {
+    let ones = full::<F16>([4, 4], 1.0);
+    let first = gemm(x.load((.., ..)), ones, scalar::<F32>(0.0));
+    let second = gemm((first + 1.0).to::<F16>(), ones, first);
+    out.store((.., ..), gemm(second.to::<F16>(), ones, scalar::<F32>(0.0)));
+}
+
+#[test]
+fn a_kept_sum_may_be_narrower_than_a_matrix_step() {
+    let rows = || (0..128).map(|i| i / 4);
+    let answer = rows().map(|row| f64::from(4 * (4 * (4 * row + 1) + 4 * row))).collect();
+    gives(&narrow_chain(), &[encoded(Element::F16, rows())], Element::F32, &[answer]);
+}

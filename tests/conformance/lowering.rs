@@ -106,8 +106,13 @@ fn pitched(
 #[test]
 fn a_row_length_that_subtracts_gives_no_negative_offset() {
     let tensors = vec![bytes(Element::U16, 0..64 * 128), vec![0; 64 * 64 * 2]];
-    let case =
-        Case { kernel: pitched().build().unwrap(), scalars: vec![72], tensors, weights: vec![] };
+    let case = Case {
+        kernel: pitched().build().unwrap(),
+        scalars: vec![72],
+        tensors,
+        weights: vec![],
+        numerics: Numerics::Exact,
+    };
     let wanted = bytes(Element::U16, (0..64 * 64).map(|at| at / 64 * 128 + at % 64));
     for target in targets().into_iter().filter_map(Target::named) {
         assert!(
@@ -160,6 +165,7 @@ fn subgroups_share_an_operand_that_no_product_leads_to() {
             scalars: vec![],
             tensors: vec![small(Element::F32, 32 * depth), vec![0; 32 * 128 * 4]],
             weights: vec![small(Element::F16, depth * 128)],
+            numerics: Numerics::Exact,
         };
         for name in ["spirv-rdna4", "gfx1201", "sm_89"] {
             let (target, label) = (Target::named(name).unwrap(), (name, depth, centres));

@@ -3,6 +3,7 @@
 //! With `TILEKILN_LONG=1`, every case runs on every target.
 
 mod conversions;
+mod defaults;
 mod files;
 mod general;
 mod hazards;

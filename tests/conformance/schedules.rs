@@ -51,6 +51,7 @@ fn case(element: Element, k: u32, n: u32) -> Case {
             vec![0x55; 70 * 64 * 2],
         ],
         weights: vec![sparse(Element::E4M3, 32 * 96, 5), sparse(Element::E4M3, 96 * 64, 900)],
+        numerics: Numerics::Exact,
     }
 }
 
@@ -106,6 +107,7 @@ fn copied_tiles_get_a_barrier_though_the_loop_ends_in_another() {
             vec![0x55; 64 * 4],
         ],
         weights: Vec::new(),
+        numerics: Numerics::Exact,
     };
     let (answer, target) = (case.interpret().unwrap(), Target::named("sm_89").unwrap());
     for schedule in Schedule::candidates(target) {

@@ -4,6 +4,7 @@
 
 use super::Emitter;
 use std::error::Error;
+use std::iter::repeat;
 use tilekiln_ir::lower::{Schedule, lower};
 use tilekiln_ir::random::{self, Case, Outputs};
 use tilekiln_ir::{Numerics, Target};
@@ -36,9 +37,9 @@ pub fn run(
     Ok(buffers.iter().map(|buffer| buffer.download()).collect::<Result<_, _>>()?)
 }
 
-/// Each kernel passes the validator and runs in both modes, and in `exact` gives the interpreter's
-/// bits. Each target takes `count` seeds of its own, unless a sweep is asked for; that tries `fast`,
-/// which has no answer to agree with, on every eighth seed.
+/// Each kernel passes the validator and runs in both modes. In `exact` it gives the interpreter's
+/// bits, and in `fast` it stays within its bounds. Each target takes `count` seeds of its own,
+/// unless a sweep is asked for.
 pub fn check_random_kernels(
     emitter: &Emitter,
     targets: impl IntoIterator<Item = &'static Target>,
@@ -51,23 +52,23 @@ pub fn check_random_kernels(
             continue;
         }
         let device = device(target);
-        for seed in random::chosen_seeds().unwrap_or(first..first + count) {
-            let case = Case::generate(seed);
-            let tries_fast = random::chosen_seeds().is_none() || seed % 8 == 0;
-            let both_modes = |case: &Case| {
-                let run = |numerics| run(emitter, case, (target, numerics), &device);
-                let fast = if tries_fast { run(Numerics::Fast).map(drop) } else { Ok(()) };
-                fast.and_then(|()| run(Numerics::Exact)).map_err(|e| e.to_string())
+        let seeds = random::chosen_seeds().unwrap_or(first..first + count);
+        for (seed, &mode) in seeds.flat_map(|seed| repeat(seed).zip(Numerics::COMPILED)) {
+            let case = Case::generate_in(seed, mode);
+            let run = |case: &Case| {
+                run(emitter, case, (target, mode), &device).map_err(|e| e.to_string())
             };
             // Shrinking is slow, so only the first failure is made small.
             let check = if failures.is_empty() { random::check } else { random::check_once };
-            if let Err(failure) = check(&case, &both_modes) {
-                let simulate = |case: &Case| random::run_simulated(case, target, Numerics::Exact);
+            if let Err(failure) = check(&case, &run) {
+                let simulate = |case: &Case| random::run_simulated(case, target, mode);
                 let also =
                     random::check_once(&case, simulate).map_or(" and in the simulator", |()| "");
-                failures.push(format!("seed {seed} for {}{also}: {failure}", target.name));
+                failures
+                    .push(format!("seed {seed} for {} in {mode}{also}: {failure}", target.name));
+                println!("{}", failures[failures.len() - 1]);
             }
         }
     }
-    assert!(failures.is_empty(), "{} kernels failed:\n{}", failures.len(), failures.join("\n"));
+    assert!(failures.is_empty(), "{} kernels failed", failures.len());
 }

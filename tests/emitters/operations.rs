@@ -55,7 +55,7 @@ fn rule_for(function: Binary) -> Rule {
 
 pub fn binary(p: &mut Probe) {
     use Binary::*;
-    let sums = [Add, StrictAdd, Sub, Mul, Div, DivSigned, Min, Max, MinSigned, MaxSigned];
+    let sums = [Add, Sub, Mul, Div, DivSigned, Min, Max, MinSigned, MaxSigned];
     let functions = sums.into_iter().chain([And, Or, Xor, Shl, Shr, ShrSigned]);
     for (function, ty) in functions.flat_map(with_each_type) {
         for is_constant in [false, true] {

@@ -48,7 +48,9 @@ impl Probe {
         abi.subgroup_lanes = target.matrix_steps.first().map(|_| target.subgroup_lanes);
         (0..2).for_each(|tensor| abi.push_argument(ArgumentKind::Tensor(tensor)));
         let (name, types, arrays, body) = ("probe".into(), vec![], vec![], vec![]);
-        let function = Function { name, target, numerics, abi, types, arrays, body };
+        let fuses_narrowing = false;
+        let function =
+            Function { name, target, numerics, fuses_narrowing, abi, types, arrays, body };
         let (lane, input, results) = (Value(0), vec![], vec![]);
         let mut probe = Probe { function, lane, offset_bytes: lane, input, results, state: seed };
         let [workgroup, subgroup, lane] =

@@ -29,19 +29,12 @@ def matmul_e4m3(m, k, n):
     return matmul_f16(m, k, n, store=encode)
 
 
-def in_steps(a, b, c):
-    """c + a @ b, rounded to f16 after every 32 products."""
-    for k in range(0, a.shape[1], 32):
-        c = (wide(c) + a[:, k : k + 32] @ b[k : k + 32]).astype(np.float16)
-    return c
-
-
 def mlp(width, tokens):
     x, bias = encode(halves(tokens, width)), halves(4 * width, scale=0.3)
     up = encode(halves(width, 4 * width, scale=width**-0.5))
     down = encode(halves(4 * width, width, scale=0.5 * width**-0.5))
-    hidden = q8(np.maximum(in_steps(wide(x), wide(up), bias), 0))
-    out = encode(in_steps(wide(hidden), wide(down), wide(x)))
+    hidden = q8(np.maximum(wide(x) @ wide(up) + wide(bias), 0))
+    out = encode(wide(hidden) @ wide(down) + wide(x))
     return {"x": x, "up": up, "bias": bias, "down": down}, {"out": out}
 
 

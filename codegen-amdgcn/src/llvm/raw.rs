@@ -7,7 +7,7 @@ use inkwell::context::Context;
 use inkwell::llvm_sys::core::*;
 use inkwell::llvm_sys::debuginfo::{LLVMMetadataReplaceAllUsesWith, LLVMTemporaryMDNode};
 use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
-use inkwell::llvm_sys::{LLVMFastMathAllowContract, LLVMGEPFlagInBounds, LLVMGEPFlagNUW};
+use inkwell::llvm_sys::{LLVMGEPFlagInBounds, LLVMGEPFlagNUW};
 use inkwell::types::AsTypeRef;
 use inkwell::values::{
     AsValueRef, BasicValue, BasicValueEnum, InstructionValue, IntValue, PointerValue,
@@ -38,17 +38,6 @@ pub fn offset_pointer<'c>(
         let name = c"".as_ptr();
         let sum = LLVMBuildGEPWithNoWrapFlags(builder, byte, pointer, &mut index, 1, name, flags);
         PointerValue::new(sum)
-    }
-}
-
-/// Lets a floating-point instruction fuse with another that may.
-pub fn allow_contraction(value: BasicValueEnum<'_>) {
-    let value = value.as_value_ref();
-    // SAFETY: the value is live, and the flags are set only where LLVM says that it has them.
-    unsafe {
-        if LLVMCanValueUseFastMathFlags(value) != 0 && !LLVMIsAInstruction(value).is_null() {
-            LLVMSetFastMathFlags(value, LLVMFastMathAllowContract);
-        }
     }
 }
 

@@ -1,15 +1,13 @@
 //! Arithmetic, comparisons and conversions.
 //!
-//! The only fast-math flag is `contract`, in `fast`. Without it LLVM keeps every rounding, save the
-//! one that [`Translator::narrow`] guards.
+//! No instruction has a fast-math flag, so LLVM keeps every rounding, save the one that
+//! [`Translator::narrow`] guards.
 
 use super::{Operand, Result, Translator};
-use crate::llvm::raw;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::types::{BasicType, BasicTypeEnum};
 use inkwell::values::InstructionOpcode as Opcode;
 use inkwell::{FloatPredicate, IntPredicate};
-use tilekiln_ir::Numerics;
 use tilekiln_ir::lane::{Binary, Compare, Conversion, Op, Scalar, Type, Unary, Value};
 
 impl<'c> Translator<'c, '_> {
@@ -47,21 +45,13 @@ impl<'c> Translator<'c, '_> {
         let is_float = matches!(ty.scalar(), Scalar::F16 | Scalar::F32);
         let plain = |opcode| self.apply(opcode, a, b);
         let intrinsic = |name| self.overloaded(name, &[a, b]);
-        let fusible = |opcode| {
-            let result = plain(opcode)?;
-            if self.function.numerics == Numerics::Fast {
-                raw::allow_contraction(result);
-            }
-            Ok(result)
-        };
         match binary {
-            Binary::Add if is_float => fusible(Opcode::FAdd),
-            Binary::Sub if is_float => fusible(Opcode::FSub),
-            Binary::Mul if is_float => fusible(Opcode::FMul),
+            Binary::Add if is_float => plain(Opcode::FAdd),
+            Binary::Sub if is_float => plain(Opcode::FSub),
+            Binary::Mul if is_float => plain(Opcode::FMul),
             Binary::Div if is_float => plain(Opcode::FDiv),
             Binary::Min if is_float => intrinsic("minimumnum"),
             Binary::Max if is_float => intrinsic("maximumnum"),
-            Binary::StrictAdd => plain(Opcode::FAdd),
             Binary::Add => plain(Opcode::Add),
             Binary::Sub => plain(Opcode::Sub),
             Binary::Mul => plain(Opcode::Mul),
@@ -142,7 +132,7 @@ impl<'c> Translator<'c, '_> {
             let source = self.definitions[self.origin(value, index).0.index()];
             let is_no_product =
                 matches!(source, Some(Op::Mma(..) | Op::Load(..) | Op::Constant(_)));
-            let is_safe = is_no_product || self.function.numerics == Numerics::Fast;
+            let is_safe = is_no_product || self.function.fuses_narrowing;
             let wide = if is_safe { wide } else { self.opaque(wide)? };
             self.cast(Opcode::FPTrunc, wide, self.context.f16_type())
         };

@@ -35,12 +35,12 @@ fn apply(operation: Binary, a: Option<i32>, b: Option<i32>) -> Option<i32> {
         Binary::Mul => a.checked_mul(b),
         Binary::Div => a.checked_div(b),
         Binary::Rem => a.checked_rem(b),
-        Binary::Min => Some(a.min(b)),
-        Binary::Max => Some(a.max(b)),
+        Binary::Min | Binary::Minimum => Some(a.min(b)),
+        Binary::Max | Binary::Maximum => Some(a.max(b)),
         Binary::And => Some(a & b),
         Binary::Or => Some(a | b),
         Binary::Xor => Some(a ^ b),
-        Binary::Shl => Some(a.wrapping_shl(b as u32)),
-        Binary::Shr => Some(a.wrapping_shr(b as u32)),
+        Binary::Shl => Some(a.unbounded_shl(b as u32)),
+        Binary::Shr => Some(a.unbounded_shr(b as u32)),
     }
 }

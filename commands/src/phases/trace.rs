@@ -217,7 +217,7 @@ impl Writer<'_> {
     fn push(&mut self, op: Op) -> Result<Vec<Value>, Diagnostic> {
         let types = tile::result_type(&op, &self.ir.signature, &self.ir.values)?;
         let first = self.ir.values.len() as u32;
-        self.ir.values.extend(types.into_iter().map(|ty| ValueInfo { ty, name: None }));
+        self.ir.values.extend(types.into_iter().map(ValueInfo::new));
         let results: Vec<_> = (first..self.ir.values.len() as u32).map(Value).collect();
         let location = self.insts.last().map_or(&self.ir.location, |inst| &inst.location).clone();
         self.insts.push(Inst { results: results.clone(), op, location });

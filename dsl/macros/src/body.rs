@@ -1,27 +1,128 @@
 //! Rewrites `for` and `let` in a body. The user's tokens keep their spans, so rustc's errors and
 //! `#[track_caller]` point into the user's code.
 
+use crate::places::{Places, bindings, fixed_place, is_same};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::visit::{self, Visit};
 use syn::visit_mut::{self, VisitMut};
-use syn::{BinOp, Block, Expr, ExprForLoop, Pat, Stmt, parse_quote};
+use syn::{Block, Expr, ExprForLoop, FnArg, ItemFn, Pat, Stmt, parse_quote};
 
-pub fn rewrite(block: &mut Block) {
-    Rewriter.visit_block_mut(block);
+pub fn rewrite(function: &mut ItemFn) {
+    let parameters = function.sig.inputs.iter().flat_map(|input| match input {
+        FnArg::Receiver(receiver) => vec![Ident::new("self", receiver.self_token.span)],
+        FnArg::Typed(typed) => bindings(&typed.pat),
+    });
+    let mut rewriter = Rewriter { variables: parameters.collect(), untyped: vec![], depth: 0 };
+    rewriter.visit_block_mut(&mut function.block);
 }
 
-struct Rewriter;
+struct Rewriter {
+    /// Those in scope.
+    variables: Vec<Ident>,
+    /// The parameters of open closures whose types rustc may not know yet.
+    untyped: Vec<Ident>,
+    /// How many loops are open.
+    depth: usize,
+}
+
+impl Rewriter {
+    fn scoped(&mut self, visit: impl FnOnce(&mut Self)) {
+        let (variables, untyped) = (self.variables.len(), self.untyped.len());
+        visit(self);
+        self.variables.truncate(variables);
+        self.untyped.truncate(untyped);
+    }
+
+    fn rewritten_loop(&mut self, for_loop: &mut ExprForLoop) -> Expr {
+        let Places { assigned, others, enclosing } = Places::of(for_loop, &self.variables);
+        let [state, variables, when] = ["state", "variables", &format!("when_{}", self.depth)]
+            .map(|name| Ident::new(name, Span::mixed_site()));
+        let place_of_range = for_loop.expr.span();
+        let probe = |place: &Expr| {
+            // rustc's error then points at the range as the cause of the borrow.
+            let borrow = quote!(&#place).into_iter().map(|mut token| {
+                token.set_span(token.span().located_at(place_of_range));
+                token
+            });
+            let probe = quote!(::tilekiln_dsl::__private::Probe((#when, #(#borrow)*)));
+            // An unknown type would be taken for one of the exceptions.
+            let is_untyped = fixed_place(place).is_some_and(|it| self.untyped.contains(it.0));
+            if is_untyped { quote!((&#probe)) } else { probe }
+        };
+        let probes: Vec<_> = others.iter().map(probe).collect();
+        let guards = enclosing.iter().map(|place| (place, frozen(&[probe(place)]))).collect();
+        self.visit_expr_mut(&mut for_loop.expr);
+        self.scoped(|this| {
+            this.visit_pat_mut(&mut for_loop.pat);
+            this.depth += 1;
+            this.visit_block_mut(&mut for_loop.body);
+            this.depth -= 1;
+        });
+        CallGuard(guards).visit_block_mut(&mut for_loop.body);
+
+        let ExprForLoop { attrs, label, pat, expr, body, .. } = for_loop;
+        let start =
+            quote_spanned!(place_of_range=> ::tilekiln_dsl::__private::IntoLoop::into_loop(#expr));
+        let name = |place: &Expr| place.to_token_stream().to_string().replace(' ', "");
+        let (names, other_names) = (assigned.iter().map(name), others.iter().map(name));
+        let noted: TokenStream = quote!({
+            #[allow(unused_imports)]
+            use ::tilekiln_dsl::__private::{BuildTime as _, Carried as _, Frozen as _, Watched as _};
+            #[allow(unused_mut)]
+            let mut #variables = ::tilekiln_dsl::__private::Variables::default();
+            #(::tilekiln_dsl::__private::Probe(&mut #assigned).note(#names, &mut #variables);)*
+            #(#probes.watch(#other_names, &mut #variables);)*
+            #variables
+        });
+        let (naming, frozen) = (naming(pat), frozen(&probes));
+        let guards = Ident::new("_frozen_by_run_time_loop", Span::mixed_site());
+        // With the user's own braces here, rustc would call them unnecessary.
+        let statements = &body.stmts;
+        // As in Rust's own `for`, the `match` keeps the range's temporaries alive.
+        parse_quote!(#(#attrs)* match #start {
+            mut #state => {
+                #[allow(unused_variables)]
+                let #when = ::tilekiln_dsl::__private::Loop::when(&#state);
+                #label while let Some(#state) =
+                    ::tilekiln_dsl::__private::Loop::advance(&mut #state, #noted)
+                {
+                    let #guards = #frozen;
+                    let #pat = #state;
+                    #naming
+                    { #(#statements)* }
+                }
+            }
+        })
+    }
+}
 
 impl VisitMut for Rewriter {
     fn visit_item_mut(&mut self, _: &mut syn::Item) {}
 
     fn visit_expr_const_mut(&mut self, _: &mut syn::ExprConst) {}
 
+    fn visit_pat_mut(&mut self, pattern: &mut Pat) {
+        self.variables.extend(bindings(pattern));
+    }
+
+    fn visit_local_mut(&mut self, local: &mut syn::Local) {
+        local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
+        self.visit_pat_mut(&mut local.pat);
+    }
+
+    fn visit_expr_let_mut(&mut self, binding: &mut syn::ExprLet) {
+        self.visit_expr_mut(&mut binding.expr);
+        self.visit_pat_mut(&mut binding.pat);
+    }
+
+    fn visit_arm_mut(&mut self, arm: &mut syn::Arm) {
+        self.scoped(|this| visit_mut::visit_arm_mut(this, arm));
+    }
+
     fn visit_block_mut(&mut self, block: &mut Block) {
-        visit_mut::visit_block_mut(self, block);
+        self.scoped(|this| visit_mut::visit_block_mut(this, block));
         for statement in std::mem::take(&mut block.stmts) {
             let naming = match &statement {
                 Stmt::Local(local) if local.init.is_some() && local.attrs.is_empty() => {
@@ -34,11 +135,55 @@ impl VisitMut for Rewriter {
     }
 
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        let Expr::ForLoop(for_loop) = expr else { return visit_mut::visit_expr_mut(self, expr) };
-        let mut assigned = Assigned::default();
-        assigned.visit_loop_body(for_loop);
-        visit_mut::visit_expr_for_loop_mut(self, for_loop);
-        *expr = rewritten_loop(for_loop, &assigned);
+        match expr {
+            Expr::ForLoop(for_loop) => *expr = self.rewritten_loop(for_loop),
+            Expr::Closure(closure) => self.scoped(|this| {
+                let untyped = closure.inputs.iter().filter(|input| !matches!(input, Pat::Type(_)));
+                this.untyped.extend(untyped.flat_map(bindings));
+                visit_mut::visit_expr_closure_mut(this, closure);
+            }),
+            Expr::If(branch) => {
+                self.scoped(|this| {
+                    this.visit_expr_mut(&mut branch.cond);
+                    this.visit_block_mut(&mut branch.then_branch);
+                });
+                branch.else_branch.iter_mut().for_each(|(_, other)| self.visit_expr_mut(other));
+            }
+            Expr::While(_) => self.scoped(|this| visit_mut::visit_expr_mut(this, expr)),
+            _ => visit_mut::visit_expr_mut(self, expr),
+        }
+    }
+}
+
+/// The borrows that keep a run-time loop from changing what these probes point to.
+fn frozen(probes: &[TokenStream]) -> TokenStream {
+    quote!({
+        #[allow(unused_imports)]
+        use ::tilekiln_dsl::__private::{Frozen as _, Watched as _};
+        (#(#probes.freeze(),)*)
+    })
+}
+
+/// A place of which the loop assigns a part cannot be borrowed throughout. This borrows it for each
+/// call that is given the whole of it.
+struct CallGuard<'a>(Vec<(&'a Expr, TokenStream)>);
+
+impl VisitMut for CallGuard<'_> {
+    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
+
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        visit_mut::visit_expr_mut(self, expr);
+        let given: Vec<&Expr> = match &*expr {
+            Expr::MethodCall(call) => call.args.iter().chain([&*call.receiver]).collect(),
+            Expr::Call(call) => call.args.iter().collect(),
+            _ => return,
+        };
+        let given: Vec<&Expr> = given.into_iter().filter_map(fixed_place).map(|it| it.1).collect();
+        let guards = self.0.iter().filter(|(place, _)| given.iter().any(|it| is_same(it, place)));
+        let guards: Vec<_> = guards.map(|(_, guard)| guard).collect();
+        if !guards.is_empty() {
+            *expr = parse_quote!(::tilekiln_dsl::__private::guarded((#(#guards,)*), #expr));
+        }
     }
 }
 
@@ -53,186 +198,4 @@ fn naming(pattern: &Pat) -> Option<Stmt> {
             #(::tilekiln_dsl::__private::Probe(&#variables).name(#names);)*
         })
     })
-}
-
-fn rewritten_loop(for_loop: &ExprForLoop, Assigned { places, steps, .. }: &Assigned) -> Expr {
-    let ExprForLoop { attrs, label, pat, expr, body, .. } = for_loop;
-    let [state, variables] =
-        ["state", "variables"].map(|name| Ident::new(name, Span::mixed_site()));
-    let start = quote_spanned!(expr.span()=> ::tilekiln_dsl::__private::IntoLoop::into_loop(#expr));
-    let names = places.iter().map(|place| place.to_token_stream().to_string().replace(' ', ""));
-    let naming = naming(pat);
-    let warnings = steps.iter().map(|&span| Ident::new("steps_once", span));
-    let noted: TokenStream = quote!({
-        #[allow(unused_imports)]
-        use ::tilekiln_dsl::__private::{BuildTime as _, Carried as _};
-        #[allow(unused_mut)]
-        let mut #variables = ::tilekiln_dsl::__private::Variables::default();
-        #(::tilekiln_dsl::__private::Probe(&mut #places).note(#names, &mut #variables);)*
-        #variables
-    });
-    // With the user's own braces here, rustc would call them unnecessary.
-    let statements = &body.stmts;
-    // As in Rust's own `for`, the `match` keeps the range's temporaries alive.
-    parse_quote!(#(#attrs)* match #start {
-        mut #state => {
-            #(#state.#warnings();)*
-            #label while let Some(#pat) =
-                ::tilekiln_dsl::__private::Loop::advance(&mut #state, #noted)
-            {
-                #naming
-                { #(#statements)* }
-            }
-        }
-    })
-}
-
-/// The variables that a pattern binds. A name in upper case is a constant or a variant.
-fn bindings(pattern: &Pat) -> Vec<Ident> {
-    struct Bindings(Vec<Ident>);
-    impl Visit<'_> for Bindings {
-        fn visit_pat_ident(&mut self, pattern: &syn::PatIdent) {
-            if !pattern.ident.to_string().starts_with(char::is_uppercase) {
-                self.0.push(pattern.ident.clone());
-            }
-            visit::visit_pat_ident(self, pattern);
-        }
-    }
-    let mut found = Bindings(Vec::new());
-    found.visit_pat(pattern);
-    found.0
-}
-
-/// Finds the places outside a loop that its body assigns or borrows mutably.
-#[derive(Default)]
-struct Assigned {
-    /// The variables in scope that the loop itself declares.
-    inner: Vec<Ident>,
-    /// None of these is part of another.
-    places: Vec<Expr>,
-    /// Where one of the [`STEPS`] is called on an outer variable.
-    steps: Vec<Span>,
-}
-
-/// Methods that change an iterator or a collection. A macro cannot see which others do.
-const STEPS: [&str; 11] = [
-    "next",
-    "next_back",
-    "nth",
-    "pop",
-    "pop_back",
-    "pop_front",
-    "push",
-    "push_back",
-    "push_front",
-    "insert",
-    "remove",
-];
-
-impl Assigned {
-    fn scoped(&mut self, visit: impl FnOnce(&mut Self)) {
-        let outer = self.inner.len();
-        visit(self);
-        self.inner.truncate(outer);
-    }
-
-    fn visit_loop_body(&mut self, for_loop: &ExprForLoop) {
-        self.scoped(|this| {
-            this.visit_pat(&for_loop.pat);
-            this.visit_block(&for_loop.body);
-        });
-    }
-
-    fn note(&mut self, target: &Expr) {
-        match target {
-            Expr::Tuple(tuple) => tuple.elems.iter().for_each(|part| self.note(part)),
-            Expr::Array(array) => array.elems.iter().for_each(|part| self.note(part)),
-            _ => {
-                let Some((root, place, _)) = fixed_place(target) else { return };
-                let known = self.places.iter().any(|whole| contains(whole, place));
-                if !known && !self.inner.contains(root) {
-                    self.places.retain(|part| !contains(place, part));
-                    self.places.push(place.clone());
-                }
-            }
-        }
-    }
-}
-
-/// The variable of a place, the part of the place before any index, and whether that is all of it.
-fn fixed_place(expr: &Expr) -> Option<(&Ident, &Expr, bool)> {
-    let (root, place, whole) = match expr {
-        Expr::Path(path) => return Some((path.path.get_ident()?, expr, true)),
-        _ => fixed_place(base(expr)?)?,
-    };
-    let whole = whole && !matches!(expr, Expr::Index(_));
-    Some((root, if whole { expr } else { place }, whole))
-}
-
-fn base(place: &Expr) -> Option<&Expr> {
-    match place {
-        Expr::Field(field) => Some(&field.base),
-        Expr::Index(index) => Some(&index.expr),
-        Expr::Paren(inner) => Some(&inner.expr),
-        Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), expr, .. }) => Some(expr),
-        _ => None,
-    }
-}
-
-fn contains(whole: &Expr, part: &Expr) -> bool {
-    whole.to_token_stream().to_string() == part.to_token_stream().to_string()
-        || base(part).is_some_and(|base| contains(whole, base))
-}
-
-impl Visit<'_> for Assigned {
-    fn visit_item(&mut self, _: &syn::Item) {}
-
-    fn visit_pat(&mut self, pattern: &Pat) {
-        self.inner.extend(bindings(pattern));
-    }
-
-    fn visit_local(&mut self, local: &syn::Local) {
-        local.init.iter().for_each(|init| self.visit_local_init(init));
-        self.visit_pat(&local.pat);
-    }
-
-    fn visit_block(&mut self, block: &Block) {
-        self.scoped(|this| visit::visit_block(this, block));
-    }
-
-    fn visit_arm(&mut self, arm: &syn::Arm) {
-        self.scoped(|this| visit::visit_arm(this, arm));
-    }
-
-    fn visit_expr(&mut self, expr: &Expr) {
-        use BinOp::*;
-        match expr {
-            Expr::Assign(assign) => self.note(&assign.left),
-            Expr::Reference(reference) if reference.mutability.is_some() => {
-                self.note(&reference.expr);
-            }
-            Expr::Binary(syn::ExprBinary {
-                op:
-                    AddAssign(_) | SubAssign(_) | MulAssign(_) | DivAssign(_) | RemAssign(_)
-                    | BitAndAssign(_) | BitOrAssign(_) | BitXorAssign(_) | ShlAssign(_) | ShrAssign(_),
-                left,
-                ..
-            }) => self.note(left),
-            Expr::MethodCall(call) if STEPS.iter().any(|step| call.method == step) => {
-                let root = fixed_place(&call.receiver).map(|(root, ..)| root);
-                if root.is_some_and(|root| !self.inner.contains(root)) {
-                    self.steps.push(call.method.span());
-                }
-            }
-            Expr::ForLoop(for_loop) => {
-                self.visit_expr(&for_loop.expr);
-                return self.visit_loop_body(for_loop);
-            }
-            Expr::Closure(_) | Expr::If(_) | Expr::While(_) => {
-                return self.scoped(|this| visit::visit_expr(this, expr));
-            }
-            _ => {}
-        }
-        visit::visit_expr(self, expr);
-    }
 }

@@ -2,6 +2,7 @@
 
 mod body;
 mod parameter;
+mod places;
 mod signature;
 
 use proc_macro::TokenStream;
@@ -36,7 +37,7 @@ fn expand(
     });
     let output = match syn::parse::<ItemFn>(item) {
         Ok(mut function) => {
-            body::rewrite(&mut function.block);
+            body::rewrite(&mut function);
             finish(function)
         }
         Err(error) => {

@@ -3,6 +3,7 @@
 //! A body is traced once, inside a block of the IR. Every block that is opened is closed again,
 //! whatever errors its body records.
 
+pub(crate) mod frozen;
 pub(crate) mod rewritten;
 
 use crate::context::{self, attempt, peek, refuse};
@@ -16,7 +17,8 @@ use tilekiln_ir::{self as ir, Diagnostic};
 /// Tiles that a loop carries or a branch gives: a tile, or a tuple, array or `Vec` of such.
 pub trait Carry {
     /// Calls `visit` on each tile, in the same order every time. For a struct of your own, call
-    /// `self.field.tiles(visit)` on each field.
+    /// `self.field.tiles(visit)` on each field. Only these are carried, so a loop that takes the
+    /// whole struct as `&mut` must change nothing else in it.
     fn tiles(&mut self, visit: &mut dyn FnMut(&mut Tile<Any>));
 }
 
@@ -220,8 +222,21 @@ impl OpenLoop {
 
 /// A run-time loop. `body` takes an item of `range` and the carried tiles, and gives the next
 /// carried tiles, in the same shapes. The result is the last of them.
+///
+/// `body` runs once, at build time. It is an `Fn` so that it changes nothing that is not carried.
+///
+/// ```compile_fail,E0594
+/// # use tilekiln_dsl::*;
+/// let mut rounds = 0;
+/// repeat(range(4), (), |_, ()| rounds += 1);
+/// ```
 #[track_caller]
-pub fn repeat<C: Counter, T: Carry>(
+pub fn repeat<C: Counter, T: Carry>(range: Range<C>, carried: T, body: impl Fn(C, T) -> T) -> T {
+    trace_loop(range, carried, body)
+}
+
+#[track_caller]
+pub(crate) fn trace_loop<C: Counter, T: Carry>(
     range: Range<C>,
     mut carried: T,
     body: impl FnOnce(C, T) -> T,

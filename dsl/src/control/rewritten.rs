@@ -4,17 +4,23 @@
 //! Rust iterator runs now, and a [`Range`] traces its body once. Each `Probe` method has two
 //! impls, and Rust's method lookup takes the one for `&Probe` only where the other does not apply.
 
+use super::frozen::{BuildTimeLoop, RunTimeLoop, Timing};
 use super::{Carry, Counter, OpenLoop, Range, close};
 use crate::context::{self, refuse};
 use crate::{Any, Element, Tile};
 use tilekiln_ir::Location;
 
-/// The outer variables that a loop's body assigns.
+/// The outer variables that a loop's body assigns, or may change in other ways.
 #[derive(Default)]
 pub struct Variables<'a> {
     carried: Vec<(&'static str, &'a mut dyn Carry)>,
     build_time: Vec<&'static str>,
+    pub(super) outputs: Outputs,
+    pub(super) cells: Vec<&'static str>,
 }
+
+/// Variables that hold a `&mut Tensor`, each with that tensor's number.
+type Outputs = Vec<(&'static str, Option<u32>)>;
 
 impl Variables<'_> {
     fn name_tiles(&mut self) {
@@ -100,17 +106,18 @@ pub trait IntoLoop {
 pub trait Loop {
     /// What its pattern binds.
     type Item;
+    /// When it runs.
+    type When: Timing;
+    /// A value of that type.
+    fn when(&self) -> Self::When {
+        Default::default()
+    }
     /// The next item. A run-time loop also gives the variables their values.
     fn advance(&mut self, variables: Variables<'_>) -> Option<Self::Item>;
 }
 
 /// A loop that runs while the kernel is built.
 pub struct Unrolled<I>(I);
-
-impl<I> Unrolled<I> {
-    /// Its body may change anything.
-    pub fn steps_once(&self) {}
-}
 
 impl<I: IntoIterator> IntoLoop for I {
     type Loop = Unrolled<I::IntoIter>;
@@ -121,6 +128,7 @@ impl<I: IntoIterator> IntoLoop for I {
 
 impl<I: Iterator> Loop for Unrolled<I> {
     type Item = I::Item;
+    type When = BuildTimeLoop;
     fn advance(&mut self, _: Variables<'_>) -> Option<I::Item> {
         self.0.next()
     }
@@ -131,34 +139,38 @@ pub struct Traced<C: Counter> {
     range: Range<C>,
     place: Location,
     open: Option<OpenLoop>,
-}
-
-impl<C: Counter> Traced<C> {
-    /// Its body changes an outer iterator or collection. Deprecation is a macro's only way to warn.
-    #[deprecated = "this call is made once, at build time, and not in each round of the run-time \
-                    loop; to repeat it, write the loop out with `0..n`"]
-    pub fn steps_once(&self) {}
+    outputs: Outputs,
 }
 
 impl<C: Counter> IntoLoop for Range<C> {
     type Loop = Traced<C>;
     fn into_loop(self) -> Traced<C> {
-        Traced { range: self, place: context::here(), open: None }
+        Traced { range: self, place: context::here(), open: None, outputs: vec![] }
     }
 }
 
 impl<C: Counter> Loop for Traced<C> {
     type Item = C;
+    type When = RunTimeLoop;
     fn advance(&mut self, mut variables: Variables<'_>) -> Option<C> {
         let counter = context::at(&self.place, || {
             if let Some(open) = self.open.take() {
                 open.leave(&mut variables);
+                for (name, _) in self.outputs.iter().filter(|it| !variables.outputs.contains(it)) {
+                    let found = format!("this run-time loop makes `{name}` another tensor");
+                    refuse::<()>(found, "use one tensor with an axis more, and index that");
+                }
                 return None;
             }
             for name in &variables.build_time {
                 let found = format!("this run-time loop changes `{name}`, a build-time value");
                 refuse::<()>(found, "make it a tile with `scalar`, or unroll the loop with `0..n`");
             }
+            for name in &variables.cells {
+                let found = format!("this run-time loop could change `{name}`, a build-time cell");
+                refuse::<()>(found, "read it before the loop, or unroll the loop with `0..n`");
+            }
+            self.outputs.clone_from(&variables.outputs);
             let (open, counter) = OpenLoop::enter(self.range, &mut variables);
             self.open = Some(open);
             Some(counter)

@@ -71,6 +71,7 @@ fn on_numbers(sign: &str, [left, right]: &[Datum; 2]) -> Option<Datum> {
         "&" => f64::from(left.whole()? & right.whole()?),
         "|" => f64::from(left.whole()? | right.whole()?),
         "^" => f64::from(left.whole()? ^ right.whole()?),
+        "<<" | ">>" if b < 0.0 => return right.wrong("a shift count that is not negative"),
         "<<" => f64::from(left.whole()?) * 2f64.powi(right.whole()?),
         ">>" => (f64::from(left.whole()?) / 2f64.powi(right.whole()?)).floor(),
         "==" => return truth(a == b),
@@ -106,15 +107,13 @@ pub fn index(base: &Datum, indices: &[Datum]) -> Option<Datum> {
 
 fn resolved(source: Source, indices: &[Datum]) -> Option<Vec<Index>> {
     let indexed = describe(source)?.1;
-    every(indices.iter().enumerate().map(|(axis, index)| {
-        match (index, indexed.extents.get(axis).copied().flatten()) {
-            (Datum::Number(_), Some(extent)) if !(0..extent).contains(&index.whole()?) => refuse(
-                format!("axis {axis} of {} has no index {}", indexed.name, index.whole()?),
-                format!("its extent is {extent}"),
-            ),
-            (_, extent) => index.index(extent),
-        }
-    }))
+    let indices = every(
+        indices
+            .iter()
+            .enumerate()
+            .map(|(axis, index)| index.index(indexed.extents.get(axis).copied().flatten())),
+    )?;
+    indexed.check_bounds(&indices).map(|()| indices)
 }
 
 /// A slice if every index is known at build time, and otherwise a load from the tile.

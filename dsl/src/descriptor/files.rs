@@ -1,6 +1,7 @@
 //! Finds a descriptor and those that it extends, and merges them into one tree.
 
 use super::document::{Content, Entry, Node, every, refuse_at, unknown};
+use super::overrides::Override;
 use crate::context::report;
 use std::borrow::Cow;
 use std::io;
@@ -16,8 +17,8 @@ const MOST_ITEMS: usize = 4096;
 pub const LISTS: [&str; 5] = ["scalar", "tensor", "weight", "grid", "phase"];
 /// Tables, whose order does not.
 const TABLES: [&str; 5] = ["parameters", "definitions", "layouts", "repeats", "defaults"];
-const OTHER_KEYS: [&str; 6] =
-    ["version", "extends", "summary", "weight_image", "test_case", "bench_case"];
+const OTHER_KEYS: [&str; 7] =
+    ["version", "extends", "summary", "allow", "weight_image", "test_case", "bench_case"];
 
 /// Descriptors that are embedded in the program: each one's path and text.
 pub type Library = &'static [(&'static str, &'static str)];
@@ -39,8 +40,7 @@ pub enum Origin {
 
 pub struct Merged {
     pub root: Node,
-    /// The parameters that a file sets, although the one it extends has none of that name.
-    pub added_parameters: Vec<Entry>,
+    pub overrides: Vec<Override>,
 }
 
 impl File {
@@ -58,12 +58,13 @@ impl File {
             trees.push(file.tree(read)?);
         }
         let root = Node { place: trees[0].place.clone(), content: Content::Table(vec![]) };
-        let mut merged = Merged { root, added_parameters: vec![] };
-        for (depth, tree) in trees.into_iter().rev().enumerate() {
-            let inherited = merged.root.get("parameters");
-            let is_new = |entry: &&Entry| inherited.and_then(|old| old.get(&entry.key)).is_none();
-            let added = tree.entries("parameters").iter().filter(|e| depth > 0 && is_new(e));
-            merged.added_parameters.extend(added.cloned());
+        let mut merged = Merged { root, overrides: vec![] };
+        let last = trees.len() - 1;
+        for (depth, mut tree) in trees.into_iter().rev().enumerate() {
+            if depth > 0 {
+                merged.overrides.extend(Override::all(&tree, &merged.root, depth == last));
+            }
+            share_flags(&mut tree)?;
             merge_table(&mut merged.root, tree, &merge_section)?;
         }
         Some(merged)
@@ -125,6 +126,23 @@ impl File {
         let bytes = bytes.map_err(failure).map_or_else(report, Some)?;
         Node::parse(&name, input::text(&name, &bytes).map_or_else(report, Some)?)
     }
+}
+
+/// Gives a file's `allow` to those of its own phases that have none, and so to no other file's.
+fn share_flags(tree: &mut Node) -> Option<()> {
+    let Content::Table(entries) = &mut tree.content else { return None };
+    let Some(at) = entries.iter().position(|entry| entry.key == "allow") else { return Some(()) };
+    let allow = entries.remove(at);
+    super::phases::flags(&allow.node)?;
+    for entry in entries.iter_mut().filter(|entry| entry.key == "phase") {
+        let Content::List(phases) = &mut entry.node.content else { continue };
+        for phase in phases.iter_mut().filter(|phase| phase.get("allow").is_none()) {
+            if let Content::Table(keys) = &mut phase.content {
+                keys.push(allow.clone());
+            }
+        }
+    }
+    Some(())
 }
 
 /// In TOML, a key after `[table]` belongs to that table.

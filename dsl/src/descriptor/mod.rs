@@ -12,6 +12,7 @@ mod document;
 mod files;
 mod image;
 mod operations;
+mod overrides;
 mod phases;
 pub mod plan;
 mod scope;
@@ -21,15 +22,14 @@ pub(crate) use added::Added;
 pub use added::Operation;
 pub(crate) use files::{File, Library, Origin};
 
-use crate::context::{self, has_failed};
-use crate::{declare, suggest};
-use document::{Entry, every, refuse_at};
+use crate::{context, declare};
+use document::{Entry, every};
 use files::{LISTS, Merged};
 use scope::{Kind, Scope};
 
 /// Builds the kernel that `file` describes.
 pub(crate) fn build(file: &File, added: &[Added]) -> Option<()> {
-    let Merged { root, added_parameters } = file.load(&mut Vec::new())?;
+    let Merged { root, overrides } = file.load(&mut Vec::new())?;
     context::at(&root.place, || {
         let mut scope = Scope::new(&root, added);
         let defaults =
@@ -49,7 +49,8 @@ pub(crate) fn build(file: &File, added: &[Added]) -> Option<()> {
         }
         image::place_weights(&mut scope);
         phases::run_all(&mut scope);
-        check_unused(&mut scope, &added_parameters);
+        overrides::check(&scope, &overrides);
+        check_unused(&mut scope);
         Some(())
     })
 }
@@ -83,17 +84,9 @@ fn declare_names(scope: &mut Scope<'_>) -> Option<()> {
     every(declared).map(drop)
 }
 
-/// Reports mistakes in what nothing reads, and an override whose name is misspelt.
-fn check_unused(scope: &mut Scope<'_>, added_parameters: &[Entry]) {
+/// Reports mistakes in what nothing reads.
+fn check_unused(scope: &mut Scope<'_>) {
     let root = scope.root;
-    for Entry { key, place, .. } in added_parameters {
-        if !scope.used.contains(key) && !has_failed() {
-            let others = root.entries("parameters").iter().map(|entry| &entry.key);
-            let help = suggest::choices(key, others.filter(|other| *other != key));
-            let found = format!("the parameter `{key}` overrides nothing, and is never used");
-            refuse_at::<()>(place, found, help);
-        }
-    }
     for Entry { key, place, .. } in
         root.entries("parameters").iter().chain(root.entries("definitions"))
     {

@@ -34,6 +34,10 @@ operations! {
     clamped_cubic_activation(x, limit, a, b) => activation;
     add_column_table(x, table) => |call| pair(call, ["x", "table"], dsl::add_column_table);
     rms_norm(x, gain, epsilon, order) => rms_norm;
+    rms_layer_norm(x, gain, epsilon) => |call| {
+        let (x, gain) = (call.get("x", Datum::computable), call.get("gain", |it| it.widened(F32)));
+        tile(dsl::rms_layer_norm(x?, gain?, call.get("epsilon", Datum::number)?))
+    };
     layer_norm(x, gain, bias, epsilon) => layer_norm;
     softmax(x, kind, order, scale, limit, c1, c0) => softmax;
     sigmoid(x) => |call| function(call, None, dsl::sigmoid);
@@ -76,6 +80,7 @@ operations! {
     concat_rows(parts) => |call| tile(dsl::concat_rows(parts(call)?));
     concat_columns(parts) => |call| tile(dsl::concat_columns(parts(call)?));
     row_sum(x, order) => |call| tile(call.get("x", Datum::computable)?.row_sum_in(&order(call)?));
+    row_mean(x) => |call| tile(call.get("x", Datum::computable)?.row_mean());
     row_min(x) => |call| tile(call.get("x", Datum::computable)?.row_min());
     row_max(x) => |call| tile(call.get("x", Datum::computable)?.row_max());
     serial(stride, count) => |call| fold(call, Fold::serial);
@@ -88,9 +93,9 @@ operations! {
     };
     min(a, b) => |call| extreme(call.data(["a", "b"])?, f64::min, Tile::min);
     max(a, b) => |call| extreme(call.data(["a", "b"])?, f64::max, Tile::max);
-    clamp(x, low, high) => |call| {
-        let [x, low, high] = call.data(["x", "low", "high"])?;
-        extreme([extreme([x, low], f64::max, Tile::max)?, high], f64::min, Tile::min)
+    clamp(x, low, high) => |call| match call.data(["x", "low", "high"])? {
+        [Datum::Number(x), Datum::Number(low), Datum::Number(high)] => finite(x.max(low).min(high)),
+        operands => unified(&operands, F16).and_then(|it| tile(it[0].clamp(it[1], it[2]))),
     };
     div_ceil(a, b) => div_ceil;
     abs(x) => |call| function(call, Some(f64::abs), Tile::abs);
@@ -253,7 +258,7 @@ fn write(call: &mut Call, atomic: Option<Atomic>) -> Option<Datum> {
         _ => refuse("weights are never written", "store to a tensor with `output = true`"),
     });
     let x = stored(call, "x", target.as_ref().map(|target| &target.0))?;
-    let (mut tensor, indices) = target?;
+    let (tensor, indices) = target?;
     let before = tensor.write(indices, x, mask(call)?, atomic);
     tile(if atomic.is_some() { Tile::new(before) } else { x })
 }

@@ -5,10 +5,12 @@ use super::document::{Content, Node, every, refuse_at, unknown};
 use super::files::item_with_keys;
 use super::scope::{IT, Scope};
 use super::syntax::{Argument, Form, Term};
-use crate::context::{at, has_failed};
+use crate::context::{at, has_failed, peek};
+use crate::control::trace_loop;
+use crate::fast_math::with_flags;
 use crate::phase::{self, Round};
-use crate::{Any, Counter, I32, Span, Tile, range, repeat, tiles};
-use tilekiln_ir::tile::Type;
+use crate::{Any, Counter, I32, Span, Tile, range, tiles};
+use tilekiln_ir::tile::{FastMath, Type};
 
 const DEEPEST_REPEAT: usize = 4;
 
@@ -49,6 +51,13 @@ struct Phase<'a> {
     repeats: Vec<(&'a str, &'a Node)>,
     /// Whether its keys are sound. If not, it is poison to later phases.
     sound: bool,
+    allowed: FastMath,
+}
+
+/// The flags that an `allow` lists.
+pub fn flags(names: &Node) -> Option<FastMath> {
+    let flags = every(names.list()?.iter().map(|name| name.choice("flag", &FastMath::NAMED)))?;
+    Some(flags.into_iter().fold(FastMath::NONE, |all, flag| all | flag))
 }
 
 pub fn run_all(scope: &mut Scope<'_>) -> Option<()> {
@@ -63,7 +72,7 @@ pub fn run_all(scope: &mut Scope<'_>) -> Option<()> {
 
 impl<'a> Phase<'a> {
     fn read(root: &'a Node, node: &'a Node) -> Option<Phase<'a>> {
-        let keys = ["repeat", "initial", "gemm", "value", "epilogue"];
+        let keys = ["repeat", "initial", "gemm", "value", "epilogue", "allow"];
         let sound = item_with_keys(node, &keys).is_some();
         let counters = match node.get("repeat") {
             Some(Node { content: Content::List(counters), .. }) => &counters[..],
@@ -86,7 +95,8 @@ impl<'a> Phase<'a> {
             let found = "this phase has an `initial` value, but no `repeat`";
             return refuse_at(&initial.place, found, "add a `repeat`, or remove `initial`");
         }
-        Some(Phase { name: node.name()?, node, repeats, sound })
+        let allowed = node.get("allow").map_or(Some(FastMath::NONE), flags)?;
+        Some(Phase { name: node.name()?, node, repeats, sound, allowed })
     }
 
     fn counter(&self, depth: usize) -> Option<&'a str> {
@@ -103,6 +113,21 @@ impl<'a> Phase<'a> {
         });
         let rounds = rounds.collect();
         at(&self.node.place, || phase::mark(self.name, result, Some(rounds)));
+    }
+
+    fn run(&self, scope: &mut Scope<'a>) {
+        let writes = || peek(|context| Some(context.writes));
+        let before = writes();
+        scope.phase = Some(self.name);
+        let result = with_flags(self.allowed, || self.result(scope));
+        scope.phase = None;
+        if writes() != before {
+            scope.needed.insert(self.name.to_owned());
+        }
+        if let (Some(Datum::Tile(tile)), true) = (&result, phase::is_marking()) {
+            self.mark(scope, *tile);
+        }
+        scope.bind(self.name, result);
     }
 
     fn result(&self, scope: &mut Scope<'_>) -> Option<Datum> {
@@ -156,19 +181,13 @@ fn epilogue_step(scope: &mut Scope<'_>, step: &Node) -> Option<Term> {
     Some(Term::new(&term.place, Form::Call(name.clone(), [&[it], rest].concat())))
 }
 
-fn run(scope: &mut Scope<'_>, phases: &[Phase<'_>], depth: usize) {
+fn run<'a>(scope: &mut Scope<'a>, phases: &[Phase<'a>], depth: usize) {
     let together =
         |a: &Phase, b: &Phase| a.counter(depth).is_some_and(|c| b.counter(depth) == Some(c));
     for group in phases.chunk_by(together) {
         match group[0].repeats.get(depth) {
             Some(&(counter, over)) => Loop { phases: group, depth, counter }.run(scope, over),
-            None => {
-                let result = group[0].result(scope);
-                if let (Some(Datum::Tile(tile)), true) = (&result, phase::is_marking()) {
-                    group[0].mark(scope, *tile);
-                }
-                scope.bind(group[0].name, result);
-            }
+            None => group[0].run(scope),
         }
     }
 }
@@ -183,15 +202,24 @@ struct Loop<'a, 'b> {
 /// The values of a loop's carried phases; `None` after an error.
 type Carried = Vec<Option<Datum>>;
 
-impl Loop<'_, '_> {
-    /// The phases whose innermost repeat this is, and that pass a value from round to round.
-    fn carried(&self) -> impl Iterator<Item = (&str, &Node)> {
-        let own = self.phases.iter().filter(|phase| phase.repeats.len() == self.depth + 1);
-        own.filter_map(|phase| Some((phase.name, phase.node.get("initial")?)))
+impl<'b> Loop<'_, 'b> {
+    /// The phases whose innermost repeat this is.
+    fn own(&self) -> impl Iterator<Item = &Phase<'b>> {
+        self.phases.iter().filter(|phase| phase.repeats.len() == self.depth + 1)
     }
 
-    fn run(&self, scope: &mut Scope<'_>, over: &Node) {
-        let mut values: Carried = self.carried().map(|(_, initial)| scope.value(initial)).collect();
+    /// Those of them that pass a value from round to round.
+    fn carried(&self) -> impl Iterator<Item = (&str, &Node)> {
+        self.own().filter_map(|phase| Some((phase.name, phase.node.get("initial")?)))
+    }
+
+    fn run(&self, scope: &mut Scope<'b>, over: &Node) {
+        scope.needed.insert(self.counter.to_owned());
+        let starts = self.own().filter_map(|phase| {
+            let initial = phase.node.get("initial")?;
+            Some(with_flags(phase.allowed, || scope.value(initial)))
+        });
+        let mut values: Carried = starts.collect();
         match scope.value(over) {
             Some(Datum::Unrolled(count)) => {
                 for number in 0..count {
@@ -205,7 +233,11 @@ impl Loop<'_, '_> {
             }
             range => {
                 let counting = range.and_then(|range| at(&over.place, || Counting::of(&range)));
-                let last = at(&self.phases[0].node.place, || self.looped(scope, counting, &values));
+                // A flag on a loop only lets it carry what a phase with that flag gives.
+                let allowed = self.own().fold(FastMath::NONE, |all, phase| all | phase.allowed);
+                let last = at(&self.phases[0].node.place, || {
+                    with_flags(allowed, || self.looped(scope, counting, &values))
+                });
                 values = last.unwrap_or_else(|| vec![None; values.len()]);
             }
         }
@@ -218,7 +250,7 @@ impl Loop<'_, '_> {
         self.carried().zip(values).for_each(|((name, _), value)| scope.bind(name, value));
     }
 
-    fn round(&self, scope: &mut Scope<'_>, counter: Option<Datum>, values: Carried) -> Carried {
+    fn round(&self, scope: &mut Scope<'b>, counter: Option<Datum>, values: Carried) -> Carried {
         scope.nested(|scope| {
             scope.bind(self.counter, counter);
             self.bind(scope, values);
@@ -231,13 +263,14 @@ impl Loop<'_, '_> {
     /// value may be a number or a row of biases.
     fn looped(
         &self,
-        scope: &mut Scope<'_>,
+        scope: &mut Scope<'b>,
         counting: Option<Counting>,
         initial: &Carried,
     ) -> Option<Carried> {
         let types = scope.trial(|scope| {
-            let counter =
-                counting.as_ref().and_then(|c| Counting::item(crate::scalar(0), c.length));
+            // A constant would be checked as one, and the first round may well lie outside an axis.
+            let number = crate::scalar::<I32>(0).reshape([1, 1]);
+            let counter = counting.as_ref().and_then(|c| Counting::item(number, c.length));
             let results = self.round(scope, counter, initial.clone());
             every(results.into_iter().map(|result| result?.tile()?.ty()))
         })?;
@@ -245,7 +278,7 @@ impl Loop<'_, '_> {
             at(&node.place, || start(name, value.as_ref()?, ty))
         });
         let (starts, Counting { count, length }) = (every(starts)?, counting?);
-        let last = repeat(range(count), starts, |number, tiles| {
+        let last = trace_loop(range(count), starts, |number, tiles| {
             let counter = Counting::item(number.named(self.counter), length);
             let values = tiles.into_iter().map(tile).collect();
             let next = scope.block(|scope| self.round(scope, counter, values));

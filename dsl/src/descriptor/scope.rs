@@ -9,10 +9,11 @@ use super::document::{Node, every, refuse_at};
 use super::syntax::{Form, Term};
 use super::{arithmetic, call};
 use crate::context::{self, refuse};
+use crate::fast_math::with_flags;
 use crate::suggest;
 use std::collections::{BTreeMap, BTreeSet};
 use tilekiln_ir::Location;
-use tilekiln_ir::tile::check_identifier;
+use tilekiln_ir::tile::{FastMath, check_identifier};
 
 /// In an epilogue, the result so far.
 pub const IT: &str = "it";
@@ -45,16 +46,33 @@ pub struct Scope<'a> {
     known: Vec<Frame>,
     /// The parameters and definitions that are being evaluated.
     pending: Vec<String>,
+    /// Those that have been.
     pub used: BTreeSet<String>,
+    /// The names that an expression has, apart from a phase's in itself; and the phases that write.
+    pub needed: BTreeSet<String>,
+    /// The phase that is being evaluated.
+    pub phase: Option<&'a str>,
     depth: u32,
     steps: usize,
 }
 
 impl<'a> Scope<'a> {
     pub(crate) fn new(root: &'a Node, added: &'a [Added]) -> Self {
-        let (declared, pending, used) = Default::default();
+        let (declared, pending, used, needed, phase) = Default::default();
         let (bound, known) = (vec![Frame::new()], vec![Frame::new()]);
-        Scope { root, added, declared, bound, known, pending, used, depth: 0, steps: 0 }
+        Scope {
+            root,
+            added,
+            declared,
+            bound,
+            known,
+            pending,
+            used,
+            needed,
+            phase,
+            depth: 0,
+            steps: 0,
+        }
     }
 
     pub fn declare(&mut self, name: &'a str, kind: Kind<'a>, place: &'a Location) -> Option<()> {
@@ -146,6 +164,9 @@ impl<'a> Scope<'a> {
         self.depth += 1;
         let datum = context::at(&term.place, || self.form(term));
         self.depth -= 1;
+        if let Some(Datum::Number(number)) = datum {
+            context::update(|it| _ = it.literals.insert(number.to_bits(), term.place.clone()));
+        }
         datum
     }
 
@@ -157,7 +178,12 @@ impl<'a> Scope<'a> {
         match &*term.form {
             Form::Number(number) => Some(Datum::Number(*number)),
             Form::Truth(truth) => Some(Datum::Truth(*truth)),
-            Form::Name(name) => self.look_up(name, &term.place),
+            Form::Name(name) => {
+                if self.phase != Some(name) && !self.needed.contains(name) {
+                    self.needed.insert(name.clone());
+                }
+                self.look_up(name, &term.place)
+            }
             Form::List(items) => Datum::list_of(self.all(items)?),
             Form::Unary(sign, operand) => arithmetic::unary(sign, &self.evaluate(operand)?),
             Form::Binary(sign, left, right) => {
@@ -221,12 +247,14 @@ impl<'a> Scope<'a> {
             return refuse(format!("`{name}` depends on itself"), format!("break {circle}"));
         }
         self.pending.push(name.to_owned());
-        let value = self.read(node, |datum| match datum {
+        let convert = |datum: &Datum| match datum {
             Datum::Number(_) | Datum::Truth(_) | Datum::List(..) => Some(datum.clone()),
             _ if parameter => datum.wrong("a build-time value (move the rest to `definitions`)"),
             Datum::Tile(tile) => Some(Datum::Tile(tile.named(name))),
             _ => Some(datum.clone()),
-        });
+        };
+        // What one phase allows must not reach the others that read this.
+        let value = with_flags(FastMath::NONE, || self.read(node, convert));
         self.pending.pop();
         self.used.insert(name.to_owned());
         // A number holds no tile, so it outlives every block.

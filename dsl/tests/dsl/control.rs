@@ -146,3 +146,47 @@ fn nested(#[shape(1)] out: &mut Tensor<I32>) {
 fn loops_on_one_line_draw_no_warning() {
     assert_eq!(run(&nested(), &[], |_, _| 0.0)["out"], [13.0]);
 }
+
+impl Pair {
+    fn total(&self) -> Tile<I32> {
+        self.low + self.high * self.step
+    }
+
+    #[piece]
+    fn double(&mut self, count: Tile<I32>) {
+        for _ in range(count) {
+            self.low = self.total() * 2;
+        }
+    }
+}
+
+fn put(out: &mut Tensor<I32>, at: Tile<I32>, tile: Tile<I32>) {
+    out.store(at, tile);
+}
+
+#[kernel]
+fn readers(n: Tile<I32>, #[shape(9)] out: &mut Tensor<I32>) {
+    let (mut offsets, mut both) = (Vec::new(), [scalar::<I32>(1), scalar(2)]);
+    for offset in 0..2 {
+        offsets.push(offset);
+    }
+    let fill = |start| {
+        for i in range(n) {
+            out.store(i + start, offsets.len() as i32);
+        }
+    };
+    fill(scalar::<I32>(0));
+    for i in range(n) {
+        <[_]>::reverse(&mut both);
+        put(out, i + 3, both[0]);
+    }
+    let mut pair = Pair { low: both[0], high: both[1], step: 3 };
+    pair.double(n);
+    repeat(range(n), (), |i, ()| out.store(i + 6, pair.low));
+}
+
+#[test]
+fn a_loop_may_read_outer_state_and_carries_what_it_borrows_mutably() {
+    let out = run(&readers(), &[3.0], |_, _| -1.0).remove("out").unwrap();
+    assert_eq!(out, [2.0, 2.0, 2.0, 2.0, 1.0, 2.0, 58.0, 58.0, 58.0]);
+}

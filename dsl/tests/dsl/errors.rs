@@ -64,14 +64,13 @@ fn wrong_operations() {
 }
 
 #[kernel]
-#[expect(deprecated, reason = "`push` in a run-time loop is warned of")]
 fn loops(n: Tile<I32>) {
-    let (mut count, mut grown, mut kept) = (0, scalar::<I32>(0), Vec::new());
+    let (mut count, mut grown, mut kept) = (0, scalar::<I32>(0), vec![(n, 0)]);
     for i in range(n) {
         count += 1;
-        kept.push(i);
+        kept = vec![(i, 1)];
     }
-    let _ = kept[0] + count;
+    let _ = kept[0].0 + count;
     for _ in range(n + 1) {
         grown += row_numbers(4);
     }
@@ -94,6 +93,7 @@ fn wrong_control() {
         loops(),
         &[
             ("range(n)", "changes `count`, a build-time value"),
+            ("range(n)", "changes `kept`, a build-time value"),
             ("kept[0]", "used outside the loop"),
             ("range(n + 1)", "starts with (i32), but its body gives (i32[4x1])"),
             ("range(n + 2)", "`break` or `return` leaves this run-time loop"),
@@ -101,6 +101,70 @@ fn wrong_control() {
             ("grid(range(n))", "inside a run-time loop or branch"),
             ("grid(range(n & 3", "cannot be worked out before the launch"),
             ("grid(range(2", "fourth axis"),
+        ],
+    );
+}
+
+#[kernel]
+fn hidden_changes(n: Tile<I32>, #[shape(1)] a: &mut Tensor<I32>, #[shape(1)] b: &mut Tensor<I32>) {
+    let count = std::cell::Cell::new(0);
+    for _ in range(n) {
+        a.store(0, count.replace(1));
+    }
+    for i in range(n + 1) {
+        b.store(0, i);
+        std::mem::swap(a, b);
+    }
+}
+
+#[test]
+fn changes_that_no_borrow_prevents() {
+    check(
+        hidden_changes(),
+        &[
+            ("range(n)", "could change `count`, a build-time cell"),
+            ("range(n + 1)", "makes `b` another tensor"),
+            ("range(n + 1)", "makes `a` another tensor"),
+        ],
+    );
+}
+
+#[kernel]
+fn constants(#[shape(n, 8)] x: &Tensor<F16>, #[shape(8)] out: &mut Tensor<U8>) {
+    let (half, byte) = (x.load((0, ..)), out.load(..));
+    let _ = half / 100_000;
+    let _ = half + 1e-8;
+    let _ = half.to::<F32>() * 1e39;
+    let _ = half.to::<F32>().max(1e-46);
+    let _ = scalar::<E4M3>(0.0009);
+    let _ = byte << 8u32;
+    let _ = n >> -1;
+    let _ = 1 << (scalar::<I32>(30) + 2);
+    let _ = x.load((0, 8..16));
+    let _ = x.load((span(0, 4) - 4, ..));
+    out.store(8, 1u32);
+    // These are in range, if only just.
+    let _ = (half * 65519.0 + 3e-8).max(f64::NEG_INFINITY);
+    let _ = (byte >> 7u32, x.load((-3..1, 7..9)), x.load((0, Edge::Clamp.at(8..16))));
+    out.store(7, 1u32);
+}
+
+#[test]
+fn constants_out_of_range() {
+    check(
+        constants(),
+        &[
+            ("half / ", "1e5 is too large for f16, and would become infinity"),
+            ("half + ", "1e-8 is too small for f16, and would become zero"),
+            ("half.to", "1e39 is too large for f32"),
+            ("max(1e", "1e-46 is too small for f32"),
+            ("scalar", "9e-4 is too small for e4m3"),
+            ("byte <<", "shifts u8 by 8\n  help: the count is from 0 to 7"),
+            ("n >>", "shifts i32 by -1"),
+            ("1 <<", "shifts i32 by 32"),
+            ("load((0, 8", "8..16 lies outside axis 1 of `x`\n  help: its extent is 8"),
+            ("load((span", "-4..0 lies outside axis 0 of `x`"),
+            ("store(8", "axis 0 of `out` has no index 8"),
         ],
     );
 }

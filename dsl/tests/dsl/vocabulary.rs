@@ -69,10 +69,17 @@ fn a_product_rounds_after_each_step() {
 }
 
 #[test]
-fn the_norm_takes_no_mean_and_zeroes_a_row_that_overflows() {
+fn the_norm_takes_no_mean_and_overflows_only_in_a_stated_order() {
     let formula = "rms_norm(x[..2], x[2..], 7)";
     assert_eq!(applied(formula, &[3.0, 0.0, 2.0, 1.0], 2), [1.5, 0.0]);
-    assert_eq!(applied(formula, &[300.0, 1.0, 2.0, 1.0], 2), [0.0, 0.0]);
+    assert_eq!(applied(formula, &[300.0, 0.0, 2.0, 1.0], 2), [2.0, 0.0]);
+    let ordered = "rms_norm(x[..2], x[2..], 7, [serial(1, 2)])";
+    assert_eq!(applied(ordered, &[300.0, 0.0, 2.0, 1.0], 2), [0.0, 0.0]);
+    // The squares' mean is 12.5.
+    assert_eq!(
+        applied("rms_layer_norm(x[..2], x[2..], 3.5)", &[3.0, 4.0, 2.0, 1.0], 2),
+        [1.5, 1.0]
+    );
 }
 
 #[test]

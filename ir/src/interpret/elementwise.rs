@@ -173,6 +173,7 @@ vectorised! {
             Binary::Max if real => {
                 return zip_float(out, b, |a, b| if b > a || a.is_nan() { b } else { a });
             }
+            Binary::Minimum | Binary::Maximum => unreachable!("expansion leaves neither"),
             Binary::Div if signed => {
                 zip(out, b, |a, b| (a as i32).wrapping_div(divisor(b) as i32) as u32);
             }
@@ -181,7 +182,7 @@ vectorised! {
             }
             Binary::Min if signed => zip(out, b, |a, b| (a as i32).min(b as i32) as u32),
             Binary::Max if signed => zip(out, b, |a, b| (a as i32).max(b as i32) as u32),
-            Binary::Shr if signed => zip(out, b, |a, b| (a as i32).wrapping_shr(b) as u32),
+            Binary::Shr if signed => zip(out, b, |a, b| (a as i32).unbounded_shr(b) as u32),
             Binary::Add => zip(out, b, u32::wrapping_add),
             Binary::Sub => zip(out, b, u32::wrapping_sub),
             Binary::Mul => zip(out, b, u32::wrapping_mul),
@@ -192,8 +193,8 @@ vectorised! {
             Binary::And => zip(out, b, |a, b| a & b),
             Binary::Or => zip(out, b, |a, b| a | b),
             Binary::Xor => zip(out, b, |a, b| a ^ b),
-            Binary::Shl => zip(out, b, u32::wrapping_shl),
-            Binary::Shr => zip(out, b, u32::wrapping_shr),
+            Binary::Shl => zip(out, b, u32::unbounded_shl),
+            Binary::Shr => zip(out, b, u32::unbounded_shr),
         }
         // An f32 has more than twice an f16's bits, so rounding twice does no harm here.
         fit(element, out);

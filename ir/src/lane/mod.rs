@@ -143,9 +143,10 @@ pub struct Function {
     pub name: String,
     /// The target.
     pub target: &'static Target,
-    /// In `Exact`, no floating-point operations may be fused, and no rounding dropped. In `Fast`
-    /// a product may fuse with a sum, unless the sum is [`Binary::StrictAdd`].
+    /// The mode that it was lowered in. In both, an emitter fuses nothing and keeps every rounding.
     pub numerics: Numerics,
+    /// Whether, even so, an F32 product may be narrowed to F16 without being rounded first.
+    pub fuses_narrowing: bool,
     /// The arguments, the workgroup's size and its shared memory.
     pub abi: Abi,
     /// The type of each value, by number.

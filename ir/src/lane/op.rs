@@ -151,8 +151,6 @@ pub enum Unary {
 pub enum Binary {
     /// The sum of integers or floats.
     Add,
-    /// A sum of floats that no mode may fuse, reassociate or cancel.
-    StrictAdd,
     /// The difference of integers or floats.
     Sub,
     /// The product of integers or floats.

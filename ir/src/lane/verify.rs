@@ -291,7 +291,6 @@ impl Verifier<'_> {
         use Binary::*;
         match function {
             Add | Sub | Mul | Min | Max => arithmetic(ty, &[B32, F16, F32]),
-            StrictAdd => arithmetic(ty, &[F16, F32]),
             Div if ty == F32.into() => self.ieee_division(),
             Div | DivSigned | MinSigned | MaxSigned | Shl | Shr | ShrSigned => same(ty, B32),
             And | Or | Xor => arithmetic(ty, &[B32, Bool]),

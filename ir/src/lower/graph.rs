@@ -1,7 +1,7 @@
 //! What lowering needs to look up about the values of an expanded kernel.
 
 use crate::Element;
-use crate::tile::{Block, Inst, Kernel, Op, SCALAR, Shape, Source, Value};
+use crate::tile::{Binary, Block, FastMath, Inst, Kernel, Op, SCALAR, Shape, Source, Value};
 
 /// The longest chain of operations that is evaluated in one go. Evaluation is recursive, so a
 /// longer one is cut, by giving a value in it a home.
@@ -118,13 +118,35 @@ impl<'a> Graph<'a> {
 
     /// Whether it is a product, or what a loop or branch makes of products.
     pub fn is_sum(&self, value: Value) -> bool {
-        let Some(inst) = self.inst(value) else { return false };
+        self.is_sum_where(value, &|_| true)
+    }
+
+    /// As `is_sum`, where it and the product have this flag.
+    pub fn is_sum_with(&self, value: Value, flag: FastMath) -> bool {
+        self.is_sum_where(value, &|value| self.allows(value, flag))
+    }
+
+    fn is_sum_where(&self, value: Value, counts: &impl Fn(Value) -> bool) -> bool {
+        let Some(inst) = self.inst(value).filter(|_| counts(value)) else { return false };
         let number = inst.results.iter().position(|&result| result == value).unwrap_or(0);
         match inst.op {
             Op::Gemm { .. } => true,
-            Op::Slice { tile, .. } => self.is_sum(tile),
-            ref op => op.blocks().iter().any(|block| self.is_sum(block.yields[number])),
+            Op::Slice { tile, .. } => self.is_sum_where(tile, counts),
+            ref op => {
+                op.blocks().iter().any(|block| self.is_sum_where(block.yields[number], counts))
+            }
         }
+    }
+
+    /// Whether the operation that defines it has this flag. In `exact` none has.
+    pub fn allows(&self, value: Value, flag: FastMath) -> bool {
+        self.kernel.allowed(value).has(flag)
+    }
+
+    /// The factors of a floating-point product that one operation reads, once.
+    pub fn lone_factors(&self, value: Value) -> Option<[Value; 2]> {
+        let &Op::Binary(Binary::Mul, a, b) = self.op(value)? else { return None };
+        (self.kernel.ty(value).element.is_float() && self.uses(value) == 1).then_some([a, b])
     }
 
     /// Whether it is read from a tensor or weight for one use alone, and so can be read in

@@ -11,7 +11,7 @@ use crate::lane::{Role, Scalar, Type};
 use crate::storage::{Axis, Bit};
 use crate::target::{FragmentLayout, Halves, MatrixStep, StepLayouts};
 use crate::tile::Shape;
-use crate::{Element, Numerics, Target};
+use crate::{Element, Target};
 
 /// The scalar type of an element in memory.
 pub fn in_memory(element: Element) -> Scalar {
@@ -178,6 +178,8 @@ pub struct ProductRequest {
     pub operand: Element,
     pub depth: u32,
     pub step: Option<u32>,
+    /// Whether the sum may round at other steps than those stated.
+    pub half_sums: bool,
     /// Whether A should be laid out as the accumulator is, and not as the instruction likes it.
     pub chained: bool,
 }
@@ -201,8 +203,8 @@ pub struct Product {
 }
 
 impl Product {
-    pub fn choose(target: &Target, numerics: Numerics, request: &ProductRequest) -> Product {
-        let exact = numerics == Numerics::Exact;
+    pub fn choose(target: &Target, request: &ProductRequest) -> Product {
+        let exact = !request.half_sums;
         let rounds_inside = request.step.filter(|&step| exact && step < request.depth);
         let serves = |step: &MatrixStep| {
             let k = step.shape[2];
@@ -211,8 +213,8 @@ impl Product {
                 Scalar::B16 => request.operand == Element::BF16,
                 _ => matches!(request.operand, Element::E4M3 | Element::F16),
             };
-            // An f16 accumulator rounds at each step: `fast` allows that where the kernel rounds
-            // nearly as often.
+            // An f16 accumulator rounds at each step: `half_sums` allows that where the kernel
+            // rounds nearly as often.
             let accumulator = match (step.accumulator, request.step) {
                 (Scalar::F16, Some(every)) if exact => every.min(request.depth.max(k)) == k,
                 (Scalar::F16, Some(every)) => every <= 64,

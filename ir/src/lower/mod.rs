@@ -41,11 +41,13 @@ fn with_plan<T>(
     finish: impl for<'a> Fn(&Graph<'a>, &Plan<'a>) -> Result<T, Diagnostic>,
 ) -> Result<T, Diagnostic> {
     let expanded = tile::expand(kernel, numerics)?;
-    let attempt = |kernel: &tile::Kernel| {
-        let graph = Graph::new(kernel);
+    let is_fast = numerics == Numerics::Fast;
+    let attempt = |kernel: tile::Kernel| {
+        let kernel = if is_fast { precision::fuse(kernel) } else { kernel };
+        let graph = Graph::new(&kernel);
         choose_plan(&graph, target, numerics, schedule).map(|plan| finish(&graph, &plan))
     };
-    let adapted = (numerics == Numerics::Fast).then(|| precision::adapt(expanded.clone(), target));
-    let finished = adapted.and_then(|adapted| attempt(&adapted).ok());
-    finished.unwrap_or_else(|| attempt(&expanded)?).map_err(|error| error.at(&kernel.location))
+    let adapted = is_fast.then(|| precision::adapt(expanded.clone(), target));
+    let finished = adapted.and_then(|adapted| attempt(adapted).ok());
+    finished.unwrap_or_else(|| attempt(expanded)?).map_err(|error| error.at(&kernel.location))
 }

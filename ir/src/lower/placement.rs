@@ -54,7 +54,7 @@ fn list(graph: &Graph<'_>, plan: &plan::Plan<'_>) -> Vec<Placement> {
                 words: plan::registers(graph, &plan.choices, &plan.homes[number]),
             },
         };
-        let tile::ValueInfo { ty, name } = kernel.values[value.index()].clone();
+        let tile::ValueInfo { ty, name, .. } = kernel.values[value.index()].clone();
         let location = graph.inst(value).map_or(&kernel.location, |inst| &inst.location).clone();
         Placement { name, ty, location, home }
     };

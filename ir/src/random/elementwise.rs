@@ -4,7 +4,7 @@
 use super::facts::{Facts, power};
 use super::generator::Generator;
 use crate::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
-use crate::tile::{Axis, Binary, Compare, Nan, Op, Shape, Type, Unary, Value};
+use crate::tile::{Axis, Binary, Compare, Fold, Nan, Op, Shape, Type, Unary, Value};
 
 pub(super) const UNARY: &[Unary] = {
     use Unary::*;
@@ -14,7 +14,7 @@ pub(super) const UNARY: &[Unary] = {
 /// Those of floats come first, and those of truth values last.
 pub(super) const BINARY: &[Binary] = {
     use Binary::*;
-    &[Add, Sub, Mul, Div, Min, Max, Rem, Shl, Shr, And, Or, Xor]
+    &[Add, Sub, Mul, Div, Min, Max, Minimum, Maximum, Rem, Shl, Shr, And, Or, Xor]
 };
 
 pub(super) const COMPARE: &[Compare] =
@@ -66,9 +66,9 @@ impl Generator {
                 return self.push(Op::Select(condition, a, b));
             }
             F16 | F32 if self.dice.percent(30) => &BINARY[..1],
-            F16 | F32 => &BINARY[..6],
-            Bool => &BINARY[9..],
-            U8 | U16 | U32 | I32 => BINARY,
+            F16 | F32 => &BINARY[..8],
+            Bool => &BINARY[11..],
+            U8 | U16 | U32 | I32 => self.dice.pick(&[&BINARY[..6], &BINARY[8..]]),
         });
         let mut operands = [a, self.part(element, shape)];
         self.dice.shuffle(&mut operands);
@@ -80,6 +80,22 @@ impl Generator {
             }
         }
         self.push(Op::Binary(function, a, b))
+    }
+
+    /// A product that a sum reads, and that `fast` may fuse unless something else reads it too.
+    pub fn sum_of_product(&mut self, Type { element, shape }: Type) -> Option<Value> {
+        matches!(element, F16 | F32).then(|| {
+            let [a, b] = self.operands(element, shape);
+            let product = self.push(Op::Binary(Binary::Mul, a, b));
+            let product = self.fit(product, Facts::any(element));
+            let other = match self.dice.percent(30) {
+                true => self.push(Op::Reduce(Binary::Max, product, Fold::default_order(shape[1]))),
+                false => self.part(element, shape),
+            };
+            let mut terms = [product, other];
+            self.dice.shuffle(&mut terms);
+            self.push(Op::Binary(self.dice.pick(&BINARY[..2]), terms[0], terms[1]))
+        })
     }
 
     /// One tile of this type and others that broadcast to it, in any order.

@@ -7,10 +7,10 @@ use super::Case;
 use super::dice::Dice;
 use super::facts::{Facts, power, power_below};
 use crate::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
-use crate::Location;
 use crate::expr::Expr;
 use crate::signature::{Scalar, Signature};
 use crate::tile::{Binary, Builder, Op, SCALAR, Shape, Type, Unary, Value};
+use crate::{Location, Numerics};
 
 const MOST_SCALARS: usize = 5;
 
@@ -21,6 +21,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (5, Generator::unary),
     (12, Generator::binary),
     (3, Generator::fma),
+    (5, Generator::sum_of_product),
     (30, Generator::compare),
     (3, Generator::select),
     (5, Generator::conversion),
@@ -108,7 +109,13 @@ impl Generator {
         let values = scalars.map(|(s, &bits)| (s.name.clone(), s.element.decode(bits))).collect();
         kernel.signature.test_cases = vec![values];
         let tensors = self.tensors.into_iter().map(|(data, _)| data).collect();
-        Case { kernel, scalars: self.scalars, tensors, weights: self.weights }
+        Case {
+            kernel,
+            scalars: self.scalars,
+            tensors,
+            weights: self.weights,
+            numerics: Numerics::Exact,
+        }
     }
 
     fn choose_grid(&mut self) {

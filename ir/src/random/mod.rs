@@ -4,6 +4,9 @@
 //! In `exact`, a case has one right answer on every device. Its products have sums that are exact
 //! in f32 in any order, no workgroup sees another's writes, no store names a place twice, and
 //! nothing depends on what [`crate::tile`] lets devices differ in. Its arguments fit in 128 bytes.
+//!
+//! In `fast`, each element of the answer lies in an interval, which `enclose` derives from what that
+//! mode and the kernel's flags allow. Most intervals are points: the interpreter's own values.
 
 mod access;
 mod compare;
@@ -11,8 +14,10 @@ mod control;
 mod coverage;
 mod dice;
 mod elementwise;
+mod enclose;
 mod facts;
 mod generator;
+mod interval;
 mod product;
 mod rewrite;
 mod shaping;
@@ -20,13 +25,14 @@ mod shrink;
 mod store;
 mod sweep;
 
+pub use compare::share_of_points;
 pub use coverage::{all_operations, operations_used};
 pub use shrink::{check, check_once};
 pub use sweep::{chosen_seeds, chosen_targets};
 
 use crate::interpret::Interpreter;
 use crate::lower::{Schedule, lower};
-use crate::tile::Kernel;
+use crate::tile::{FastMath, Kernel};
 use crate::{Diagnostic, Numerics, Target, pack, simulate};
 
 /// Every tensor of a case after a run, in the signature's order.
@@ -46,12 +52,29 @@ pub struct Case {
     pub tensors: Vec<Vec<u8>>,
     /// Its weights, row-major.
     pub weights: Vec<Vec<u8>>,
+    /// The mode by whose rules a result is checked.
+    pub numerics: Numerics,
 }
 
 impl Case {
     /// The case of this seed, which is the same on every machine.
     pub fn generate(seed: u64) -> Case {
         generator::Generator::new(seed).finish()
+    }
+
+    /// That case in a mode. In `fast`, every third one has some flags, on all or part of its kernel.
+    pub fn generate_in(seed: u64, numerics: Numerics) -> Case {
+        let (mut case, dice) = (Case { numerics, ..Case::generate(seed) }, dice::Dice::new(!seed));
+        if numerics == Numerics::Fast && seed % 3 == 2 {
+            let count = case.kernel.values.len() as u32;
+            for (_, flag) in FastMath::NAMED.into_iter().filter(|_| dice.percent(60)) {
+                let [first, last] =
+                    [0, count].map(|end| dice.pick(&[end, end, dice.between(0, count)]));
+                let scope = case.kernel.values.iter_mut().take(last as usize).skip(first as usize);
+                scope.for_each(|info| info.allowed |= flag);
+            }
+        }
+        case
     }
 
     /// Workgroups along each axis.
@@ -82,7 +105,7 @@ impl Case {
         Ok(tensors)
     }
 
-    /// The right answer.
+    /// The right answer in `exact`, and one of those in `fast`.
     pub fn interpret(&self) -> Result<Outputs, String> {
         self.run_with(|tensors| {
             Interpreter::new(&self.kernel)?.run(&self.scalars, tensors, &self.weight_slices())

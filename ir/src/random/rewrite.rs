@@ -87,7 +87,8 @@ fn copy(case: &Case, pass: Pass) -> Option<Case> {
     let mut copier = Copier { case, pass, used, builder, values, tensors, weights };
     copier.insts(&case.kernel.body)?;
     let Copier { builder, tensors, weights, .. } = copier;
-    Some(Case { kernel: builder.finish(), scalars: case.scalars.clone(), tensors, weights })
+    let (scalars, numerics) = (case.scalars.clone(), case.numerics);
+    Some(Case { kernel: builder.finish(), scalars, tensors, weights, numerics })
 }
 
 struct Copier<'a> {
@@ -129,6 +130,9 @@ impl Copier<'_> {
             if let Op::Load(_, access) | Op::Store(_, access, _) = &mut op {
                 access.mask = access.mask.filter(|_| !is(self.pass.unmasked));
             }
+            let first = inst.results.first();
+            self.builder.allowed =
+                first.map(|&it| self.case.kernel.allowed(it)).unwrap_or_default();
             for (&old, new) in inst.results.iter().zip(self.builder.push(op).ok()?) {
                 let new = self.probe(old, new)?;
                 self.values.insert(old, new);

@@ -57,6 +57,10 @@ impl Generator {
         let (kept, folded) = (shape[0] * shape[1], self.extent(shape[0] * shape[1]));
         let is_upright = shape[1] == 1;
         let a = self.tile(element, if is_upright { [kept, folded] } else { [folded, kept] });
+        let a = match element.is_float() && self.dice.percent(25) {
+            true => self.push(Op::Binary(Binary::Mul, a, a)),
+            false => a,
+        };
         let a = if is_upright { a } else { self.push(Op::Transpose(a)) };
         let sums = self.push(Op::Reduce(self.dice.pick(REDUCTIONS), a, self.order(folded)));
         Some(if is_upright { sums } else { self.push(Op::Transpose(sums)) })
@@ -86,6 +90,7 @@ impl Generator {
             let (x, order) = (self.tile(F16, shape), self.order(shape[1]));
             if self.dice.percent(50) {
                 let scalars = [0.125, 0.5, 0.875, 1.375].map(|number| self.constant(F16, number));
+                let order = if self.dice.percent(30) { vec![] } else { order };
                 return self.push(Op::SoftmaxCubic(x, scalars, order));
             }
             let (gain, epsilon) = (self.tile(F16, [1, shape[1]]), self.constant(F16, 0.001));

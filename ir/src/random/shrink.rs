@@ -15,7 +15,7 @@ struct Failure {
     message: String,
 }
 
-/// Checks that `run` gives the interpreter's tensors. A panic in it counts as an error.
+/// Checks that `run` gives right tensors for the case's mode. A panic in it counts as an error.
 ///
 /// # Errors
 ///

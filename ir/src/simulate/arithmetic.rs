@@ -73,13 +73,13 @@ pub(super) fn binary(
         check_defined(function, of)?;
     }
     match function {
-        Binary::Add | Binary::StrictAdd if is_float => float!(|a, b| a + b),
+        Binary::Add if is_float => float!(|a, b| a + b),
         Binary::Sub if is_float => float!(|a, b| a - b),
         Binary::Mul if is_float => float!(|a, b| a * b),
         Binary::Div if is_float => float!(|a, b| a / b),
         Binary::Min if is_float => float!(|a: f32, b: f32| if b < a || a.is_nan() { b } else { a }),
         Binary::Max if is_float => float!(|a: f32, b: f32| if b > a || a.is_nan() { b } else { a }),
-        Binary::Add | Binary::StrictAdd => zip(out, of, u32::wrapping_add),
+        Binary::Add => zip(out, of, u32::wrapping_add),
         Binary::Sub => zip(out, of, u32::wrapping_sub),
         Binary::Mul => zip(out, of, u32::wrapping_mul),
         Binary::Div => zip(out, of, |a, b| a / b),

@@ -1,6 +1,7 @@
 //! Builds a kernel one checked operation at a time. Both front ends and the passes use it.
 
-use super::{Block, Inst, Kernel, Op, SCALAR, Type, Value, ValueInfo, result_type};
+use super::{Binary, Block, FastMath, Inst, Kernel, Op, SCALAR, Type, Value};
+use super::{ValueInfo, result_type};
 use crate::signature::Signature;
 use crate::{Diagnostic, Element, Location};
 
@@ -11,10 +12,14 @@ pub struct Builder {
     pub signature: Signature,
     /// The place given to the operations and errors that follow.
     pub location: Location,
+    /// The flags given to the operations that follow.
+    pub allowed: FastMath,
     declared_at: Location,
     values: Vec<ValueInfo>,
     /// Whether each value's block is still open.
     visible: Vec<bool>,
+    /// Each value as a number, if it is an integer that only constants lead to.
+    integers: Vec<Option<i64>>,
     body: Block,
     nested: Vec<Block>,
 }
@@ -22,9 +27,19 @@ pub struct Builder {
 impl Builder {
     /// Starts a kernel that the user declared at `location`.
     pub fn new(signature: Signature, location: Location) -> Self {
-        let (values, visible, body, nested) = Default::default();
+        let (allowed, values, visible, integers, body, nested) = Default::default();
         let declared_at = location.clone();
-        Builder { signature, location, declared_at, values, visible, body, nested }
+        Builder {
+            signature,
+            location,
+            allowed,
+            declared_at,
+            values,
+            visible,
+            integers,
+            body,
+            nested,
+        }
     }
 
     /// The type of `value`.
@@ -41,6 +56,22 @@ impl Builder {
     pub fn definition(&self, value: Value) -> Option<&Op> {
         let insts = self.nested.iter().rev().chain([&self.body]).flat_map(|b| b.insts.iter().rev());
         insts.into_iter().find(|inst| inst.results.contains(&value)).map(|inst| &inst.op)
+    }
+
+    /// The number in every element of `value`, if it is a constant integer, or a sum, difference
+    /// or product of such.
+    pub fn integer(&self, value: Value) -> Option<i64> {
+        self.integers.get(value.index()).copied().flatten()
+    }
+
+    /// A mark for [`Builder::allow_since`].
+    pub fn mark(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Adds flags to every operation since `mark`.
+    pub fn allow_since(&mut self, mark: usize, flags: FastMath) {
+        self.values.iter_mut().skip(mark).for_each(|info| info.allowed |= flags);
     }
 
     /// Adds a scalar constant: `value`, rounded to `element`.
@@ -91,6 +122,7 @@ impl Builder {
         self.nested.pop();
         self.values.truncate(mark);
         self.visible.truncate(mark);
+        self.integers.truncate(mark);
     }
 
     /// The finished kernel.
@@ -113,13 +145,32 @@ impl Builder {
 
     fn define(&mut self, types: &[Type]) -> Vec<Value> {
         let first = self.values.len() as u32;
-        self.values.extend(types.iter().map(|&ty| ValueInfo { ty, name: None }));
+        let allowed = self.allowed;
+        self.values.extend(types.iter().map(|&ty| ValueInfo { ty, name: None, allowed }));
+        self.integers.resize(self.values.len(), None);
         self.visible.resize(self.values.len(), true);
         (first..self.values.len() as u32).map(Value).collect()
     }
 
+    fn fold(&self, op: &Op, element: Element) -> Option<i64> {
+        let number = match *op {
+            _ if !element.is_integer() => return None,
+            Op::Constant(_, bits) => element.decode(bits) as i64,
+            Op::Broadcast(a, _) | Op::Convert(_, a) => self.integer(a)?,
+            Op::Binary(Binary::Add, a, b) => self.integer(a)? + self.integer(b)?,
+            Op::Binary(Binary::Sub, a, b) => self.integer(a)? - self.integer(b)?,
+            Op::Binary(Binary::Mul, a, b) => self.integer(a)?.checked_mul(self.integer(b)?)?,
+            _ => return None,
+        };
+        // One that wraps is left to run time.
+        (element.decode(element.encode(number as f64)) == number as f64).then_some(number)
+    }
+
     fn append(&mut self, op: Op, types: &[Type]) -> Vec<Value> {
         let results = self.define(types);
+        if let ([result], [ty]) = (&results[..], types) {
+            self.integers[result.index()] = self.fold(&op, ty.element);
+        }
         let inst = Inst { results: results.clone(), op, location: self.location.clone() };
         self.nested.last_mut().unwrap_or(&mut self.body).insts.push(inst);
         results

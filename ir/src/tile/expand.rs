@@ -1,25 +1,39 @@
 //! Rewrites compound operations as primitive ones.
 //!
 //! The kernel is rebuilt through the [`Builder`], so the result is well typed. Each new operation
-//! has the location of the one that it replaces, and the last of them takes its name.
+//! has the location and flags of the one that it replaces, and the last of them takes its name.
 
 use super::sequence::Sequence;
-use super::{Binary, Block, Builder, Compare, Fold, Inst, Kernel, Nan, Op, Unary, Value};
+use super::{Binary, Block, Builder, Compare, FastMath, Fold, Inst, Kernel, Nan, Op, Unary, Value};
 use crate::Element::{self, BF16, E4M3, F16, F32, I32, U16, U32};
 use crate::{Diagnostic, Numerics};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-/// The kernel without `RmsNorm`, `SoftmaxCubic`, `Tanh` and bf16 conversions; and in
-/// `exact`, without `Requantise`, `Rsqrt`, `Exp2`, `Log2`, `Sin` and `Cos` as well.
+/// The kernel without `RmsNorm`, `SoftmaxCubic`, `Minimum`, `Maximum`, `Tanh` and bf16 conversions;
+/// and in `exact`, without flags, `Requantise`, `Rsqrt`, `Exp2`, `Log2`, `Sin` and `Cos` as well.
 ///
 /// In `exact`, `Exp2` and `Log2` are within 1.1 units in the last place, and `Tanh` within 1.5.
 /// `Exp2` gives 0 below 2^-126, and `Log2` takes a subnormal for 0. `Sin` and `Cos` are within 1.6
 /// units up to a magnitude of 65,536; further out they lose accuracy, but stay in [-1, 1].
 pub fn expand(kernel: &Kernel, numerics: Numerics) -> Result<Kernel> {
+    rebuild(kernel, numerics, replace)
+}
+
+/// The kernel without `RmsNorm` and `SoftmaxCubic`, and otherwise as it is.
+pub(crate) fn expand_norms(kernel: &Kernel) -> Result<Kernel> {
+    rebuild(kernel, Numerics::Fast, |out, op| match op {
+        Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => replace(out, op),
+        _ => out.builder.push(op),
+    })
+}
+
+type Replace = fn(&mut Sequence, Op) -> Result<Vec<Value>>;
+
+fn rebuild(kernel: &Kernel, numerics: Numerics, replace: Replace) -> Result<Kernel> {
     let builder = Builder::new(kernel.signature.clone(), kernel.location.clone());
     let renamed = vec![None; kernel.values.len()];
-    let mut expander = Expander { kernel, out: Sequence { builder, numerics }, renamed };
+    let mut expander = Expander { kernel, out: Sequence { builder, numerics }, replace, renamed };
     kernel.body.insts.iter().try_for_each(|inst| expander.inst(inst))?;
     Ok(expander.out.builder.finish())
 }
@@ -27,6 +41,7 @@ pub fn expand(kernel: &Kernel, numerics: Numerics) -> Result<Kernel> {
 struct Expander<'a> {
     kernel: &'a Kernel,
     out: Sequence,
+    replace: Replace,
     /// What stands for each of the old kernel's values in the new one.
     renamed: Vec<Option<Value>>,
 }
@@ -72,7 +87,10 @@ impl Expander<'_> {
             (*then, *otherwise) = (self.block(then)?, self.block(otherwise)?);
         }
         self.out.builder.location = inst.location.clone();
-        let results = replace(&mut self.out, op)?;
+        let first = inst.results.first().and_then(|first| self.kernel.values.get(first.index()));
+        let first = first.filter(|_| self.out.numerics == Numerics::Fast);
+        self.out.builder.allowed = first.map_or(FastMath::NONE, |info| info.allowed);
+        let results = (self.replace)(&mut self.out, op)?;
         self.bind(&inst.results, &results)
     }
 }
@@ -80,6 +98,12 @@ impl Expander<'_> {
 fn replace(out: &mut Sequence, op: Op) -> Result<Vec<Value>> {
     let result = match op {
         Op::Unary(function, x) => out.unary(function, x),
+        Op::Binary(function @ (Binary::Minimum | Binary::Maximum), a, b) => {
+            extreme(out, function == Binary::Maximum, a, b)
+        }
+        Op::Gemm { a, b, c, step: Some(_) } if out.allows(FastMath::DROPPED_ROUNDINGS) => {
+            out.builder.value(Op::Gemm { a, b, c, step: Some(out.builder.ty(a).shape[1]) })
+        }
         Op::Requantise(nan, x) => requantise(out, nan, x),
         Op::RmsNorm { x, gain, epsilon, order } => rms_norm(out, x, gain, epsilon, order),
         Op::SoftmaxCubic(scores, scalars, order) => softmax_cubic(out, scores, scalars, order),
@@ -113,13 +137,32 @@ fn replace(out: &mut Sequence, op: Op) -> Result<Vec<Value>> {
     Ok(vec![result?])
 }
 
+fn extreme(out: &mut Sequence, is_greatest: bool, a: Value, b: Value) -> Result<Value> {
+    if out.allows(FastMath::IGNORING_NAN) {
+        return out.binary(if is_greatest { Binary::Max } else { Binary::Min }, a, b);
+    }
+    let (low, high) = if is_greatest { (a, b) } else { (b, a) };
+    // No comparison holds with a NaN, so one in `a` stays.
+    let mut takes_b = out.compare(Compare::Less, low, high)?;
+    let is_number = matches!(out.builder.definition(b), Some(&Op::Constant(of, bits))
+        if !of.decode(bits).is_nan());
+    if !is_number {
+        let is_nan = out.compare(Compare::NotEqual, b, b)?;
+        takes_b = out.binary(Binary::Or, takes_b, is_nan)?;
+    }
+    out.select(takes_b, b, a)
+}
+
 fn requantise(out: &mut Sequence, nan: Nan, x: Value) -> Result<Value> {
-    if out.numerics == Numerics::Fast {
+    if out.allows(FastMath::DROPPED_ROUNDINGS) {
         return out.builder.value(Op::Requantise(nan, x));
     } else if nan == Nan::Keep {
         return out.convert(E4M3, x);
     }
     let half = if out.builder.ty(x).element == F16 { x } else { out.convert(F16, x)? };
+    if out.numerics == Numerics::Fast && nan != Nan::Zero {
+        return out.builder.value(Op::Requantise(nan, half));
+    }
     let is_number = out.compare(Compare::Equal, half, half)?;
     let zero = out.builder.constant(F16, 0.0);
     let number = out.select(is_number, half, zero)?;
@@ -195,8 +238,13 @@ fn softmax_cubic(
     let bits = out.with(Binary::Shl, bits, 5)?;
     let bits = out.with(Binary::And, bits, 0x7fe0)?;
     let e = out.bitcast(F16, bits)?;
-    let sum = out.builder.value(Op::Reduce(Binary::Add, e, order))?;
-    let sum = out.convert(F32, sum)?;
+    let sum = if order.is_empty() {
+        let (wide, length) = (out.convert(F32, e)?, out.builder.ty(e).shape[1]);
+        out.builder.value(Op::Reduce(Binary::Add, wide, Fold::default_order(length)))?
+    } else {
+        let sum = out.builder.value(Op::Reduce(Binary::Add, e, order))?;
+        out.convert(F32, sum)?
+    };
     let factor = out.quotient(1.0, sum)?;
     let factor = out.convert(F16, factor)?;
     out.binary(Binary::Mul, e, factor)

@@ -12,6 +12,7 @@
 
 mod builder;
 mod expand;
+mod fast_math;
 mod op;
 mod sequence;
 mod text;
@@ -20,6 +21,8 @@ mod verify;
 
 pub use builder::Builder;
 pub use expand::expand;
+pub(crate) use expand::expand_norms;
+pub use fast_math::FastMath;
 pub use op::*;
 pub use text::parse;
 pub use typing::{LARGEST_TILE_ELEMENTS, result_type};
@@ -81,6 +84,15 @@ pub struct ValueInfo {
     pub ty: Type,
     /// The name that the user gave it, which need not be unique.
     pub name: Option<String>,
+    /// What the operation that defines it is allowed.
+    pub allowed: FastMath,
+}
+
+impl ValueInfo {
+    /// Of a value with no name and no flags.
+    pub fn new(ty: Type) -> ValueInfo {
+        ValueInfo { ty, name: None, allowed: FastMath::NONE }
+    }
 }
 
 /// An operation, and the values that it defines.
@@ -132,5 +144,10 @@ impl Kernel {
     /// The type of `value`.
     pub fn ty(&self, value: Value) -> Type {
         self.values[value.index()].ty
+    }
+
+    /// What the operation that defines `value` is allowed.
+    pub fn allowed(&self, value: Value) -> FastMath {
+        self.values[value.index()].allowed
     }
 }

@@ -116,6 +116,7 @@ pub enum Op {
     /// `e * f16(1 / f32(sum of e))` for each row of f16 scores `s`, in the given order. With
     /// `[scale, limit, c1, c0]` the scalars, `m = clamp(s * scale, ±limit)`,
     /// `u = fma(m, fma(m, -m, c1), c0)`, and `e` has the bits `(bits of u << 5) & 0x7fe0`.
+    /// With no stages the sum is an f32, in the default order.
     SoftmaxCubic(Value, [Value; 4], Vec<Fold>),
 }
 
@@ -165,15 +166,19 @@ pub enum Binary {
     Min,
     /// The larger. A NaN loses to a number.
     Max,
+    /// The smaller of two floats, or NaN if either is.
+    Minimum,
+    /// The larger of two floats, or NaN if either is.
+    Maximum,
     /// Conjunction, of truth values or bits.
     And,
     /// Disjunction, of truth values or bits.
     Or,
     /// Exclusive or, of truth values or bits.
     Xor,
-    /// A left shift by the count modulo 32.
+    /// A left shift. The count is taken as unsigned, and the type's width or more leaves zero.
     Shl,
-    /// A right shift by the count modulo 32, arithmetic for `i32`.
+    /// A right shift, arithmetic for `i32`. As with `Shl`, a large count shifts everything out.
     Shr,
 }
 
@@ -204,9 +209,10 @@ pub enum Atomic {
 pub enum Nan {
     /// It stays NaN, and the input is rounded once.
     Keep,
-    /// It becomes +0, and except in `fast` the input is narrowed to f16 first.
+    /// It becomes +0, and the input is narrowed to f16 first.
     Zero,
-    /// As `Zero`, but the kernel expects none: in `fast`, a NaN gives any value.
+    /// As `Zero`, but the kernel expects none: in `fast`, a NaN gives any value, and a zero may
+    /// lose its sign.
     Absent,
     /// As `Absent`, and in `fast` so does a magnitude above 448.
     InRange,

@@ -4,7 +4,7 @@
 //! normal number depends on whether f32 subnormals are flushed. The polynomials are minimax fits
 //! of relative error, lowest power first. [`super::expand`] states the bounds.
 
-use super::{Binary, Builder, Compare, Op, Unary, Value};
+use super::{Binary, Builder, Compare, FastMath, Op, Unary, Value};
 use crate::Element::{self, F32, I32};
 use crate::{Diagnostic, Numerics};
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
@@ -56,7 +56,13 @@ impl Sequence {
     pub fn unary(&mut self, function: Unary, x: Value) -> Result {
         let exact = self.numerics == Numerics::Exact;
         match function {
-            Unary::Tanh => self.tanh(x),
+            Unary::Tanh if exact => self.tanh(x),
+            Unary::Tanh => {
+                // No hardware has it, so `fast` makes it from what hardware has.
+                self.builder.allowed |=
+                    FastMath::APPROXIMATE_DIVISION | FastMath::DROPPED_ROUNDINGS;
+                self.tanh(x)
+            }
             Unary::Rsqrt if exact => {
                 let root = self.unary(Unary::Sqrt, x)?;
                 self.quotient(1.0, root)
@@ -71,6 +77,10 @@ impl Sequence {
                 self.builder.value(Op::Unary(function, x))
             }
         }
+    }
+
+    pub fn allows(&self, flags: FastMath) -> bool {
+        self.builder.allowed.has(flags)
     }
 
     pub fn binary(&mut self, function: Binary, a: Value, b: Value) -> Result {

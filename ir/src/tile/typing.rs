@@ -187,6 +187,7 @@ impl Rules<'_> {
                 let allowed = match function {
                     Binary::Add | Binary::Sub | Binary::Mul | Binary::Div => NUMBERS,
                     Binary::Min | Binary::Max => NUMBERS,
+                    Binary::Minimum | Binary::Maximum => &[F16, F32],
                     Binary::Rem | Binary::Shl | Binary::Shr => INTEGERS,
                     Binary::And | Binary::Or | Binary::Xor => BITS,
                 };
@@ -266,7 +267,7 @@ impl Rules<'_> {
                 for scalar in scalars {
                     self.expect("a constant of `softmax`", scalar, Type::new(F16, SCALAR))?;
                 }
-                check_order(order, ty.shape[1]).map(|()| ty)?
+                if order.is_empty() { ty } else { check_order(order, ty.shape[1]).map(|()| ty)? }
             }
             Op::Store(..) | Op::For { .. } | Op::If { .. } => {
                 return Err(Diagnostic::internal("this operation has no single result"));

@@ -141,10 +141,7 @@ fn expansion_leaves_hardware_functions_only_in_fast_and_keeps_names_and_places()
         let has = |name: &str| text.contains(&format!("= {name} "));
         assert_eq!(["rms_norm", "softmax_cubic", "tanh"].map(has), [false; 3]);
         let is_fast = numerics == Numerics::Fast;
-        assert_eq!(
-            ["e4m3_requantise", "rsqrt", "exp2", "log2", "sin", "cos"].map(has),
-            [is_fast; 6]
-        );
+        assert_eq!(["rsqrt", "exp2", "log2", "sin", "cos"].map(has), [is_fast; 5]);
         assert!(text.contains("%normed: f16[4x8] = mul %x, %normed."), "{text}");
         let lines = |kernel: &tilekiln_ir::tile::Kernel| {
             let mut lines = std::collections::BTreeSet::new();

@@ -20,6 +20,7 @@ pub struct Paths {
 
 impl Paths {
     pub fn declare(count: i32, [inputs, hidden, outputs]: [i32; 3]) -> Paths {
+        allow_rough_halves();
         allow_half_sums();
         let w1 = matrix("w1", &[count, inputs, hidden], 1.0);
         Paths { w1, w2: matrix("w2", &[count, hidden, outputs], 0.375), hidden }

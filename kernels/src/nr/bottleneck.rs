@@ -27,6 +27,7 @@ pub fn expand(
     #[tolerance(rms = 0.02, max = 1.0)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_rough_halves();
     allow_half_sums();
     let w1 = matrix("w1", &[CHANNELS, HIDDEN], 1.0);
     let (own, share) = (grid(tiles(tokens, rows)), grid(tiles(HIDDEN, share)));
@@ -55,6 +56,7 @@ pub fn contract(
     #[tolerance(rms = 0.02, max = 0.75)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_rough_halves();
     allow_half_sums();
     let matrix = matrix("matrix", &[HIDDEN, CHANNELS], 2.0);
     let (own, columns) = (grid(tiles(tokens, rows)), grid(tiles(CHANNELS, COLUMNS)));
@@ -83,6 +85,7 @@ pub fn qkv(
     #[tolerance(rms = 0.02, max = 0.75)]
     v: &mut Tensor<E4M3>,
 ) {
+    allow_rough_halves();
     allow_half_sums();
     let weights = matrix("qkv", &[CHANNELS, 3 * CHANNELS], 1.0);
     let scale = Weights::<F16>::declare("scale", &[HEADS], 0.75..=1.5);
@@ -114,6 +117,7 @@ pub fn attention(
     #[tolerance(rms = 0.06, max = 1.5)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_rough_halves();
     allow_half_sums();
     let (own, head) = (grid(tiles(tokens, rows)), grid(range(HEADS)));
     let queries = q.load((head, own, ..));

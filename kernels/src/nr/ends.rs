@@ -4,7 +4,7 @@
 //! serve comparisons with a reference. A tensor that a launch does not use has an extent of zero.
 
 use super::block::Block;
-use super::formulas::quantise;
+use super::formulas::{limit, quantise};
 use super::levels::{Merge, cells, double, pool, skip_gains};
 use super::linear::dot;
 use super::window::{Window, halve};
@@ -67,8 +67,8 @@ impl Pictures<'_> {
         let blend_scale = Weights::<F16>::declare("blend_scale", &[1], 0.5..=1.0);
         let (head, past) = (head.to::<F32>(), window.load(self.history, ..));
         let picture = window.load(self.picture, 0..4).to::<F16>().to::<F32>();
-        let image = ((head * 0.03125 + (picture * 0.125 - 0.0625)) * 8.0 + 0.5).clamp(0.0, 1.0);
-        let keep = blend_scale.load(0).to::<F32>().clamp(0.0, 1.0) * sigmoid(head.column(3));
+        let image = limit((head * 0.03125 + (picture * 0.125 - 0.0625)) * 8.0 + 0.5, 0.0, 1.0);
+        let keep = limit(blend_scale.load(0).to::<F32>(), 0.0, 1.0) * sigmoid(head.column(3));
         let has_past = window.load(self.history, 3).gt(0.0);
         let blended = select(has_past, fma(keep, past - image, image), image);
         select(column_numbers(4).lt(3), narrow_toward_zero(blended), 1.0)

@@ -9,6 +9,18 @@ const EPSILON: f64 = 1040.0 / (1 << 24) as f64;
 /// What [`exp_global`] makes of zero.
 pub const EXP_GLOBAL_OF_ZERO: f64 = 0.083984375;
 
+/// What every kernel of the network allows: its results end as E4M3, which hides both.
+pub fn allow_rough_halves() {
+    allow_approximate_division();
+    allow_dropped_roundings();
+}
+
+/// As `clamp`, but a NaN becomes `low`.
+#[track_caller]
+pub fn limit<E: Float>(x: Tile<E>, low: f64, high: f64) -> Tile<E> {
+    x.max(low).min(high)
+}
+
 /// Rounds to a half and then to E4M3. It saturates, and NaN gives zero.
 #[track_caller]
 pub fn quantise<E: Float>(x: Tile<E>) -> Tile<E4M3> {
@@ -29,19 +41,19 @@ pub fn quantise_small(x: Tile<F16>) -> Tile<E4M3> {
 
 /// The activation: `x` times a clamped quadratic.
 pub fn act(x: Tile<F16>) -> Tile<F16> {
-    let t = x.clamp(-4.0, 4.0);
+    let t = limit(x, -4.0, 4.0);
     x * fma(t, fma(t.abs(), -0.055908203125, 0.447265625), 0.89453125)
 }
 
 /// A piecewise linear multiple of `e^s` for windows: mantissa bits move into the exponent.
 pub fn exp_window(s: Tile<F16>) -> Tile<F16> {
-    let a = fma(s, 0.044921875, 1.30078125).clamp(1.03125, 1.5693359375);
+    let a = limit(fma(s, 0.044921875, 1.30078125), 1.03125, 1.5693359375);
     ((a.bitcast::<U16>() << 5u32) & 0x7fffu32).bitcast()
 }
 
 /// The same for global attention, over half the range.
 pub fn exp_global(s: Tile<F16>) -> Tile<F16> {
-    let a = fma(s, 0.08953857421875, 1.708984375).clamp(1.439453125, 1.9775390625);
+    let a = limit(fma(s, 0.08953857421875, 1.708984375), 1.439453125, 1.9775390625);
     ((a.bitcast::<U16>() << 4u32) & 0x3fffu32).bitcast()
 }
 

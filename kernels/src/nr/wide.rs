@@ -4,7 +4,7 @@
 //! A name that ends in `2` spreads its work over more workgroups than its sibling does.
 
 use super::block::Paths;
-use super::formulas::{HEAD, quantise, quantise_number};
+use super::formulas::{HEAD, allow_rough_halves, quantise, quantise_number};
 use super::levels::{Merge, pool};
 use super::linear::{gains, long_dot, matrix, sliced_dot};
 use super::window::{Attention, TOKENS, Window, halve};
@@ -87,6 +87,7 @@ pub fn k_ffwd_inpview(
 
 /// These `columns` of `residual × gain + x × matrix`.
 fn project(x: impl Fn(Span) -> Tile<E4M3>, residual: Tile<E4M3>, columns: Span) -> Tile<F16> {
+    allow_rough_halves();
     allow_half_sums();
     let matrix = matrix("matrix", &[CHANNELS, CHANNELS], 1.0);
     let seed = residual.to::<F16>() * gains("gain", CHANNELS).load(columns);
@@ -159,9 +160,14 @@ fn attend(
     x: &Tensor<E4M3>,
     out: &mut Tensor<E4M3>,
 ) {
+    allow_rough_halves();
     let (load, columns) = (|inner| window.load(x, inner), Attention::columns(head));
     let qkv = long_dot(load, CHANNELS, &attention.qkv, columns, zeros([TOKENS, 3 * HEAD]));
-    window.store(out, span(head * HEAD, HEAD), attention.attend(head, qkv));
+    let attended = fast_math_scope(|| {
+        allow_half_sums();
+        attention.attend(head, qkv)
+    });
+    window.store(out, span(head * HEAD, HEAD), attended);
 }
 
 /// Window attention on 512 channels up to its projection, for one head in a workgroup
@@ -217,6 +223,7 @@ pub fn k_final_head(
     #[tolerance(rms = 0.02, max = 0.75)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_rough_halves();
     allow_half_sums();
     let down = matrix("down", &[CHANNELS, 2 * CHANNELS], 1.125);
     let (rows, columns) = (grid(tiles(tokens, 64)), grid(tiles(2 * CHANNELS, COLUMNS)));
@@ -237,6 +244,7 @@ pub fn k_dec_upsample(
     #[tolerance(rms = 0.02, max = 0.75)]
     out: &mut Tensor<E4M3>,
 ) {
+    allow_rough_halves();
     allow_half_sums();
     let merge = Merge::declare(CHANNELS);
     let rows = grid(tiles(halve(height) * halve(width), 64));

@@ -53,7 +53,7 @@ impl Encoding {
         let is = |format| self.format.eq(format);
         let pixel = pixel.map(|channel| select(channel.is_nan(), 0.0, channel));
         let pixel = branch(self.has_curve(), || map_colours(pixel, srgb_encode), || pixel);
-        let mut store = |words: &[Words]| {
+        let store = |words: &[Words]| {
             for (number, &word) in (0..).zip(words) {
                 picture.store_where((y, x * words.len() as i32 + number), word, inside);
             }

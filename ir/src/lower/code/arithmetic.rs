@@ -3,7 +3,7 @@
 
 use super::Code;
 use crate::lane::{Binary, Compare, Op, Scalar, Type, Unary, Value};
-use crate::{Element, Numerics, tile};
+use crate::{Element, tile};
 
 impl Code {
     /// Applies `f` to each group of `width` neighbours, as vectors; a short group is padded.
@@ -75,14 +75,11 @@ impl Code {
                 let ones = vec![self.constant(self.ty(a[0]), bits); a.len()];
                 return self.map_binary(tile::Binary::Xor, of, a, &ones);
             }
-            tile::Unary::Sqrt if self.numerics == Numerics::Exact => {
-                return self.each([a], |code, [a]| code.exact_root(a));
-            }
+            tile::Unary::Sqrt => return self.each([a], |code, [a]| code.exact_root(a)),
             tile::Unary::Neg => Unary::Neg,
             tile::Unary::Abs => Unary::Abs,
             tile::Unary::Floor => Unary::Floor,
             tile::Unary::Round => Unary::Round,
-            tile::Unary::Sqrt => Unary::ApproximateSqrt,
             tile::Unary::Rsqrt => Unary::ApproximateRsqrt,
             tile::Unary::Exp2 => Unary::ApproximateExp2,
             tile::Unary::Log2 => Unary::ApproximateLog2,
@@ -134,11 +131,30 @@ impl Code {
     }
 
     fn quotient(&mut self, a: Value, b: Value) -> Value {
-        if self.numerics == Numerics::Exact {
-            return self.exact_quotient(a, b);
+        // A power of two has an exact reciprocal.
+        let divisor = self.as_constant(b).filter(|bits| bits << 9 == 0).map(f32::from_bits);
+        match divisor.filter(|divisor| divisor.is_normal() && divisor.recip().is_normal()) {
+            Some(divisor) => {
+                let reciprocal = self.float(divisor.recip());
+                self.binary(Binary::Mul, a, reciprocal)
+            }
+            None => self.exact_quotient(a, b),
         }
-        let reciprocal = self.unary(Unary::ApproximateReciprocal, b);
-        if a == self.float(1.0) { reciprocal } else { self.binary(Binary::Mul, a, reciprocal) }
+    }
+
+    /// Products with the hardware's reciprocals, of halves or f32.
+    pub fn approximate_quotients(&mut self, a: &[Value], b: &[Value]) -> Vec<Value> {
+        let scalar = self.scalar(a[0]);
+        let [a, b] = [a, b].map(|floats| self.resize(floats, Scalar::F32));
+        let quotients = self.each([&a, &b], |code, [a, b]| {
+            let reciprocal = code.unary(Unary::ApproximateReciprocal, b);
+            if a == code.float(1.0) { reciprocal } else { code.binary(Binary::Mul, a, reciprocal) }
+        });
+        self.resize(&quotients, scalar)
+    }
+
+    pub fn approximate_roots(&mut self, a: &[Value]) -> Vec<Value> {
+        self.each([a], |code, [a]| code.unary(Unary::ApproximateSqrt, a))
     }
 
     /// `b`, or 1 where `b` is `unwanted`.
@@ -151,11 +167,20 @@ impl Code {
     fn unsigned_binary(&mut self, function: tile::Binary, a: Value, b: Value) -> Value {
         let b = match function {
             tile::Binary::Div | tile::Binary::Rem => self.one_for(b, 0),
-            tile::Binary::Shl | tile::Binary::Shr => self.with(Binary::And, b, 31),
+            tile::Binary::Shl | tile::Binary::Shr => return self.shift(unsigned(function), a, b),
             _ => b,
         };
         let result = self.binary(unsigned(function), a, b);
         if function == tile::Binary::Rem { self.left_over(a, b, result) } else { result }
+    }
+
+    /// The instructions take counts below 32. Any other leaves zero.
+    fn shift(&mut self, function: Binary, a: Value, count: Value) -> Value {
+        let (width, zero, low_bits) =
+            (self.word(32), self.word(0), self.with(Binary::And, count, 31));
+        let (fits, shifted) =
+            (self.compare(Compare::Less, count, width), self.binary(function, a, low_bits));
+        self.select(fits, shifted, zero)
     }
 
     fn left_over(&mut self, a: Value, b: Value, quotient: Value) -> Value {
@@ -171,7 +196,7 @@ impl Code {
             (Tile::Add, _) => self.add(x, y),
             (Tile::Sub, _) => self.subtract(x, y),
             (Tile::Mul, _) => self.multiply(x, y),
-            (Tile::Shl, Some(n)) => self.scale(x, 1 << (n % 32)),
+            (Tile::Shl, Some(n @ 0..32)) => self.scale(x, 1 << n),
             (Tile::Shr, Some(n @ 0..31)) => self.divide(x, 1 << n).0,
             (Tile::And, Some(mask @ 0..0x4000_0000)) if (mask + 1).is_power_of_two() => {
                 self.divide(x, mask + 1).1
@@ -186,10 +211,12 @@ impl Code {
             (Tile::Min, _) => return self.binary(Binary::MinSigned, a, b),
             (Tile::Max, _) => return self.binary(Binary::MaxSigned, a, b),
             (Tile::Shr, _) => {
-                let count = self.with(Binary::And, b, 31);
+                let last = self.word(31);
+                let fits = self.compare(Compare::LessEqual, b, last);
+                let count = self.select(fits, b, last);
                 return self.binary(Binary::ShrSigned, a, count);
             }
-            (Tile::Shl | Tile::And | Tile::Or | Tile::Xor, _) => {
+            (Tile::Shl | Tile::And | Tile::Or | Tile::Xor | Tile::Minimum | Tile::Maximum, _) => {
                 return self.unsigned_binary(function, a, b);
             }
         };
@@ -238,13 +265,18 @@ impl Code {
         })
     }
 
+    /// `a * b + c`, rounded once.
     pub fn map_fma(&mut self, a: &[Value], b: &[Value], c: &[Value]) -> Vec<Value> {
-        let must_fuse = self.numerics == Numerics::Exact && self.scalar(a[0]) == Scalar::F16;
-        if must_fuse && !self.target.fused_f16_fma {
+        if self.scalar(a[0]) == Scalar::F16 && !self.target.fused_f16_fma {
             let [a, b, c] = [a, b, c].map(|halves| self.resize(halves, Scalar::F32));
             let sums = self.each([&a, &b, &c], |code, [a, b, c]| code.fma_to_odd(a, b, c));
             return self.resize(&sums, Scalar::F16);
         }
+        self.multiply_add(a, b, c)
+    }
+
+    /// `a * b + c` by the device's instruction, which on some rounds the product too.
+    pub fn multiply_add(&mut self, a: &[Value], b: &[Value], c: &[Value]) -> Vec<Value> {
         self.floats([a, b, c], |[a, b, c]| Op::Fma(a, b, c))
     }
 
@@ -315,6 +347,7 @@ fn unsigned(function: tile::Binary) -> Binary {
         tile::Binary::Div | tile::Binary::Rem => Binary::Div,
         tile::Binary::Min => Binary::Min,
         tile::Binary::Max => Binary::Max,
+        tile::Binary::Minimum | tile::Binary::Maximum => unreachable!("expansion leaves neither"),
         tile::Binary::And => Binary::And,
         tile::Binary::Or => Binary::Or,
         tile::Binary::Xor => Binary::Xor,

@@ -97,8 +97,8 @@ impl Code {
         let shifter = self.with(Binary::Add, binade, (factor - format.encode(1.0)) * repeat);
         let shifter = self.bitcast(shifter, ty);
         let (sum, back) =
-            (self.binary(Binary::StrictAdd, value, shifter), self.unary(Unary::Neg, shifter));
-        self.binary(Binary::StrictAdd, sum, back)
+            (self.binary(Binary::Add, value, shifter), self.unary(Unary::Neg, shifter));
+        self.binary(Binary::Add, sum, back)
     }
 
     fn encode_natively(&mut self, conversion: Conversion, values: &[Value]) -> Vec<Value> {
@@ -149,8 +149,8 @@ impl Code {
             self.with(Binary::Add, binade, ((mantissa_bits - 3) << mantissa_bits) * repeat);
         let [size, shifter] = [size, shifter].map(|word| self.bitcast(word, ty));
         let (sum, back) =
-            (self.binary(Binary::StrictAdd, size, shifter), self.unary(Unary::Neg, shifter));
-        let rounded = self.binary(Binary::StrictAdd, sum, back);
+            (self.binary(Binary::Add, size, shifter), self.unary(Unary::Neg, shifter));
+        let rounded = self.binary(Binary::Add, sum, back);
         let rounded = self.bitcast(rounded, Scalar::B32);
         let signed = self.with_signs(rounded, word, sign);
         self.bitcast(signed, ty)

@@ -31,7 +31,7 @@ impl Range {
 
 fn evaluate(function: Binary, a: u32, b: u32) -> Option<u32> {
     Some(match function {
-        Binary::Add | Binary::StrictAdd => a.wrapping_add(b),
+        Binary::Add => a.wrapping_add(b),
         Binary::Sub => a.wrapping_sub(b),
         Binary::Mul => a.wrapping_mul(b),
         Binary::Div => a.checked_div(b)?,

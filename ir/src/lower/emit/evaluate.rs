@@ -1,10 +1,10 @@
 //! A value's elements at given points, in their carrier type.
 
 use super::{Coordinate, Emitter, Index, Point};
+use crate::Element;
 use crate::lane::{self, Scalar};
 use crate::lower::layout::carrier;
-use crate::tile::{Axis, Binary, Nan, Op, Shape, Value};
-use crate::{Element, Numerics};
+use crate::tile::{Axis, Binary, FastMath, Nan, Op, Shape, Unary, Value};
 use rustc_hash::FxHashMap;
 
 impl Emitter<'_, '_> {
@@ -85,6 +85,9 @@ impl Emitter<'_, '_> {
             return vec![self.counters[&value]; points.len()];
         };
         let element = |operand: Value| self.graph.kernel.ty(operand).element;
+        let allowed = self.graph.kernel.allowed(value);
+        let (is_rough, is_loose) =
+            (allowed.has(FastMath::APPROXIMATE_DIVISION), allowed.has(FastMath::DROPPED_ROUNDINGS));
         match *op {
             Op::Constant(of, bits) => vec![self.code.element_constant(of, bits); points.len()],
             Op::Argument(number) => vec![self.argument(number); points.len()],
@@ -93,14 +96,22 @@ impl Emitter<'_, '_> {
                 .iter()
                 .map(|point| self.code.materialise(point[axis as usize].index))
                 .collect(),
+            Op::Unary(Unary::Sqrt, a) if is_rough => {
+                let a = self.broadcast(a, points);
+                self.code.approximate_roots(&a)
+            }
             Op::Unary(function, a) => {
                 let (of, a) = (element(a), self.broadcast(a, points));
                 self.code.map_unary(function, of, &a)
             }
-            Op::Binary(Binary::Mul, a, b) if self.mixes(a) || self.mixes(b) => {
+            Op::Binary(Binary::Mul, a, b) if is_loose && (self.mixes(a) || self.mixes(b)) => {
                 let [a, b] = [a, b].map(|operand| self.broadcast(operand, points));
                 let zeros = vec![self.code.constant(Scalar::F32, 0); points.len()];
-                self.code.map_fma(&a, &b, &zeros)
+                self.code.multiply_add(&a, &b, &zeros)
+            }
+            Op::Binary(Binary::Div, a, b) if is_rough && element(a).is_float() => {
+                let [a, b] = [a, b].map(|operand| self.broadcast(operand, points));
+                self.code.approximate_quotients(&a, &b)
             }
             Op::Binary(function, a, b) => {
                 let (of, [a, b]) =
@@ -114,14 +125,19 @@ impl Emitter<'_, '_> {
             }
             Op::Fma(a, b, c) => {
                 let [a, b, c] = [a, b, c].map(|operand| self.broadcast(operand, points));
-                self.code.map_fma(&a, &b, &c)
+                match is_loose {
+                    true => self.code.multiply_add(&a, &b, &c),
+                    false => self.code.map_fma(&a, &b, &c),
+                }
             }
             Op::Select(condition, a, b) => {
                 let [condition, a, b] =
                     [condition, a, b].map(|operand| self.broadcast(operand, points));
                 self.code.map_select(&condition, &a, &b)
             }
-            Op::Convert(Element::F16, a) if self.narrows_roughly(a) => {
+            Op::Convert(Element::F16, a)
+                if allowed.has(FastMath::HALF_SUMS) && self.narrows_roughly(a) =>
+            {
                 let a = self.broadcast(a, points);
                 self.code.narrow_roughly(&a)
             }
@@ -158,18 +174,17 @@ impl Emitter<'_, '_> {
 
     /// Whether it is an f32 sum that the kernel lets `fast` round toward zero.
     fn narrows_roughly(&self, value: Value) -> bool {
-        let is_allowed =
-            self.graph.kernel.signature.half_sums && self.code.numerics == Numerics::Fast;
         let is_wide = self.graph.kernel.ty(value).element == Element::F32;
-        is_allowed && self.code.target.narrows_roughly && is_wide && self.graph.is_sum(value)
+        self.code.target.narrows_roughly
+            && is_wide
+            && self.graph.is_sum_with(value, FastMath::HALF_SUMS)
     }
 
     /// Whether it is a tile of widened halves with several columns, which a multiply-add can read as they are.
     fn mixes(&self, value: Value) -> bool {
         let is_widened = matches!(self.graph.op(value), Some(&Op::Convert(Element::F32, half))
             if self.graph.kernel.ty(half).element == Element::F16);
-        let is_allowed = self.code.numerics == Numerics::Fast && self.code.target.mixed_fma;
-        is_allowed && is_widened && self.graph.shape(value)[1] > 1
+        self.code.target.mixed_fma && is_widened && self.graph.shape(value)[1] > 1
     }
 
     /// The cheapest rule that does for this input what `nan` asks. A NaN loses to a constant.

@@ -127,7 +127,23 @@ pub fn function<'a>(graph: &Graph<'a>, plan: &Plan<'a>) -> Result<lane::Function
             Diagnostic::new(found).with_help("they must stay under 2 GiB; split the kernel")
         );
     }
-    Ok(emitter.code.finish(graph.kernel.signature.name.clone(), emitter.abi))
+    let name = graph.kernel.signature.name.clone();
+    Ok(emitter.code.finish(name, emitter.abi, all_halves_may_drop_roundings(graph)))
+}
+
+/// An emitter cannot tell one narrowing from another, so it may fuse them only if all allow it.
+fn all_halves_may_drop_roundings(graph: &Graph<'_>) -> bool {
+    let (mut any, mut all) = (false, true);
+    graph.kernel.body.walk(&mut |inst| {
+        if let tile::Op::Convert(Element::F16, _) | tile::Op::Binary(tile::Binary::Div, ..) =
+            inst.op
+            && graph.kernel.ty(inst.results[0]).element == Element::F16
+        {
+            any = true;
+            all &= graph.allows(inst.results[0], tile::FastMath::DROPPED_ROUNDINGS);
+        }
+    });
+    any && all
 }
 
 /// All of the ABI but the packed weights, which are laid out as they are first read.

@@ -1,12 +1,12 @@
 //! Products, on one block of accumulators at a time.
 
 use super::{Block, Emitter, Index, Point, fragments};
+use crate::Element;
 use crate::lane::{Op, Role, Scalar, Space, Type, Value};
 use crate::lower::code::Code;
 use crate::lower::layout::Product;
 use crate::lower::plan::Form;
-use crate::tile::{self, Axis, Source};
-use crate::{Element, Numerics};
+use crate::tile::{self, Axis, FastMath, Source};
 
 /// A product in the making.
 #[derive(Clone, Copy)]
@@ -67,8 +67,12 @@ impl<'p> Emitter<'p, '_> {
             return self.multiply(value, block);
         };
         let (array, shape) = (self.array(home), self.graph.shape(value));
-        let get = |slots| {
-            let element = self.element_number(shape, slots);
+        // A nest that makes an operand pads K with slots that the home lacks. Any one serves there.
+        let last = self.nest().distribution.slots(shape)[1] - 1;
+        let get = |[row, column]: [Index; 2]| {
+            let column =
+                column.as_constant().map_or(column, |slot| Index::fixed(last.min(slot as u32)));
+            let element = self.element_number(shape, [row, column]);
             self.code.get(array, element)
         };
         fragments(block).map(get).collect()
@@ -85,7 +89,8 @@ impl<'p> Emitter<'p, '_> {
             self.code.set(work.sums, Index::fixed(number as u32), sum);
         }
         // A run is the products between two roundings that the instruction does not make itself.
-        let rounds = self.code.numerics == Numerics::Exact && product.accumulator == Scalar::F32;
+        let rounds =
+            !self.graph.allows(gemm, FastMath::HALF_SUMS) && product.accumulator == Scalar::F32;
         let (depth, step) = (self.graph.shape(a)[1], step.filter(|_| rounds));
         let run = step.unwrap_or(depth).min(depth);
         let emit_run = |this: &mut Self, start: Index, length: u32| {

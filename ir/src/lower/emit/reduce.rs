@@ -17,6 +17,8 @@ struct Row {
     element: Element,
     /// By place, with the lanes' bits clear.
     values: BTreeMap<u32, Value>,
+    /// If the elements are products, `values` has their first factors and this their second.
+    factors: BTreeMap<u32, Value>,
     /// A bit of the lane's number, and the bit of the place that it is.
     lane_bits: Vec<(usize, u32)>,
 }
@@ -40,7 +42,17 @@ impl Emitter<'_, '_> {
             .filter(|(_, bit)| bit.0 == Axis::Column)
             .map(|(i, bit)| (i, bit.1.into()))
             .collect();
-        let mut rows: BTreeMap<u32, BTreeMap<u32, Value>> = BTreeMap::new();
+        // Only a floating-point sum depends on its order.
+        let is_float_sum = function == Binary::Add && element.is_float();
+        let is_ordered = is_float_sum && self.code.numerics == Numerics::Exact;
+        let fuses = is_float_sum && !is_ordered && self.home_of(tile).is_none();
+        // The two paddings multiply to the identity.
+        let zero = self.code.element_constant(element, 0);
+        let sources = match self.graph.lone_factors(tile).filter(|_| fuses) {
+            Some([a, b]) => vec![(a, identity), (b, zero)],
+            None => vec![(tile, identity)],
+        };
+        let mut rows: BTreeMap<u32, [BTreeMap<u32, Value>; 2]> = BTreeMap::new();
         let slots: Vec<u32> = (0..distribution.slots(shape)[1]).collect();
         for run in slots.chunks(32u32.div_ceil(width) as usize) {
             let (mut points, mut places) = (Vec::new(), Vec::new());
@@ -53,20 +65,21 @@ impl Emitter<'_, '_> {
                         .map(|[r, c]| (r, column * width + c)),
                 );
             }
-            let (values, padding) = (self.evaluate(tile, &points), vec![identity; points.len()]);
             let inside: Vec<Value> = points.iter().map(|point| point[1].valid).collect();
-            let values = self.code.map_select(&inside, &values, &padding);
-            for ((row, place), value) in
-                places.into_iter().zip(values).filter(|((_, place), _)| *place < shape[1])
-            {
-                rows.entry(row).or_default().insert(place, value);
+            for (number, &(source, padding)) in sources.iter().enumerate() {
+                let values = match source == tile {
+                    true => self.evaluate(tile, &points),
+                    false => self.broadcast(source, &points),
+                };
+                let values = self.code.map_select(&inside, &values, &vec![padding; points.len()]);
+                let held = places.iter().zip(values).filter(|((_, place), _)| *place < shape[1]);
+                for (&(row, place), value) in held {
+                    rows.entry(row).or_default()[number].insert(place, value);
+                }
             }
         }
-        // Only a floating-point sum depends on its order.
-        let is_ordered =
-            self.code.numerics == Numerics::Exact && function == Binary::Add && element.is_float();
-        let stages = |values| {
-            let mut row = Row { function, element, values, lane_bits: lane_bits.clone() };
+        let stages = |[values, factors]: [_; 2]| {
+            let mut row = Row { function, element, values, factors, lane_bits: lane_bits.clone() };
             order.iter().filter(|_| is_ordered).for_each(|&stage| row.stage(&mut self.code, stage));
             row
         };
@@ -108,6 +121,9 @@ impl Row {
 
     fn last_pair(&self, code: &mut Code) -> Vec<Value> {
         let mut values: Vec<Value> = self.values.values().copied().collect();
+        if !self.factors.is_empty() {
+            values = self.sums_of_products(code, &values);
+        }
         while values.len() > 2 {
             // An even half keeps neighbours in their pairs.
             let half = if values.len() >= 4 { values.len() / 4 * 2 } else { 1 };
@@ -115,6 +131,19 @@ impl Row {
             values.splice(..2 * half, folded);
         }
         values
+    }
+
+    /// A few partial sums, each of them a chain of multiply-adds.
+    fn sums_of_products(&self, code: &mut Code, first: &[Value]) -> Vec<Value> {
+        let second: Vec<Value> = self.factors.values().copied().collect();
+        let width = first.len().min(4);
+        let mut sums =
+            code.map_binary(Binary::Mul, self.element, &first[..width], &second[..width]);
+        for (a, b) in first.chunks(width).zip(second.chunks(width)).skip(1) {
+            let next = code.multiply_add(a, b, &sums[..a.len()]);
+            sums.splice(..a.len(), next);
+        }
+        sums
     }
 
     fn stage(&mut self, code: &mut Code, Fold { stride, count, pairwise }: Fold) {

@@ -7,7 +7,7 @@ use crate::lane::{Role, Type};
 use crate::lower::graph::{Graph, LONGEST_CHAIN, is_view};
 use crate::lower::layout::{Distribution, Product, ProductRequest, in_memory};
 use crate::storage::Storage;
-use crate::tile::{Axis, Block, Inst, Op, SCALAR, Shape, Source, Value};
+use crate::tile::{Axis, Block, FastMath, Inst, Op, SCALAR, Shape, Source, Value};
 
 /// A nest's need of a value.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,9 +82,11 @@ impl<'a> Planner<'_, 'a> {
         };
         let (ty, chained) =
             (self.graph.kernel.ty(a), !(is_in_order && self.graph.is_fresh_load(a)));
-        let request = ProductRequest { operand: ty.element, depth: ty.shape[1], step, chained };
-        let Choices { target, numerics, .. } = self.plan.choices;
-        self.plan.products.insert(inst.results[0], Product::choose(target, numerics, &request));
+        let half_sums = self.graph.allows(inst.results[0], FastMath::HALF_SUMS);
+        let (operand, depth) = (ty.element, ty.shape[1]);
+        let request = ProductRequest { operand, depth, step, half_sums, chained };
+        let product = Product::choose(self.plan.choices.target, &request);
+        self.plan.products.insert(inst.results[0], product);
     }
 
     fn distribution(&self, value: Value) -> Distribution {

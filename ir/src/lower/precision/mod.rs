@@ -1,16 +1,20 @@
-//! In `fast`, keeps sums, and the arithmetic that follows them, in the type that costs least.
+//! In `fast`, keeps sums, and the arithmetic that follows them, in the type that costs least, as
+//! far as their flags allow; and decides which multiplications fuse.
 //!
 //! Where matrix units add into f16, the sums that a kernel allows stay halves. Where they add into
 //! f32, arithmetic between a sum and a reader of f32 is widened, so that nothing is narrowed only
 //! to be widened again.
 
+mod fuse;
 mod retype;
 mod widen;
+
+pub use fuse::fuse;
 
 use super::graph::Graph;
 use crate::lane::Scalar;
 use crate::target::Halves;
-use crate::tile::{Kernel, Op, Value};
+use crate::tile::{FastMath, Kernel, Op, Value};
 use crate::{Element, Target};
 use rustc_hash::FxHashSet;
 
@@ -22,31 +26,29 @@ pub fn adapt(kernel: Kernel, target: &Target) -> Kernel {
     let graph = Graph::new(&kernel);
     let adds_halves = target.matrix_steps.iter().any(|step| step.accumulator == Scalar::F16);
     let changed = match target.halves {
-        Halves::Paired if adds_halves && kernel.signature.half_sums => narrowed_sums(&graph),
+        Halves::Paired if adds_halves => narrowed_sums(&graph),
         Halves::Paired => return kernel,
         Halves::Packed | Halves::Emulated => widen::choose(&graph, target),
     };
     retype::apply(kernel, &changed, target)
 }
 
-/// All the f32 sums, unless some product has operands that no matrix step adds into f16.
+/// The f32 sums that may be halves, unless one has operands that no matrix step adds into f16.
 fn narrowed_sums(graph: &Graph<'_>) -> FxHashSet<Value> {
-    let mut has_other_operands = false;
-    graph.kernel.body.walk(&mut |inst| {
-        if let Op::Gemm { a, .. } = inst.op {
-            has_other_operands |=
-                matches!(graph.kernel.ty(a).element, Element::BF16 | Element::F32);
-        }
+    let sums = sums(graph, Element::F32, FastMath::HALF_SUMS);
+    let has_other_operands = sums.iter().any(|&sum| {
+        matches!(graph.op(sum), Some(&Op::Gemm { a, .. })
+            if matches!(graph.kernel.ty(a).element, Element::BF16 | Element::F32))
     });
-    if has_other_operands { FxHashSet::default() } else { sums(graph, Element::F32) }
+    if has_other_operands { FxHashSet::default() } else { sums }
 }
 
-/// The sums of this type, with the parameters of the loops that carry them.
-fn sums(graph: &Graph<'_>, element: Element) -> FxHashSet<Value> {
+/// The sums of this type that have this flag, with the parameters of the loops that carry them.
+fn sums(graph: &Graph<'_>, element: Element, flag: FastMath) -> FxHashSet<Value> {
     let mut sums = FxHashSet::default();
     graph.kernel.body.walk(&mut |inst| {
         for (number, &result) in inst.results.iter().enumerate() {
-            if graph.kernel.ty(result).element == element && graph.is_sum(result) {
+            if graph.kernel.ty(result).element == element && graph.is_sum_with(result, flag) {
                 sums.insert(result);
                 if let Op::For { body, .. } = &inst.op {
                     sums.insert(body.params[number + 1]);

@@ -2,14 +2,13 @@
 
 use super::HALF_STEP;
 use crate::lower::layout::quantises_floats;
-use crate::tile::{Block, Inst, Kernel, Op, Type, Value, ValueInfo};
+use crate::tile::{Block, FastMath, Inst, Kernel, Op, Type, Value, ValueInfo};
 use crate::{Element, Location, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 struct Retyper<'a> {
     values: Vec<ValueInfo>,
     changed: &'a FxHashSet<Value>,
-    half_sums: bool,
     /// Whether E4M3 is made from an f32 where there is one.
     quantises_floats: bool,
     /// The values that stand for conversions which no longer convert.
@@ -24,9 +23,9 @@ fn other(element: Element) -> Element {
 
 /// A loop's result and its parameter must be changed together.
 pub fn apply(mut kernel: Kernel, changed: &FxHashSet<Value>, target: &Target) -> Kernel {
-    let (values, half_sums) = (std::mem::take(&mut kernel.values), kernel.signature.half_sums);
+    let values = std::mem::take(&mut kernel.values);
     let ((aliases, twins), quantises_floats) = (Default::default(), quantises_floats(target));
-    let mut retyper = Retyper { values, changed, half_sums, quantises_floats, aliases, twins };
+    let mut retyper = Retyper { values, changed, quantises_floats, aliases, twins };
     for value in changed {
         let ty = &mut retyper.values[value.index()].ty;
         ty.element = other(ty.element);
@@ -57,8 +56,8 @@ impl Retyper<'_> {
             return value;
         }
         *self.twins.entry(value).or_insert_with(|| {
-            let ValueInfo { ty, name } = self.values[value.index()].clone();
-            self.values.push(ValueInfo { ty: Type::new(to, ty.shape), name });
+            let info = self.values[value.index()].clone();
+            self.values.push(ValueInfo { ty: Type::new(to, info.ty.shape), ..info });
             Value(self.values.len() as u32 - 1)
         })
     }
@@ -90,7 +89,8 @@ impl Retyper<'_> {
                 let element = self.element(results[0]);
                 [*a, *b] = [*a, *b].map(|operand| self.converted(operand, self.written(operand)));
                 *c = self.converted(*c, element);
-                let own = step.filter(|_| !self.half_sums).unwrap_or(HALF_STEP);
+                let is_free = self.values[results[0].index()].allowed.has(FastMath::HALF_SUMS);
+                let own = step.filter(|_| !is_free).unwrap_or(HALF_STEP);
                 *step = (element == Element::F16).then_some(own);
             }
             Op::Requantise(_, from) | Op::Convert(Element::E4M3, from) => {

@@ -4,7 +4,7 @@ use super::sums;
 use crate::lower::graph::Graph;
 use crate::lower::layout::quantises_floats;
 use crate::target::Halves;
-use crate::tile::{Binary, Inst, Op, SCALAR, Value};
+use crate::tile::{Binary, FastMath, Inst, Op, SCALAR, Value};
 use crate::{Element, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -23,8 +23,8 @@ struct Widener<'g, 'a> {
 }
 
 pub fn choose(graph: &Graph<'_>, target: &Target) -> FxHashSet<Value> {
-    let mut widener =
-        Widener { graph, target, readers: <_>::default(), sums: sums(graph, Element::F16) };
+    let sums = sums(graph, Element::F16, FastMath::DROPPED_ROUNDINGS);
+    let mut widener = Widener { graph, target, readers: <_>::default(), sums };
     let mut arithmetic = Vec::new();
     graph.kernel.body.walk(&mut |inst| {
         widener.record(inst);
@@ -65,7 +65,12 @@ impl<'a> Widener<'_, 'a> {
             Op::Slice { tile, .. } => self.sums.contains(&tile),
             _ => false,
         };
-        self.sums.extend(inst.results.first().filter(|_| is_sum));
+        let result = inst.results.first().filter(|&&result| is_sum && self.may_widen(result));
+        self.sums.extend(result);
+    }
+
+    fn may_widen(&self, value: Value) -> bool {
+        self.graph.allows(value, FastMath::DROPPED_ROUNDINGS)
     }
 
     fn readers(&self, value: Value) -> impl Iterator<Item = Option<&'a Inst>> {
@@ -91,7 +96,7 @@ impl<'a> Widener<'_, 'a> {
                     | Slice { .. }
             )
         );
-        suits && self.is_half(value) && !self.sums.contains(&value)
+        suits && self.is_half(value) && self.may_widen(value) && !self.sums.contains(&value)
     }
 
     /// The arithmetic that depends on a sum by way of arithmetic alone.

@@ -20,7 +20,8 @@
 //! others are counted up to the next named value, and take its name: `%y.1`. Constants and scalar
 //! arguments (`$n`) print where they are used. A constant is a bare number if it is an `i32`, and
 //! `f32(0x7fc00001)` gives one by its bits. A reduction's `order(4 by 2 pairwise)` is a stage with
-//! a count of 4 and a stride of 2; the default order is left out.
+//! a count of 4 and a stride of 2; the default order is left out. A line `allow(half_sums)` gives
+//! its fast-math flags to all operations below it, up to the next such line.
 //!
 //! Parsing the text of a valid kernel gives one with the same signature, meaning and text.
 //! Line breaks count as spaces, and `//` starts a comment.

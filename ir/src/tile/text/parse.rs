@@ -3,8 +3,8 @@
 use super::cursor::{Cursor, Result, axis_named, element_named, list, series};
 use super::{names, parse_signature, variant};
 use crate::tile::verify::{DEEPEST_NESTING, check_results};
-use crate::tile::{Access, Block, Builder, Edge, Fold, Index, Kernel, Nan, Op, SCALAR, Shape};
-use crate::tile::{Source, Type, Value, verify};
+use crate::tile::{Access, Block, Builder, Edge, FastMath, Fold, Index, Kernel, Nan, Op, SCALAR};
+use crate::tile::{Shape, Source, Type, Value, verify};
 use crate::{Diagnostic, Element, Location};
 use rustc_hash::FxHashMap;
 
@@ -107,7 +107,11 @@ impl<'a> Parser<'a> {
 
     fn insts(&mut self) -> Result<()> {
         while !["}", "yield", ""].contains(&self.text.peek()) {
-            let location = self.text.location.clone();
+            if self.text.eat("allow") {
+                self.builder.allowed = self.flags()?;
+                continue;
+            }
+            let (location, allowed) = (self.text.location.clone(), self.builder.allowed);
             let (mut labels, mut types) = (vec![], vec![]);
             if self.text.peek() == "%" {
                 (labels, types) = series(self, Self::declaration)?.into_iter().unzip();
@@ -116,12 +120,21 @@ impl<'a> Parser<'a> {
             // An operation that needs a result and declares none is refused below.
             let op = self.op(types.first().copied().unwrap_or(Type::new(Element::I32, SCALAR)))?;
             self.builder.location = location.clone();
+            // A line inside a loop or branch is for what follows that line.
+            let later = std::mem::replace(&mut self.builder.allowed, allowed);
             let results = self.builder.push(op)?;
+            self.builder.allowed = later;
             let given: Vec<Type> = results.iter().map(|&result| self.builder.ty(result)).collect();
             check_results(&types, &given).map_err(|error| error.at(&location))?;
             self.bind(labels, &results)?;
         }
         Ok(())
+    }
+
+    fn flags(&mut self) -> Result<FastMath> {
+        let named = |word| FastMath::NAMED.iter().find(|(name, _)| *name == word).map(|it| it.1);
+        let flags = list(&mut self.text, "()", |text| text.read("a fast-math flag", named))?;
+        Ok(flags.into_iter().fold(FastMath::NONE, |all, flag| all | flag))
     }
 
     fn block(&mut self, labels: Vec<Label<'a>>, types: &[Type]) -> Result<Block> {

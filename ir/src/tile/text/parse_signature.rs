@@ -22,7 +22,6 @@ pub fn signature(text: &mut Cursor) -> Result<Signature> {
             "weight" => signature.weights.push(weight(text)?),
             "image_bytes" => signature.weight_image_bytes = Some(text.number()?),
             "grid" => signature.grid = series(text, |text| formula(text, 0))?,
-            "half_sums" => signature.half_sums = true,
             "test" => signature.test_cases.push(case(text)?),
             "bench" => signature.bench_case = Some(case(text)?),
             _ => return Err(unknown),

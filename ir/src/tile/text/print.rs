@@ -2,15 +2,18 @@
 
 use super::names::{is_inline, operand_texts};
 use super::{join, mnemonic, print_signature};
-use crate::tile::{Access, Block, Edge, Fold, Index, Inst, Kernel, Nan, Op, SCALAR};
+use crate::tile::{Access, Block, Edge, FastMath, Fold, Index, Inst, Kernel, Nan, Op, SCALAR};
 use crate::tile::{Source, Type, Value};
 use rustc_hash::FxHashMap;
+use std::cell::Cell;
 use std::fmt::{self, Formatter};
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         print_signature::signature(f, &self.signature)?;
-        Printer { kernel: self, texts: operand_texts(self) }.block(f, &self.body, "")?;
+        let printer =
+            Printer { kernel: self, texts: operand_texts(self), allowed: Cell::default() };
+        printer.block(f, &self.body, "")?;
         writeln!(f)
     }
 }
@@ -18,6 +21,8 @@ impl fmt::Display for Kernel {
 struct Printer<'a> {
     kernel: &'a Kernel,
     texts: FxHashMap<Value, String>,
+    /// The flags of the last `allow` line.
+    allowed: Cell<FastMath>,
 }
 
 impl Printer<'_> {
@@ -51,6 +56,11 @@ impl Printer<'_> {
         Inst { results, op, .. }: &Inst,
         indent: &str,
     ) -> fmt::Result {
+        if let Some(info) = results.first().and_then(|first| self.kernel.values.get(first.index()))
+            && self.allowed.replace(info.allowed) != info.allowed
+        {
+            writeln!(f, "{indent}allow({})", info.allowed)?;
+        }
         let declared = join(results.iter().map(|&result| {
             let ty = self.ty(result).map_or("?".to_owned(), |ty| ty.to_string());
             format!("{}: {ty}", self.value(result))

@@ -22,9 +22,6 @@ pub fn signature(f: &mut Formatter, signature: &Signature) -> Result {
     if !grid.is_empty() {
         write!(f, "\n  grid {}", join(grid))?;
     }
-    if signature.half_sums {
-        f.write_str("\n  half_sums")?;
-    }
     let tests = signature.test_cases.iter().map(|case| ("test", case));
     for (word, case) in tests.chain(signature.bench_case.iter().map(|case| ("bench", case))) {
         let values = case.iter().map(|(name, value)| format!("{name} = {value:?}"));
