@@ -51,8 +51,9 @@ pub struct Settings {
     pub input: PixelFormat,
     /// The format of [`Session::output`](super::Session::output).
     pub output: PixelFormat,
-    /// Whether colours are linear light of any brightness, which is mapped into the network's range
-    /// and back. Otherwise they are sRGB code values from 0 to 1.
+    /// Whether colours are linear light of any brightness, which the network sees through a tone
+    /// map. Its edit is then transferred onto the light. Otherwise they are sRGB code values from 0
+    /// to 1.
     pub tone_maps: bool,
     /// Whether the output is the result less the input. It needs a format with a sign.
     pub subtracts: bool,

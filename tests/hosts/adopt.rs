@@ -195,7 +195,7 @@ fn only_enabled_features_are_used() {
 
 #[test]
 #[ignore = "lavapipe is slow to compile the network"]
-fn without_atomic_sums_of_floats_only_the_mean_is_missing() {
+fn a_frame_and_its_mean_need_no_atomic_sums_of_floats() {
     in_own_process(|instance| {
         // SAFETY: the instance is alive.
         let mut enabled = unsafe { instance.gpu().features() }.unwrap();
@@ -207,8 +207,9 @@ fn without_atomic_sums_of_floats_only_the_mean_is_missing() {
         settings.field = Some(nr::Size::new(48, 48));
         let mut network = nr::Network::new(&device, nr::Weights::synthetic(1), LoadOptions::new());
         let mut session = network.session(&settings).unwrap();
+        session.input().write(0, &[51; 36 * 33 * 4]).unwrap();
         session.run(&nr::Frame::default()).unwrap();
-        refused(session.mean_luma(), Unsupported, &["k_mean", "shaderBufferFloat32AtomicAdd"]);
+        assert!((session.mean_luma().unwrap() - 0.2).abs() < 1e-5);
     });
 }
 

@@ -90,6 +90,7 @@ fn a_modules_kernels_are_set_beside_ours() {
 fn our_own_binaries_compare_equal() {
     let folder = build("k_mean", "spirv-portable,gfx1100,sm_89");
     let module = folder.path().join("spirv-portable/k_mean.spv");
+    assert!(!json(&module, "")["extensions"].to_string().contains("atomic_float"));
     let rows = json(&folder, "--compare")["comparison"].take();
     assert_eq!(column(&rows, "unmatched"), json!([null, null, null]));
     assert_eq!(column(&rows, "ours"), column(&rows, "theirs"));

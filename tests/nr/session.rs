@@ -15,7 +15,8 @@ fn history_follows_scaled_motion_and_can_be_reset() {
     let device = Device::open("cpu").unwrap();
     let mut network = Network::new(&device, Weights::synthetic(1), LoadOptions::new());
     let mut session = network.session(&settings).unwrap();
-    let input: Vec<u8> = (0..35 * 33).flat_map(|pixel| [200, 100, 50, pixel as u8]).collect();
+    let pixel = |at: u32| [200, 84 + at / 35, 33 + at % 35, at].map(|sample| sample as u8);
+    let input: Vec<u8> = (0..35 * 33).flat_map(pixel).collect();
     session.input().write(0, &input).unwrap();
     session.motion().write(0, &[1f32; 4].map(f32::to_le_bytes).concat()).unwrap();
 

@@ -96,12 +96,16 @@ def random_words(form: int) -> Array:
     return RANDOM.integers(0, 2**32, (HEIGHT, WIDTH * WORDS[form] + 3), "u4")
 
 
+def tone_map(light: Array) -> Array:
+    return to_code(1 - 1 / (1 + np.fmax(EXPOSURE * light, 0)))
+
+
 def imports() -> None:
     for form, mode in np.ndindex(7, 2):
         words = random_words(form)
         rgb = decode(words, form, mode == 1)[..., :3]
         if mode == 1:
-            rgb = to_code(1 - 1 / (1 + np.fmax(EXPOSURE * rgb, 0)))
+            rgb = tone_map(rgb)
         field = np.pad(rgb, ((0, 6), (0, 11), (0, 0)), "reflect").astype("f4")
         scalars = {"mode": mode, "format": form, "height": HEIGHT, "width": WIDTH}
         scalars |= {"pitch": words.shape[1], "rows": HEIGHT + 6, "columns": WIDTH + 11}
@@ -109,36 +113,64 @@ def imports() -> None:
         case("k_import", scalars, given, {"picture": field}, 2e-6 * mode)
 
 
+def imported(original: Array) -> Array:
+    """What `k_import` makes of light, with padding that nothing may read."""
+    codes = tone_map(original[..., :3])
+    return np.pad(codes, ((0, 0), (0, 11), (0, 0)), constant_values=np.nan).astype("f4")
+
+
+def export(
+    formats: tuple[int, int], mode: int, given: dict[str, Array], words: Array, tolerance: float = 0
+) -> None:
+    words = np.pad(words, ((0, 0), (0, 2)), constant_values=0xABABABAB)
+    scalars = {"mode": mode, "format": formats[0], "pitch": words.shape[1], "height": HEIGHT}
+    scalars |= {"width": WIDTH, "in_format": formats[1], "in_pitch": given["source"].shape[1]}
+    scalars["columns"] = given["picture"].shape[1]
+    given = given | {"exposure": np.array([EXPOSURE], "f4")}
+    expected = words.view("f4") if formats[0] == 5 else words
+    case("k_export", scalars, given, {"destination": expected}, tolerance)
+
+
 def exports() -> None:
     plain = [(form, 1 if form == 5 else 3, 0) for form in range(7)]
     for form, in_format, mode in [*plain, (2, 2, 1), (5, 0, 1), (5, 1, 2), (5, 2, 3)]:
         source, is_light = random_words(in_format), mode % 2 == 1
         original = decode(source, in_format, is_light)
+        picture = imported(original)
         result = RANDOM.uniform(-0.1, 1.1, (HEIGHT, WIDTH, 4)).astype("f2")
         result[0] = RANDOM.integers(0, 2**16, (WIDTH, 4), "u2").view("f2")
         rgb = result[..., :3].astype("f8")
         if is_light:
-            mapped = to_light(np.fmin(np.fmax(rgb, 0), 1 - 2**-11))
-            rgb = mapped / (1 - mapped) / EXPOSURE
+            light = np.where(np.isnan(original[..., :3]), 0, original[..., :3])
+            before = to_light(picture[:, :WIDTH].astype("f2").astype("f8"))
+            edit = to_light(np.fmin(np.fmax(rgb, 0), 1)) - before
+            gain = EXPOSURE / (1 + np.clip(EXPOSURE * light, 0, 1e9))
+            rgb = np.maximum(light + edit / gain, np.minimum(light, 0))
         rgb -= original[..., :3] if mode > 1 else 0
         words = encode(np.concatenate([rgb, original[..., 3:]], -1), form, is_light)
-        words = np.pad(words, ((0, 0), (0, 2)), constant_values=0xABABABAB)
-        scalars = {"mode": mode, "format": form, "pitch": words.shape[1], "height": HEIGHT}
-        scalars |= {"width": WIDTH, "in_format": in_format, "in_pitch": source.shape[1]}
-        given = {"result": result, "source": source, "exposure": np.array([EXPOSURE], "f4")}
-        expected = words.view("f4") if form == 5 else words
-        # Near white, the tone map's inverse magnifies an f32's error a thousand times.
+        # An edit that takes away nearly all of a highlight magnifies an f32's error.
         # A difference has two roundings, and a plain copy has none.
         tolerance = 3e-4 if is_light else 2**-22 * (mode == 2)
-        case("k_export", scalars, given, {"destination": expected}, tolerance)
+        given = {"result": result, "source": source, "picture": picture}
+        export((form, in_format), mode, given, words, tolerance)
+
+
+def unedited_exports() -> None:
+    """Light of any size and sign comes back bit for bit."""
+    for form in (0, 2, 4, 5):
+        rgba = decode(random_words(form), form, True)
+        rgba[np.isnan(rgba) | (abs(rgba) < 1e-30)] = 0
+        source = encode(rgba, form, True)
+        picture = imported(decode(source, form, True))
+        result = np.pad(picture[:, :WIDTH], ((0, 0), (0, 0), (0, 1))).astype("f2")
+        export((form, form), 1, {"result": result, "source": source, "picture": picture}, source)
 
 
 def mean() -> None:
     picture = RANDOM.random((5, 304, 3), "f4")
-    luma = (picture[:, :WIDTH] @ np.array([0.2126, 0.7152, 0.0722])).mean()
-    given = {"picture": picture, "mean": np.zeros(1, "f4")}
+    luma = (picture[:, :WIDTH] @ np.array([0.2126, 0.7152, 0.0722])).mean(1)
     scalars = {"height": 5, "width": WIDTH, "columns": 304}
-    case("k_mean", scalars, given, {"mean": np.array([luma], "f4")}, 1e-6)
+    case("k_mean", scalars, {"picture": picture}, {"means": luma.repeat(3).astype("f4")}, 1e-6)
 
 
 def reprojections() -> None:
@@ -150,6 +182,8 @@ def reprojections() -> None:
         scale = np.array([2, -0.5], "f4")
         rgb, seen = nr.reproject(previous, (motion * scale).repeat(shrink, 0).repeat(shrink, 1))
         rgb[..., 3] = 1
+        motion[2, 2, 0], motion[2, 3, 1] = np.nan, np.nan
+        seen[2 * shrink : 3 * shrink, 2 * shrink : 4 * shrink] = 0
         scalars = {"height": 9, "width": WIDTH}
         scalars |= {"motion_height": motion.shape[0], "motion_width": motion.shape[1]}
         given: dict[str, Array] = {"previous": previous, "motion": motion, "motion_scale": scale}
@@ -180,5 +214,5 @@ def flags() -> None:
 
 if __name__ == "__main__":
     with np.errstate(all="ignore"):
-        for cases in (imports, exports, mean, reprojections, repacks, flags):
+        for cases in (imports, exports, unedited_exports, mean, reprojections, repacks, flags):
             cases()

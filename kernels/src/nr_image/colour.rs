@@ -4,9 +4,6 @@ use tilekiln_dsl::*;
 
 type Values = Tile<F32>;
 
-/// The largest half below 1. The tone map's inverse is infinite at 1.
-const BRIGHTEST_CODE: f64 = 1.0 - 1.0 / 2048.0;
-
 fn power(x: Values, exponent: f64) -> Values {
     (x.max(1e-6).log2() * exponent).exp2()
 }
@@ -19,13 +16,27 @@ pub fn srgb_decode(code: Values) -> Values {
     select(code.le(0.04045), code / 12.92, power((code + 0.055) / 1.055, 2.4))
 }
 
-/// Linear light to a code value. NaN counts as black, and infinity as white.
+/// The light that the tone curve takes. NaN counts as black, and infinity as white.
+fn exposed(light: Values, exposure: Values) -> Values {
+    // `clamp` would keep NaN.
+    (exposure * light).max(0.0).min(1e9)
+}
+
+/// Linear light to a code value.
 pub fn tone_map(light: Values, exposure: Values) -> Values {
-    let exposed = (exposure * light).clamp(0.0, 1e9);
+    let exposed = exposed(light, exposure);
     srgb_encode(exposed / (1.0 + exposed))
 }
 
-pub fn undo_tone_map(code: Values, exposure: Values) -> Values {
-    let mapped = srgb_decode(code.clamp(0.0, BRIGHTEST_CODE));
-    mapped / (1.0 - mapped) / exposure
+/// Edits `light` as the network edited its code value, from `before` to `after`.
+///
+/// The tone curve multiplied this light by `exposure / (1 + exposed)`, and the edit is divided by
+/// that gain. So positive light changes in the ratio that its tone-mapped value did. The curve's
+/// inverse would not do: it is so steep near white that a small edit decides a highlight's value.
+pub fn transfer_edit(light: Values, [before, after]: [Values; 2], exposure: Values) -> Values {
+    let light = select(light.is_nan(), 0.0, light);
+    let edit = srgb_decode(after.max(0.0).min(1.0)) - srgb_decode(before);
+    let edited = light + edit * (1.0 + exposed(light, exposure)) / exposure;
+    // `before` is rounded, so an edit to black can overshoot.
+    edited.max(light.min(0.0))
 }

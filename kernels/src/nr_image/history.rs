@@ -61,8 +61,8 @@ struct Taps {
 impl Taps {
     /// The offset is never added to the position as a float, which would lose its fraction.
     fn new(position: Tile<I32>, offset: Tile<F32>, extent: Tile<I32>) -> Taps {
-        // This also puts NaN outside every frame.
-        let offset = offset.clamp(-32768.0, 32768.0);
+        // Unlike `clamp`, this also puts NaN outside every frame.
+        let offset = offset.max(-32768.0).min(32768.0);
         let whole = offset.floor();
         let f = offset - whole;
         let (square, cube) = (f * f, f * f * f);

@@ -4,7 +4,7 @@
 //! a recorded frame.
 
 use super::RUN;
-use super::colour::{tone_map, undo_tone_map};
+use super::colour::{tone_map, transfer_edit};
 use super::pixels::{Encoding, map_colours};
 use tilekiln_dsl::*;
 
@@ -48,27 +48,85 @@ pub fn k_import(
     }
 }
 
-/// Encodes the result with the source's alpha; `mode` 1 undoes the tone map, and 2 subtracts the
-/// source
+/// Encodes the result with the source's alpha; `mode` 1 transfers the edit onto the source's light,
+/// and 2 subtracts the source
+///
+/// The edit is the step from `picture`, which `k_import` wrote, to `result`.
 #[kernel]
 #[test_case(
     height = 2,
     width = 260,
+    columns = 272,
     pitch = 260,
     format = 1,
     in_pitch = 260,
     in_format = 1,
     mode = 0
 )]
-#[test_case(height = 2, width = 9, pitch = 18, format = 0, in_pitch = 36, in_format = 5, mode = 2)]
-#[test_case(height = 2, width = 9, pitch = 9, format = 2, in_pitch = 9, in_format = 2, mode = 1)]
-#[test_case(height = 2, width = 9, pitch = 9, format = 3, in_pitch = 9, in_format = 3, mode = 0)]
-#[test_case(height = 2, width = 9, pitch = 9, format = 4, in_pitch = 9, in_format = 4, mode = 1)]
-#[test_case(height = 2, width = 9, pitch = 36, format = 5, in_pitch = 9, in_format = 1, mode = 3)]
-#[test_case(height = 2, width = 9, pitch = 9, format = 6, in_pitch = 9, in_format = 6, mode = 0)]
+#[test_case(
+    height = 2,
+    width = 9,
+    columns = 16,
+    pitch = 18,
+    format = 0,
+    in_pitch = 36,
+    in_format = 5,
+    mode = 2
+)]
+#[test_case(
+    height = 2,
+    width = 9,
+    columns = 16,
+    pitch = 9,
+    format = 2,
+    in_pitch = 9,
+    in_format = 2,
+    mode = 1
+)]
+#[test_case(
+    height = 2,
+    width = 9,
+    columns = 16,
+    pitch = 9,
+    format = 3,
+    in_pitch = 9,
+    in_format = 3,
+    mode = 0
+)]
+#[test_case(
+    height = 2,
+    width = 9,
+    columns = 16,
+    pitch = 9,
+    format = 4,
+    in_pitch = 9,
+    in_format = 4,
+    mode = 1
+)]
+#[test_case(
+    height = 2,
+    width = 9,
+    columns = 16,
+    pitch = 36,
+    format = 5,
+    in_pitch = 9,
+    in_format = 1,
+    mode = 3
+)]
+#[test_case(
+    height = 2,
+    width = 9,
+    columns = 16,
+    pitch = 9,
+    format = 6,
+    in_pitch = 9,
+    in_format = 6,
+    mode = 0
+)]
 #[bench_case(
     height = 90,
     width = 960,
+    columns = 960,
     pitch = 960,
     format = 1,
     in_pitch = 960,
@@ -88,6 +146,9 @@ pub fn k_export(
     #[shape(1)]
     #[synthetic(mean = 1.5, amplitude = 0.25)]
     exposure: &Tensor<F32>,
+    #[shape(height, columns, 3)]
+    #[synthetic(mean = 0.5, amplitude = 0.25)]
+    picture: &Tensor<F32>,
     // An approximate power may move a channel by one step, which is up to 2^22 in its word.
     #[shape(height, pitch)]
     #[tolerance(rms = 0.0005, max = 0.003)]
@@ -98,7 +159,14 @@ pub fn k_export(
     let original = Encoding { format: in_format, is_light }.load(source, y, x);
     let [r, g, b] = [0, 1, 2].map(|channel| result.load((y, x, channel)).to::<F32>());
     let codes = [r, g, b, original[3]];
-    let light = || map_colours(codes, |code| undo_tone_map(code, exposure.load(0)));
+    let light = || {
+        let edited = |channel: usize| {
+            // The network takes the picture as halves.
+            let before = picture.load((y, x, channel as i32)).to::<F16>().to::<F32>();
+            transfer_edit(original[channel], [before, codes[channel]], exposure.load(0))
+        };
+        [edited(0), edited(1), edited(2), original[3]]
+    };
     let mut pixel = branch(is_light, light, || codes);
     for (new, old) in pixel.iter_mut().zip(original).take(3) {
         *new = select((mode & SUBTRACTS).ne(0), *new - old, *new);
@@ -106,7 +174,9 @@ pub fn k_export(
     Encoding { format, is_light }.store(destination, [y, x], x.lt(width), pixel);
 }
 
-/// Adds the mean Rec. 709 luma of an imported picture, without its padding, to `mean`
+/// Writes the mean Rec. 709 luma of each row of an imported picture, without its padding
+///
+/// Each mean is a grey pixel. A second launch takes them as one row, and gives the picture's mean.
 #[kernel]
 #[test_case(height = 5, width = 300, columns = 304)]
 #[test_case(height = 1, width = 1, columns = 16)]
@@ -116,10 +186,9 @@ pub fn k_mean(
     #[shape(height, columns, 3)]
     #[synthetic(mean = 0.5, amplitude = 0.25)]
     picture: &Tensor<F32>,
-    #[shape(1)]
-    #[synthetic(amplitude = 0)]
+    #[shape(height, 3)]
     #[tolerance(rms = 1e-5, max = 1e-5)]
-    mean: &mut Tensor<F32>,
+    means: &mut Tensor<F32>,
 ) {
     let y = grid(range(height));
     let mut sums = zeros::<F32>([1, RUN]);
@@ -128,5 +197,5 @@ pub fn k_mean(
         let [r, g, b] = [0, 1, 2].map(|channel| picture.load_where((y, x, channel), x.lt(width)));
         sums += 0.2126 * r + 0.7152 * g + 0.0722 * b;
     }
-    mean.atomic_add(0, sums.row_sum() / (width.to::<F32>() * height.to::<F32>()));
+    means.store((y, ..), (sums.row_sum() / width.to::<F32>()).broadcast([1, 3]));
 }

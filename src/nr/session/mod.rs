@@ -20,8 +20,8 @@ pub struct Session {
     /// `k_import`, `k_reproject` if there is history, the plan's launches, and `k_export`.
     recording: Recording,
     own: Buffers,
-    /// It alone needs atomic sums of floats, so a device without them still runs frames.
-    mean: Result<Launch>,
+    /// `k_mean` over the picture's rows, and then over their means.
+    mean: [Launch; 2],
     has_previous: bool,
     /// What [`Session::write_frame`] last wrote to each of its buffers. It is unknown for good once
     /// a caller's commands write them too, since those may run at any time.
@@ -50,6 +50,8 @@ struct Buffers {
     exposure: Buffer,
     motion_scale: Buffer,
     has_previous: Buffer,
+    /// Grey pixels of three f32.
+    row_means: Buffer,
     mean: Buffer,
 }
 
@@ -106,7 +108,8 @@ impl Network {
             exposure: self.zeroed(4)?,
             motion_scale: self.zeroed(8)?,
             has_previous: self.zeroed(4)?,
-            mean: self.zeroed(4)?,
+            row_means: self.zeroed(12 * u64::from(settings.size.height))?,
+            mean: self.zeroed(12)?,
         };
         let bound = self.bind_with_progress(&plan, |done| progress(done, plan.launches.len()))?;
         let mut ends = Ends { network: self, settings, plan: &plan, bound: &bound, own: &own };
@@ -114,7 +117,7 @@ impl Network {
         launches.extend(settings.motion.map(|motion| ends.reproject(motion)).transpose()?);
         launches.extend(bound.launches.iter().cloned());
         launches.push(ends.export()?);
-        let mean = ends.mean();
+        let mean = ends.mean()?;
         let (recording, written) = (self.device.record(launches)?, Some(Default::default()));
         Ok(Session { plan, bound, recording, own, mean, has_previous: false, written })
     }
@@ -206,11 +209,10 @@ impl Session {
     }
 
     /// The mean Rec. 709 luma of the last frame's input as the network saw it, from 0 to 1. A host
-    /// can steer [`Frame::exposure`] by it. It fails on a Vulkan device that cannot add floats atomically.
+    /// can steer [`Frame::exposure`] by it.
     pub fn mean_luma(&mut self) -> Result<f32> {
         let mut bytes = [0; 4];
-        self.own.mean.write(0, &bytes)?;
-        self.mean.clone()?.run()?;
+        self.mean[0].kernel().device().run(&self.mean)?;
         self.own.mean.read(0, &mut bytes)?;
         Ok(f32::from_le_bytes(bytes))
     }
@@ -309,19 +311,25 @@ impl Ends<'_> {
             ("pitch", self.pitch_words(settings.output)),
             ("in_format", settings.input as u32),
             ("in_pitch", self.pitch_words(settings.input)),
+            ("columns", plan.geometry.field.width),
         ];
         let tensors = [
             ("result", &bound.buffers[plan.ports.result]),
             ("source", &own.input),
             ("exposure", &own.exposure),
+            ("picture", &bound.buffers[plan.ports.picture]),
             ("destination", &own.output),
         ];
         self.launch("k_export", &scalars, &tensors)
     }
 
-    fn mean(&mut self) -> Result<Launch> {
-        let Ends { plan, bound, own, .. } = *self;
-        let tensors = [("picture", &bound.buffers[plan.ports.picture]), ("mean", &own.mean)];
-        self.launch("k_mean", &[("columns", plan.geometry.field.width)], &tensors)
+    fn mean(&mut self) -> Result<[Launch; 2]> {
+        let Ends { settings, plan, bound, own, .. } = *self;
+        let rows = [("picture", &bound.buffers[plan.ports.picture]), ("means", &own.row_means)];
+        let rows = self.launch("k_mean", &[("columns", plan.geometry.field.width)], &rows)?;
+        let count = settings.size.height;
+        let scalars = [("height", 1), ("width", count), ("columns", count)];
+        let tensors = [("picture", &own.row_means), ("means", &own.mean)];
+        Ok([rows, self.network.launch("k_mean", &scalars, &tensors)?])
     }
 }
