@@ -1,29 +1,49 @@
-//! Holds a long run's outputs in a file with no name, so that a run that is killed leaves nothing.
+//! Holds a long run's outputs in files with no name, so that a run that is killed leaves nothing.
+//!
+//! No byte is on disk twice: an output leaves the spool before its own file is written.
 
 use anyhow::{Context, Result, ensure};
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use tilekiln_commands::files::Outputs;
 
 pub struct Spool {
+    /// One for each folder, since two folders may be on different disks.
+    stacks: BTreeMap<PathBuf, Stack>,
+    inputs: BTreeSet<PathBuf>,
+}
+
+/// Outputs end to end.
+struct Stack {
     file: File,
     /// Each output, and its length.
     held: Vec<(PathBuf, usize)>,
-    inputs: BTreeSet<PathBuf>,
+}
+
+impl Stack {
+    /// Takes the last output off the disk.
+    fn pop(&mut self) -> Result<Option<(PathBuf, Vec<u8>)>> {
+        let Some((path, length)) = self.held.pop() else { return Ok(None) };
+        let (file, mut bytes) = (&mut self.file, vec![0; length]);
+        let taken = file.seek(SeekFrom::End(-(length as i64))).and_then(|start| {
+            file.read_exact(&mut bytes)?;
+            file.set_len(start)
+        });
+        taken.with_context(|| cannot_write(&path))?;
+        Ok(Some((path, bytes)))
+    }
 }
 
 impl Spool {
     /// Refuses `outputs` that could not be written, or that are one of `inputs` or each other.
     pub fn new(inputs: &[PathBuf], outputs: &[PathBuf]) -> Result<Spool> {
-        let first = outputs.first().map_or(Path::new("."), PathBuf::as_path);
-        let file = tempfile::tempfile_in(existing_folder(first)?)
-            .with_context(|| format!("cannot write {}", first.display()))?;
         let inputs = inputs.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let (spool, mut seen) = (Spool { file, held: Vec::new(), inputs }, BTreeSet::new());
+        let (mut spool, mut seen) = (Spool { stacks: BTreeMap::new(), inputs }, BTreeSet::new());
         for path in outputs {
-            spool.check(path)?;
+            spool.stack_for(path)?;
             ensure!(
                 seen.insert(resolved(path)?),
                 "two outputs would be written to {}",
@@ -34,29 +54,42 @@ impl Spool {
     }
 
     pub fn add(&mut self, path: PathBuf, bytes: &[u8]) -> Result<()> {
-        self.check(&path)?;
-        self.file.write_all(bytes).with_context(|| format!("cannot write {}", path.display()))?;
-        self.held.push((path, bytes.len()));
+        let stack = self.stack_for(&path)?;
+        stack.file.write_all(bytes).with_context(|| cannot_write(&path))?;
+        stack.held.push((path, bytes.len()));
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<()> {
-        let mut outputs = Outputs::default();
-        self.file.rewind()?;
-        for (path, length) in self.held {
-            let mut bytes = vec![0; length];
-            self.file.read_exact(&mut bytes)?;
-            outputs.add(path, &bytes)?;
-        }
-        outputs.finish()
+    pub fn finish(self) -> Result<()> {
+        self.stage()?.finish()
     }
 
-    fn check(&self, path: &Path) -> Result<()> {
+    fn stage(self) -> Result<Outputs> {
+        let mut outputs = Outputs::default();
+        for mut stack in self.stacks.into_values() {
+            while let Some((path, bytes)) = stack.pop()? {
+                outputs.add(path, &bytes)?;
+            }
+        }
+        Ok(outputs)
+    }
+
+    fn stack_for(&mut self, path: &Path) -> Result<&mut Stack> {
         let (shown, real) = (path.display(), resolved(path)?);
         ensure!(!self.inputs.contains(&real), "{shown} is an input; write the result elsewhere");
         ensure!(!real.is_dir(), "cannot write {shown}: it is a folder");
-        existing_folder(path).map(drop)
+        Ok(match self.stacks.entry(existing_folder(path)?) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let file = tempfile::tempfile_in(new.key()).with_context(|| cannot_write(path))?;
+                new.insert(Stack { file, held: Vec::new() })
+            }
+        })
     }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
 }
 
 /// Where `path` leads once its missing folders have been made.
@@ -80,4 +113,48 @@ fn existing_folder(path: &Path) -> Result<PathBuf> {
     Ok(found
         .with_context(|| format!("cannot write {}: it is below a file", path.display()))?
         .into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+
+    fn contents(number: u8) -> Vec<u8> {
+        vec![number; 100 * usize::from(number)]
+    }
+
+    fn filled(folder: &Path) -> (Spool, [PathBuf; 3]) {
+        let paths = ["a", "b", "c"].map(|name| folder.join(name));
+        let mut spool = Spool::new(&[], &paths).unwrap();
+        for (path, number) in paths.iter().zip(1..) {
+            spool.add(path.clone(), &contents(number)).unwrap();
+        }
+        (spool, paths)
+    }
+
+    #[test]
+    fn no_byte_is_on_disk_twice() {
+        let folder = tempfile::tempdir().unwrap();
+        let (spool, paths) = filled(folder.path());
+        let unnamed = spool.stacks.values().next().unwrap().file.try_clone().unwrap();
+        assert_eq!(unnamed.metadata().unwrap().len(), 600);
+        let outputs = spool.stage().unwrap();
+        let staged = folder.path().read_dir().unwrap().map(|it| it.unwrap().metadata().unwrap());
+        let on_disk = staged.chain([unnamed.metadata().unwrap()]).map(|file| file.len());
+        assert_eq!(on_disk.sum::<u64>(), 600);
+        outputs.finish().unwrap();
+        assert_eq!(paths.map(|path| fs::read(path).unwrap()), [1, 2, 3].map(contents));
+    }
+
+    #[test]
+    fn a_failure_at_the_end_replaces_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let (spool, [a, b, c]) = filled(folder.path());
+        fs::create_dir(&b).unwrap();
+        [&a, &c].into_iter().for_each(|path| fs::write(path, "mine").unwrap());
+        assert!(spool.finish().is_err());
+        assert_eq!([a, c].map(|path| fs::read_to_string(path).unwrap()), ["mine"; 2]);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 3);
+    }
 }
