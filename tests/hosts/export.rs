@@ -92,7 +92,11 @@ fn a_failed_export_leaves_nothing_and_replaces_nothing() {
         ("nr --target sm_89 --out new --size 64x64", 2, "--synthetic"),
         ("nr --target sm_89 --out new --size 8x8 --synthetic 1", 1, "8x8"),
         ("nr --target sm_89 --out new --size 64x64 --weights file", 1, "file"),
-        ("nr --target sm_89 --out new --size 64x64 --synthetic 1 --exposure 0", 1, "exposure"),
+        (
+            "nr --target sm_89 --out new --size 64x64 --synthetic 1 --tone-map --exposure 0",
+            1,
+            "exposure",
+        ),
     ] {
         let text = finish(&mut tilekiln(folder.path(), &format!("export {arguments}")), status);
         assert!(text.starts_with("error: ") && text.contains(words), "{arguments}: {text}");
@@ -112,4 +116,34 @@ fn a_failed_export_leaves_nothing_and_replaces_nothing() {
         finish(&mut small(folder.path(), "export", &format!("--target sm_89 --out {out}")), 0);
         assert!(real.join("replay.json").is_file() && real.read_dir().unwrap().count() == 3);
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn an_export_that_was_killed_can_be_repeated() {
+    use std::os::unix::process::ExitStatusExt;
+    let folder = tempfile::tempdir().unwrap();
+    let export = |out| small(folder.path(), "export", &format!("--target sm_89 --out {out}"));
+    let names = |path: &str| {
+        let entries = folder.path().join(path).read_dir().unwrap();
+        let mut names = Vec::from_iter(entries.map(|entry| entry.unwrap().file_name()));
+        names.sort();
+        names
+    };
+    // This also fills the cache, so that the first large file of a later run is the export's own.
+    finish(&mut export("whole"), 0);
+    fs::create_dir(folder.path().join("empty")).unwrap();
+    for out in ["empty", "new"] {
+        let mut limited = std::process::Command::new("sh");
+        limited.args(["-c", r#"ulimit -c 0; ulimit -f 1; exec "$@""#, "sh"]).current_dir(&folder);
+        let output = limited.arg(export(out).get_program()).args(export(out).get_args()).output();
+        assert!(output.unwrap().status.signal().is_some());
+        let left = [names("."), names("empty")].concat();
+        assert!(left.iter().any(|name| name.to_string_lossy().starts_with(".tilekiln-")));
+        assert!(!folder.path().join("new").exists());
+        finish(&mut export(out), 0);
+        assert_eq!(names(out), ["buffers", "kernels", "replay.json"]);
+        assert_eq!(read(&folder.path().join(out)), read(&folder.path().join("whole")));
+    }
+    assert_eq!(names("."), ["empty", "new", "whole"]);
 }

@@ -1,13 +1,15 @@
 //! `tilekiln export PLAN`, and what any export shares with it.
 
+mod folder;
+
 use crate::data::source::Sources;
 use crate::data::steps::{Binder, Steps};
 use crate::data::synthetic;
-use crate::files::NewFolder;
 use crate::options::{Inputs, Mode, target_named};
 use crate::plan::Plan;
 use crate::terminal::{self, Progress};
 use anyhow::{Result, bail};
+use folder::NewFolder;
 use std::path::PathBuf;
 use tilekiln_runtime::export::{self, Frame, Port};
 use tilekiln_runtime::{Device, LoadOptions};
