@@ -10,6 +10,7 @@ use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
+use commands::usage::Given;
 use commands::{bench, driver_stats, export, inspect, nr};
 use std::process::ExitCode;
 use tilekiln_commands::{cli, terminal, tuning};
@@ -38,7 +39,11 @@ enum Command {
     /// Describe a DLL, an offload bundle, a code object, SPIR-V, a manifest or weights, or search any file
     Inspect(inspect::Options),
     /// Print a shell's script that completes this program's arguments
-    Completions { shell: Shell },
+    Completions {
+        #[command(flatten)]
+        given: Given,
+        shell: Shell,
+    },
     #[command(hide = true)]
     DriverStats(driver_stats::Options),
 }
@@ -46,7 +51,11 @@ enum Command {
 fn main() -> ExitCode {
     tilekiln_driver::serve_if_worker();
     tilekiln::catalog::BUILT_IN.clone().install();
-    cli::status(execute(cli::parse(help::with_examples(Cli::command()))))
+    let outcome = execute(cli::parse(help::with_examples(Cli::command())));
+    if let Some(usage) = outcome.as_ref().err().and_then(|it| it.downcast_ref::<clap::Error>()) {
+        usage.exit();
+    }
+    cli::status(outcome)
 }
 
 fn execute(Cli { command, tuning }: Cli) -> Result<()> {
@@ -56,7 +65,9 @@ fn execute(Cli { command, tuning }: Cli) -> Result<()> {
         Command::Nr(options) => tuning.load().and_then(|()| nr::execute(&options)),
         Command::Export(options) => tuning.load().and_then(|()| export::execute(&options)),
         Command::Inspect(options) => inspect::execute(&options, &tuning),
-        Command::Completions { shell } => print_completions(shell),
+        Command::Completions { given, shell } => {
+            given.refuse(&["tuning"], "on completions").and_then(|()| print_completions(shell))
+        }
         Command::DriverStats(options) => driver_stats::execute(&options),
     }
 }

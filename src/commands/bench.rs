@@ -1,13 +1,16 @@
 //! `tilekiln bench`, which here also times the NR network.
 
 use super::nr;
-use anyhow::{Result, ensure};
+use super::usage::Given;
+use anyhow::Result;
 use tilekiln::nr::{Network, Size, Weights};
 use tilekiln_commands::commands::bench;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
+    #[command(flatten)]
+    given: Given,
     #[command(flatten)]
     shared: bench::Options,
     /// The size of a frame of `nr` [default: that of --field, or 1920x1080]
@@ -17,14 +20,13 @@ pub struct Options {
     shape: nr::options::Shape,
 }
 
-pub fn execute(Options { shared, size, shape }: &Options) -> Result<()> {
+pub fn execute(Options { given, shared, size, shape }: &Options) -> Result<()> {
     if shared.kernels != ["nr"] {
-        ensure!(
-            size.is_none() && !shape.is_given(),
-            "--size, --geometry, --field and --forms are for `bench nr`; a kernel takes --set"
-        );
+        let options = ["size", "geometry", "field", "forms"];
+        given.refuse(&options, "on a kernel, which takes --set; it is for `bench nr`")?;
         return bench::execute(shared);
     }
+    given.refuse(&["set"], "on `bench nr`, which takes --size")?;
     let (placement, numerics) = (&shared.placement, shared.mode.numerics);
     let size = size.or(shape.field).unwrap_or(Size::new(1920, 1080));
     let weights = Weights::synthetic(shared.inputs.seed);

@@ -5,3 +5,4 @@ pub mod driver_stats;
 pub mod export;
 pub mod inspect;
 pub mod nr;
+pub mod usage;

@@ -3,19 +3,22 @@
 //! A file is known by its first bytes, and its size is checked before its pixels are allocated.
 
 mod contain;
+mod exif;
 mod exr;
 mod jpeg;
 mod npy;
 mod png;
+mod profile;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use contain::contained;
+use profile::Profile;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use tilekiln::nr::{PixelFormat, Size};
+use tilekiln::nr::{FIELD_PIXELS_LIMIT, LONGEST_SIDE, PixelFormat, Size};
 use tilekiln_ir::input;
 
 const LARGEST_FILE_BYTES: u64 = 2 << 30;
@@ -25,15 +28,17 @@ const DECODING_BYTES_PER_PIXEL: u64 = 64;
 /// Refuses a size that is not wanted.
 pub type SizeCheck<'a> = &'a dyn Fn(Size) -> Result<()>;
 
-/// RGBA pixels, row by row from the top.
+/// RGBA pixels, row by row from the top. Colours are not premultiplied by alpha.
 #[derive(Debug, PartialEq)]
 pub struct Picture {
     pub size: Size,
     pub samples: Samples,
     /// Without it, alpha is opaque and is not written.
     pub has_alpha: bool,
-    /// Whether colours are linear light, and not sRGB code values. Bytes are always code values.
+    /// Whether colours are linear light, and not code values. Bytes are always code values.
     pub is_light: bool,
+    profile: Profile,
+    exr: Option<Box<exr::Original>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -63,6 +68,24 @@ impl Samples {
             Samples::Floats(floats) => floats.iter().flat_map(|x| x.to_le_bytes()).collect(),
         }
     }
+
+    /// Pixels of `size`, each from the place in `picture` that `source` gives for its x and y.
+    /// Outside the picture they are black and transparent.
+    fn gather(picture: &Picture, size: Size, source: impl Fn(i64, i64) -> [i64; 2]) -> Samples {
+        fn pick<T: Copy + Default>(rgba: &[T], at: impl Iterator<Item = Option<usize>>) -> Vec<T> {
+            at.flat_map(|at| at.map_or([T::default(); 4], |at| rgba.as_chunks().0[at])).collect()
+        }
+        let [width, height] = [picture.size.width, picture.size.height].map(i64::from);
+        let places = (0..size.height).flat_map(|y| (0..size.width).map(move |x| (x, y)));
+        let places = places.map(|(x, y)| {
+            let [x, y] = source(x.into(), y.into());
+            ((0..width).contains(&x) && (0..height).contains(&y)).then(|| (y * width + x) as usize)
+        });
+        match &picture.samples {
+            Samples::Bytes(bytes) => Samples::Bytes(pick(bytes, places)),
+            Samples::Floats(floats) => Samples::Floats(pick(floats, places)),
+        }
+    }
 }
 
 /// A kind of file to write.
@@ -85,8 +108,24 @@ impl Kind {
         })
     }
 
-    /// The format in which to make the result of `input`.
+    /// The format in which to make the result of `input`. It refuses what this kind cannot hold.
     pub fn format_for(self, input: &Picture) -> Result<PixelFormat> {
+        if let Some((size, _)) = input.display_window(self) {
+            let fits = size.width.max(size.height) <= LONGEST_SIDE;
+            ensure!(
+                fits && size.area() < FIELD_PIXELS_LIMIT,
+                "its display window of {size} is larger than any frame; write EXR"
+            );
+            check_room(size)?;
+        }
+        let profile = &input.profile;
+        let carried = match self {
+            Kind::Png if profile.cicp.is_some() || profile.gamma.is_some() => Ok(()),
+            Kind::Png | Kind::Jpeg => profile.to_icc().map(drop),
+            Kind::Exr => profile.without_curve().and_then(|_| profile.linearise(&mut [])),
+            Kind::Npy => Ok(()),
+        };
+        carried.context("its colour profile would be lost; write the input's own format")?;
         Ok(match self {
             Kind::Jpeg if input.has_alpha => bail!("JPEG would lose the picture's alpha; use PNG"),
             Kind::Jpeg => PixelFormat::Rgba8Srgb,
@@ -97,6 +136,12 @@ impl Kind {
 }
 
 impl Picture {
+    /// Code values of sRGB.
+    fn new(size: Size, samples: Samples, has_alpha: bool) -> Picture {
+        let profile = Profile::default();
+        Picture { size, samples, has_alpha, is_light: false, profile, exr: None }
+    }
+
     pub fn read(path: &Path, check: SizeCheck) -> Result<Picture> {
         let read = || {
             let (mut file, mut start) = (File::open(path)?, Vec::new());
@@ -111,14 +156,42 @@ impl Picture {
 
     fn decode(file: &[u8], check: SizeCheck) -> Result<Picture> {
         let decode = decoder(file)?;
-        contained(|| decode(file, &|size| check(size).and_then(|()| check_room(size))))
+        // Until it is decoded, a picture may turn out to lie on its side.
+        let check_stored = |size: Size| {
+            let turned = Size::new(size.height, size.width);
+            check(size).or_else(|error| check(turned).map_err(|_| error))?;
+            check_room(size)
+        };
+        let picture = contained(|| decode(file, &check_stored))?;
+        check(picture.size)?;
+        Ok(picture)
+    }
+
+    /// Takes floats as linear light, whatever curve the file states, and bytes as its sRGB codes.
+    pub fn take_as_light(&mut self) -> Result<()> {
+        if let Samples::Floats(_) = self.samples {
+            self.profile = self.profile.without_curve()?;
+        }
+        self.is_light = true;
+        Ok(())
+    }
+
+    /// PNG and JPEG have no windows, and so hold what a viewer shows of an EXR that has.
+    fn display_window(&self, kind: Kind) -> Option<(Size, [i64; 2])> {
+        let window = self.exr.as_ref()?.display_window();
+        (matches!(kind, Kind::Png | Kind::Jpeg) && window != (self.size, [0, 0])).then_some(window)
     }
 
     /// The contents of a file. The samples are in the format that [`Kind::format_for`] gave.
     pub fn encode(&self, kind: Kind) -> Result<Vec<u8>> {
+        if let Some((size, [left, top])) = self.display_window(kind) {
+            let samples = Samples::gather(self, size, |x, y| [left + x, top + y]);
+            let profile = self.profile.clone();
+            return Picture { size, samples, profile, exr: None, ..*self }.encode(kind);
+        }
         match (kind, &self.samples) {
             (Kind::Png, _) => png::encode(self),
-            (Kind::Jpeg, Samples::Bytes(bytes)) => jpeg::encode(self.size, bytes),
+            (Kind::Jpeg, Samples::Bytes(bytes)) => jpeg::encode(self, bytes),
             (Kind::Exr, Samples::Floats(floats)) => exr::encode(self, floats),
             (Kind::Npy, Samples::Floats(floats)) => Ok(npy::encode(self, floats)),
             _ => bail!("{kind:?} cannot hold {:?}", self.samples.format()),
@@ -135,7 +208,7 @@ impl Picture {
                 .map(|n| n as u8)
         };
         let rows = (0..size.height).flat_map(|y| (0..size.width).flat_map(move |x| pixel(x, y)));
-        Picture { size, samples: Samples::Bytes(rows.collect()), has_alpha: false, is_light: false }
+        Picture::new(size, Samples::Bytes(rows.collect()), false)
     }
 
     fn channels(&self) -> usize {
@@ -177,12 +250,6 @@ fn to_rgba<T: Copy>(samples: &[T], channels: usize, opaque: T) -> Vec<T> {
         _ => [pixel[0], pixel[0], pixel[0], opaque],
     };
     samples.chunks(channels).flat_map(pixel).collect()
-}
-
-/// Applies a file's transfer curve to red, green and blue.
-fn with_curve(rgba: &[f32], curve: fn(f32) -> f32) -> Vec<f32> {
-    let pixels = rgba.as_chunks().0.iter();
-    pixels.flat_map(|&[r, g, b, alpha]| [curve(r), curve(g), curve(b), alpha]).collect()
 }
 
 fn size_of(width: usize, height: usize) -> Size {

@@ -25,7 +25,7 @@ pub fn decode(file: &[u8], check: SizeCheck) -> Result<Picture> {
     } else {
         Samples::Floats(to_rgba(&Vec::from_iter(numbers.map(|n| n as f32 / white)), channels, 1.0))
     };
-    Ok(Picture { size, samples, has_alpha: channels % 2 == 0, is_light: false })
+    Ok(Picture::new(size, samples, channels % 2 == 0))
 }
 
 /// Code values are the network's own halves. Light needs f32.

@@ -1,78 +1,30 @@
 //! `tilekiln nr` and `tilekiln bench nr`, as a user meets them.
 
+use super::folder::{Folder, SMALL};
 use std::fs;
-use std::path::Path;
-use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
-use tempfile::TempDir;
-
-struct Folder(TempDir);
-
-impl Folder {
-    /// A folder in which `script` has run.
-    fn made_by(script: &str) -> Folder {
-        let folder = Folder(tempfile::tempdir().unwrap());
-        folder.python(script);
-        folder
-    }
-
-    /// Runs a script here, with NumPy as `np` and the oracle as `nr`.
-    #[track_caller]
-    fn python(&self, script: &str) {
-        let script = format!("import numpy as np, nr_oracle as nr\n{script}");
-        let oracle = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/oracle");
-        let mut python = Command::new("python3");
-        python.args(["-B", "-c", &script]).env("PYTHONPATH", oracle).current_dir(&self.0);
-        assert!(python.status().expect("python3 is on the path").success(), "{script}");
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tilekiln"));
-        command.args(arguments.split_whitespace()).current_dir(&self.0);
-        command
-    }
-
-    /// All that the program prints, where it must end with `status`.
-    #[track_caller]
-    fn run(&self, arguments: &str, status: i32) -> String {
-        let output = self.command(arguments).output().unwrap();
-        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert_eq!(output.status.code(), Some(status), "{arguments}\n{text}");
-        text
-    }
-
-    fn contents(&self) -> Vec<(std::ffi::OsString, Option<Vec<u8>>)> {
-        let entries = self.0.path().read_dir().unwrap().map(Result::unwrap);
-        let mut all: Vec<_> =
-            entries.map(|it| (it.file_name(), fs::read(it.path()).ok())).collect();
-        all.sort();
-        all
-    }
-}
-
-const SMALL: &str = "--synthetic 1 --device cpu --field 64x64";
 
 #[test]
 fn the_test_card_needs_no_input_and_a_dump_replays() {
     let folder = Folder::made_by("");
-    let text = folder.run(&format!("nr {SMALL} -o card.png --dump dump"), 0);
+    let text = folder.run(&format!("nr {SMALL} -o card.png --dump dump --noise-seed 5"), 0);
     assert!(text.contains("a test, not an enhancement"), "{text}");
     // With another seed, only the dump's features can give the same picture.
-    folder.run(&format!("nr {SMALL} -o again.npy --replay dump --noise-seed 5"), 0);
+    folder.run(&format!("nr {SMALL} -o again.npy --replay dump"), 0);
     folder.python(
         "import os; assert len(os.listdir('dump')) == 2 * 71 + 6 + 6 + 1
 assert (np.load('again.npy') == np.load('dump/output.npy')).all()
 card = nr.synth_frame((64, 64)).astype('f2').astype('f4')
-features = nr.make_features(card, card, (64, 64), 0, nr.Controls())
+features = nr.make_features(card, card, (64, 64), 5, nr.Controls())
 assert (np.load('dump/block00.in.npy')[..., 3:] == features[..., 3:]).all()
 output = nr.compose(card, np.load('dump/block70.out.npy'), card, np.zeros((1, 1, 1)), 0.75)
 assert (output == np.load('again.npy')).all()",
     );
-    let file = std::io::Cursor::new(fs::read(folder.0.path().join("card.png")).unwrap());
+    let file = std::io::Cursor::new(fs::read(folder.path("card.png")).unwrap());
     let mut pixels = vec![0; 64 * 64 * 3];
     png::Decoder::new(file).read_info().unwrap().next_frame(&mut pixels).unwrap();
-    fs::write(folder.0.path().join("pixels"), pixels).unwrap();
+    fs::write(folder.path("pixels"), pixels).unwrap();
     folder.python(
         "bytes = np.floor(255 * np.load('again.npy').astype('f8') + 0.5)
 assert (np.fromfile('pixels', 'u1') == bytes.ravel()).all()",
@@ -129,9 +81,8 @@ import os; os.mkdir('dump'); np.save('dump/block00.in', np.zeros((1, 1, 16), 'f2
         ("a.npy n1.npy -o o.png", "a sequence needs a folder"),
         ("n%d.npy -o out", "n2.npy is missing"),
         ("a.npy n1.npy -o out --motion b.npy", "motion is [height, width, 2]"),
-        ("a.npy -o o.png --motion b.npy", "--motion needs a sequence"),
+        ("n3.npy n1.npy -o out", "n3.npy is listed before n1.npy"),
         ("a.npy -o o.png --tone nan", "`tone` is NaN"),
-        ("a.npy -o o.png --reset 4", "not in the sequence"),
         ("a.npy -o o.png --replay dump --dump dump", "is an input"),
         ("a.npy -o o.png --numerics vendor --device sim:sm_89", "only the `cpu` device has"),
         ("a.npy -o new/o.png --field 48x48 --device cpu --replay dump", "its shape is [1, 1, 16]"),
@@ -154,7 +105,7 @@ np.save('dump/block00.in', np.zeros((64, 64, 16), 'f2'))",
     let arguments = format!("nr --frames 2 -o %d.png --replay dump --dump new {SMALL}");
     let mut child = folder.command(&arguments).spawn().unwrap();
     // Opening the pipe waits until the first frame and block 0 of the second are done.
-    let (pipe, (opened, wait)) = (folder.0.path().join("dump/block01.in.npy"), mpsc::channel());
+    let (pipe, (opened, wait)) = (folder.path("dump/block01.in.npy"), mpsc::channel());
     std::thread::spawn(move || opened.send(fs::File::options().write(true).open(pipe)));
     let pipe = wait.recv_timeout(Duration::from_secs(600));
     child.kill().unwrap();

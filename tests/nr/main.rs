@@ -1,7 +1,10 @@
 //! The NR network and what surrounds it.
 
 mod command;
+mod files;
+mod folder;
 mod image;
 mod network;
 mod session;
+mod usage;
 mod weights;

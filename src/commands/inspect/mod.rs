@@ -4,6 +4,7 @@ mod input;
 mod manifest;
 mod ours;
 
+use super::usage::Given;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 use input::Part;
@@ -23,10 +24,12 @@ const VERSION: u32 = 1;
 #[derive(Args)]
 #[command(group(ArgGroup::new("scan").multiple(true).conflicts_with_all(["all", "kernel", "target", "compare"])))]
 pub struct Options {
+    #[command(flatten)]
+    given: Given,
     /// The file, or a folder with a manifest.json. It is only read
     file: PathBuf,
     /// List every row of every table, and each kernel's arguments
-    #[arg(long)]
+    #[arg(long, conflicts_with = "json")]
     all: bool,
     /// Only the kernels with this in their name
     #[arg(long, value_name = "TEXT")]
@@ -99,6 +102,7 @@ struct Loading {
 }
 
 pub fn execute(options: &Options, tuning: &tuning::File) -> Result<()> {
+    options.refuse_unused()?;
     let is_folder = options.file.is_dir();
     let path = &if is_folder { options.file.join("manifest.json") } else { options.file.clone() };
     let file = printable(path.as_os_str().as_encoded_bytes());
@@ -120,6 +124,7 @@ pub fn execute(options: &Options, tuning: &tuning::File) -> Result<()> {
         "{}: none of its kernels passes --kernel and --target; without them, all are listed",
         subject.file
     );
+    options.refuse_unused_for(&report)?;
     if options.compare {
         tuning.load()?;
         let ours = |wanted: &Wanted| ours::resources(wanted, options.mode.numerics);
@@ -171,6 +176,36 @@ fn print(
         if options.part.is_whole() { String::new() } else { format!(" at {offset_bytes:#x}") };
     let text = format_args!("{file}: {bytes} bytes{place}\n{text}");
     options.format.print(&Whole { subject, report }, text)
+}
+
+impl Options {
+    fn refuse_unused(&self) -> Result<()> {
+        if !self.compare {
+            self.given.refuse(&["numerics", "tuning"], "without --compare")?;
+        }
+        let Scan { find, find_hex, strings, .. } = &self.scan;
+        if find.is_empty() && find_hex.is_empty() && !strings {
+            self.given.refuse(&["limit"], "without --strings, --find or --find-hex")?;
+        }
+        Ok(())
+    }
+
+    /// Refuses what the kernels of this file leave no use for.
+    fn refuse_unused_for(&self, report: &Report) -> Result<()> {
+        // With no target for SPIR-V, a comparison asks for just the kernels that state theirs.
+        let (mut states_target, mut states_mode) = (false, false);
+        Comparison::new(report, None, |wanted| {
+            (states_target, states_mode) = (true, wanted.numerics.is_some());
+            Err(String::new())
+        });
+        if states_mode {
+            self.given.refuse(&["numerics"], "on a manifest, which states each binary's mode")?;
+        }
+        if !states_target && !self.compare {
+            self.given.refuse(&["target"], "on SPIR-V, which states none, without --compare")?;
+        }
+        Ok(())
+    }
 }
 
 impl Scan {

@@ -2,6 +2,7 @@
 
 use super::open_session;
 use super::options::{Look, Model, Shape, pair, size};
+use crate::commands::usage::Given;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tilekiln::nr::{Network, PixelFormat, Size};
@@ -10,6 +11,8 @@ use tilekiln_commands::commands::export::Destination;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
+    #[command(flatten)]
+    given: Given,
     /// The size of each picture
     #[arg(long, value_name = "WxH", value_parser = size)]
     size: Size,
@@ -51,6 +54,12 @@ fn format() -> impl TypedValueParser<Value = PixelFormat> {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
+    if !options.look.tone_map {
+        options.given.refuse(&["exposure"], "without --tone-map")?;
+    }
+    if options.motion_size.is_none() {
+        options.given.refuse(&["motion-scale"], "without --motion-size")?;
+    }
     let mut settings = options.shape.settings(options.size);
     settings.input = options.input_format;
     settings.output = options.output_format.unwrap_or(options.input_format);

@@ -32,19 +32,28 @@ impl Motion {
 
 impl Options {
     pub fn picture(&self, names: &Names) -> Result<Picture> {
+        self.as_asked(self.stored_picture(names)?, names)
+    }
+
+    fn stored_picture(&self, names: &Names) -> Result<Picture> {
         let check = |size| {
             let Settings { rule, field, .. } = self.shape.settings(size);
             Ok(Geometry::new(size, rule, field).map(drop)?)
         };
-        let mut picture = match &names.input {
+        Ok(match &names.input {
             Some(path) => Picture::read(path, &check)?,
             None => {
                 let size = self.size.or(self.shape.field).unwrap_or(Size::new(256, 256));
                 check(size).and_then(|()| check_room(size))?;
                 Picture::test_card(size, names.number)
             }
-        };
-        picture.is_light |= self.look.tone_map;
+        })
+    }
+
+    fn as_asked(&self, mut picture: Picture, names: &Names) -> Result<Picture> {
+        if self.look.tone_map {
+            picture.take_as_light().with_context(|| names.shown_input())?;
+        }
         if let (Samples::Floats(samples), Some(path)) = (&picture.samples, &names.input)
             && let Some(sample) = samples.iter().find(|x| !(0.0..=1.0).contains(*x))
             && !picture.is_light
@@ -76,17 +85,16 @@ impl Options {
     pub fn settings(&self, frames: &[Names]) -> Result<Settings> {
         let last = frames.last().and_then(|names| names.output.as_deref()).unwrap_or(&self.output);
         let has_history = frames.len() > 1 && !self.history.no_history;
-        ensure!(
-            has_history || self.history.motion.is_none(),
-            "--motion needs a sequence, since a first frame has no history"
-        );
         let motion = has_history.then(|| self.motion(&frames[1])).transpose()?.map(|it| it.size);
-        let suiting = |names: &Names| -> Result<Settings> {
-            let picture = self.picture(names)?;
+        let mut all_are_exr = true;
+        let mut suiting = |names: &Names| -> Result<Settings> {
+            let picture = self.stored_picture(names)?;
+            all_are_exr &= picture.is_light;
+            let picture = self.as_asked(picture, names)?;
             let mut settings = self.shape.settings(picture.size);
             settings.input = picture.samples.format();
-            settings.output =
-                Kind::of(names.output.as_deref().unwrap_or(last))?.format_for(&picture)?;
+            let kind = Kind::of(names.output.as_deref().unwrap_or(last))?;
+            settings.output = kind.format_for(&picture).with_context(|| names.shown_input())?;
             (settings.tone_maps, settings.motion) = (picture.is_light, motion);
             settings.keeps_ends = self.dump.is_some();
             settings.reads_features = self.replay.is_some();
@@ -107,10 +115,7 @@ impl Options {
                 ensure!(size == first, "the motion of frame {number} is {size}, not {first}");
             }
         }
-        let is_frame = |number: &&u32| frames.iter().any(|names| names.number == **number);
-        if let Some(number) = self.history.reset.iter().find(|number| !is_frame(number)) {
-            bail!("--reset names frame {number}, which is not in the sequence");
-        }
+        self.refuse_unused_for_light(settings.tone_maps, all_are_exr)?;
         Ok(settings)
     }
 }

@@ -5,9 +5,11 @@ mod dump;
 pub mod export;
 mod inputs;
 mod names;
+mod numbers;
 pub mod options;
+mod unused;
 
-use crate::pictures::{Kind, Picture, Samples};
+use crate::pictures::{Kind, Samples};
 use crate::spool::Spool;
 use anyhow::{Result, ensure};
 use dump::Folders;
@@ -24,6 +26,7 @@ use tilekiln_ir::Element;
 
 pub fn execute(options: &Options) -> Result<()> {
     let frames = names::frames(&options.pictures, options.history.frames, &options.output)?;
+    options.refuse_unused(&frames)?;
     options.frame(0).check()?;
     let checking = Progress::show("reading the inputs");
     let settings = options.settings(&frames)?;
@@ -87,9 +90,9 @@ fn run_frame(
     spool: &mut Spool,
 ) -> Result<()> {
     let (names, frame) = (&frames[index], options.frame(index as u32));
-    let Picture { size, samples, has_alpha, is_light } = options.picture(names)?;
-    session.input().write(0, &samples.to_buffer())?;
-    drop(samples);
+    let mut picture = options.picture(names)?;
+    session.input().write(0, &picture.samples.to_buffer())?;
+    picture.samples = Samples::Bytes(Vec::new());
     if settings.motion.is_some() && index > 0 {
         session.motion().write(0, &options.motion(names)?.bytes)?;
     }
@@ -105,9 +108,8 @@ fn run_frame(
     }
     drop(progress);
     let Some(path) = &names.output else { return Ok(()) };
-    let samples = Samples::from_buffer(settings.output, session.output().download()?);
-    spool
-        .add(path.clone(), &Picture { size, samples, has_alpha, is_light }.encode(Kind::of(path)?)?)
+    picture.samples = Samples::from_buffer(settings.output, session.output().download()?);
+    spool.add(path.clone(), &picture.encode(Kind::of(path)?)?)
 }
 
 fn run_traced(

@@ -1,5 +1,7 @@
 //! The names of a sequence's files.
 
+use super::numbers;
+use crate::commands::usage;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 
@@ -58,15 +60,28 @@ pub struct Names {
     pub output: Option<PathBuf>,
 }
 
+impl Names {
+    pub fn shown_input(&self) -> String {
+        self.input.as_ref().map_or("the test card".into(), |path| path.display().to_string())
+    }
+}
+
 /// At least one frame. `repeats` is for one picture or the test card.
 pub fn frames(pictures: &[PathBuf], repeats: Option<u32>, output: &Path) -> Result<Vec<Names>> {
     let pattern = if let [only] = pictures { Pattern::of(only) } else { None };
     let is_sequence = pattern.is_some() || pictures.len() > 1;
-    ensure!(!is_sequence || repeats.is_none(), "--frames repeats one picture, not a sequence");
+    if is_sequence && repeats.is_some() {
+        return Err(usage::error("--frames has no effect on a sequence; it repeats one picture"));
+    }
     let inputs: Vec<(u32, Option<PathBuf>)> = match pattern {
         Some(pattern) => pattern.numbers()?.iter().map(|&n| (n, Some(pattern.path(n)))).collect(),
-        None if is_sequence => (0..).zip(pictures.iter().cloned().map(Some)).collect(),
-        None => (0..repeats.unwrap_or(1)).map(|n| (n, pictures.first().cloned())).collect(),
+        None if is_sequence => {
+            numbers::of_list(pictures)?.into_iter().map(|(n, path)| (n, Some(path))).collect()
+        }
+        None => match (pictures.first(), repeats) {
+            (Some(only), None) => vec![(numbers::of_one(only), Some(only.clone()))],
+            (picture, _) => (0..repeats.unwrap_or(1)).map(|n| (n, picture.cloned())).collect(),
+        },
     };
     let (numbered, count) = (Pattern::of(output), inputs.len());
     let is_folder = output.is_dir() || output.extension().is_none();

@@ -1,5 +1,6 @@
 //! The options of `tilekiln nr`.
 
+use crate::commands::usage::Given;
 use clap::{Args, ValueEnum};
 use std::path::PathBuf;
 use tilekiln::nr::{Forms, Frame, Rule, Settings, Size, Weights};
@@ -7,7 +8,9 @@ use tilekiln_commands::options::{Mode, Placement};
 
 #[derive(Args)]
 pub struct Options {
-    /// PNG, JPEG, EXR or .npy files in order, or a pattern such as in%04d.png [default: a test card]
+    #[command(flatten)]
+    pub given: Given,
+    /// PNG, JPEG, EXR or .npy files, or a pattern such as in%04d.png [default: a test card]
     #[arg(value_name = "PICTURE")]
     pub pictures: Vec<PathBuf>,
     /// A .png, .jpg, .exr or .npy file; for a sequence, a folder or a pattern such as out%04d.png
@@ -60,7 +63,7 @@ pub struct Look {
     #[arg(long, default_value_t = 1.0)]
     structure: f64,
     /// The strength on skin, with --auto-mask; negative means that of --structure
-    #[arg(long, default_value_t = -1.0)]
+    #[arg(long, default_value_t = -1.0, requires = "auto_mask")]
     skin: f64,
     /// Let the network find skin
     #[arg(long)]
@@ -71,7 +74,7 @@ pub struct Look {
     /// Take the picture as linear light and tone-map it, as EXR always is
     #[arg(long)]
     pub tone_map: bool,
-    /// What the tone map multiplies light by
+    /// What the tone map multiplies light by; the output keeps its brightness
     #[arg(long, default_value_t = 1.0)]
     exposure: f32,
 }
@@ -126,10 +129,6 @@ enum Form {
 }
 
 impl Shape {
-    pub fn is_given(&self) -> bool {
-        self.geometry.is_some() || self.field.is_some() || !self.forms.is_empty()
-    }
-
     pub fn settings(&self, size: Size) -> Settings {
         let has = |form| self.forms.contains(&form) || self.forms.contains(&Form::All);
         let mut forms = Forms::default();
