@@ -1,9 +1,11 @@
 //! OpenEXR, which holds linear light that is premultiplied by alpha.
 
+mod dwa;
 mod layer;
 
 use super::{Picture, Profile, Samples, SizeCheck, size_of};
 use anyhow::{Result, anyhow};
+use exr::block::UncompressedBlock;
 use exr::block::lines::LineRef;
 use exr::block::reader::{ChunksReader, Reader};
 use exr::error::Error;
@@ -78,14 +80,16 @@ fn read_pixels(
     let (size, [red, green, blue]) = (header.layer_size, layer.colours.map(Some));
     // Zeroed memory is not touched until a pixel comes, so a header alone takes none.
     let (mut pixels, mut count) = (vec![[0.0; 4]; size.area()], 0);
-    let is_wanted =
-        |block: exr::block::BlockIndex| block.layer == layer.part && block.level == Vec2(0, 0);
-    let chunks = reader.filter_chunks(false, |_, _, block| is_wanted(block))?;
-    chunks.decompress_sequential(false, |_, block| {
+    let mut chunks = reader.filter_chunks(false, |_, tile, block| {
+        block.layer == layer.part && tile.is_largest_resolution_level()
+    })?;
+    while let Some(chunk) = chunks.next().transpose()? {
         // A chunk says itself where it belongs, and a damaged one may be wrong.
-        if !is_wanted(block.index) {
-            return Ok(());
+        if chunk.layer_index != layer.part {
+            continue;
         }
+        dwa::check_counters(header, &chunk)?;
+        let block = UncompressedBlock::decompress_chunk(chunk, chunks.meta_data(), false)?;
         count += block.index.pixel_size.area();
         for line in block.lines(&header.channels) {
             let (at, place) = (line.location.position, line.location.channel);
@@ -96,8 +100,7 @@ fn read_pixels(
                 row.zip(samples).for_each(|(pixel, sample)| pixel[channel] = sample);
             }
         }
-        Ok(())
-    })?;
+    }
     if count == size.area() { Ok(pixels) } else { Err(Error::Invalid("pixels are missing".into())) }
 }
 

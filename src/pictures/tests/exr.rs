@@ -72,6 +72,20 @@ fn what_cannot_be_read_is_named() {
 }
 
 #[test]
+fn a_dwa_chunk_that_claims_terabytes_is_refused() {
+    let file = sample_file("dwaa.exr");
+    let mut offsets = &file[..];
+    MetaData::read_from_buffered(&mut offsets, false).unwrap();
+    // The counters follow the first chunk's line number and length.
+    let counters = 8 + u64::from_le_bytes(offsets.as_chunks().0[0]) as usize;
+    for counter in [1, 6, 8, 9] {
+        let mut lying = file.clone();
+        lying[counters + 8 * counter + 5] = 0x7f;
+        assert!(format!("{:#}", decode(&lying).unwrap_err()).contains("claims more data"));
+    }
+}
+
+#[test]
 fn windows_are_kept_or_shown() {
     let crop = sample("crop.exr");
     let file = crop.encode(Kind::Exr).unwrap();
