@@ -34,6 +34,14 @@ impl Format {
         2 - (1 << (self.exponent_bits - 1))
     }
 
+    pub(crate) fn bits(self) -> u32 {
+        1 + self.exponent_bits + self.mantissa_bits
+    }
+
+    pub(crate) fn least_normal(self) -> f64 {
+        power_of_two(self.least_exponent())
+    }
+
     /// The code after the largest number: infinity, or NaN where there is none.
     const fn overflow(self) -> u32 {
         self.sign() - if self.has_infinity { 1 << self.mantissa_bits } else { 1 }

@@ -4,6 +4,7 @@
 //! and shares no layout table or conversion routine with it. It is internal to tilekiln, and its
 //! interface may change in any release; users reach it through the `emu:TARGET` device.
 
+mod adder;
 pub mod amdgcn;
 mod counts;
 pub mod float;
@@ -11,6 +12,7 @@ mod memory;
 pub mod ptx;
 pub mod spirv;
 
+pub use adder::MatrixSums;
 pub use counts::{Class, Counts};
 pub use memory::Memory;
 

@@ -45,7 +45,7 @@ pub(crate) fn open(name: &str) -> Result<Device> {
         ("auto", None) => Ok(Auto::new().open()?.0),
         ("cpu", None) => Ok(Device::new(name, Host::interpreter())),
         ("sim", Some(target)) => Ok(Device::new(name, Host::simulator(target_named(target)?))),
-        ("emu", Some(target)) => Ok(Device::new(name, Emulated::new(target_named(target)?))),
+        ("emu", Some(target)) => Ok(Device::new(name, Emulated::open(target)?)),
         ("vulkan", _) => {
             let number = number()?;
             Ok(Device::new(format!("vulkan:{number}"), Vulkan::open(number)?))

@@ -3,10 +3,11 @@
 //! Buffers have exactly their stated size, so an access past the end of one is an error.
 
 use crate::backend::{Allocation, Backend, Loaded, host_bytes, lock, required};
+use crate::description::target_named;
 use crate::{Counts, Description, Element, Error, Launch, Numerics, Program, Report, Result};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
-use tilekiln_emulator::{self as emulator, Class, Memory, amdgcn, ptx, spirv};
+use tilekiln_emulator::{self as emulator, Class, MatrixSums, Memory, amdgcn, ptx, spirv};
 use tilekiln_ir::Target;
 use tilekiln_ir::target::Family;
 
@@ -16,6 +17,7 @@ const SEED_VARIABLE: &str = "TILEKILN_EMULATOR_SEED";
 pub(crate) struct Emulated {
     description: Description,
     memory: Arc<Mutex<Memory>>,
+    sums: MatrixSums,
 }
 
 struct Code {
@@ -29,13 +31,32 @@ struct EmulatedMemory {
 }
 
 impl Emulated {
-    pub fn new(target: &Target) -> Self {
+    /// `name` is what follows `emu:`, which is `TARGET` or `TARGET:inexact`.
+    pub fn open(name: &str) -> Result<Self> {
+        let Some((name, mode)) = name.split_once(':') else {
+            return Ok(Emulated::new(target_named(name)?));
+        };
+        let target = target_named(name)?;
+        if mode != "inexact" {
+            return Err(Error::unknown("mode of the emulator", mode, ["inexact"]));
+        }
+        if target.matrix_steps.is_empty() {
+            return Err(Error::invalid(format_args!(
+                "{name} has no matrix instructions, so its sums cannot be inexact; use `emu:{name}`"
+            )));
+        }
+        let mut emulated = Emulated { sums: MatrixSums::Inexact, ..Emulated::new(target) };
+        emulated.description.name += " with inexact matrix sums";
+        Ok(emulated)
+    }
+
+    fn new(target: &Target) -> Self {
         let name = format!("the emulator, as {}", target.name);
         let description = Description {
             allocation_bytes: Memory::LARGEST_ALLOCATION_BYTES,
             ..Description::of_binaries(name, target)
         };
-        Emulated { description, memory: Arc::default() }
+        Emulated { description, memory: Arc::default(), sums: MatrixSums::Exact }
     }
 
     fn spirv_device(&self, target: &Target) -> Result<spirv::Device> {
@@ -53,6 +74,7 @@ impl Emulated {
             subgroup_size: target.subgroup_lanes,
             matrices: matrices.collect(),
             shared_limit_bytes: target.shared_bytes,
+            sums: self.sums,
             seed: seed.map_err(|error| Error::invalid(error).about(SEED_VARIABLE))?,
         })
     }
@@ -103,8 +125,9 @@ impl Backend for Emulated {
         let (bytes, name, abi) = (&*binary.bytes, program.name(), binary.entry.abi);
         let kernel = match target.family {
             Family::Spirv => spirv::load(bytes, name, &self.spirv_device(target)?).map(boxed),
-            Family::Amdgcn => amdgcn::load(bytes, name).map(boxed),
-            Family::Ptx => ptx::load(&String::from_utf8_lossy(bytes), name).map(boxed),
+            Family::Amdgcn => amdgcn::load(bytes, name).map(|it| boxed(it.with_sums(self.sums))),
+            Family::Ptx => ptx::load(&String::from_utf8_lossy(bytes), name)
+                .map(|it| boxed(it.with_sums(self.sums))),
         };
         let kernel = kernel.map_err(Error::failed)?;
         let (read, given) = (kernel.argument_bytes(), abi.argument_bytes);

@@ -3,7 +3,7 @@
 use tilekiln::catalog;
 use tilekiln_commands::auto::chooser;
 use tilekiln_commands::catalog::Entry;
-use tilekiln_dsl::{F16, F32, Tensor, gemm, grid, kernel, tiles, zeros};
+use tilekiln_dsl::{E4M3, F16, F32, Float, Tensor, gemm, grid, kernel, select, tiles, zeros};
 use tilekiln_runtime::{Auto, Device, ErrorKind, LoadOptions, Numerics, RejectionKind};
 
 /// A product on a device that loads its first tile of `b` again in place of the others.
@@ -22,6 +22,23 @@ fn stale(
     c.store((rows, columns), sum.to::<F16>());
 }
 
+/// A product on a device that swaps two 8×8 fragments of `a`, once.
+#[kernel]
+fn swapped<E: Float>(
+    #[shape(m, k)] a: &Tensor<E>,
+    #[shape(k, n)] b: &Tensor<E>,
+    #[shape(m, n)] c: &mut Tensor<F16>,
+) {
+    let (rows, columns) = (grid(tiles(m, 32)), grid(tiles(n, 32)));
+    let mut sum = zeros::<F32>([32, 32]);
+    for inner in tiles(k, 32) {
+        let (y, x) = (rows.row_numbers(), inner.column_numbers());
+        let moved = a.load((y, select(y.lt(8) & x.lt(16), x ^ 8, x)));
+        sum = gemm(moved, b.load((inner, columns)), sum);
+    }
+    c.store((rows, columns), sum.to::<F16>());
+}
+
 fn test(auto: &Auto, target: &str) -> tilekiln_runtime::Result<Vec<String>> {
     auto.test(&Device::open(&format!("emu:{target}")).unwrap(), target)
 }
@@ -32,6 +49,22 @@ fn right_devices_pass_and_fp8_ones_run_the_fp8_product_too() {
     let auto = chooser().unwrap();
     assert_eq!(test(&auto, "spirv-xe2").unwrap(), ["matmul_f16"]);
     assert_eq!(test(&auto, "sm_89").unwrap(), ["matmul_f16", "matmul_e4m3"]);
+}
+
+#[test]
+fn inexact_matrix_sums_pass_and_a_swapped_fragment_does_not() {
+    catalog::BUILT_IN.clone().install();
+    for (target, wrong) in [
+        ("gfx1100", swapped::<F16>()),
+        ("spirv-rdna3", swapped::<F16>()),
+        ("sm_89", swapped::<E4M3>()),
+    ] {
+        let device = Device::open(&format!("emu:{target}:inexact")).unwrap();
+        assert_eq!(chooser().unwrap().test(&device, target).unwrap()[0], "matmul_f16");
+        let auto = Auto::new().self_test(Entry::new(&wrong).unwrap().program);
+        let error = auto.test(&device, target).unwrap_err();
+        assert!(error.to_string().contains("of 19152 results are wrong"), "{error}");
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod failures;
 #[cfg(unix)]
 mod gpu_check;
 mod hosts;
+mod inexact;
 mod library;
 mod tiny;
 

@@ -13,7 +13,7 @@ use super::wave::{
     ARGUMENTS_BASE, EXEC, IMAGE_BASE, Machine, PACKET_BASE, POISON, ROWS, SATURATION_BIT, SCC,
     SCRATCH_BASE, State, TTMP, Wave,
 };
-use crate::{Counts, Error, Kernel, Launch, Memory, Result};
+use crate::{Counts, Error, Kernel, Launch, MatrixSums, Memory, Result};
 
 const MAX_SHARED_BYTES: u64 = 64 << 10;
 const MAX_SCRATCH_BYTES: u32 = 256 << 10;
@@ -28,6 +28,7 @@ pub struct Program {
     listing: Vec<Listed>,
     addresses: Vec<u64>,
     instructions: Vec<Instruction>,
+    sums: MatrixSums,
 }
 
 impl Program {
@@ -35,7 +36,14 @@ impl Program {
         let addresses: Vec<_> =
             listing.iter().map(|line| IMAGE_BASE + line.offset as u64).collect();
         let instructions = decode::decode(&listing, &addresses, object.family)?;
-        Ok(Program { name: name.to_owned(), object, listing, addresses, instructions })
+        let sums = MatrixSums::default();
+        Ok(Program { name: name.to_owned(), object, listing, addresses, instructions, sums })
+    }
+
+    /// The same kernel, whose matrix instructions add in this way.
+    #[must_use]
+    pub fn with_sums(self, sums: MatrixSums) -> Program {
+        Program { sums, ..self }
     }
 
     /// The processor that the code object is for, such as `gfx1201`.
@@ -88,6 +96,7 @@ impl Program {
             packet: dispatch_packet(launch),
             shared: vec![0; self.shared_bytes(launch) as usize],
             counts: Counts::default(),
+            sums: self.sums,
             slots: Box::new([Slots::EMPTY; 2]),
         };
         let mut order: Vec<_> = (0..waves.len()).collect();

@@ -1,7 +1,9 @@
 //! The matrix instructions: RDNA's WMMA and CDNA's MFMA.
 //!
-//! A step sums its products in `f64`, adds C and rounds once. Hardware rounds in an order that AMD
-//! does not document. The layouts are from the chapters "Wave Matrix Multiply Accumulate" (RDNA3,
+//! By default a step sums its products in `f64`, adds C and rounds once. Hardware rounds in an order
+//! that AMD does not document, which [`MatrixSums::Inexact`] stands for.
+//!
+//! The layouts are from the chapters "Wave Matrix Multiply Accumulate" (RDNA3,
 //! RDNA4) and "Matrix Arithmetic Instructions" (CDNA3): a lane holds part of a row of A and of a
 //! column of B, with the same values of k in the same places, and part of a column of C and D.
 
@@ -14,8 +16,9 @@ use super::processor::Family;
 use super::syntax::{Line, Place};
 use super::vector::Field;
 use super::wave::Wave;
-use crate::float::{E4M3, E5M2};
-use crate::{Class, Result};
+use crate::adder::Adder;
+use crate::float::{BF16, E4M3, E5M2, F16, Format};
+use crate::{Class, MatrixSums, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Element {
@@ -32,6 +35,16 @@ impl Element {
             Element::F32 => 32,
             Element::F16 | Element::Bf16 => 16,
             Element::Fp8 | Element::Bf8 => 8,
+        }
+    }
+
+    /// The format of an element of A or B.
+    fn format(self) -> Format {
+        match self {
+            Element::F32 | Element::Bf16 => BF16,
+            Element::F16 => F16,
+            Element::Fp8 => E4M3,
+            Element::Bf8 => E5M2,
         }
     }
 
@@ -129,8 +142,8 @@ pub fn decode(line: &mut Line<'_>, context: &Context<'_>) -> Decoded {
     let product =
         Product { inputs, input_lanes, addend, is_magnitude, signs, result, result_element, rows };
     match side {
-        16 => instruction(Class::Matrix, move |wave, _| product.execute::<16>(wave)),
-        _ => instruction(Class::Matrix, move |wave, _| product.execute::<32>(wave)),
+        16 => instruction(Class::Matrix, move |wave, on| product.execute::<16>(wave, on.sums)),
+        _ => instruction(Class::Matrix, move |wave, on| product.execute::<32>(wave, on.sums)),
     }
 }
 
@@ -165,14 +178,30 @@ impl Product {
         Ok(values)
     }
 
-    fn execute<const SIDE: usize>(&self, wave: &mut Wave) -> Result<()> {
+    fn inexact_row<const SIDE: usize>(
+        &self,
+        a: &[f64],
+        b: &[f64],
+        row: usize,
+        addends: [f64; SIDE],
+    ) -> [f64; SIDE] {
+        let formats = self.inputs.map(|(_, element)| element.format());
+        let adder = Adder::least_exact(formats, self.result_element == Element::F16);
+        let depth = INPUT_ELEMENTS / SIDE;
+        let line = |values: &[f64], at: usize| -> [f64; 16] {
+            std::array::from_fn(|k| values[k % depth * SIDE + at])
+        };
+        let a = line(a, row).map(|value| value * self.signs[1]);
+        std::array::from_fn(|at| adder.dot(&a[..depth], &line(b, at)[..depth], addends[at]))
+    }
+
+    fn execute<const SIDE: usize>(&self, wave: &mut Wave, mode: MatrixSums) -> Result<()> {
         if wave.exec() != wave.all_lanes() {
             fail!("a matrix instruction needs every lane, but EXEC is {:#x}", wave.exec());
         }
         let (a, b) = (self.read_input(wave, 0)?, self.read_input(wave, 1)?);
         let mut sums = [[0.0; SIDE]; SIDE];
         for (row, (sums, place)) in sums.iter_mut().zip(&self.rows).enumerate() {
-            *sums = multiply_row(&a, &b, row);
             let mut addends = [0.0; SIDE];
             match self.addend {
                 Addend::Constant(value) => addends.fill(value),
@@ -181,11 +210,17 @@ impl Product {
                     self.result_element.decode(words, place.field.shift, &mut addends);
                 }
             }
-            for (sum, addend) in sums.iter_mut().zip(&mut addends) {
+            for addend in &mut addends {
                 *addend = self.signs[0] * if self.is_magnitude { addend.abs() } else { *addend };
-                *sum *= self.signs[1];
             }
-            sums.iter_mut().zip(addends).for_each(|(sum, addend)| *sum += addend);
+            if mode == MatrixSums::Inexact {
+                *sums = self.inexact_row(&a, &b, row, addends);
+                continue;
+            }
+            *sums = multiply_row(&a, &b, row);
+            for (sum, addend) in sums.iter_mut().zip(addends) {
+                *sum = *sum * self.signs[1] + addend;
+            }
         }
         let saturate = wave.saturates();
         for (sums, place) in sums.iter().zip(&self.rows) {

@@ -142,6 +142,7 @@ pub struct Machine<'a> {
     pub packet: Vec<u8>,
     pub shared: Vec<u8>,
     pub counts: Counts,
+    pub sums: crate::MatrixSums,
     /// Working space for the two halves of a packed or dual instruction.
     pub slots: Box<[Slots; 2]>,
 }

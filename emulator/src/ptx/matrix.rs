@@ -13,7 +13,9 @@ use super::real::{Numbers, Real};
 use super::registers::{LANES, Mask, Row, each_lane, lanes};
 use super::spaces::{Space, get, put};
 use super::warp::Step;
-use crate::{Class, Result};
+use crate::adder::Adder;
+use crate::float::{BF16, E4M3, E5M2, F16};
+use crate::{Class, MatrixSums, Result};
 
 const LINE_BYTES: usize = 16;
 
@@ -172,7 +174,25 @@ impl Product {
     }
 
     fn execute(&self, step: &mut Step<'_, '_>) {
-        // Element `i` of every lane. Negative zero is the identity of addition.
+        let sums = match step.spaces.sums {
+            MatrixSums::Exact => self.exact_sums(step),
+            MatrixSums::Inexact => self.inexact_sums(step),
+        };
+        for (index, fields) in sums.chunks(per_register(self.d)).enumerate() {
+            let codes = |field| self.d.nearest(&fields[field as usize]);
+            step.write(index, &self.d.pack(fields.len() as u32, codes));
+        }
+    }
+
+    /// One element of C, of every lane.
+    fn addends(&self, step: &Step<'_, '_>, element: usize) -> Numbers {
+        let fields = per_register(self.c);
+        self.c.unpack(step.source(3 * self.blocks + element / fields), (element % fields) as u32)
+    }
+
+    /// Each element of D, of every lane.
+    fn exact_sums(&self, step: &Step<'_, '_>) -> [Numbers; 4] {
+        // Negative zero is the identity of addition.
         let mut sums = [[-0.0; LANES]; 4];
         for block in 0..self.blocks {
             for field in 0..per_register(self.a) as u32 {
@@ -183,16 +203,41 @@ impl Product {
                 }
             }
         }
-        let fields = per_register(self.c);
         for (element, sums) in sums.iter_mut().enumerate() {
-            let register = step.source(3 * self.blocks + element / fields);
-            let c = self.c.unpack(register, (element % fields) as u32);
+            let c = self.addends(step, element);
             *sums = each_lane(|lane| f64::from((sums[lane] + c[lane]) as f32));
         }
-        for (index, fields) in sums.chunks(per_register(self.d)).enumerate() {
-            let codes = |field| self.d.nearest(&fields[field as usize]);
-            step.write(index, &self.d.pack(fields.len() as u32, codes));
-        }
+        sums
+    }
+
+    fn inexact_sums(&self, step: &Step<'_, '_>) -> [Numbers; 4] {
+        let fields = per_register(self.a);
+        // The eight lines of these registers, each in the order of K.
+        let lines = |real: Real, first: usize, stride: usize| {
+            let mut lines = [[0.0; 32]; 8];
+            for (block, field) in (0..self.blocks * fields).map(|n| (n / fields, n % fields)) {
+                let values = real.unpack(step.source(first + stride * block), field as u32);
+                for (lane, value) in values.into_iter().enumerate() {
+                    lines[lane / 4][(4 * block + lane % 4) * fields + field] = value;
+                }
+            }
+            lines
+        };
+        let (a, b) = ([0, 1].map(|half| lines(self.a, half, 2)), lines(self.b, 2 * self.blocks, 1));
+        let formats = [self.a, self.b].map(|real| match real {
+            Real::F32 | Real::BF16 => BF16,
+            Real::F16 => F16,
+            Real::E4M3 => E4M3,
+            Real::E5M2 => E5M2,
+        });
+        let (adder, depth) = (Adder::ada(formats, self.d == Real::F16), 4 * self.blocks * fields);
+        std::array::from_fn(|element| {
+            let c = self.addends(step, element);
+            each_lane(|lane| {
+                let (row, column) = (&a[element / 2][lane / 4], &b[lane % 4 * 2 + element % 2]);
+                adder.dot(&row[..depth], &column[..depth], c[lane])
+            })
+        })
     }
 }
 

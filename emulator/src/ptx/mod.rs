@@ -12,7 +12,8 @@
 //! - Approximate instructions round the true value, and a separate `mul` and `add` never fuse.
 //! - No time passes: `%globaltimer` is 0, and `nanosleep` returns at once.
 //! - A `prefetch` counts as an instruction, and its bytes count when they are loaded.
-//! - One `mma` sums its products and C in f64, then rounds to f32, then to the result's type.
+//! - One `mma` sums its products and C in f64, then rounds to f32, then to the result's type, unless
+//!   [`MatrixSums::Inexact`] is asked for.
 
 mod access;
 mod address;
@@ -34,7 +35,7 @@ mod symbols;
 mod types;
 mod warp;
 
-use crate::{Counts, Error, Kernel, Launch, Memory, Result};
+use crate::{Counts, Error, Kernel, Launch, MatrixSums, Memory, Result};
 use instruction::{Instruction, Operation};
 use registers::{Initial, LANES};
 use spaces::Spaces;
@@ -59,6 +60,7 @@ pub struct Program {
     local_bytes: usize,
     required_workgroup: Option<[u32; 3]>,
     largest_workgroup: Option<[u32; 3]>,
+    sums: MatrixSums,
 }
 
 /// Decodes the kernel named `entry`. Its parameters lie in [`Launch::arguments`] in order, each
@@ -98,6 +100,12 @@ impl Kernel for Program {
 }
 
 impl Program {
+    /// The same kernel, whose `mma` adds in this way.
+    #[must_use]
+    pub fn with_sums(self, sums: MatrixSums) -> Program {
+        Program { sums, ..self }
+    }
+
     /// Where each parameter lies in [`Launch::arguments`].
     pub fn parameters(&self) -> &[Range<usize>] {
         &self.parameters

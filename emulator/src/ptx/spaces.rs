@@ -119,6 +119,7 @@ impl Place {
 
 pub struct Spaces<'a> {
     pub counts: Counts,
+    pub sums: crate::MatrixSums,
     global: &'a mut Memory,
     parameters: &'a [u8],
     shared: Vec<u8>,
@@ -135,6 +136,7 @@ impl<'a> Spaces<'a> {
     ) -> Self {
         Spaces {
             counts: Counts::default(),
+            sums: program.sums,
             global,
             parameters: &launch.arguments[..program.parameter_bytes],
             shared: vec![0; program.shared_bytes + launch.dynamic_shared_bytes as usize],

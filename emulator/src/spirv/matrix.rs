@@ -1,7 +1,8 @@
 //! Cooperative matrices (SPV_KHR_cooperative_matrix), at subgroup scope.
 //!
 //! A matrix is spread over the lanes' registers by a permutation that depends on the seed and on
-//! the matrix's type. A product sums in f64, adds C, and rounds once.
+//! the matrix's type. A product sums in f64, adds C, and rounds once, unless the device has
+//! [`MatrixSums::Inexact`].
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -14,7 +15,9 @@ use super::machine::Context;
 use super::number::{Codec, read, signed, write};
 use super::parse::Instruction;
 use super::{MatrixConfiguration, Number, ensure, fail};
-use crate::{Class, Result};
+use crate::adder::Adder;
+use crate::float::{BF16, E4M3, E5M2, F16};
+use crate::{Class, MatrixSums, Result};
 
 /// Columns of a product that are summed side by side.
 const STRIP: usize = 4;
@@ -102,6 +105,28 @@ fn multiply_add(a: &[f64], b: &[f64], c: &mut [f64], n: usize, k: usize) {
             *c = [c[0] + sum[0], c[1] + sum[1], c[2] + sum[2], c[3] + sum[3]];
         }
     }
+}
+
+/// As [`multiply_add`], with the errors of `adder`.
+fn multiply_add_with(adder: Adder, a: &[f64], b: &[f64], c: &mut [f64], n: usize, k: usize) {
+    for at in 0..n {
+        let column: Vec<f64> = b[at..].iter().step_by(n).copied().collect();
+        for (a, c) in a.chunks_exact(k).zip(c.chunks_exact_mut(n)) {
+            c[at] = adder.dot(a, &column, c[at]);
+        }
+    }
+}
+
+/// None for operands that real units add exactly.
+fn inexact_adder(operand: Number, accumulator: Number) -> Option<Adder> {
+    let format = match operand {
+        Number::F16 => F16,
+        Number::Bf16 => BF16,
+        Number::E4M3 => E4M3,
+        Number::E5M2 => E5M2,
+        Number::Bool | Number::Int(_) | Number::F32 => return None,
+    };
+    Some(Adder::least_exact([format; 2], accumulator == Number::F16))
 }
 
 impl Decoder<'_> {
@@ -217,6 +242,8 @@ impl Decoder<'_> {
         ensure!(self.operand(i, 2)?.ty.id == i.ty, "the result's type is not C's");
         let (m, n, k) = self.check_product(&a.fragment, &b.fragment, &c.fragment)?;
         let result = self.result(i)?.row;
+        let adder = inexact_adder(a.fragment.number, c.fragment.number);
+        let adder = adder.filter(|_| self.device.sums == MatrixSums::Inexact);
         self.emit(i, Class::Matrix, move |context| {
             let cells = |factor: &Factor| factor.fragment.cells(context, factor.row);
             let (a_cells, b_cells, c_cells) = (cells(&a), cells(&b), cells(&c));
@@ -227,7 +254,10 @@ impl Decoder<'_> {
             a.gather(a_cells, a_values);
             b.gather(b_cells, b_values);
             c.gather(c_cells, c_values);
-            multiply_add(a_values, b_values, c_values, n, k);
+            match adder {
+                Some(adder) => multiply_add_with(adder, a_values, b_values, c_values, n, k),
+                None => multiply_add(a_values, b_values, c_values, n, k),
+            }
             c.scatter(result, c_values);
             Ok(())
         })

@@ -62,6 +62,8 @@ pub struct Device {
     pub shared_limit_bytes: u32,
     /// Decides the fragment layouts, and which subgroup runs first.
     pub seed: u64,
+    /// How products of floating-point matrices add.
+    pub sums: crate::MatrixSums,
 }
 
 /// Decodes the compute entry point `entry` of `module` for `device`.

@@ -131,7 +131,7 @@ pub fn assembly(decorations: &str, body: &str) -> Vec<u8> {
 pub fn device(subgroup_size: u32, seed: u64) -> Device {
     let (operand, accumulator) = (Number::F16, Number::F32);
     let matrices = vec![MatrixConfiguration { m: 16, n: 16, k: 16, operand, accumulator }];
-    Device { subgroup_size, matrices, shared_limit_bytes: 4096, seed }
+    Device { subgroup_size, matrices, shared_limit_bytes: 4096, seed, sums: Default::default() }
 }
 
 /// Runs `workgroups` along x, with an output of `words` zeros.

@@ -1,8 +1,9 @@
 //! One small product whose answer is known, which shows a driver that computes something else.
 //!
 //! The operands are scattered whole numbers, so a transposed, repeated or misplaced fragment
-//! changes the result. Every partial sum is a whole number below 2,048, and so exact in any order,
-//! even in an f16 accumulator: a right device gives exactly the right answer.
+//! changes results by whole numbers. Every partial sum is a whole number below 2,048, which even an
+//! f16 accumulator holds, so no order of additions loses anything. Real matrix units are still a few
+//! units in the last place off: RDNA3's are wherever signs differ.
 
 use super::decision::has_fp8;
 use crate::{Arguments, Device, Element, Error, LoadOptions, Program, Result};
@@ -14,6 +15,8 @@ const M: usize = 133;
 const K: usize = 160;
 const N: usize = 144;
 const LARGEST: i32 = 3;
+/// Far above a matrix unit's error, and far below that of one misplaced operand.
+const TOLERANCE: f64 = 0.25;
 const _: () = assert!(K as i32 * LARGEST * LARGEST < 2048);
 
 /// A mistake in the caller's program must not be taken for a fault of every GPU.
@@ -80,7 +83,8 @@ fn multiply(a: &[i32], b: &[i32]) -> Vec<i32> {
 }
 
 fn compare(found: &[f64], right: &[i32]) -> Result<()> {
-    let mut wrong = (0..right.len()).filter(|&i| found[i] != f64::from(right[i]));
+    let is_close = |i: usize| (found[i] - f64::from(right[i])).abs() <= TOLERANCE;
+    let mut wrong = (0..right.len()).filter(|&i| !is_close(i));
     let Some(first) = wrong.next() else { return Ok(()) };
     Err(Error::failed(format_args!(
         "{} of {} results are wrong: c[{}][{}] is {}, not {}",
@@ -135,11 +139,14 @@ mod tests {
     }
 
     #[test]
-    fn one_unwritten_result_is_wrong() {
+    fn a_rounding_error_passes_and_one_unwritten_result_is_wrong() {
         let (a, b) = operands();
         let right = multiply(&a, &b);
         let mut found = decode(Element::F16, &encode(Element::F16, right.iter().copied()));
         assert_eq!(compare(&found, &right), Ok(()));
+        found[0] += 1e-3;
+        assert_eq!(compare(&found, &right), Ok(()));
+        assert!(compare(&[right[0] as f64 + 1.0], &right[..1]).is_err());
         found[N + 2] = f64::NAN;
         let error = compare(&found, &right).unwrap_err().to_string();
         assert!(error.starts_with("1 of 19152 results are wrong: c[1][2] is NaN"), "{error}");

@@ -3,7 +3,7 @@
 use crate::{Answer, Code, Refusal, require};
 use std::ops::Range;
 use std::sync::Arc;
-use tilekiln_emulator::{Kernel, amdgcn, ptx};
+use tilekiln_emulator::{Kernel, MatrixSums, amdgcn, ptx};
 
 /// `EF_AMDGPU_MACH` of each processor that can be played, then of its generic family, from LLVM's
 /// AMDGPU user guide.
@@ -66,11 +66,17 @@ impl Image {
     }
 
     pub fn function(&self, name: &str) -> Answer<Arc<Function>> {
+        let sums = match std::env::var("STAND_IN_SUMS").unwrap_or_default().as_str() {
+            "" | "exact" => MatrixSums::Exact,
+            "inexact" => MatrixSums::Inexact,
+            _ => return Err(Refusal(Code::VALUE, "STAND_IN_SUMS is `exact` or `inexact`".into())),
+        };
         let loaded = match self {
-            Image::Ptx(text) => {
-                ptx::load(text, name).map(|k| (Some(k.parameters().into()), Box::new(k) as _))
+            Image::Ptx(text) => ptx::load(text, name)
+                .map(|k| (Some(k.parameters().into()), Box::new(k.with_sums(sums)) as _)),
+            Image::CodeObject(bytes) => {
+                amdgcn::load(bytes, name).map(|k| (None, Box::new(k.with_sums(sums)) as _))
             }
-            Image::CodeObject(bytes) => amdgcn::load(bytes, name).map(|k| (None, Box::new(k) as _)),
         };
         let (parameters, kernel) = loaded.map_err(|error| Refusal(Code::NOT_FOUND, error.0))?;
         Ok(Arc::new(Function { name: name.into(), kernel, parameters }))
