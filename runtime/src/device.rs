@@ -22,7 +22,8 @@ impl Device {
     /// - `cpu`: the tile interpreter.
     /// - `vulkan`, `cuda` or `hip`, with `:N` for a device other than the first.
     /// - `sim:TARGET`: that target's lane IR in the simulator.
-    /// - `emu:TARGET`: that target's finished binary in the emulator.
+    /// - `emu:TARGET`: that target's finished binary in the emulator. With `:inexact` after it,
+    ///   matrix instructions add with the errors of real units.
     pub fn open(name: &str) -> Result<Device> {
         choice::open(name)
     }
@@ -84,8 +85,8 @@ impl Device {
             .map_err(|error| error.about(format_args!("{} on {}", program.name(), self.name)))
     }
 
-    /// Runs launches in order, with no return to the host between them, and waits for the last.
-    /// Gives one report for each.
+    /// Runs launches in order, and waits for the last. Gives one report for each. They are queued
+    /// together, except that Vulkan gets at most about half a second of work in one submission.
     pub fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
         self.check_owns(launches)?;
         if launches.is_empty() {

@@ -4,8 +4,8 @@ use crate::backend::Recorded;
 use crate::{Api, Device, Error, Launch, Report, Result};
 use std::fmt;
 
-/// Launches that run in order, with no return to the host between them. On Vulkan they are one
-/// command buffer, and on CUDA and HIP they are queued on one stream.
+/// Launches that run in order. On CUDA and HIP they are queued on one stream. On Vulkan they are
+/// one command buffer, once they are known to take well under half a second on the device.
 pub struct Recording {
     device: Device,
     launches: Vec<Launch>,

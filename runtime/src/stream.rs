@@ -48,6 +48,9 @@ impl Device {
 impl Stream {
     /// Adds launches. They run in order, each seeing what the earlier ones wrote. A kernel's fault
     /// shows in your own next wait.
+    ///
+    /// You submit a Vulkan command buffer, so you keep it short: drivers reset the GPU after about
+    /// two seconds of one submission. [`Device::run`] gives each launch's time.
     pub fn launch(&mut self, launches: &[Launch]) -> Result<()> {
         self.device.check_owns(launches)?;
         // First, since a failure may leave some of them queued.

@@ -13,6 +13,7 @@ mod describe;
 mod features;
 mod instance;
 mod memory;
+mod pacing;
 mod pipeline;
 mod sequence;
 mod statistics;
@@ -78,17 +79,17 @@ impl Backend for Vulkan {
         numerics: Numerics,
     ) -> Result<Loaded> {
         let binary = program.binary_for(&self.description, required(target)?, numerics)?;
-        let flags = vk::PipelineCreateFlags::empty();
+        let flags = vk::PipelineCreateFlags::DISPATCH_BASE;
         let code = Box::new(Pipeline::new(&self.context, program.name(), &binary, flags)?);
         Ok(Loaded { code, abi: Some(binary.entry.abi) })
     }
 
     fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
-        Sequence::new(&self.context, launches)?.run()
+        Sequence::new(&self.context, &self.description, launches).run()
     }
 
     fn record(&self, launches: &[Launch]) -> Result<Option<Box<dyn Recorded>>> {
-        Ok(Some(Box::new(Sequence::new(&self.context, launches)?)))
+        Ok(Some(Box::new(Sequence::new(&self.context, &self.description, launches))))
     }
 
     fn adopter(&self) -> Option<&dyn Adopter> {

@@ -2,11 +2,13 @@
 
 use super::context::{Commands, Context};
 use super::failed;
+use super::pacing::{self, History};
 use crate::dispatch::Dispatch;
 use crate::{Binary, Error, Result};
 use ash::vk;
 use std::ffi::CString;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
 const STAGE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
 
@@ -15,6 +17,7 @@ pub(super) struct Pipeline {
     module: vk::ShaderModule,
     layout: vk::PipelineLayout,
     pub handle: vk::Pipeline,
+    pub history: Mutex<History>,
 }
 
 impl Pipeline {
@@ -29,8 +32,8 @@ impl Pipeline {
         let (device, abi) = (&context.device, &binary.entry.abi);
         let range = vk::PushConstantRange::default().stage_flags(STAGE).size(abi.argument_bytes);
         let ranges = Vec::from_iter((abi.argument_bytes > 0).then_some(range));
-        let (module, layout, handle) = Default::default();
-        let mut pipeline = Pipeline { context: context.clone(), module, layout, handle };
+        let (module, layout, handle, history) = Default::default();
+        let mut pipeline = Pipeline { context: context.clone(), module, layout, handle, history };
         // SAFETY: the module is the compiler's, for features that the device has, and the range is
         // within its limit. `drop` destroys what is made here.
         unsafe {
@@ -75,17 +78,37 @@ impl Pipeline {
             .map_err(|(_, code)| failed("vkCreateComputePipelines")(code))
     }
 
+    pub fn workgroups(dispatch: &Dispatch) -> u64 {
+        dispatch.grid.into_iter().fold(1, |product, count| product.saturating_mul(count.into()))
+    }
+
     pub fn record(&self, commands: &Commands, dispatches: &[Dispatch]) {
+        self.record_range(commands, dispatches, 0..u64::MAX);
+    }
+
+    /// Records only these workgroups, which are numbered through all the dispatches. The pipeline
+    /// must have been made with `DISPATCH_BASE`.
+    pub fn record_range(
+        &self,
+        commands: &Commands,
+        dispatches: &[Dispatch],
+        mut range: Range<u64>,
+    ) {
         let Commands { device, buffer } = *commands;
         // SAFETY: the buffer is being recorded. Each block has this pipeline's ABI, with addresses
         // of live buffers that are large enough, and each grid is within the device's limits.
         unsafe {
             device.cmd_bind_pipeline(buffer, vk::PipelineBindPoint::COMPUTE, self.handle);
-            for Dispatch { grid: [x, y, z], arguments } in dispatches {
+            for dispatch @ Dispatch { grid, arguments } in dispatches {
+                let count = Pipeline::workgroups(dispatch);
+                let own = range.start..range.end.min(count);
+                range = range.start.saturating_sub(count)..range.end.saturating_sub(count);
                 if !arguments.is_empty() {
                     device.cmd_push_constants(buffer, self.layout, STAGE, 0, arguments);
                 }
-                device.cmd_dispatch(buffer, *x, *y, *z);
+                for [[x, y, z], [width, height, depth]] in pacing::boxes(*grid, own) {
+                    device.cmd_dispatch_base(buffer, x, y, z, width, height, depth);
+                }
             }
         }
     }

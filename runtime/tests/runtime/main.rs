@@ -4,6 +4,7 @@ mod checks;
 mod devices;
 mod fit;
 mod library;
+mod submissions;
 
 use tilekiln_driver::{Compiler, Options};
 use tilekiln_dsl::{F32, I32, Tensor, Tile, Weights, grid, kernel, range, tiles};
