@@ -1,11 +1,17 @@
 //! Files that appear whole or not at all.
 
+use sha2::{Digest, Sha256};
 use std::io::{self, Write};
 use std::path::Path;
 use tempfile::TempPath;
 
 /// Starts the name of a file that is being written. Only a killed build leaves one.
 pub const STAGED_PREFIX: &str = ".tilekiln-";
+
+/// A digest as a manifest gives it.
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
 
 /// Writes `bytes` beside `path`, making its folder, and renames that file into place.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -3,8 +3,9 @@
 use crate::cache::Cache;
 use crate::compiler::verified;
 use crate::files::stage;
-use crate::{Binary, Compiler, Error, KernelEntry, Manifest, Options};
-use sha2::{Digest, Sha256};
+use crate::{Binary, Compiler, Error, KernelEntry, Manifest, Options, earlier};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
@@ -22,6 +23,8 @@ const STACK_BYTES: usize = 8 << 20;
 pub struct Report {
     /// The contents of `manifest.json`.
     pub manifest: Manifest,
+    /// The binaries that were written, by their paths in the manifest.
+    pub files: Vec<String>,
     /// How many binaries were compiled.
     pub compiled: usize,
     /// How many came from the cache.
@@ -32,6 +35,10 @@ impl Compiler {
     /// Compiles every kernel with each of `options`, and writes `TARGET/NAME.EXT` and
     /// `manifest.json` into `folder`. Where a target is built in both modes, its `exact` files are
     /// `TARGET/NAME.exact.EXT`.
+    ///
+    /// The kernels and targets of an earlier build stay in the manifest. Where one of `kernels` has
+    /// changed since, it is compiled for its earlier targets too. A `manifest.json` that is not
+    /// tilekiln's is an error.
     ///
     /// Nothing is written unless all of them compile, no file is replaced until all are written, and
     /// each appears whole or not at all.
@@ -45,28 +52,65 @@ impl Compiler {
         kernels.sort_by_key(|kernel| kernel.signature.name.to_ascii_lowercase());
         Error::collect(kernels.windows(2).map(|pair| check_distinct(&pair[0], &pair[1])))?;
         let options = distinct(options);
-        let jobs: Vec<_> =
-            kernels.iter().flat_map(|kernel| options.iter().map(move |&o| (kernel, o))).collect();
-        let results = in_parallel(self.jobs, &jobs, |&(k, o)| self.compile_verified(k, o));
-        self.cache.iter().for_each(Cache::prune);
-        let mut binaries = Error::collect(results)?;
+        // Before the work, so that a folder that cannot be used costs no time.
+        earlier::kernels(folder)?;
+        let jobs = kernels.iter().flat_map(|kernel| options.iter().map(move |&o| (kernel, o)));
+        let mut binaries = self.compile_all(jobs)?;
 
-        for binary in &mut binaries {
-            name_by_mode(binary, &options);
-            binary.entry.sha256 = Some(format!("{:x}", Sha256::digest(&binary.bytes)));
+        fs::create_dir_all(folder).map_err(|cause| Error::io("write", folder, &cause))?;
+        // Builds into one folder take turns, on systems that can lock a folder.
+        let _turn = File::open(folder).and_then(|handle| handle.lock().map(|()| handle));
+        let (mut entries, mut again) = (earlier::kernels(folder)?, Vec::new());
+        for kernel in &kernels {
+            let mut entry = KernelEntry::new(kernel.signature.clone());
+            entry.tile_ir_sha256 = earlier::tile_ir_sha256(kernel);
+            let name = &kernel.signature.name;
+            let namesake = |old: &KernelEntry| old.signature.name.eq_ignore_ascii_case(name);
+            if let Some(old) = entries.iter().position(namesake).map(|at| entries.remove(at)) {
+                let (kept, stale) = earlier::carry_over(folder, (old, kernel), &options)?;
+                entry.binaries = kept;
+                again.extend(stale.into_iter().map(|options| (kernel, options)));
+            }
+            entries.push(entry);
         }
-        let entries = kernels.into_iter().map(|kernel| {
-            let mut entry = KernelEntry::new(kernel.signature);
-            let own =
-                binaries.iter().filter(|binary| binary.signature.name == entry.signature.name);
-            entry.binaries = own.map(|binary| binary.entry.clone()).collect();
-            entry
-        });
-        let manifest = Manifest::new(entries.collect());
+        let rebuilt = self.compile_all(again.iter().map(|(kernel, options)| (*kernel, options)));
+        binaries.extend(rebuilt.map_err(|error| explain_rebuild(&error, folder))?);
+
+        mark_exact_files(&mut binaries);
+        for entry in &mut entries {
+            let own = binaries.iter().filter(|it| it.signature.name == entry.signature.name);
+            entry.binaries.extend(own.map(|binary| binary.entry.clone()));
+        }
+        entries.sort_by_key(|entry| entry.signature.name.to_ascii_lowercase());
+        let manifest = Manifest::new(entries);
         write_folder(folder, &binaries, &manifest)?;
+        let files = binaries.iter().map(|binary| binary.entry.file.clone()).collect();
         let reused = binaries.iter().filter(|binary| binary.reused).count();
-        Ok(Report { manifest, compiled: binaries.len() - reused, reused })
+        Ok(Report { manifest, files, compiled: binaries.len() - reused, reused })
     }
+
+    fn compile_all<'a>(
+        &self,
+        jobs: impl Iterator<Item = (&'a tile::Kernel, &'a Options)>,
+    ) -> Result<Vec<Binary>, Error> {
+        let jobs: Vec<_> = jobs.collect();
+        let results = in_parallel(self.jobs, &jobs, |&(k, o)| self.compile_verified(k, o));
+        self.cache.iter().filter(|_| !jobs.is_empty()).for_each(Cache::prune);
+        Error::collect(results)
+    }
+}
+
+fn explain_rebuild(error: &Error, folder: &Path) -> Error {
+    let why = format!(
+        "{} has an outdated binary for this target; delete it, or build into another folder",
+        folder.display()
+    );
+    let mut diagnostics = error.diagnostics().to_vec();
+    for diagnostic in &mut diagnostics {
+        let before = diagnostic.help.take().map(|help| help + "; ").unwrap_or_default();
+        diagnostic.help = Some(before + &why);
+    }
+    diagnostics.into()
 }
 
 /// Names that differ only in case would share a file on Windows and macOS.
@@ -93,13 +137,17 @@ fn distinct(options: &[Options]) -> Vec<&Options> {
     kept
 }
 
-fn name_by_mode(binary: &mut Binary, options: &[&Options]) {
-    let entry = &mut binary.entry;
-    let modes = options.iter().filter(|options| options.target() == entry.target).count();
-    if let Some(dot) =
-        entry.file.rfind('.').filter(|_| modes > 1 && entry.numerics != Numerics::Fast)
-    {
-        entry.file.insert_str(dot, &format!(".{}", entry.numerics));
+/// Where two modes would share a file, `fast` keeps it.
+fn mark_exact_files(binaries: &mut [Binary]) {
+    let fast = binaries.iter().filter(|binary| binary.entry.numerics == Numerics::Fast);
+    let taken: BTreeSet<_> = fast.map(|binary| binary.entry.file.clone()).collect();
+    for Binary { entry, .. } in binaries {
+        if entry.numerics != Numerics::Fast
+            && taken.contains(&entry.file)
+            && let Some(dot) = entry.file.rfind('.')
+        {
+            entry.file.insert_str(dot, &format!(".{}", entry.numerics));
+        }
     }
 }
 
@@ -111,8 +159,7 @@ fn write_folder(folder: &Path, binaries: &[Binary], manifest: &Manifest) -> Resu
         Ok((stage(&path, bytes).map_err(|cause| Error::io("write", &path, &cause))?, path))
     });
     let staged = staged.collect::<Result<Vec<_>, Error>>()?;
-    // An old manifest must not describe new binaries, if this stops half way.
-    std::fs::remove_file(folder.join(MANIFEST_FILE)).ok();
+    // If this stops half way, the old manifest's digests refuse the new binaries.
     staged.into_iter().try_for_each(|(file, path)| {
         file.persist(&path).map_err(|failure| Error::io("write", &path, &failure.error))
     })

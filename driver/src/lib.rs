@@ -27,6 +27,7 @@ mod build_script;
 mod cache;
 mod compiler;
 mod config;
+mod earlier;
 mod error;
 mod files;
 mod folder;

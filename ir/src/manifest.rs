@@ -42,12 +42,16 @@ pub struct KernelEntry {
     pub signature: Signature,
     /// One for each target and numerics mode.
     pub binaries: Vec<BinaryEntry>,
+    /// The SHA-256 of its tile IR's text, by which a later build into the same folder tells whether
+    /// these binaries are still the kernel's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tile_ir_sha256: Option<String>,
 }
 
 impl KernelEntry {
     /// An entry with no binaries yet.
     pub fn new(signature: Signature) -> Self {
-        KernelEntry { signature, binaries: Vec::new() }
+        KernelEntry { signature, binaries: Vec::new(), tile_ir_sha256: None }
     }
 }
 
@@ -68,15 +72,13 @@ pub struct BinaryEntry {
     pub features: Vec<String>,
     /// The cooperative-matrix products that a Vulkan device must list, if `features` has
     /// `cooperativeMatrix`. They are the target's; the binary may use only some.
-    #[serde(default)]
     pub matrices: Vec<MatrixConfiguration>,
     /// The file's SHA-256, in hexadecimal. The runtime refuses a file that has another.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sha256: Option<String>,
+    pub sha256: String,
 }
 
 impl BinaryEntry {
-    /// An entry that needs no features.
+    /// An entry that needs no features, and has no digest yet.
     pub fn new(target: String, numerics: Numerics, file: String, abi: Abi) -> Self {
         BinaryEntry {
             target,
@@ -85,7 +87,7 @@ impl BinaryEntry {
             abi,
             features: Vec::new(),
             matrices: Vec::new(),
-            sha256: None,
+            sha256: String::new(),
         }
     }
 }

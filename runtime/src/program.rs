@@ -179,9 +179,7 @@ impl Program {
 }
 
 fn check_digest(entry: &BinaryEntry, bytes: &[u8]) -> Result<()> {
-    let is_right =
-        |given: &str| given.eq_ignore_ascii_case(&format!("{:x}", Sha256::digest(bytes)));
-    if entry.sha256.as_deref().is_none_or(is_right) {
+    if entry.sha256.eq_ignore_ascii_case(&format!("{:x}", Sha256::digest(bytes))) {
         return Ok(());
     }
     Err(Error::invalid(

@@ -4,6 +4,7 @@
 
 use super::tiny::{doubling, halves, refused};
 use super::{TINY, finish, on_machine, tilekiln};
+use sha2::{Digest, Sha256};
 use std::path::{Path, PathBuf};
 use tilekiln_runtime::{
     Device, ErrorKind, Kernel, Library, LoadOptions, Numerics, Program, Result,
@@ -62,13 +63,13 @@ fn any_thread_may_use_and_drop_the_objects_of_any_device() {
     outcome.inspect(|outcome| _ = outcome.ended(0));
 }
 
-/// Takes the digests out of the manifest too, so that the damage reaches the driver.
+/// Puts the new digest in the manifest too, so that the damage reaches the driver.
 fn damage(folder: &Path, target: &str, change: impl Fn(Vec<u8>) -> Vec<u8>) {
-    let path = folder.join("manifest.json");
-    let manifest = std::fs::read_to_string(&path).unwrap();
-    std::fs::write(path, manifest.replace("\"sha256\"", "\"unused\"")).unwrap();
     let binary = program(folder).binary(target, Numerics::Fast).unwrap();
-    std::fs::write(folder.join(&binary.entry.file), change(binary.bytes.to_vec())).unwrap();
+    let (path, bytes) = (folder.join("manifest.json"), change(binary.bytes.to_vec()));
+    let (manifest, digest) = (std::fs::read_to_string(&path).unwrap(), Sha256::digest(&bytes));
+    std::fs::write(path, manifest.replace(&binary.entry.sha256, &format!("{digest:x}"))).unwrap();
+    std::fs::write(folder.join(&binary.entry.file), bytes).unwrap();
 }
 
 fn edit_ptx(folder: &Path, old: &str, new: &str) {

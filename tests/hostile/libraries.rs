@@ -71,7 +71,8 @@ json.dump(m, open('without.json', 'w'))",
         assert!(error.to_string().contains("tiny.ptx: it does not have the SHA-256"), "{error}");
     }
     folder.write("manifest.json", folder.read("without.json"));
-    assert_eq!(sixteens(Library::open(&folder.0)).unwrap(), [0x00, 0x4c].repeat(16));
+    let error = Library::open(&folder.0).unwrap_err();
+    assert!(error.to_string().contains("missing field `sha256`"), "{error}");
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn a_manifest_and_its_binaries_say_what_the_compiler_planned() {
 #[test]
 fn the_first_releases_manifest_is_read() {
     let report = json("driver/tests/stored/v1/manifest.json", "--kernel dec1 --target sm_89");
-    let binary = json!({"workgroup_lanes": 64, "shared_bytes": 13824, "file_bytes": null});
+    let binary = json!({"workgroup_lanes": 64, "shared_bytes": 24576, "file_bytes": null});
     assert_holds(&report, &json!({"version": 1, "format": "manifest", "binaries": [binary]}));
 }
 

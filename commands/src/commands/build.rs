@@ -14,7 +14,7 @@ pub struct Options {
     /// Targets joined by commas, or `all`
     #[arg(long, required = true, value_delimiter = ',')]
     target: Vec<String>,
-    /// The folder for TARGET/NAME.spv, .hsaco or .ptx, and manifest.json
+    /// The folder for TARGET/NAME.spv, .hsaco or .ptx, and manifest.json. Earlier builds in it are kept
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
@@ -29,10 +29,9 @@ pub fn execute(options: &Options) -> Result<()> {
     let count = kernels.len() * targets.len();
     let progress = Progress::show(format_args!("compiling {count} binaries"));
     let compiler = Compiler::new().with_tuning(catalog().tuning(&options.kernels));
-    let manifest = compiler.build(&kernels, &targets, &options.out)?.manifest;
+    let report = compiler.build(&kernels, &targets, &options.out)?;
     drop(progress);
-    let binaries = manifest.kernels.iter().flat_map(|kernel| &kernel.binaries);
-    let files = binaries.map(|binary| binary.file.as_str()).chain(["manifest.json"]);
+    let files = report.files.iter().map(String::as_str).chain(["manifest.json"]);
     let lines = files.map(|file| format!("{}\n", options.out.join(file).display()));
-    options.format.print(&manifest, lines.collect::<String>())
+    options.format.print(&report.manifest, lines.collect::<String>())
 }

@@ -40,6 +40,65 @@ fn a_failed_build_reports_every_kernel_and_writes_nothing() {
 }
 
 #[test]
+fn a_build_adds_to_an_earlier_one_and_leaves_no_outdated_binary() {
+    let folder = tempfile::tempdir().unwrap();
+    let build = |kernel, options| Compiler::new().build(&[kernel], &[options], folder.path());
+    let read = |file: &str| fs::read(folder.path().join(file)).unwrap();
+    build(scale(SCALE), fast("sm_80")).unwrap();
+    build(kernels::product(), fast("sm_80")).unwrap();
+    let report = build(scale(SCALE), fast("sm_89")).unwrap();
+    assert_eq!(
+        files(&report.manifest),
+        ["sm_80/product.ptx", "sm_80/scale.ptx", "sm_89/scale.ptx"]
+    );
+    assert_eq!(report.files, ["sm_89/scale.ptx"]);
+
+    let (before, changed) =
+        (read("sm_80/scale.ptx"), SCALE.replacen("value = \"", "value = \"1 + ", 1));
+    let report = build(scale(&changed), Options::new("sm_89", Numerics::Exact).unwrap()).unwrap();
+    assert_eq!(report.files, ["sm_89/scale.exact.ptx", "sm_80/scale.ptx", "sm_89/scale.ptx"]);
+    assert_ne!(read("sm_80/scale.ptx"), before);
+
+    let error = build(scale(SCALE).named("Scale"), fast("sm_80")).unwrap_err();
+    assert!(error.to_string().contains("has the kernel `scale` already"), "{error}");
+    fs::remove_dir_all(folder.path().join("sm_80")).unwrap();
+    let report = build(scale(&changed), fast("sm_89")).unwrap();
+    assert_eq!(files(&report.manifest), ["sm_89/scale.ptx", "sm_89/scale.exact.ptx"]);
+}
+
+#[test]
+fn builds_at_the_same_time_all_reach_the_manifest() {
+    let folder = tempfile::tempdir().unwrap();
+    std::thread::scope(|scope| {
+        for name in ["a", "b", "c", "d", "e", "f"] {
+            let (kernels, folder) = ([scale(SCALE).named(name)], folder.path());
+            scope.spawn(move || Compiler::new().build(&kernels, &[fast("sm_80")], folder).unwrap());
+        }
+    });
+    let json = fs::read(folder.path().join("manifest.json")).unwrap();
+    assert_eq!(serde_json::from_slice::<Manifest>(&json).unwrap().kernels.len(), 6);
+}
+
+#[test]
+fn a_manifest_that_is_not_ours_is_never_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("manifest.json");
+    for text in [
+        r#"{"manifest_version": 3, "name": "An extension", "version": "1.0"}"#,
+        r#"{"version": 1, "kernels": [], "author": "another program"}"#,
+        r#"{"version": 1, "kernels": ["python3"]}"#,
+        r#"{"version": 2, "kernels": []}"#,
+        "",
+    ] {
+        fs::write(&path, text).unwrap();
+        let error = Compiler::new().build(&[scale(SCALE)], &[fast("sm_80")], folder.path());
+        assert!(error.unwrap_err().to_string().contains("manifest.json is not a manifest that"));
+        assert_eq!(fs::read_to_string(&path).unwrap(), text);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}
+
+#[test]
 fn each_stage_has_its_text() {
     let emit = |target, stage: &str| {
         let stage: Stage = stage.parse().unwrap();

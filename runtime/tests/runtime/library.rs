@@ -39,6 +39,9 @@ fn a_manifest_runs_from_its_folder_or_embedded_unless_it_is_damaged() {
         Invalid,
         "does not agree with the signature",
     );
+    for field in ["sha256", "matrices"] {
+        refused(changed(field, "other"), Invalid, &format!("missing field `{field}`"));
+    }
     refused(changed(file, "../numbers.ptx"), Invalid, "not one of its own files");
     refused(changed(file, "gone.ptx"), Invalid, "gone.ptx");
     refused(Library::embedded(&json, &[]), Invalid, "not one of its own files");
