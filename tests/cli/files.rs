@@ -64,6 +64,36 @@ fn wrong_files_are_named_and_nothing_is_written() {
 }
 
 #[test]
+fn arrays_of_ml_dtypes_are_read_as_the_kernels_type_of_their_size() {
+    let widen = |from: &str| {
+        format!(
+            "version = 1
+            tensor = [
+                {{ name = 'x', type = '{from}', shape = [4, 4] }},
+                {{ name = 'out', type = 'f32', shape = [4, 4], output = true }},
+            ]
+            phase = [{{ name = 'wide', value = 'f32(x)', epilogue = ['store(out)'] }}]"
+        )
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let run = |from: &str| {
+        fs::write(folder.path().join("widen.toml"), widen(from)).unwrap();
+        super::within(&folder, "run widen.toml --device cpu --in . --out .")
+    };
+    fs::write(folder.path().join("in_x.npy"), include_bytes!("cases/ml_dtypes_e4m3.npy")).unwrap();
+    finish(&mut run("e4m3"), 0);
+    fails(&mut run("bf16"), 1, "its type is raw bytes");
+    numpy(
+        &folder,
+        "assert (np.load('out_out.npy') == 1).all()
+np.save('in_x.npy', np.full((4, 4), 0x4040, 'u2').view('V2'))",
+    );
+    finish(&mut run("bf16"), 0);
+    numpy(&folder, "assert (np.load('out_out.npy') == 3).all()");
+    fails(&mut run("f16"), 1, "such as ml_dtypes' bfloat16, but the kernel takes float16");
+}
+
+#[test]
 fn an_output_that_cannot_be_written_is_an_error() {
     let folder = matrices();
     fs::write(folder.path().join("result"), "mine").unwrap();

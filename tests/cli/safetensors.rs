@@ -1,6 +1,6 @@
 //! Weights and inputs from `.safetensors` files, which Python writes from the format's definition.
 
-use super::{fails, finish, folder, numpy, within};
+use super::{ROOT, fails, finish, folder, numpy, within};
 use tempfile::TempDir;
 
 const SUM: &str = r#"
@@ -76,5 +76,24 @@ fn wrong_names_types_and_shapes_are_named() {
         fails(&mut run("cut.safetensors"), 1, "is cut short");
     }
     fails(&mut run("sum.toml"), 1, "not a folder or a .safetensors file");
-    fails(&mut within(&folder, "run matmul_f16 --weights ."), 1, "has no weights");
+}
+
+#[test]
+fn a_tensor_of_an_unknown_type_matters_only_if_it_is_taken() {
+    let folder = folder(&[("sum.toml", SUM)]);
+    let case = format!("{ROOT}/tests/cli/cases/unused_e8m0.safetensors");
+    finish(within(&folder, "run matmul_f16 --device cpu --out . --in").arg(&case), 0);
+    numpy(
+        &folder,
+        &format!(
+            "data = np.fromfile({case:?}, 'u1')[-120:-8].view('f2').astype('f8')
+wanted = data[:35].reshape(5, 7) @ data[35:].reshape(7, 3)
+assert np.allclose(np.load('out_c.npy'), wanted, rtol=1e-3, atol=1e-3)"
+        ),
+    );
+    let mut run = within(&folder, "run sum.toml --device cpu --in all.safetensors");
+    write(&folder, "t['packed'] = 'F4', np.zeros(3, 'u1'); t['n'] = 'I64', np.int64([2])");
+    finish(&mut run, 0);
+    write(&folder, "t['small'] = 'F8_E8M0', t['small'][1]");
+    fails(&mut run, 1, "its type is F8_E8M0, but the kernel takes F8_E4M3");
 }

@@ -1,4 +1,5 @@
-//! NumPy's `.npy` files. E4M3 is stored as its codes, in `uint8`.
+//! NumPy's `.npy` files. E4M3 is stored as its codes, in `uint8`. Arrays of `ml_dtypes` are read
+//! too: NumPy saves them as raw elements (`V1`, `V2`), with no word of their type.
 //!
 //! The `npyz` crate would bring a parser generator and a C build step for the one line of a header.
 
@@ -89,8 +90,18 @@ impl Array {
             Element::BF16 => " (bf16 bits)",
             _ => "",
         };
-        let found = TYPES.iter().find(|ty| ty.1 == self.code).map_or(&*self.code, |ty| ty.2);
-        ensure!(self.code == code, "its type is {found}, but the kernel takes {name}{codes}");
+        let found = match self.code.as_str() {
+            "|V1" => "raw bytes, such as ml_dtypes' float8_e4m3fn",
+            "<V2" => "raw pairs of bytes, such as ml_dtypes' bfloat16",
+            "|f1" => "ml_dtypes' float8_e5m2",
+            other => TYPES.iter().find(|ty| ty.1 == other).map_or(other, |ty| ty.2),
+        };
+        // NumPy has its own float16, so raw pairs of bytes are never that.
+        let is_raw = matches!((self.code.as_str(), code), ("|V1", "|u1") | ("<V2", "<u2"));
+        ensure!(
+            self.code == code || is_raw,
+            "its type is {found}, but the kernel takes {name}{codes}"
+        );
         ensure!(
             self.shape.iter().copied().eq(shape.iter().copied().map(u64::from)),
             "its shape is {:?}, but the kernel takes {shape:?}",
@@ -101,9 +112,7 @@ impl Array {
 
     /// Its elements, which may be of any of NumPy's usual types for scalars.
     pub fn numbers(&self) -> Result<Vec<f64>> {
-        let wide = |decode: fn([u8; 8]) -> f64| {
-            self.bytes.as_chunks().0.iter().copied().map(decode).collect()
-        };
+        let wide = |decode: fn([u8; 8]) -> f64| decode_wide(&self.bytes, decode);
         match (self.code.as_str(), TYPES.iter().find(|ty| ty.1 == self.code)) {
             ("<i8", _) => Ok(wide(|bytes| i64::from_le_bytes(bytes) as f64)),
             ("<u8", _) => Ok(wide(|bytes| u64::from_le_bytes(bytes) as f64)),
@@ -153,9 +162,10 @@ fn fields(header: &str) -> Option<Header> {
     let header = header.replace(char::is_whitespace, "").replace('"', "'");
     let between = |start: &str, end: &[char]| Some(header.split_once(start)?.1.split_once(end)?.0);
     let (order, kind) = between("'descr':'", &['\''])?.split_at_checked(1)?;
-    let element_bytes = kind.strip_prefix(['b', 'i', 'u', 'f', 'c'])?.parse().ok()?;
+    let element_bytes = kind.strip_prefix(['b', 'i', 'u', 'f', 'c', 'V'])?.parse().ok()?;
     let code = match (element_bytes, order) {
         (1, _) => format!("|{kind}"),
+        (2..=32, "|") if kind.starts_with('V') => format!("<{kind}"),
         (2..=32, "<" | ">") => format!("{order}{kind}"),
         _ => return None,
     };
@@ -169,6 +179,11 @@ fn fields(header: &str) -> Option<Header> {
 pub fn decode(element: Element, bytes: &[u8]) -> impl Iterator<Item = f64> {
     let elements = bytes.chunks_exact(element.bytes() as usize);
     elements.map(move |bits| element.decode(Element::read_bits(bits)))
+}
+
+/// As [`decode`], for the 64-bit types that only scalars may have.
+pub fn decode_wide(bytes: &[u8], decode: fn([u8; 8]) -> f64) -> Vec<f64> {
+    bytes.as_chunks().0.iter().copied().map(decode).collect()
 }
 
 /// `np.save` writes a transposed array with its first axis varying fastest.

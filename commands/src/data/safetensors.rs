@@ -1,7 +1,12 @@
 //! A `.safetensors` file. Only its header and the tensors that are asked for are read.
+//!
+//! The format gains types, and the `safetensors` crate refuses a whole file for one that it does not
+//! know. Here a type is a name, which matters only if its tensor is read.
 
 use anyhow::{Context, Result, ensure};
-use safetensors::tensor::{Metadata, TensorInfo};
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
@@ -13,9 +18,16 @@ const LENGTH_BYTES: u64 = 8;
 /// The format's own limit.
 const LONGEST_HEADER_BYTES: u64 = 100_000_000;
 
+#[derive(Deserialize)]
+pub struct TensorInfo {
+    pub dtype: String,
+    pub shape: Vec<u64>,
+    data_offsets: (u64, u64),
+}
+
 pub struct Archive {
-    /// Its tensors follow one another, have the sizes of their shapes, and fill the file.
-    pub header: Metadata,
+    /// They follow one another and fill the file. Those of a known type have their shape's size.
+    pub tensors: BTreeMap<String, TensorInfo>,
     file: File,
     data_start: u64,
 }
@@ -37,33 +49,49 @@ impl Archive {
         ensure!(length <= most, "its header is said to take {length} bytes, and can take {most}");
         let text = input::read_rest((&file).take(length), length, length)?;
         input::check_room_for_json(&text)?;
-        let header: Metadata = serde_json::from_slice(&text)?;
-        let data_start = LENGTH_BYTES + length;
-        let (said, found) = (data_bytes(&header)?, file_bytes - data_start);
+        let mut header: BTreeMap<String, Value> = serde_json::from_slice(&text)?;
+        header.remove("__metadata__");
+        let tensors = header.into_iter().map(|(name, entry)| {
+            let tensor = TensorInfo::deserialize(entry).with_context(|| format!("{name:?}"))?;
+            Ok((name, tensor))
+        });
+        let (tensors, data_start) = (tensors.collect::<Result<_>>()?, LENGTH_BYTES + length);
+        let (said, found) = (data_bytes(&tensors)?, file_bytes - data_start);
         ensure!(said == found, "it has {found} bytes of data, but its header says {said}");
-        Ok(Archive { header, file, data_start })
+        Ok(Archive { tensors, file, data_start })
     }
 
-    /// The bytes of one of the header's tensors.
+    /// The bytes of one of its tensors.
     pub fn data(&self, tensor: &TensorInfo) -> Result<Vec<u8>> {
         let (start, end) = tensor.data_offsets;
-        let (bytes, mut file) = ((end - start) as u64, &self.file);
+        let (bytes, mut file) = (end - start, &self.file);
         ensure!(bytes < TENSOR_BYTES_LIMIT, "it takes {bytes} bytes; the limit is 2 GiB");
-        file.seek(SeekFrom::Start(self.data_start + start as u64))?;
+        file.seek(SeekFrom::Start(self.data_start + start))?;
         let data = input::read_rest(file.take(bytes), bytes, bytes)?;
         ensure!(data.len() as u64 == bytes, "the file was cut short while it was open");
         Ok(data)
     }
 }
 
+/// For every type that is ever read.
+fn element_bytes(dtype: &str) -> Option<u64> {
+    match dtype {
+        "U8" | "F8_E4M3" => Some(1),
+        "U16" | "F16" | "BF16" => Some(2),
+        "U32" | "I32" | "F32" => Some(4),
+        "U64" | "I64" | "F64" => Some(8),
+        _ => None,
+    }
+}
+
 /// Where the last tensor ends.
-fn data_bytes(header: &Metadata) -> Result<u64> {
-    let mut tensors = Vec::from_iter(header.tensors());
-    tensors.sort_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
+fn data_bytes(tensors: &BTreeMap<String, TensorInfo>) -> Result<u64> {
+    let mut tensors = Vec::from_iter(tensors);
+    tensors.sort_by_key(|(_, tensor)| tensor.data_offsets);
     tensors.into_iter().try_fold(0, |before: u64, (name, tensor)| {
-        let (start, end) = (tensor.data_offsets.0 as u64, tensor.data_offsets.1 as u64);
-        let extents = tensor.shape.iter().map(|&extent| extent as u64);
-        let bytes = extents.fold(tensor.dtype.size() as u64, u64::saturating_mul);
+        let (start, end) = tensor.data_offsets;
+        let whole = |size| tensor.shape.iter().copied().fold(size, u64::saturating_mul);
+        let bytes = element_bytes(&tensor.dtype).map_or(end.saturating_sub(start), whole);
         ensure!(
             start == before && start.checked_add(bytes) == Some(end),
             "{name:?} lies at {start}..{end}, but must take {bytes} bytes from {before} on"

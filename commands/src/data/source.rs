@@ -5,21 +5,20 @@ use super::npy::{self, Array};
 use super::safetensors::Archive;
 use crate::files::has_extension;
 use anyhow::{Context, Result, bail, ensure};
-use safetensors::Dtype;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use tilekiln_dsl::__private::choices;
 use tilekiln_ir::Element;
 
-const DTYPES: &[(Element, Dtype)] = &[
-    (Element::U8, Dtype::U8),
-    (Element::U16, Dtype::U16),
-    (Element::U32, Dtype::U32),
-    (Element::I32, Dtype::I32),
-    (Element::E4M3, Dtype::F8_E4M3),
-    (Element::F16, Dtype::F16),
-    (Element::BF16, Dtype::BF16),
-    (Element::F32, Dtype::F32),
+const DTYPES: &[(Element, &str)] = &[
+    (Element::U8, "U8"),
+    (Element::U16, "U16"),
+    (Element::U32, "U32"),
+    (Element::I32, "I32"),
+    (Element::E4M3, "F8_E4M3"),
+    (Element::F16, "F16"),
+    (Element::BF16, "BF16"),
+    (Element::F32, "F32"),
 ];
 
 #[derive(Clone)]
@@ -32,7 +31,7 @@ pub struct Source {
 
 pub enum Stored {
     Npy(Array),
-    Safetensor { dtype: Dtype, shape: Vec<u64>, bytes: Vec<u8> },
+    Safetensor { dtype: String, shape: Vec<u64>, bytes: Vec<u8> },
 }
 
 /// Where arrays come from, if they are not synthetic.
@@ -68,7 +67,7 @@ impl Source {
 
     pub fn has(&self, name: &str) -> bool {
         match &self.file {
-            Some(file) => file.header.info(&self.key(name)).is_some(),
+            Some(file) => file.tensors.contains_key(&self.key(name)),
             None => self.npy_path(name).exists(),
         }
     }
@@ -86,16 +85,15 @@ impl Source {
             return Ok(Stored::Npy(Array::read(&self.npy_path(name))?));
         };
         let key = self.key(name);
-        let Some(info) = file.header.info(&key) else {
-            let mut names: Vec<_> = file.header.tensors().into_keys().collect();
-            names.sort();
-            let hint = choices(&key, names.iter().map(|name| name.escape_debug().to_string()))
-                .replace("llowed:", "vailable:");
+        let Some(info) = file.tensors.get(&key) else {
+            let hint =
+                choices(&key, file.tensors.keys().map(|name| name.escape_debug().to_string()))
+                    .replace("llowed:", "vailable:");
             bail!("{} has no tensor `{key}`; {hint}", self.path.display());
         };
         let bytes = file.data(info).with_context(|| self.place(name))?;
-        let shape = info.shape.iter().map(|&extent| extent as u64).collect();
-        Ok(Stored::Safetensor { dtype: info.dtype, shape, bytes })
+        let dtype = info.dtype.escape_debug().take(32).collect();
+        Ok(Stored::Safetensor { dtype, shape: info.shape.clone(), bytes })
     }
 
     /// The bytes of an array that must have this type and shape.
@@ -127,8 +125,8 @@ impl Stored {
             Stored::Npy(array) => return array.into_bytes(element, wanted),
             Stored::Safetensor { dtype, shape, bytes } => (dtype, shape, bytes),
         };
-        let needed = DTYPES.iter().find(|pair| pair.0 == element).map_or(Dtype::BOOL, |p| p.1);
-        ensure!(dtype == needed, "its type is {dtype:?}, but the kernel takes {needed:?}");
+        let needed = DTYPES.iter().find(|pair| pair.0 == element).map_or("BOOL", |p| p.1);
+        ensure!(dtype == needed, "its type is {dtype}, but the kernel takes {needed}");
         let wanted: Vec<u64> = wanted.iter().map(|&extent| extent.into()).collect();
         let hint = if shape.iter().rev().eq(&wanted) { "; transpose it" } else { "" };
         ensure!(shape == wanted, "its shape is {shape:?}, but the kernel takes {wanted:?}{hint}");
@@ -141,9 +139,12 @@ impl Stored {
             Stored::Npy(array) => return array.numbers(),
             Stored::Safetensor { dtype, bytes, .. } => (dtype, bytes),
         };
-        let Some(&(element, _)) = DTYPES.iter().find(|pair| pair.1 == *dtype) else {
-            bail!("its type is {dtype:?}; use I32, U32 or F32");
-        };
-        Ok(npy::decode(element, bytes).collect())
+        match (dtype.as_str(), DTYPES.iter().find(|pair| pair.1 == dtype)) {
+            (_, Some(&(element, _))) => Ok(npy::decode(element, bytes).collect()),
+            ("I64", _) => Ok(npy::decode_wide(bytes, |bytes| i64::from_le_bytes(bytes) as f64)),
+            ("U64", _) => Ok(npy::decode_wide(bytes, |bytes| u64::from_le_bytes(bytes) as f64)),
+            ("F64", _) => Ok(npy::decode_wide(bytes, f64::from_le_bytes)),
+            _ => bail!("its type is {dtype}; use I32, I64, F32 or F64"),
+        }
     }
 }
