@@ -3,7 +3,8 @@
 use crate::commands::{
     build, check, devices, emit, explain, kernels, new, run, stats, targets, tune, verify,
 };
-use crate::{options, terminal, tuning};
+use crate::usage::{self, Usage};
+use crate::{terminal, tuning};
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{FromArgMatches, Subcommand};
@@ -42,7 +43,9 @@ pub enum Command {
 impl Command {
     pub fn execute(self, tuning: &tuning::File) -> Result<()> {
         match &self {
-            Command::Kernels(_) | Command::Targets(_) | Command::New(_) | Command::Schema => {}
+            Command::Kernels(_) | Command::Targets(_) | Command::New(_) | Command::Schema => {
+                usage::refuse(&["tuning"], "on a command that compiles nothing")?;
+            }
             Command::Tune(_) => tuning.load_if_present()?,
             Command::Build(build::Options { kernels, .. })
             | Command::Check(check::Options { kernels, .. }) => tuning.load_and_check(kernels)?,
@@ -69,8 +72,8 @@ impl Command {
 /// Reads the program's arguments. It exits on wrong usage.
 pub fn parse<T: FromArgMatches>(command: clap::Command) -> T {
     let matches = command.get_matches();
-    if let Some(twice) = matches.subcommand().and_then(|(_, own)| options::set_twice(own)) {
-        clap::Error::raw(ErrorKind::ArgumentConflict, twice + "\n").exit();
+    if let Some(Err(wrong)) = matches.subcommand().map(|(_, own)| usage::read(own)) {
+        clap::Error::raw(ErrorKind::ArgumentConflict, format!("{wrong}\n")).exit();
     }
     T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
@@ -79,5 +82,5 @@ pub fn parse<T: FromArgMatches>(command: clap::Command) -> T {
 pub fn status(outcome: Result<()>) -> ExitCode {
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     terminal::print_error(&error);
-    ExitCode::FAILURE
+    if error.is::<Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
 }

@@ -30,6 +30,8 @@ pub mod plan;
 pub mod terminal;
 #[doc(hidden)]
 pub mod tuning;
+#[doc(hidden)]
+pub mod usage;
 
 use catalog::Catalog;
 use clap::{CommandFactory, Parser, Subcommand};

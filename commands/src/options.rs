@@ -1,9 +1,11 @@
 //! Options that several commands share.
 
+use crate::usage;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgMatches, Args};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use tilekiln_ir::{Numerics, Target};
 use tilekiln_runtime::{Device, LoadOptions};
 
@@ -19,7 +21,7 @@ pub struct Format {
 
 #[derive(Args)]
 pub struct Placement {
-    /// auto, cpu, vulkan[:N], cuda[:N], hip[:N], sim:TARGET or emu:TARGET
+    /// auto, cpu, vulkan[:N], cuda[:N], hip[:N], sim:TARGET or emu:TARGET[:inexact]
     #[arg(long, default_value = "auto")]
     device: String,
     /// The target to run [default: the fastest that fits the device]
@@ -34,6 +36,9 @@ impl Placement {
         if self.device == "auto" {
             return crate::auto::open(target);
         }
+        if self.device == "cpu" {
+            usage::refuse(&["target", "tuning"], "on `cpu`, which interprets the tile IR")?;
+        }
         target.map(target_named).transpose()?;
         let device = Device::open(&self.device)?;
         let fit = target.map_or(Ok(()), |target| device.description().fits(target));
@@ -44,7 +49,10 @@ impl Placement {
     /// As `open`, but `auto` means `cpu` for numerics that no other device has.
     pub fn open_for(&self, numerics: Numerics) -> Result<Device> {
         let is_free = self.device == "auto" && self.target.is_none();
-        if is_free && numerics == Numerics::Vendor { Ok(Device::open("cpu")?) } else { self.open() }
+        if is_free && numerics == Numerics::Vendor {
+            return Placement { device: "cpu".into(), target: None }.open();
+        }
+        self.open()
     }
 
     /// The target that was asked for.
@@ -108,6 +116,17 @@ impl Inputs {
     pub fn scalars(&self, defaults: Option<&Scalars>) -> Scalars {
         self.settings.scalars(defaults)
     }
+}
+
+/// Data from files, in place of synthetic data. The command has [`Inputs`] too.
+#[derive(Args)]
+pub struct Files {
+    /// A folder of in_NAME.npy, or a .safetensors file [default: seeded synthetic inputs]
+    #[arg(long = "in", value_name = "PATH")]
+    pub input: Option<PathBuf>,
+    /// Take the weights from this folder or .safetensors file [default: as the inputs]
+    #[arg(long, value_name = "PATH")]
+    pub weights: Option<PathBuf>,
 }
 
 impl Settings {

@@ -25,7 +25,9 @@ fn bad_input_gives_status_1_and_says_what_is_allowed() {
         ("run missing.toml", "missing.toml"),
         ("run matmul_f16 --device gpu", "auto, cpu, vulkan[:N]"),
         ("run matmul_f16 --device emu:sm_1", "sm_80"),
-        ("run matmul_f16 --device cpu --target sm_80", "takes no target"),
+        ("run matmul_f16 --device sm_89", "`emu:sm_89` emulates it"),
+        ("run matmul_f16 --device emu:sm_89:rough", "there are: inexact"),
+        ("run matmul_f16 --device emu:spirv-portable:inexact", "has no matrix instructions"),
         ("run matmul_f16 --device vulkan --target spirv-xe2", "no 8x16x16 f16->f32 matrix step"),
         ("run matmul_f16 --set rows=3", "there are: m, k, n"),
         ("run matmul_f16 --set m=-1", "from 0 to 1073741824"),
@@ -72,19 +74,42 @@ fn a_closed_pipe_is_no_error() {
 }
 
 #[test]
-fn verify_warns_of_what_the_interpreter_would_do_alike() {
-    let text = "version = 1
+fn an_option_that_would_have_no_effect_is_wrong_usage() {
+    let constant = "version = 1
         tensor = [{ name = 'out', type = 'i32', shape = [2], output = true }]
-        grid = [{ name = 'group', over = 3 }]
-        phase = [{ name = 'own', value = 'group', epilogue = ['store(out[0])'] }]";
-    let folder = super::folder(&[("racing.toml", text)]);
-    let (_, warnings) =
-        finish(&mut super::within(&folder, "verify racing.toml --device emu:sm_89"), 0);
-    let wanted = [
-        "warning: racing: `out`: the element at [0] gets different values from two workgroups, at racing.toml:4:",
-        "warning: racing: `out`: the element at [1] is never written",
-    ];
-    assert!(wanted.iter().all(|line| warnings.contains(line)), "{warnings}");
-    let (_, error) = finish(&mut super::within(&folder, "verify racing.toml --device sm_89"), 1);
-    assert!(error.contains("`emu:sm_89` emulates it"), "{error}");
+        phase = [{ name = 'own', value = 'i32(7)', epilogue = ['store(out[..])'] }]";
+    let plan =
+        "version = 1\noutputs = ['only.out']\n[[step]]\nname = 'only'\nkernel = 'constant.toml'";
+    let files = [("t.toml", "version = 1"), ("constant.toml", constant), ("plan.toml", plan)];
+    let folder = super::folder(&files);
+    for (command, option) in [
+        ("kernels", "--tuning t.toml"),
+        ("targets", "--tuning t.toml"),
+        ("schema", "--tuning t.toml"),
+        ("new k.toml", "--tuning t.toml"),
+        ("devices --no-self-test", "--tuning t.toml"),
+        ("emit mlp_64 --stage tile", "--target sm_89"),
+        ("emit mlp_64 --stage tile", "--numerics fast"),
+        ("emit mlp_64 --stage tile", "--tuning t.toml"),
+        ("explain mlp_64", "--numerics exact"),
+        ("explain mlp_64", "--tuning t.toml"),
+        ("check mlp_64", "--numerics exact"),
+        ("run mlp_64 --device cpu", "--target sm_80"),
+        ("run mlp_64 --numerics vendor", "--tuning t.toml"),
+        ("bench mlp_64 --device cpu", "--tuning t.toml"),
+        ("run matmul_f16", "--weights ."),
+        ("stats matmul_f16 --target sm_89", "--weights ."),
+        ("run mlp_64 --in .", "--seed 1"),
+        ("verify mlp_64 --in .", "--seed 2"),
+        ("run constant.toml", "--seed 2"),
+        ("run plan.toml", "--weights ."),
+        ("run plan.toml --out result", "--trace"),
+        ("tune mlp_64 --device emu:sm_89", "--runs 20"),
+    ] {
+        let words = format!("{} has no effect", option.split(' ').next().unwrap());
+        fails(&mut super::within(&folder, &format!("{command} {option}")), 2, &words);
+    }
+    fails(&mut super::within(&folder, "--tuning t.toml kernels"), 2, "--tuning has no effect");
+    fails(&mut super::within(&folder, "verify --in ."), 2, "name that kernel");
+    assert_eq!(folder.path().read_dir().unwrap().count(), files.len());
 }

@@ -12,6 +12,7 @@ mod reports;
 mod safetensors;
 mod schema;
 mod tuning;
+mod verify;
 
 use std::process::Command;
 use tempfile::TempDir;

@@ -2,8 +2,8 @@
 
 use super::Origin;
 use crate::catalog::{Entry, catalog};
-use crate::data::synthetic;
-use crate::options::{Format, Inputs, Mode, Placement, Scalars};
+use crate::data::supply::Supply;
+use crate::options::{Files, Format, Inputs, Mode, Placement, Scalars};
 use crate::terminal::{self, Progress};
 use anyhow::Result;
 use serde::Serialize;
@@ -29,6 +29,8 @@ pub struct Options {
     #[command(flatten)]
     pub mode: Mode,
     #[command(flatten)]
+    pub files: Files,
+    #[command(flatten)]
     pub inputs: Inputs,
     #[command(flatten)]
     pub format: Format,
@@ -51,21 +53,23 @@ struct Report {
 
 pub fn execute(options: &Options) -> Result<()> {
     let entries = catalog().find_all(&options.kernels)?;
+    let supply =
+        Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
     let device = options.placement.open_for(options.mode.numerics)?;
     let mut reports = Vec::new();
     for entry in &entries {
-        let report = bench(entry, &device, options)?;
+        let report = bench(entry, &supply, &device, options)?;
         options.format.print_early(text(&report))?;
         reports.push(report);
     }
     options.format.print(&reports, "")
 }
 
-fn bench(entry: &Entry, device: &Device, options: &Options) -> Result<Report> {
+fn bench(entry: &Entry, supply: &Supply, device: &Device, options: &Options) -> Result<Report> {
     let signature = entry.program.signature();
     let _progress = Progress::show(format_args!("timing {} on {}", signature.name, device.name()));
     let defaults = signature.bench_case.as_ref().or(signature.test_cases.first());
-    let case = synthetic::case(&entry.ir, options.inputs.scalars(defaults), options.inputs.seed)?;
+    let case = supply.case(&entry.ir, defaults)?;
     let weights: Vec<_> = case.weights.iter().map(Vec::as_slice).collect();
     let flops =
         Interpreter::new(&entry.ir)?.flops(&case.sizes.scalar_bits, &case.tensors, &weights)?;

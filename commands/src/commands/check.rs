@@ -4,6 +4,7 @@ use crate::catalog::catalog;
 use crate::options::{Format, Modes};
 use crate::plan::Plan;
 use crate::terminal::{self, Progress};
+use crate::usage;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use tilekiln_driver::{Compiler, Diagnostic, Location};
@@ -36,6 +37,9 @@ struct Problem {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
+    if options.target.is_empty() {
+        usage::refuse(&["numerics"], "without --target, since nothing is compiled")?;
+    }
     let targets = tilekiln_driver::Options::list(&options.target, &options.modes.all())?;
     let mut reports = Vec::new();
     for kernel in &options.kernels {

@@ -1,7 +1,7 @@
 //! `tilekiln devices`: each device, and why `auto` takes it or does not.
 
 use crate::options::Format;
-use crate::{auto, terminal};
+use crate::{auto, terminal, usage};
 use anyhow::Result;
 use serde::Serialize;
 use tilekiln_runtime::{Api, Auto, Choice, Description, Device, Listing, Rejection};
@@ -33,6 +33,9 @@ struct Row {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
+    if options.no_self_test {
+        usage::refuse(&["tuning"], "with --no-self-test, since no kernel runs")?;
+    }
     let listings = Device::list();
     let chooser = if options.no_self_test { Auto::new() } else { auto::chooser()? };
     let (_, choice) = chooser.open_among(&listings)?;

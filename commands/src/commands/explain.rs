@@ -4,6 +4,7 @@ use crate::catalog::{self, catalog};
 use crate::options::{Format, Mode, Scalars, Settings, target_named};
 use crate::phases::{Phase, Phases};
 use crate::terminal::{self, table};
+use crate::usage;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use tilekiln_driver::{Error, Location, Numerics};
@@ -88,6 +89,9 @@ enum Home {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
+    if options.target.is_none() {
+        usage::refuse(&["numerics", "tuning"], "without --target, since nothing is compiled")?;
+    }
     let kernel = catalog().source(&options.kernel)?;
     let ir = catalog::tile_ir(&kernel)?;
     let signature = &ir.signature;

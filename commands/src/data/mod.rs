@@ -7,6 +7,7 @@ pub mod npy;
 mod safetensors;
 pub mod source;
 pub mod steps;
+pub mod supply;
 pub mod synthetic;
 
 use crate::options::Scalars;

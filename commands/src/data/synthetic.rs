@@ -4,6 +4,7 @@ use super::Case;
 use crate::options::Scalars;
 use anyhow::{Context, Result};
 use std::io;
+use tilekiln_ir::expr::Expr;
 use tilekiln_ir::signature::Synthetic;
 use tilekiln_ir::{Element, input, tile};
 use tilekiln_runtime::Sizes;
@@ -14,20 +15,27 @@ pub fn case(kernel: &tile::Kernel, scalars: Scalars, seed: u64) -> Result<Case> 
     let signature = &kernel.signature;
     let sizes = Sizes::new(signature, &scalars).with_context(|| signature.name.clone())?;
     let stream = |number: usize| mix(mix(seed) ^ number as u64);
+    let spread = |name: &str, bell, range| {
+        Spread::new(bell, range, &scalars).with_context(|| {
+            format!("the synthetic range of `{name}` overflows or divides by zero")
+        })
+    };
     let tensors = signature.tensors.iter().zip(&sizes.tensor_bytes).enumerate();
     let tensors = tensors.map(|(number, (tensor, &bytes))| {
         if tensor.writable && !reads(kernel, number) {
-            return input::filled(0xff, bytes);
+            return Ok(input::filled(0xff, bytes)?);
         }
-        values(tensor.element, bytes, &tensor.synthetic, stream(2 * number))
+        let spread = spread(&tensor.name, tensor.synthetic, &tensor.synthetic_range)?;
+        Ok(values(tensor.element, bytes, spread, stream(2 * number))?)
     });
     let weights = signature.weights.iter().enumerate().map(|(number, weight)| {
         let factors = weight.shape.iter().copied().chain([weight.element.bytes()]);
         let bytes = factors.map(|factor| factor as usize).product();
-        values(weight.element, bytes, &weight.synthetic, stream(2 * number + 1))
+        let spread = spread(&weight.name, weight.synthetic, &weight.synthetic_range)?;
+        Ok(values(weight.element, bytes, spread, stream(2 * number + 1))?)
     });
-    let tensors = tensors.collect::<io::Result<_>>().with_context(|| signature.name.clone())?;
-    let weights = weights.collect::<io::Result<_>>().with_context(|| signature.name.clone())?;
+    let tensors = tensors.collect::<Result<_>>().with_context(|| signature.name.clone())?;
+    let weights = weights.collect::<Result<_>>().with_context(|| signature.name.clone())?;
     Ok(Case { tensors, weights, scalars, sizes })
 }
 
@@ -43,20 +51,39 @@ pub fn reads(kernel: &tile::Kernel, tensor: usize) -> bool {
     found
 }
 
-fn values(
-    element: Element,
-    bytes: usize,
-    synthetic: &Synthetic,
-    stream: u64,
-) -> io::Result<Vec<u8>> {
+#[derive(Clone, Copy)]
+enum Spread {
+    Bell(Synthetic),
+    Uniform { least: i32, count: u64 },
+}
+
+impl Spread {
+    /// A range that these scalars leave empty, such as the indices of no rows, gives its minimum.
+    fn new(bell: Synthetic, range: &Option<[Expr; 2]>, scalars: &Scalars) -> Option<Spread> {
+        let Some(range) = range else { return Some(Spread::Bell(bell)) };
+        let value = |end: &Expr| end.evaluate(&|name| Some(*scalars.get(name)? as i32));
+        let (least, most) = (value(&range[0])?, value(&range[1])?);
+        Some(Spread::Uniform { least, count: u64::from(most.max(least).abs_diff(least)) + 1 })
+    }
+
+    fn draw(self, random: u64) -> f64 {
+        match self {
+            Spread::Uniform { least, count } => f64::from(least) + (random % count) as f64,
+            Spread::Bell(Synthetic { mean, amplitude, nan_share, .. }) => {
+                // Four uniform numbers add up to a bell from -2 to 2.
+                let sum: f64 = (0..4).map(|part| f64::from((random >> (16 * part)) as u16)).sum();
+                let is_nan = (mix(random) as f64) < nan_share * 2f64.powi(64);
+                if is_nan { f64::NAN } else { mean + amplitude * (sum / 65535.0 - 2.0) }
+            }
+        }
+    }
+}
+
+fn values(element: Element, bytes: usize, spread: Spread, stream: u64) -> io::Result<Vec<u8>> {
     let mut values = input::filled(0, bytes)?;
     for (place, index) in values.chunks_exact_mut(element.bytes() as usize).zip(0..) {
-        let random = mix(stream.wrapping_add(index));
-        // Four uniform numbers add up to a bell from -2 to 2.
-        let sum: f64 = (0..4).map(|part| f64::from((random >> (16 * part)) as u16)).sum();
-        let value = synthetic.mean + synthetic.amplitude * (sum / 65535.0 - 2.0);
-        let is_nan = (mix(random) as f64) < synthetic.nan_share * 2f64.powi(64);
-        Element::write_bits(place, element.encode(if is_nan { f64::NAN } else { value }));
+        let value = spread.draw(mix(stream.wrapping_add(index)));
+        Element::write_bits(place, element.encode(value));
     }
     Ok(values)
 }
@@ -74,10 +101,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn integers_fill_their_range_with_both_ends() {
+        let range = Some([Expr::Constant(-2), Expr::Scalar("n".into())]);
+        let drawn = |n: f64| {
+            let spread = Spread::new(Synthetic::default(), &range, &[("n".into(), n)].into());
+            let bytes = values(Element::I32, 4000, spread.unwrap(), 7).unwrap();
+            let numbers = bytes.as_chunks().0.iter().copied().map(i32::from_le_bytes);
+            Vec::from_iter(std::collections::BTreeSet::from_iter(numbers))
+        };
+        assert_eq!(drawn(3.0), [-2, -1, 0, 1, 2, 3]);
+        assert_eq!(drawn(-9.0), [-2]);
+    }
+
+    #[test]
     fn values_have_the_stated_centre_range_and_share_of_nan() {
         let mut synthetic = Synthetic::default();
         (synthetic.mean, synthetic.amplitude, synthetic.nan_share) = (3.0, 0.5, 0.25);
-        let bytes = values(Element::F32, 40_000, &synthetic, 7).unwrap();
+        let bytes = values(Element::F32, 40_000, Spread::Bell(synthetic), 7).unwrap();
         let all = bytes.chunks(4).map(|bits| Element::F32.decode(Element::read_bits(bits)));
         let numbers: Vec<_> = all.filter(|value| !value.is_nan()).collect();
         assert!((7300..7700).contains(&numbers.len()));

@@ -104,6 +104,7 @@ impl<'a> Machine<'a> {
                 self.tiles.copy(initial, results);
                 let counter = self.tiles.buffer(body.params[0]);
                 for iteration in 0..self.tiles.get(*count).words[0] as i32 {
+                    self.watch.iter_mut().for_each(|watch| watch.enter_loop(body.params[0]));
                     self.tiles.buffers[counter][0] = iteration as u32;
                     self.tiles.hand_over(results, &body.params[1..]);
                     self.block(body, results, memory)?;
@@ -276,7 +277,7 @@ impl<'a> Machine<'a> {
         out: &mut [u32],
         memory: &mut Memory,
     ) {
-        self.locate_read(tensor, access);
+        self.locate(self.launch.space(tensor), access);
         let element = self.launch.kernel.ty(value).element;
         let words = self.scratch[0].room(out.len());
         broadcast(self.tiles.get(value), words, access.shape[1] as usize);
@@ -287,6 +288,9 @@ impl<'a> Machine<'a> {
             let old = &mut out[run.in_tile..][..run.length];
             let new = &mut words[run.in_tile..][..run.length];
             unpack(4, &memory.read(tensor)[place.clone()], old);
+            if let Some(watch) = &mut self.watch {
+                watch.update(tensor, run, |n| function == Atomic::Exchange && old[n] != new[n]);
+            }
             match function {
                 Atomic::Add => elementwise::binary(Binary::Add, element, new, old),
                 Atomic::Exchange => {}

@@ -32,7 +32,7 @@ mod words;
 use crate::tile::{Kernel, Shape, expand, verify_program};
 use crate::{Diagnostic, Numerics};
 use address::Space;
-pub use audit::{Audit, Race};
+pub use audit::{Audit, IdleLoop, Race, TensorAudit};
 use machine::Machine;
 use memory::{Log, Memory};
 use plan::Plan;

@@ -3,31 +3,28 @@
 mod plan;
 
 use super::Origin;
-use crate::catalog::{Entry, catalog};
-use crate::data::source::Sources;
-use crate::data::{self, Case, folder, npy, synthetic};
+use crate::catalog::catalog;
+use crate::data::supply::Supply;
+use crate::data::{self, npy};
 use crate::files::Outputs;
-use crate::options::{Format, Inputs, Mode, Placement, Scalars};
+use crate::options::{Files, Format, Inputs, Mode, Placement, Scalars};
 use crate::phases::trace;
 use crate::plan::Plan;
 use crate::terminal::{self, Progress};
-use anyhow::{Context, Result, ensure};
+use crate::usage;
+use anyhow::{Context, Result};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use tilekiln_ir::Element;
+use tilekiln_ir::{Element, tile};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// A built-in name, or the path of a descriptor or a plan
     kernel: String,
-    /// A folder of in_NAME.npy, or a .safetensors file [default: seeded synthetic inputs]
-    #[arg(long = "in", value_name = "PATH", conflicts_with = "seed")]
-    input: Option<PathBuf>,
-    /// Take the weights from this folder or .safetensors file [default: as the inputs]
-    #[arg(long, value_name = "PATH")]
-    weights: Option<PathBuf>,
+    #[command(flatten)]
+    files: Files,
     /// Write out_NAME.npy to this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -46,11 +43,11 @@ pub struct Options {
 
 impl Options {
     fn seed(&self) -> Option<u64> {
-        self.input.is_none().then_some(self.inputs.seed)
+        self.files.input.is_none().then_some(self.inputs.seed)
     }
 
-    fn sources(&self) -> Result<Sources> {
-        Sources::open(self.input.as_deref(), self.weights.as_deref())
+    fn supply<'k>(&self, kernels: impl Iterator<Item = &'k tile::Kernel>) -> Result<Supply<'_>> {
+        Supply::open((&self.files, &self.inputs), kernels)
     }
 
     fn source(&self) -> String {
@@ -76,6 +73,18 @@ struct Output {
     element: Element,
     shape: Vec<u32>,
     sha256: String,
+    /// How many of its elements are NaN, and how many are infinite.
+    nan: usize,
+    infinite: usize,
+}
+
+impl Output {
+    /// Empty if all of its elements are finite.
+    fn not_finite(&self) -> String {
+        let counts = [(self.nan, "NaN"), (self.infinite, "infinite")];
+        let counts = counts.iter().filter(|pair| pair.0 > 0);
+        counts.map(|(count, kind)| format!("{count} {kind}")).collect::<Vec<_>>().join(" and ")
+    }
 }
 
 /// A run's arrays, on their way to files and into the report.
@@ -107,13 +116,24 @@ impl<'a> Results<'a> {
             self.files.add_parts(path, &[&npy::header(element, &shape), bytes])?;
         }
         let sha256 = format!("{:x}", Sha256::digest(bytes));
-        list.push(Output { name: name.into(), element, shape, sha256 });
+        let (mut nan, mut infinite) = (0, 0);
+        for value in npy::decode(element, if element.is_float() { bytes } else { &[] }) {
+            nan += usize::from(value.is_nan());
+            infinite += usize::from(value.is_infinite());
+        }
+        list.push(Output { name: name.into(), element, shape, sha256, nan, infinite });
         Ok(())
     }
 
     /// The outputs, and the trace.
     fn finish(self) -> Result<(Vec<Output>, Vec<Output>)> {
-        self.files.finish().map(|()| (self.outputs, self.trace))
+        self.files.finish()?;
+        for output in self.outputs.iter().filter(|output| output.nan + output.infinite > 0) {
+            let all: u64 = output.shape.iter().copied().map(u64::from).product();
+            let (name, counts) = (&output.name, output.not_finite());
+            terminal::print_warning(format_args!("`{name}` has {counts} among its {all} elements"));
+        }
+        Ok((self.outputs, self.trace))
     }
 }
 
@@ -122,13 +142,18 @@ pub fn execute(options: &Options) -> Result<()> {
         return plan::execute(&plan, options);
     }
     let entry = catalog().find(&options.kernel)?;
-    let (signature, mut case) = (entry.program.signature(), case(&entry, options)?);
+    let (signature, supply) =
+        (entry.program.signature(), options.supply([&*entry.ir].into_iter())?);
+    let mut case = supply.case(&entry.ir, signature.test_cases.first())?;
     let (program, arrays) = if options.trace {
         trace::traced(&catalog().source(&options.kernel)?, &mut case)
             .map(|(entry, arrays)| (entry.program, arrays))?
     } else {
         (entry.program.clone(), Vec::new())
     };
+    if arrays.is_empty() {
+        usage::refuse(&["trace"], "on a kernel that has no tile to trace")?;
+    }
     let device = options.placement.open_for(options.mode.numerics)?;
     let progress = Progress::show(format_args!("running {} on {}", signature.name, device.name()));
     let kernel = device.load(&program, &options.placement.load_options(options.mode.numerics))?;
@@ -153,27 +178,11 @@ pub fn execute(options: &Options) -> Result<()> {
     options.format.print(&report, text(&report, options))
 }
 
-fn case(entry: &Entry, options: &Options) -> Result<Case> {
-    let (signature, inputs) = (entry.program.signature(), &options.inputs);
-    let takes_weights = options.weights.is_none() || !signature.weights.is_empty();
-    ensure!(takes_weights, "{} has no weights; give its tensors with `--in`", signature.name);
-    let sources = options.sources()?;
-    let mut case = match &sources.inputs {
-        Some(source) => folder::case(signature, source, inputs.scalars(None))?,
-        None => {
-            synthetic::case(&entry.ir, inputs.scalars(signature.test_cases.first()), inputs.seed)?
-        }
-    };
-    if let Some(source) = &sources.weights {
-        case.weights = folder::weights(signature, source)?;
-    }
-    Ok(case)
-}
-
 fn listing(outputs: &[Output], trace: &[Output]) -> String {
     let row = |label: &str, output: &Output| {
         let ty = format!("{} {:?}", output.element, output.shape);
-        [format!("  {label}{}", output.name), ty, format!("sha256 {}", &output.sha256[..16])]
+        let digest = format!("sha256 {}", &output.sha256[..16]);
+        [format!("  {label}{}", output.name), ty, digest, output.not_finite()]
     };
     let traced = trace.iter().map(|output| row("trace ", output));
     terminal::table(outputs.iter().map(|output| row("", output)).chain(traced))

@@ -7,6 +7,7 @@ use crate::data::{self, steps::Binder};
 use crate::options::Scalars;
 use crate::plan::Plan;
 use crate::terminal::{self, Progress};
+use crate::usage;
 use anyhow::Result;
 use serde::Serialize;
 
@@ -32,7 +33,13 @@ struct StepReport<'a> {
 }
 
 pub fn execute(plan: &Plan, options: &Options) -> Result<()> {
-    let sources = options.sources()?;
+    let sources = options.supply(plan.steps.iter().map(|step| &*step.entry.ir))?.sources;
+    let mut written = plan.steps.iter().flat_map(|step| {
+        data::outputs(step.entry.program.signature()).map(|number| &step.buffers[number])
+    });
+    if written.all(|name| plan.outputs.contains(name)) {
+        usage::refuse(&["trace"], "on a plan that has no intermediate tensor")?;
+    }
     let device = options.placement.open_for(options.mode.numerics)?;
     let progress = Progress::show(format_args!("running {} on {}", options.kernel, device.name()));
     let (load, seed) = (options.placement.load_options(options.mode.numerics), options.inputs.seed);

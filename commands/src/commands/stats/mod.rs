@@ -3,8 +3,9 @@
 pub(super) mod registers;
 
 use crate::catalog::{Entry, catalog};
-use crate::data::synthetic;
-use crate::options::{Format, Inputs, Mode, Scalars, targets_named};
+use crate::data::Case;
+use crate::data::supply::Supply;
+use crate::options::{Files, Format, Inputs, Mode, Scalars, targets_named};
 use crate::terminal::{self, Progress};
 use anyhow::Result;
 use registers::Registers;
@@ -23,6 +24,8 @@ pub struct Options {
     target: Vec<String>,
     #[command(flatten)]
     mode: Mode,
+    #[command(flatten)]
+    files: Files,
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
@@ -58,9 +61,13 @@ struct Executed {
 
 pub fn execute(options: &Options) -> Result<()> {
     let (targets, mut reports) = (targets_named(&options.target)?, Vec::new());
-    for entry in catalog().find_all(&options.kernels)? {
+    let entries = catalog().find_all(&options.kernels)?;
+    let supply =
+        Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
+    for entry in &entries {
+        let case = supply.case(&entry.ir, entry.ir.signature.test_cases.first())?;
         for target in &targets {
-            let report = measure(&entry, target, options)?;
+            let report = measure(entry, &case, target, options)?;
             options.format.print_early(text(&report, target))?;
             reports.push(report);
         }
@@ -68,11 +75,14 @@ pub fn execute(options: &Options) -> Result<()> {
     options.format.print(&reports, "")
 }
 
-fn measure(entry: &Entry, target: &'static Target, options: &Options) -> Result<Report> {
+fn measure(
+    entry: &Entry,
+    case: &Case,
+    target: &'static Target,
+    options: &Options,
+) -> Result<Report> {
     let (signature, numerics) = (entry.program.signature(), options.mode.numerics);
     let _progress = Progress::show(format_args!("counting {} on {}", signature.name, target.name));
-    let scalars = options.inputs.scalars(signature.test_cases.first());
-    let case = synthetic::case(&entry.ir, scalars, options.inputs.seed)?;
     let binary = entry.program.binary(target.name, numerics)?;
     let program = entry.program.clone().with_binary(binary.clone());
 
@@ -96,7 +106,7 @@ fn measure(entry: &Entry, target: &'static Target, options: &Options) -> Result<
         shared_bytes: binary.entry.abi.shared_bytes,
         barriers,
         registers: Registers::of(target, &binary.bytes)?,
-        scalars: case.scalars,
+        scalars: case.scalars.clone(),
         workgroups,
         per_workgroup: Executed {
             instructions: counts.instructions.iter().map(|(&class, &n)| (class, mean(n))).collect(),

@@ -7,7 +7,9 @@ mod search;
 mod timing;
 
 use crate::catalog::catalog;
-use crate::options::{Format, Inputs, Mode, Placement, target_named};
+use crate::data::supply::Supply;
+use crate::options::{Files, Format, Inputs, Mode, Placement, target_named};
+use crate::usage;
 use anyhow::{Context, Result, ensure};
 use report::Report;
 use search::Search;
@@ -29,13 +31,21 @@ pub struct Options {
     #[command(flatten)]
     mode: Mode,
     #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
     format: Format,
 }
 
 pub fn execute(options: &Options, path: &Path) -> Result<()> {
-    let (entries, device) = (catalog().find_all(&options.kernels)?, options.placement.open()?);
+    let entries = catalog().find_all(&options.kernels)?;
+    let supply =
+        Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
+    let device = options.placement.open()?;
+    if device.description().api == Api::Emulator {
+        usage::refuse(&["runs"], "on `emu:`, where schedules are counted and not timed")?;
+    }
     for (number, name) in entries.iter().map(|entry| entry.program.name()).enumerate() {
         let is_new = entries[..number].iter().all(|entry| entry.program.name() != name);
         ensure!(is_new, "two kernels are named `{name}`, and would share an entry; give one");
@@ -53,7 +63,7 @@ pub fn execute(options: &Options, path: &Path) -> Result<()> {
 
     let (target, mut searches) = (target_named(target)?, Vec::new());
     for entry in &entries {
-        let outcome = Search { entry, device: &device, target, options }.run()?;
+        let outcome = Search { entry, supply: &supply, device: &device, target, options }.run()?;
         options.format.print_early(&outcome)?;
         ensure!(
             outcome.chosen.is_some(),

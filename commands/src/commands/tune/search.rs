@@ -6,9 +6,10 @@ use super::{Options, timing};
 use crate::catalog::Entry;
 use crate::commands::verify::{self, Reference};
 use crate::commands::{Origin, runs_on};
-use crate::data::{self, Case, synthetic};
+use crate::data::supply::Supply;
+use crate::data::{self, Case};
 use crate::terminal::Progress;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tilekiln_driver::Compiler;
 use tilekiln_ir::lower::Schedule;
 use tilekiln_ir::{Numerics, Target};
@@ -19,6 +20,7 @@ const LEAST_GAIN: f64 = 0.03;
 
 pub struct Search<'a> {
     pub entry: &'a Entry,
+    pub supply: &'a Supply<'a>,
     pub device: &'a Device,
     pub target: &'static Target,
     pub options: &'a Options,
@@ -40,15 +42,19 @@ impl Search<'_> {
     }
 
     fn run_with(&self, compile: Compile) -> Result<Outcome> {
-        let (signature, inputs) = (self.entry.program.signature(), &self.options.inputs);
+        let (signature, ir) = (self.entry.program.signature(), &self.entry.ir);
         let (name, numerics) = (&signature.name, self.options.mode.numerics);
         let counts = self.device.description().api == Api::Emulator;
         let timed_case = signature.bench_case.as_ref().filter(|_| !counts);
-        let scalars = inputs.scalars(timed_case.or(signature.test_cases.first()));
-        let case = synthetic::case(&self.entry.ir, scalars, inputs.seed)?;
-        let mut cases = signature.test_cases.clone();
-        cases.extend(cases.is_empty().then(|| case.scalars.clone()));
-        let references = verify::references(self.entry, cases, inputs.seed, Numerics::Exact)?;
+        let case = self.supply.case(ir, timed_case.or(signature.test_cases.first()))?;
+        let stated = signature.test_cases.iter().zip(0..);
+        let cases = stated.map(|(scalars, n)| self.supply.synthetic(ir, scalars.clone(), n));
+        let mut cases = cases.collect::<Result<Vec<_>>>()?;
+        cases.extend((cases.is_empty() || self.supply.has_inputs()).then(|| case.clone()));
+        let references = verify::references(self.entry, cases, Numerics::Exact)?;
+        if let Some(finding) = references.iter().flat_map(|one| &one.findings).next() {
+            bail!("no schedule of {name} can be verified: {finding}");
+        }
 
         let previous = self.entry.tuning.schedule(name, self.target.name);
         let mut schedules = Schedule::candidates(self.target);
@@ -245,7 +251,8 @@ mod tests {
         let (target, device) =
             (Target::named("sm_89").unwrap(), &Device::open("emu:sm_89").unwrap());
         let schedules = Schedule::candidates(target);
-        let search = Search { entry: &entry((2.0, 0)).unwrap(), device, target, options };
+        let supply = &Supply::open((&options.files, &options.inputs), [].into_iter()).unwrap();
+        let search = Search { entry: &entry((2.0, 0)).unwrap(), supply, device, target, options };
         let outcome = search.run_with(&|schedule, mode| {
             let number = schedules[..3].iter().position(|one| one == schedule);
             let number = number.ok_or_else(|| anyhow::anyhow!("it does not compile"))?;

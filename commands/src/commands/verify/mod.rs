@@ -7,10 +7,12 @@ mod tests;
 
 use crate::catalog::{Entry, catalog};
 use crate::data::compare::{Difference, Mismatch, default_tolerance};
+use crate::data::supply::Supply;
 use crate::data::{self, Case, synthetic};
-use crate::options::{Format, Inputs, Modes, Placement, Scalars};
+use crate::options::{Files, Format, Inputs, Modes, Placement, Scalars};
 use crate::terminal::{self, Progress};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use audit::Finding;
 use locate::Divergence;
 use serde::Serialize;
 use tilekiln_ir::signature::Tolerance;
@@ -29,6 +31,8 @@ pub struct Options {
     #[command(flatten)]
     modes: Modes,
     #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
     format: Format,
@@ -44,6 +48,8 @@ struct Check {
     scalars: Scalars,
     /// Why it failed, if it did.
     error: Option<String>,
+    /// The races, unwritten elements and vacuous comparisons that the kernel does not intend.
+    findings: Vec<Finding>,
     outputs: Vec<Output>,
     /// Where it goes wrong. Only the first failure of a kernel in a mode is traced.
     first_difference: Option<Divergence>,
@@ -62,10 +68,15 @@ struct Output {
 pub(super) struct Reference {
     case: Case,
     tensors: Vec<Vec<u8>>,
+    pub(super) findings: Vec<Finding>,
+    /// Of each tensor, the elements whose value depends on the order of workgroups.
+    racing: Vec<Vec<usize>>,
 }
 
 pub fn execute(options: &Options) -> Result<()> {
     let (entries, meant) = (catalog().find_all(&options.kernels)?, options.modes.of_interpreter());
+    let supply =
+        Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
     let device = options.placement.open_for(meant)?;
     let on_cpu = device.description().api == Api::Cpu;
     ensure!(
@@ -75,16 +86,9 @@ pub fn execute(options: &Options) -> Result<()> {
     let modes = if on_cpu { vec![meant] } else { options.modes.all() };
     let mut checks = Vec::new();
     for (entry, source) in entries.iter().zip(catalog().sources(&options.kernels)?) {
-        let cases = cases(entry, &options.inputs);
-        let references = references(entry, cases, options.inputs.seed, meant)?;
+        let references = references(entry, cases(entry, &supply, &options.inputs)?, meant)?;
         for &numerics in &modes {
             checks.extend(verify((entry, &source), &references, &device, numerics, options)?);
-        }
-        let cases = references.iter().map(|reference| &reference.case);
-        let audit::Findings { race, unwritten } = audit::findings(&entry.ir, cases)?;
-        // On `cpu` an unwritten element has failed a check.
-        for finding in race.into_iter().chain(unwritten.filter(|_| !on_cpu)) {
-            terminal::print_warning(format_args!("{}: {finding}", entry.program.name()));
         }
     }
     let failed = checks.iter().filter(|check| check.error.is_some()).count();
@@ -95,33 +99,43 @@ pub fn execute(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The kernel's test cases with what the user has set, each once.
-fn cases(entry: &Entry, inputs: &Inputs) -> Vec<Scalars> {
-    let mut cases: Vec<Scalars> = Vec::new();
+/// The case in the user's files, or else the kernel's test cases with what the user has set, each once.
+fn cases(entry: &Entry, supply: &Supply, inputs: &Inputs) -> Result<Vec<Case>> {
+    if supply.has_inputs() {
+        return Ok(vec![supply.case(&entry.ir, None)?]);
+    }
+    let mut cases: Vec<Case> = Vec::new();
     let stated = &entry.program.signature().test_cases;
     for number in 0..stated.len().max(1) {
         let scalars = inputs.scalars(stated.get(number));
-        if !cases.contains(&scalars) {
-            cases.push(scalars);
+        if cases.iter().all(|case| case.scalars != scalars) {
+            cases.push(supply.synthetic(&entry.ir, scalars, cases.len() as u64)?);
         }
     }
-    cases
+    Ok(cases)
 }
 
 pub(super) fn references(
     entry: &Entry,
-    cases: Vec<Scalars>,
-    seed: u64,
+    cases: Vec<Case>,
     numerics: Numerics,
 ) -> Result<Vec<Reference>> {
     let _progress = Progress::show(format_args!("interpreting {}", entry.program.name()));
     let kernel =
         Device::open("cpu")?.load(&entry.program, &LoadOptions::new().numerics(numerics))?;
-    let references = cases.into_iter().zip(0..).map(|(scalars, number)| {
-        let case = synthetic::case(&entry.ir, scalars, seed.wrapping_add(number))?;
-        Ok(Reference { tensors: run(&kernel, case.clone())?, case })
+    let references = cases.into_iter().map(|mut case| {
+        // All ones is NaN, so an element that a device leaves out differs.
+        for number in
+            data::outputs(&entry.ir.signature).filter(|&n| !synthetic::reads(&entry.ir, n))
+        {
+            case.tensors[number].fill(0xff);
+        }
+        let (findings, racing) = Default::default();
+        Ok(Reference { tensors: run(&kernel, case.clone())?, case, findings, racing })
     });
-    references.collect()
+    let mut references = references.collect::<Result<Vec<_>>>()?;
+    audit::examine(&entry.ir, &mut references)?;
+    Ok(references)
 }
 
 fn verify(
@@ -151,12 +165,15 @@ fn verify(
             numerics,
             scalars,
             error: outcome.err().map(|error| format!("{error:#}")),
+            findings: reference.findings.clone(),
             outputs,
             first_difference: None,
         };
-        if let (Ok(kernel), true) = (&kernel, checks.iter().all(|check| check.error.is_none())) {
+        if let (Ok(kernel), true) = (&kernel, checks.iter().all(|check| check.wrong().is_none())) {
             check.locate(source, kernel, &reference.case);
         }
+        let causes = check.findings.iter().map(Finding::to_string).chain(check.error.take());
+        check.error = causes.reduce(|all, next| all + "\n    " + &next);
         drop(progress);
         options.format.print_early(text(&check))?;
         checks.push(check);
@@ -168,12 +185,17 @@ fn verify(
 }
 
 impl Check {
+    /// The tolerance of the first output that is beyond it.
+    fn wrong(&self) -> Option<Tolerance> {
+        let wrong = self.outputs.iter().find(|out| !out.difference.is_within(out.tolerance));
+        wrong.map(|output| output.tolerance)
+    }
+
     /// Traces the kernel, if an output is beyond its tolerance. Its tiles get the same tolerance.
     fn locate(&mut self, source: &tilekiln_dsl::Kernel, kernel: &Kernel, case: &Case) {
-        let wrong = self.outputs.iter().find(|out| !out.difference.is_within(out.tolerance));
-        let (Some(wrong), Some(error)) = (wrong, &mut self.error) else { return };
+        let (Some(tolerance), Some(error)) = (self.wrong(), &mut self.error) else { return };
         *error += "\n    ";
-        match locate::first_difference(source, kernel, case.clone(), wrong.tolerance) {
+        match locate::first_difference(source, kernel, case.clone(), tolerance) {
             Ok(Some(first)) => *error += &self.first_difference.insert(first).to_string(),
             Ok(None) => *error += "no traced tile differs by as much; `trace` later ones",
             Err(cause) => *error += &format!("it could not be traced: {cause:#}"),
@@ -213,13 +235,21 @@ fn compare(
     outputs: &mut Vec<Output>,
 ) -> Result<()> {
     let (signature, case) = (kernel.signature(), &reference.case);
-    let found = run(kernel, case.clone())?;
+    let mut found = run(kernel, case.clone())?;
     let mut failures = Vec::new();
     for (number, tensor) in signature.tensors.iter().enumerate() {
-        let (name, found, expected) = (&tensor.name, &found[number], &reference.tensors[number]);
+        let (name, found, expected) =
+            (&tensor.name, &mut found[number], &reference.tensors[number]);
         if !tensor.writable {
             ensure!(found == expected, "the kernel changed its input `{name}`");
             continue;
+        }
+        // A racing element has no one right value.
+        let size = tensor.element.bytes() as usize;
+        for bytes in
+            reference.racing[number].iter().map(|element| element * size..(element + 1) * size)
+        {
+            found[bytes.clone()].copy_from_slice(&expected[bytes]);
         }
         let difference = Difference::between(tensor.element, found, expected);
         let tolerance = tolerance(ir, kernel, number);
@@ -230,24 +260,6 @@ fn compare(
         outputs.push(Output { name: name.clone(), difference, tolerance });
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n    "));
-    if kernel.target().is_none() { check_all_written(ir, kernel, reference) } else { Ok(()) }
-}
-
-/// An element that the kernel leaves alone changes with what the buffer held.
-fn check_all_written(ir: &tile::Kernel, kernel: &Kernel, reference: &Reference) -> Result<()> {
-    let (signature, mut case) = (kernel.signature(), reference.case.clone());
-    let pure: Vec<_> = data::outputs(signature).filter(|&n| !synthetic::reads(ir, n)).collect();
-    pure.iter().for_each(|&number| case.tensors[number].fill(0));
-    let found = run(kernel, case)?;
-    for number in pure {
-        let (tensor, mut bytes) =
-            (&signature.tensors[number], found[number].iter().zip(&reference.tensors[number]));
-        if let Some(byte) = bytes.position(|(a, b)| a != b) {
-            let shape = reference.case.stored_shape(signature, number);
-            let at = coordinates(byte / tensor.element.bytes() as usize, &shape);
-            bail!("`{}`: the element at {at:?} is never written", tensor.name);
-        }
-    }
     Ok(())
 }
 
