@@ -50,6 +50,7 @@ pub fn llvm_ir(function: &Function) -> Result<String, Diagnostic> {
 
 fn generate(function: &Function, file: FileType) -> Result<Vec<u8>, Diagnostic> {
     with_module(function, |module, machine| {
+        let _options = llvm::options::hold(Processor::of(function.target)?.pairs_instructions());
         // Lowering has already unrolled and vectorised, within a register budget.
         let options = PassBuilderOptions::create();
         options.set_loop_unrolling(false);

@@ -34,13 +34,20 @@ impl Processor {
             .ok_or_else(|| Diagnostic::internal(format!("{name} is not an AMD processor")))
     }
 
+    /// Whether instructions name either half of a register, which saves shifts and packs.
+    pub fn names_half_registers(&self) -> bool {
+        self.generation >= Generation::Gfx11
+    }
+
     /// LLVM's subtarget features.
     pub fn features(&self) -> &'static str {
-        match self.generation {
-            Generation::Gfx9 | Generation::Gfx10 => "",
-            // Instructions then name either half of a register, which saves shifts and packs.
-            Generation::Gfx11 | Generation::Gfx12 => "+real-true16",
-        }
+        if self.names_half_registers() { "+real-true16" } else { "" }
+    }
+
+    /// Whether LLVM may pair instructions for dual issue (VOPD). On gfx11, LLVM 22 makes pairs
+    /// whose source registers can lose their interlock (llvm-project, pull request 220348).
+    pub fn pairs_instructions(&self) -> bool {
+        self.generation != Generation::Gfx11
     }
 
     /// Version 5 loads on older ROCm releases, but has no generic processors.

@@ -1,8 +1,11 @@
 //! Runs a job in another process, since LLVM ends its process on an error.
 //!
-//! The worker is this executable, started with one argument. It reads a request as JSON from its
-//! standard input. It writes an encoded product and exits with 0, or a diagnostic as JSON and
-//! exits with [`REFUSED`]. Any other ending is a crash.
+//! The worker is this executable, started with one argument. It reads a request as one line of JSON
+//! from its standard input. It writes an encoded product and exits with 0, or a diagnostic as JSON
+//! and exits with [`REFUSED`]. Any other ending is a crash.
+//!
+//! Its parent keeps that input open. The system closes it however the parent ends, and the worker
+//! then ends too.
 
 use crate::job::{Job, Product};
 use crate::options::target_named;
@@ -65,8 +68,14 @@ pub fn program() -> Option<PathBuf> {
 }
 
 fn serve() -> Result<Product, Diagnostic> {
-    let request: Request<'_> =
-        serde_json::from_reader(io::stdin().lock()).map_err(Diagnostic::internal)?;
+    let mut line = String::new();
+    io::stdin().read_line(&mut line).map_err(Diagnostic::internal)?;
+    let request: Request<'_> = serde_json::from_str(&line).map_err(Diagnostic::internal)?;
+    let watch_parent = || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        process::exit(1)
+    };
+    thread::Builder::new().spawn(watch_parent).map_err(Diagnostic::internal)?;
     let (target, schedule) = (target_named(&request.target)?, request.schedule);
     let options = Options { target, numerics: request.numerics, schedule };
     Job { kernel: &request.kernel, options: &options, stage: request.stage }.run()
@@ -80,8 +89,8 @@ pub fn run(program: &Path, job: &Job<'_>) -> Result<Product, Diagnostic> {
         schedule: job.options.schedule.clone(),
         stage: job.stage,
     };
-    let request = serde_json::to_vec(&request).map_err(Diagnostic::internal)?;
-    let output = exchange(program, &request).map_err(|cause| {
+    let request = serde_json::to_string(&request).map_err(Diagnostic::internal)? + "\n";
+    let output = exchange(program, request.as_bytes()).map_err(|cause| {
         Diagnostic::new(format!("cannot run {} as a worker: {cause}", program.display()))
     })?;
     let reply = match output.status.code() {
@@ -108,10 +117,10 @@ fn exchange(program: &Path, request: &[u8]) -> io::Result<process::Output> {
     let mut command = Command::new(program);
     command.arg(ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn()?;
-    let input = child.stdin.take();
+    let mut input = child.stdin.take();
     thread::scope(|scope| {
         // A worker that stops reading has died, and its status says why.
-        scope.spawn(|| input.map(|mut input| input.write_all(request)));
+        scope.spawn(|| input.as_mut().map(|input| input.write_all(request)));
         child.wait_with_output()
     })
 }

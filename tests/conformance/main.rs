@@ -14,6 +14,7 @@ mod layer_family;
 mod lowering;
 mod schedules;
 mod validators;
+mod worker;
 
 use tilekiln_ir::Target;
 

@@ -3,6 +3,7 @@
 //! No inkwell function may be called before [`Toolchain::find`] has succeeded.
 
 mod forward;
+pub mod options;
 pub mod raw;
 
 use inkwell::targets::{InitializationConfig, Target};
@@ -40,7 +41,6 @@ impl Toolchain {
         let sysroot = rust_sysroot();
         let (library, [major, minor, patch]) = load_library(sysroot.as_deref())?;
         Target::initialize_amd_gpu(&InitializationConfig::default());
-        raw::disable_machine_sinking();
         let (linker, linker_version) = find_linker(&library, sysroot.as_deref())?;
         let file = library.file_name().unwrap_or_default().display();
         let version = format!("LLVM {major}.{minor}.{patch} ({file}), {linker_version}");

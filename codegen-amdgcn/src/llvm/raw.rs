@@ -13,13 +13,16 @@ use inkwell::values::{
     AsValueRef, BasicValue, BasicValueEnum, InstructionValue, IntValue, PointerValue,
 };
 use inkwell::{AtomicOrdering, AtomicRMWBinOp};
+use std::ffi::CStr;
 use std::ptr::null_mut;
 
-/// Turns off a pass of LLVM 22 that moves a `v_wmma` into the branch that uses its result, where
-/// some lanes are off although the instruction needs them all. Call it once, before any compiling.
-pub fn disable_machine_sinking() {
-    let arguments = [c"tilekiln".as_ptr(), c"-disable-machine-sink".as_ptr()];
-    // SAFETY: the strings are static and end in NUL, and no other thread is compiling yet.
+/// Sets one of LLVM's options, for the whole process.
+///
+/// # Safety
+/// No other thread is setting an option, or running the passes that read this one.
+pub unsafe fn set_option(option: &'static CStr) {
+    let arguments = [c"tilekiln".as_ptr(), option.as_ptr()];
+    // SAFETY: the strings are static and end in NUL, and the caller vouches for the rest.
     unsafe { LLVMParseCommandLineOptions(2, arguments.as_ptr(), c"".as_ptr()) }
 }
 

@@ -1,4 +1,4 @@
-//! RDNA4's conversions between E4M3 and f32, on which those of f16 are built.
+//! RDNA4's and CDNA4's conversions between E4M3 and f32, on which those of f16 are built.
 
 use super::{Operand, Result, Translator};
 use inkwell::values::InstructionOpcode as Opcode;
@@ -28,12 +28,13 @@ impl<'c> Translator<'c, '_> {
         } else {
             self.get(codes)
         };
-        if is_in_place && byte % 4 == 2 {
+        let is_high = is_in_place && byte % 4 == 2;
+        if is_high && self.processor.names_half_registers() {
             // With the intrinsic, LLVM 22 cuts a constant word to its low half.
             let text = "v_cvt_pk_f32_fp8_e64 $0, $1.h op_sel:[1,0]";
             return self.instruction(text, "=v,v", ty, &[word]);
         }
-        self.call("amdgcn.cvt.pk.f32.fp8", ty, &[word, self.truth(false)])
+        self.call("amdgcn.cvt.pk.f32.fp8", ty, &[word, self.truth(is_high)])
     }
 
     pub(super) fn decode_e4m3(&self, codes: Value) -> Result<Operand<'c>> {
@@ -67,12 +68,18 @@ impl<'c> Translator<'c, '_> {
         self.overloaded("minimum", &[a, self.constant(from, limit)?])
     }
 
-    /// The instruction is named here, on whole registers. LLVM 22 selects its intrinsic with half
-    /// a register as the result, and can then write the wrong half, lose one, or crash.
+    /// On RDNA4 the instruction is named here, on whole registers. LLVM 22 selects its intrinsic
+    /// with half a register as the result, and can then write the wrong half, lose one, or crash.
     pub(super) fn encode_e4m3(&self, a: Operand<'c>, from: Type) -> Result<Operand<'c>> {
         let wide =
             |index| self.cast(Opcode::FPExt, self.extract(a, index)?, self.context.f32_type());
-        let word = self.context.i32_type().into();
+        let word = self.held_type(Scalar::B32.into());
+        if !self.processor.names_half_registers() {
+            return (0..from.components() / 2).try_fold(self.word(0), |codes, pair| {
+                let operands = [wide(2 * pair)?, wide(2 * pair + 1)?, codes, self.truth(pair == 1)];
+                self.call("amdgcn.cvt.pk.fp8.f32", word, &operands)
+            });
+        }
         let text = "v_cvt_pk_fp8_f32 $0.l, $1, $2";
         let low = self.instruction(text, "=v,v,v", word, &[wide(0)?, wide(1)?])?;
         if from.components() == 2 {

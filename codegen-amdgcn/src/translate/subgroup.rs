@@ -2,7 +2,7 @@
 
 use super::{Operand, Result, Translator};
 use crate::processor::Generation;
-use inkwell::values::InstructionOpcode::{And, LShr, Shl, Xor};
+use inkwell::values::InstructionOpcode::{And, BitCast, LShr, Shl, Xor};
 use tilekiln_ir::lane::Scalar;
 use tilekiln_ir::target::Instruction;
 
@@ -89,15 +89,22 @@ impl<'c> Translator<'c, '_> {
             let types = [sum, a.get_type()].map(|ty| self.suffix(ty)).join(".");
             self.call(&format!("amdgcn.wmma.f32.{m}x{n}x{k}.{operands}.{types}"), sum, &[a, b, c])
         };
+        let mfma = |operands: &str, [a, b]: [Operand<'c>; 2]| {
+            let no_broadcast = self.word(0);
+            let arguments = [a, b, c, no_broadcast, no_broadcast, no_broadcast];
+            self.call(&format!("amdgcn.mfma.f32.{m}x{n}x{k}{operands}"), sum, &arguments)
+        };
         match (step.instruction, step.operand, step.accumulator) {
             (Instruction::Wmma, Scalar::F16, Scalar::F32) => wmma("f16"),
             (Instruction::Wmma, Scalar::B8, Scalar::F32) => wmma("fp8.fp8"),
             (Instruction::Wmma, Scalar::B16, Scalar::F32) => wmma("bf16"),
-            (Instruction::Mfma, Scalar::F16 | Scalar::B16, Scalar::F32) => {
-                let operands = if step.operand == Scalar::F16 { "f16" } else { "bf16.1k" };
-                let no_broadcast = self.word(0);
-                let arguments = [a, b, c, no_broadcast, no_broadcast, no_broadcast];
-                self.call(&format!("amdgcn.mfma.f32.{m}x{n}x{k}{operands}"), sum, &arguments)
+            (Instruction::Mfma, Scalar::F16, Scalar::F32) => {
+                mfma(if k == 16 { "f16" } else { ".f16" }, [a, b])
+            }
+            (Instruction::Mfma, Scalar::B16, Scalar::F32) => mfma("bf16.1k", [a, b]),
+            (Instruction::Mfma, Scalar::B8, Scalar::F32) => {
+                let [a, b] = [a, b].map(|codes| self.cast(BitCast, codes, self.context.i64_type()));
+                mfma(".fp8.fp8", [a?, b?])
             }
             _ => Err(format!("AMD processors have no step like {step:?}").into()),
         }
