@@ -23,8 +23,9 @@ const AMDGCN: Emitter =
     Emitter { family: Family::Amdgcn, compile: |f| binary(f, emit(f).unwrap(), vec![]) };
 
 /// One processor of each kind that the emitter tells apart.
-fn processors() -> [&'static Target; 5] {
-    let names = ["gfx1100", "gfx1201", "gfx942", "gfx9-generic", "gfx10-3-generic"];
+fn processors() -> [&'static Target; 7] {
+    let names =
+        ["gfx1100", "gfx1201", "gfx942", "gfx9-generic", "gfx10-3-generic", "gfx90a", "gfx950"];
     names.map(|name| Target::named(name).unwrap())
 }
 
@@ -269,4 +270,24 @@ fn a_constant_negative_zero_keeps_its_sign_in_a_pair() {
         }
         check(&p);
     }
+}
+
+/// LLVM's option is the whole process's, so the two generations are compiled in turn and at once.
+#[test]
+fn only_gfx12_pairs_instructions() {
+    let pairs = |name: &str| {
+        let mut p = Probe::new(Target::named(name).unwrap(), Numerics::Exact, 1);
+        emitters::operations::binary(&mut p);
+        let text = tilekiln_emulator::amdgcn::disassemble(&emit(&p.function).unwrap(), "probe");
+        text.unwrap().matches("v_dual_").count()
+    };
+    std::thread::scope(|scope| {
+        for names in [["gfx1100", "gfx1201", "gfx11-generic"], ["gfx1200", "gfx1101", "gfx1201"]] {
+            scope.spawn(move || {
+                for name in names {
+                    assert_eq!(pairs(name) > 0, name.starts_with("gfx12"), "{name}");
+                }
+            });
+        }
+    });
 }

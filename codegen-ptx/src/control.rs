@@ -23,7 +23,10 @@ impl Emitter<'_> {
         }
         let result = || result.ok_or_else(|| Diagnostic::internal(format!("{op:?} has no result")));
         match *op {
-            Op::Argument(field) => self.define(result()?, &[self.parameters[field as usize]]),
+            Op::Argument(field) => {
+                let register = self.argument(field);
+                self.define(result()?, &[register]);
+            }
             Op::Workgroup(axis) => {
                 let to = self.result(result()?, Width::Word);
                 put!(self, "mov.u32 {to}, %ctaid.{}", ["x", "y", "z"][axis as usize]);

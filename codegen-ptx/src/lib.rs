@@ -22,7 +22,7 @@ type Result<T = ()> = std::result::Result<T, Diagnostic>;
 /// What `ptxas` 13.2 refuses as an entry's name. It takes the names of instructions.
 const RESERVED_NAMES: [&str; 5] = ["_", "A7", "WARP_SZ", "function_name", "inlined_at"];
 
-/// A PTX module whose one entry is `function`, with a parameter for each of its ABI's arguments.
+/// A PTX module whose one entry is `function`, with a parameter for each field of its argument block.
 pub fn emit(function: &Function) -> Result<String> {
     if RESERVED_NAMES.contains(&&*function.name) {
         let found = format!("PTX reserves the name `{}`", function.name);
@@ -50,7 +50,7 @@ struct Emitter<'a> {
     labels: u32,
     values: ByteTable<Register>,
     computed: Computed<Key, Register>,
-    /// The register of each field of the argument block.
+    /// The register of each field of the argument block. Those of the table are read where needed.
     parameters: Vec<Register>,
     written_buffers: Vec<bool>,
     /// The registers of each array's elements, by array and index.
@@ -122,7 +122,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn load_parameters(&mut self) {
-        for (field, argument) in self.function.abi.arguments.iter().enumerate() {
+        for (field, argument) in self.function.abi.block_fields().enumerate() {
             let (name, bits) = (self.parameter_name(field), argument.kind.bytes() * 8);
             let register = self.register(if bits == 64 { Width::Double } else { Width::Word });
             put!(self, "ld.param.u{bits} {register}, [{name}]");
@@ -136,7 +136,7 @@ impl<'a> Emitter<'a> {
     fn finish(self) -> String {
         let Function { name, target, abi, .. } = self.function;
         let (major, minor) = self.version;
-        let parameters: Vec<_> = (abi.arguments.iter().enumerate())
+        let parameters: Vec<_> = (abi.block_fields().enumerate())
             .map(|(field, argument)| {
                 format!(
                     "\n    .param .u{} {}",

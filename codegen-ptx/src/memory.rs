@@ -20,13 +20,31 @@ fn access_form(ty: Type, registers: &[Register]) -> (String, String) {
 }
 
 impl Emitter<'_> {
+    /// A field of the argument block or table: a 32-bit number or a global address.
+    pub fn argument(&mut self, field: u32) -> Register {
+        let abi = &self.function.abi;
+        let argument = abi.arguments[field as usize];
+        if !argument.in_table {
+            return self.parameters[abi.block_position(field) as usize];
+        }
+        let (table, bits) = (self.argument(abi.table_field()), argument.kind.bytes() * 8);
+        let width = if bits == 64 { Width::Double } else { Width::Word };
+        self.once(Key::Address(Space::Global(field), None), width, |this, to| {
+            put!(this, "ld.global.nc.u{bits} {to}, [{table}+{}]", argument.offset_bytes);
+            if width == Width::Double {
+                put!(this, "cvta.to.global.u64 {to}, {to}");
+            }
+        })
+    }
+
     /// The start of a space plus an offset.
     pub fn base(&mut self, space: Space, offset: Option<Register>) -> Register {
         let key = Key::Address(space, offset);
         match (space, offset) {
-            (Space::Global(field), None) => self.parameters[field as usize],
+            (Space::Global(field), None) => self.argument(field),
             (Space::Global(field), Some(offset)) => self.once(key, Width::Double, |this, to| {
-                put!(this, "mad.wide.u32 {to}, {offset}, 1, {}", this.parameters[field as usize]);
+                let start = this.argument(field);
+                put!(this, "mad.wide.u32 {to}, {offset}, 1, {start}");
             }),
             (Space::Shared, None) => self.once(key, Width::Word, |this, to| {
                 put!(this, "mov.u32 {to}, {}", this.shared_name());

@@ -1,13 +1,13 @@
 //! Arithmetic and comparisons.
 //!
-//! A driver may fuse, reassociate or cancel any floating-point operation without `NoContraction`.
+//! A driver may fuse, reassociate or cancel any floating-point operation without `NoContraction`,
+//! so all have it: lowering has stated what fuses.
 
 use crate::types::{Kind, Native};
 use crate::values::Register;
 use crate::writer::ids;
 use crate::{Emitter, Result};
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op, Word};
-use tilekiln_ir::Numerics;
 use tilekiln_ir::lane::{Binary, Compare, Unary, Value};
 
 /// An instruction of the core or of the extended set.
@@ -63,22 +63,46 @@ fn integer_code(binary: Binary, is_truth: bool) -> Option<Code> {
 }
 
 impl Emitter<'_> {
-    /// Defines `result` by one instruction. If it is `strict`, no mode lets a driver change it.
-    fn apply(&mut self, code: Code, result: Value, operands: &[Word], strict: bool) {
-        let native = self.native(result);
+    /// One instruction, which a driver may not merge with another.
+    fn strict(&mut self, code: Code, native: Native, operands: &[Word]) -> Word {
         let ty = self.out.ty(native);
         let id = match code {
             Core(op) => self.out.compute(op, ty, ids(operands)),
             Extended(function) => self.out.extended(function, ty, operands),
         };
-        if is_float(native) && (strict || self.function.numerics != Numerics::Fast) {
+        if is_float(native) {
             self.out.decorate(id, Decoration::NoContraction);
         }
+        id
+    }
+
+    /// Defines `result` by one instruction.
+    fn apply(&mut self, code: Code, result: Value, operands: &[Word]) {
+        let native = self.native(result);
+        let id = self.strict(code, native, operands);
         self.define(result, native, &[id]);
     }
 
+    /// The product of two f32.
+    pub fn multiply(&mut self, a: Word, b: Word) -> Word {
+        self.strict(Core(Op::FMul), Kind::F32.into(), &[a, b])
+    }
+
+    /// Defines halves by `compute` on the f32 of each of their components.
+    fn emulate<const N: usize>(
+        &mut self,
+        result: Value,
+        operands: [Value; N],
+        compute: impl Fn(&mut Self, [Word; N]) -> Word,
+    ) {
+        let operands = operands.map(|value| self.widened(value));
+        let component = |at| compute(self, operands.each_ref().map(|floats| floats[at]));
+        let floats: Vec<_> = (0..operands[0].len()).map(component).collect();
+        self.define_halves(result, &floats);
+    }
+
     pub fn unary(&mut self, unary: Unary, result: Value, a: Value) {
-        let mut operands = vec![self.operand(a)];
+        let mut operands = Vec::new();
         let code = match unary {
             Unary::Neg => Core(Op::FNegate),
             Unary::Abs => Extended(Glsl::FAbs),
@@ -86,7 +110,7 @@ impl Emitter<'_> {
             Unary::Round => Extended(Glsl::RoundEven),
             Unary::Sqrt | Unary::ApproximateSqrt => Extended(Glsl::Sqrt),
             Unary::ApproximateReciprocal => {
-                operands.insert(0, self.out.constant(Kind::F32, 1f32.to_bits()));
+                operands.push(self.out.constant(Kind::F32, 1f32.to_bits()));
                 Core(Op::FDiv)
             }
             Unary::ApproximateRsqrt => Extended(Glsl::InverseSqrt),
@@ -95,17 +119,34 @@ impl Emitter<'_> {
             Unary::ApproximateSin => Extended(Glsl::Sin),
             Unary::ApproximateCos => Extended(Glsl::Cos),
         };
-        self.apply(code, result, &operands, unary == Unary::Sqrt);
+        if self.is_emulated(result) {
+            // Halves are only negated, or lose their sign.
+            return self.emulate(result, [a], |this, a| this.strict(code, Kind::F32.into(), &a));
+        }
+        operands.push(self.operand(a));
+        self.apply(code, result, &operands);
     }
 
     pub fn binary(&mut self, binary: Binary, result: Value, operands: [Value; 2]) -> Result {
         let native = self.native(result);
-        let code = if is_float(native) {
+        let code = if is_float(native) || self.is_emulated(result) {
             float_code(binary)
         } else {
             integer_code(binary, native.0 == Kind::Bool)
         };
         let Some(code) = code else { return self.unsupported(binary, result) };
+        if self.is_emulated(result) {
+            let round: fn(&mut Self, Word) -> Word = match binary {
+                Binary::Min | Binary::Max => |_, exact| exact,
+                Binary::Mul if self.only_scales_up(operands[1]) => Self::overflow_to_half,
+                _ => Self::round_to_half,
+            };
+            self.emulate(result, operands, |this, floats| {
+                let wide = this.strict(code, Kind::F32.into(), &floats);
+                round(this, wide)
+            });
+            return Ok(());
+        }
         let mut operands = operands.map(|value| self.operand(value));
         if binary == Binary::Div && is_float(native) {
             // Given a zero that it can foresee, lavapipe takes 0 / x for 0 and x / 0 for undefined.
@@ -115,13 +156,21 @@ impl Emitter<'_> {
                 self.cast(hidden, native)
             });
         }
-        self.apply(code, result, &operands, matches!(binary, Binary::Div));
+        self.apply(code, result, &operands);
         Ok(())
     }
 
     pub fn fma(&mut self, result: Value, operands: [Value; 3]) {
+        if self.is_emulated(result) {
+            return self.emulate(result, operands, |this, [a, b, c]| {
+                let product = this.multiply(a, b);
+                let product = this.round_to_half(product);
+                let sum = this.strict(Core(Op::FAdd), Kind::F32.into(), &[product, c]);
+                this.round_to_half(sum)
+            });
+        }
         let operands = operands.map(|value| self.operand(value));
-        self.apply(Extended(Glsl::Fma), result, &operands, false);
+        self.apply(Extended(Glsl::Fma), result, &operands);
     }
 
     pub fn compare(&mut self, compare: Compare, result: Value, operands: [Value; 2]) {
@@ -133,9 +182,13 @@ impl Emitter<'_> {
             Compare::LessSigned => (Op::FOrdLessThan, Op::SLessThan),
             Compare::LessEqualSigned => (Op::FOrdLessThanEqual, Op::SLessThanEqual),
         };
+        if self.is_emulated(operands[0]) {
+            let operands = operands.map(|value| self.widened(value)[0]);
+            return self.apply(Core(float), result, &operands);
+        }
         let op = if is_float(self.native(operands[0])) { float } else { integer };
         let operands = operands.map(|value| self.operand(value));
-        self.apply(Core(op), result, &operands, false);
+        self.apply(Core(op), result, &operands);
     }
 
     pub fn select(&mut self, result: Value, operands: [Value; 3]) {

@@ -65,6 +65,18 @@ impl Emitter<'_> {
     }
 
     fn convert_float(&mut self, result: Value, a: Value) {
+        if self.is_emulated(a) {
+            let floats = self.widened(a);
+            return self.define(result, Kind::F32.into(), &floats);
+        } else if self.is_emulated(result) {
+            let bytes = self.values.of(a);
+            let round = |bytes: &[_]| {
+                let float = self.gather(bytes, Kind::F32.into());
+                self.round_to_half(float)
+            };
+            let floats: Vec<_> = bytes.chunks(4).map(round).collect();
+            return self.define_halves(result, &floats);
+        }
         let [from, to] = [a, result].map(|value| {
             let ty = self.function.ty(value);
             Native(Kind::float(ty.scalar()), ty.components())

@@ -7,9 +7,11 @@
 mod arithmetic;
 mod control;
 mod convert;
+mod halves;
 mod matrix;
 mod memory;
 mod needs;
+mod shared_words;
 mod text;
 mod types;
 mod values;
@@ -47,6 +49,7 @@ pub fn emit(function: &Function) -> Result<Module> {
         out: writer::Writer::new(),
         values: ByteTable::new(function),
         matrices: FxHashMap::default(),
+        packed: FxHashMap::default(),
         written_buffers: function.written_buffers(),
     };
     emitter.block(&function.body)?;
@@ -59,6 +62,8 @@ struct Emitter<'a> {
     values: ByteTable<values::Register>,
     /// The id of each value that is a cooperative matrix.
     matrices: FxHashMap<Value, Word>,
+    /// For each word that was packed from two f32, those.
+    packed: FxHashMap<Word, [Word; 2]>,
     written_buffers: Vec<bool>,
 }
 

@@ -1,11 +1,12 @@
 //! Arguments, loads, stores, atomics and private arrays.
 //!
-//! Shared memory is one pool, seen through a block for each type that is accessed. Accesses that
-//! another lane may observe are marked non-private; barriers and atomics make them available and
-//! visible, so that an access itself never goes around a cache.
+//! Shared memory is one pool, seen through a block for each type that is accessed, or else as
+//! words. Accesses that another lane may observe are marked non-private; barriers and atomics make
+//! them available and visible, so that an access itself never goes around a cache.
 
 use crate::needs::Need;
 use crate::types::{Declaration, Kind, Native};
+use crate::values::Register;
 use crate::writer::ids;
 use crate::{Emitter, Result};
 use rspirv::dr::Operand;
@@ -14,11 +15,24 @@ use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::{self, Address, Atomic, Barrier, Inst, Space, Type, Value};
 
 /// One instruction that touches memory, with its operands at hand.
-struct Access {
-    op: Op,
-    operands: Vec<Operand>,
+pub struct Step {
+    pub op: Op,
+    pub operands: Vec<Operand>,
     /// The type of its result, if SPIR-V gives it one.
-    native: Option<Native>,
+    pub native: Option<Native>,
+}
+
+/// The instructions of one load, store or atomic. Their results, in order, make up its own.
+pub struct Access {
+    pub steps: Vec<Step>,
+    /// For a load of part of a word, the bit at which that starts.
+    pub shift: Option<Word>,
+}
+
+impl From<Step> for Access {
+    fn from(step: Step) -> Access {
+        Access { steps: vec![step], shift: None }
+    }
 }
 
 /// The guard of a load, store or atomic.
@@ -32,19 +46,30 @@ pub fn guard_of(inst: &Inst) -> Option<Value> {
 }
 
 impl Emitter<'_> {
-    /// A field of the argument block: a 32-bit number or a 64-bit address.
+    /// A field of the argument block or table: a 32-bit number or a 64-bit address.
     pub fn argument(&mut self, field: u32) -> Word {
-        let arguments = &self.function.abi.arguments;
+        let abi = &self.function.abi;
         let kind = |bytes| Native::from(if bytes == 8 { Kind::U64 } else { Kind::U32 });
+        let argument = abi.arguments[field as usize];
+        let native = kind(argument.kind.bytes());
+        if argument.in_table {
+            let (table, ty) =
+                (self.buffer_view(abi.table_field(), None, native), self.out.ty(native));
+            let [member, index] =
+                [0, argument.offset_bytes / native.bytes()].map(|number| self.out.number(number));
+            let pointer =
+                self.chain(StorageClass::PhysicalStorageBuffer, ty, &[table, member, index]);
+            let aligned = self.memory_operands(Space::Global(abi.table_field()), native.bytes());
+            return self.out.once(Op::Load, ty, [ids(&[pointer]), aligned].concat());
+        }
         let block = self.out.declare(Declaration::Arguments, |out| {
-            let members: Vec<_> = (arguments.iter())
+            let members: Vec<_> = (abi.block_fields())
                 .map(|argument| (out.ty(kind(argument.kind.bytes())), argument.offset_bytes))
                 .collect();
             let ty = out.block_type(&members);
             out.variable(StorageClass::PushConstant, ty)
         });
-        let ty = self.out.ty(kind(arguments[field as usize].kind.bytes()));
-        let member = self.out.number(field);
+        let (ty, member) = (self.out.ty(native), self.out.number(abi.block_position(field)));
         let pointer = self.chain(StorageClass::PushConstant, ty, &[block, member]);
         self.out.once(Op::Load, ty, ids(&[pointer]))
     }
@@ -55,43 +80,57 @@ impl Emitter<'_> {
         self.out.once(Op::AccessChain, pointer, ids(operands))
     }
 
-    /// A pointer to the `element` at `address`. What is known at compile time is added last, so
-    /// that accesses share the rest and a driver can put it in the instruction's offset.
-    /// Where `reachable` is false, the pointer is to the start of the space instead.
+    /// A pointer to the `element` at `address`. Where `reachable` is false, it is to the start of
+    /// the space instead.
     pub fn pointer(&mut self, address: Address, element: Native, reachable: Option<Value>) -> Word {
-        let (mut offset, mut known_bytes) = match self.values.number(address.offset_bytes) {
-            Some(bytes) => (None, bytes.wrapping_add(address.constant_bytes)),
-            None => (Some(self.operand(address.offset_bytes)), address.constant_bytes),
-        };
-        if let Some(reachable) = reachable {
-            let sum = match offset {
-                Some(offset) => self.out.unless_zero(Op::IAdd, offset, known_bytes),
-                None => self.out.number(known_bytes),
-            };
-            let operands = [self.operand(reachable), sum, self.out.number(0)];
-            (offset, known_bytes) = (Some(self.out.scalar(Op::Select, Kind::U32, &operands)), 0);
-        } else if known_bytes % element.bytes() != 0 {
-            offset = offset.map(|offset| self.out.unless_zero(Op::IAdd, offset, known_bytes));
-            known_bytes = 0;
-        }
-        let known = known_bytes / element.bytes();
-        let (class, block, index) = match (address.space, offset) {
-            (Space::Shared, None) => {
-                (StorageClass::Workgroup, self.shared_view(element), self.out.number(known))
-            }
-            (Space::Shared, Some(offset)) => {
-                let shift = element.bytes().ilog2();
-                let index = self.out.unless_zero(Op::ShiftRightLogical, offset, shift);
-                let index = self.out.unless_zero(Op::IAdd, index, known);
+        let (offset, known_bytes) = self.offset(address, element.bytes(), reachable);
+        let (class, block, index) = match address.space {
+            Space::Shared => {
+                let index = self.index(offset, known_bytes, element.bytes());
                 (StorageClass::Workgroup, self.shared_view(element), index)
             }
-            (Space::Global(field), _) => {
+            Space::Global(field) => {
                 let block = self.buffer_view(field, offset, element);
-                (StorageClass::PhysicalStorageBuffer, block, self.out.number(known))
+                let index = self.index(None, known_bytes, element.bytes());
+                (StorageClass::PhysicalStorageBuffer, block, index)
             }
         };
         let (ty, member) = (self.out.ty(element), self.out.number(0));
         self.chain(class, ty, &[block, member, index])
+    }
+
+    /// An address as what varies, and what is known at compile time. That is added last, so that
+    /// accesses share the rest and a driver can put it in the instruction's offset. Beside a part
+    /// that varies, it is a multiple of `unit_bytes`.
+    pub fn offset(
+        &mut self,
+        address: Address,
+        unit_bytes: u32,
+        reachable: Option<Value>,
+    ) -> (Option<Word>, u32) {
+        let (offset, known_bytes) = match self.values.number(address.offset_bytes) {
+            Some(bytes) => (None, bytes.wrapping_add(address.constant_bytes)),
+            None => (Some(self.operand(address.offset_bytes)), address.constant_bytes),
+        };
+        if reachable.is_none() && (offset.is_none() || known_bytes % unit_bytes == 0) {
+            return (offset, known_bytes);
+        }
+        let mut sum = match offset {
+            Some(offset) => self.out.unless_zero(Op::IAdd, offset, known_bytes),
+            None => self.out.number(known_bytes),
+        };
+        if let Some(reachable) = reachable {
+            let operands = [self.operand(reachable), sum, self.out.number(0)];
+            sum = self.out.scalar(Op::Select, Kind::U32, &operands);
+        }
+        (Some(sum), 0)
+    }
+
+    /// The number of the element of `unit_bytes` at a result of `offset`.
+    pub fn index(&mut self, offset: Option<Word>, known_bytes: u32, unit_bytes: u32) -> Word {
+        let Some(offset) = offset else { return self.out.number(known_bytes / unit_bytes) };
+        let index = self.out.unless_zero(Op::ShiftRightLogical, offset, unit_bytes.ilog2());
+        self.out.unless_zero(Op::IAdd, index, known_bytes / unit_bytes)
     }
 
     fn need_narrow(&mut self, element: Native, [bytes, halves]: [Need; 2]) {
@@ -156,52 +195,66 @@ impl Emitter<'_> {
             (before, inside, end)
         });
         let mut results = Vec::new();
-        for (inst, Access { op, operands, native }) in run.iter().zip(accesses) {
-            if let Some(native) = native {
-                let ty = self.out.ty(native);
-                let id = self.out.compute(op, ty, operands);
-                results.extend(inst.result.map(|value| (value, native, id)));
-            } else {
-                self.out.effect(op, operands);
+        for (inst, Access { steps, shift }) in run.iter().zip(accesses) {
+            let mut parts = Vec::new();
+            for Step { op, operands, native } in steps {
+                if let Some(native) = native {
+                    let ty = self.out.ty(native);
+                    parts.push(Register(self.out.compute(op, ty, operands), native));
+                } else {
+                    self.out.effect(op, operands);
+                }
             }
+            results.extend(inst.result.map(|value| (value, parts, shift)));
         }
         if let Some((before, inside, end)) = skip {
             self.out.branch(end, end);
-            for (_, native, id) in &mut results {
+            for Register(id, native) in results.iter_mut().flat_map(|result| &mut result.1) {
                 let ty = self.out.ty(*native);
                 let zero = self.out.plain(Op::ConstantNull, Some(ty), vec![]);
                 *id = self.out.compute(Op::Phi, ty, ids(&[*id, inside, zero, before]));
             }
         }
-        results.into_iter().for_each(|(value, native, id)| self.define(value, native, &[id]));
+        for (value, parts, shift) in results {
+            let mut ids: Vec<_> = parts.iter().map(|part| part.0).collect();
+            if let Some(shift) = shift {
+                ids[0] = self.out.scalar(Op::ShiftRightLogical, Kind::U32, &[ids[0], shift]);
+            }
+            self.define(value, parts[0].1, &ids);
+        }
         Ok(())
     }
 
     fn prepare(&mut self, inst: &Inst) -> Result<Access> {
-        let moving = |value| Native::moving(self.function.ty(value));
         Ok(match (&inst.op, inst.result) {
             (&lane::Op::Load(address, guard), Some(result)) => {
                 let reachable = guard.filter(|_| self.function.target.speculates_loads);
-                let native = moving(result);
+                let native = self.moving(result);
+                if self.is_in_words(address) {
+                    return Ok(self.load_words(address, native.bytes(), reachable));
+                }
                 let mut operands = ids(&[self.pointer(address, native, reachable)]);
                 operands.extend(self.memory_operands(address.space, native.bytes()));
-                Access { op: Op::Load, operands, native: Some(native) }
+                Step { op: Op::Load, operands, native: Some(native) }.into()
+            }
+            (&lane::Op::Store(address, value, _), _) if self.is_in_words(address) => {
+                self.store_words(address, value)
             }
             (&lane::Op::Store(address, value, _), _) => {
-                let native = moving(value);
+                let native = self.moving(value);
                 let mut operands =
                     ids(&[self.pointer(address, native, None), self.read(value, native)]);
                 operands.extend(self.memory_operands(address.space, native.bytes()));
-                Access { op: Op::Store, operands, native: None }
+                Step { op: Op::Store, operands, native: None }.into()
             }
             (&lane::Op::Atomic(atomic, address, value, _), _) => {
-                self.atomic(atomic, address, value)
+                self.atomic(atomic, address, value).into()
             }
             (op, _) => return Err(Diagnostic::internal(format!("{op:?} has no result"))),
         })
     }
 
-    fn atomic(&mut self, atomic: Atomic, address: Address, value: Value) -> Access {
+    fn atomic(&mut self, atomic: Atomic, address: Address, value: Value) -> Step {
         let (op, kind) = match (atomic, self.native(value).0) {
             (Atomic::Add, Kind::F32) => {
                 self.out.need(Need::FloatAtomics);
@@ -216,7 +269,7 @@ impl Emitter<'_> {
         let order = self.order(MemorySemantics::UNIFORM_MEMORY);
         let (pointer, value) = (self.pointer(address, native, None), self.read(value, native));
         let operands = vec![Operand::IdRef(pointer), scope, order, Operand::IdRef(value)];
-        Access { op, operands, native: Some(native) }
+        Step { op, operands, native: Some(native) }
     }
 
     pub fn scope(&mut self, scope: Scope) -> Operand {
@@ -254,9 +307,7 @@ impl Emitter<'_> {
         let lane::Array { ty, length } = self.function.arrays[array as usize];
         let (part_type, parts) = match ty {
             Type::Matrix(..) => (self.matrix_type(ty), 1),
-            Type::Vector(..) => {
-                (self.out.ty(Native::holding(ty)), ty.bytes().div_ceil(16) as usize)
-            }
+            Type::Vector(..) => (self.out.ty(self.holding(ty)), ty.bytes().div_ceil(16) as usize),
         };
         let alone = match self.values.number(index) {
             _ if length == 1 => Some(0),

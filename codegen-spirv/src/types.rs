@@ -103,6 +103,8 @@ pub enum Declaration {
     Buffer(Native, bool),
     /// The variable that shows shared memory as an array.
     SharedView(Native),
+    /// The variable that is all of shared memory, on a target without an explicit layout.
+    SharedWords,
     /// A variable for an array: its number, the element if it holds one alone, and which 16 bytes.
     Local(u32, Option<u32>, usize),
 }

@@ -9,7 +9,7 @@ use crate::types::{Kind, Native};
 use crate::writer::ids;
 use rspirv::dr::Operand;
 use rspirv::spirv::{Op, Word};
-use tilekiln_ir::lane::{Value, bytes};
+use tilekiln_ir::lane::{Scalar, Type, Value, bytes};
 
 /// An id and its type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,15 +24,35 @@ fn is_half(bytes: &[Byte]) -> bool {
 }
 
 impl Emitter<'_> {
-    /// Says that `value` fills these ids, in order.
+    /// Says that `value` is at the start of these ids, in order.
     pub fn define(&mut self, value: Value, native: Native, parts: &[Word]) {
         let bytes = parts.iter().flat_map(|&id| Byte::all_of(Register(id, native), native.bytes()));
-        self.values.define(value, bytes);
+        self.values.define(value, bytes.take(self.function.ty(value).bytes() as usize));
     }
 
     /// The type in which arithmetic takes `value`.
     pub fn native(&self, value: Value) -> Native {
-        Native::holding(self.function.ty(value))
+        self.holding(self.function.ty(value))
+    }
+
+    /// What holds a vector, or each 16 bytes of it.
+    pub fn holding(&self, ty: Type) -> Native {
+        Native::holding(self.declarable(ty))
+    }
+
+    /// What carries a value through memory.
+    pub fn moving(&self, value: Value) -> Native {
+        Native::moving(self.declarable(self.function.ty(value)))
+    }
+
+    /// `ty`, or for halves on a target that has no such type, their bits.
+    fn declarable(&self, ty: Type) -> Type {
+        match ty {
+            Type::Vector(Scalar::F16, length) if !self.function.target.f16_arithmetic => {
+                Type::Vector(Scalar::B16, length)
+            }
+            _ => ty,
+        }
     }
 
     /// A value of at most 16 bytes, in the type that holds it.
@@ -132,7 +152,7 @@ impl Emitter<'_> {
     }
 
     /// The word of `source` that has its byte `at`, or all of a smaller source with zeros above.
-    fn word_around(&mut self, source: Register, at: u32) -> Word {
+    pub fn word_around(&mut self, source: Register, at: u32) -> Word {
         let size = source.1.bytes();
         if size < 4 {
             let integer = self.cast(source, Kind::unsigned(size).into());
@@ -143,7 +163,7 @@ impl Emitter<'_> {
     }
 
     /// A word that starts with `bytes`, of which some are not known.
-    fn merge(&mut self, bytes: &[Byte]) -> Word {
+    pub fn merge(&mut self, bytes: &[Byte]) -> Word {
         let (mut known, mut merged, mut to) = (0, None, 0);
         let neighbours = |a: &Byte, b: &Byte| Byte::run(&[*a, *b]).is_some_and(|run| run.1 % 4 < 3);
         for run in bytes.chunk_by(neighbours) {

@@ -118,8 +118,17 @@ impl Writer {
 
     /// Appends an instruction of the GLSL.std.450 set.
     pub fn extended(&mut self, function: GlslStd450Op, ty: Word, operands: &[Word]) -> Word {
+        self.compute(Op::ExtInst, ty, self.extended_operands(function, operands))
+    }
+
+    /// As `extended`, but an equal instruction that is in sight serves instead.
+    pub fn extended_once(&mut self, function: GlslStd450Op, ty: Word, operands: &[Word]) -> Word {
+        self.once(Op::ExtInst, ty, self.extended_operands(function, operands))
+    }
+
+    fn extended_operands(&self, function: GlslStd450Op, operands: &[Word]) -> Vec<Operand> {
         let head = [Operand::IdRef(self.glsl), Operand::LiteralExtInstInteger(function as u32)];
-        self.compute(Op::ExtInst, ty, head.into_iter().chain(ids(operands)).collect())
+        head.into_iter().chain(ids(operands)).collect()
     }
 
     /// A new variable of the function.

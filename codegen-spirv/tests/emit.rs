@@ -10,6 +10,7 @@ use emitters::{Emitter, binary, check_operations, emulator, operations, probe, v
 use rspirv::binary::Assemble;
 use rspirv::dr;
 use rspirv::spirv::{Decoration, Op};
+use std::collections::BTreeSet;
 use tilekiln_codegen_spirv::{Module, disassemble, emit};
 use tilekiln_ir::Numerics::{self, Exact, Fast};
 use tilekiln_ir::Target;
@@ -79,7 +80,7 @@ fn a_swapped_operand_layout_is_noticed() {
     }
 }
 
-/// Without `NoContraction`, lavapipe stands for a driver that ignores it.
+/// Without `NoContraction`, lavapipe and the emulator stand for a driver that ignores it.
 #[test]
 fn round_trips_survive_a_driver_that_folds_them() {
     let strip = |function: &Function| {
@@ -89,20 +90,45 @@ fn round_trips_survive_a_driver_that_folds_them() {
     let (emitter, device) = (Emitter { compile: strip, ..SPIRV }, Device::open("vulkan").unwrap());
     let check = |target| probe(target, Exact, operations::conversions).check(&emitter, &device);
     assert_eq!(check("spirv-portable"), Ok(()));
+    let intel = probe("spirv-xe-hpg", Exact, operations::conversions);
+    assert_eq!(intel.check(&emitter, &emulator(intel.function.target)), Ok(()));
     assert!(check("spirv-lavapipe").unwrap_err().contains("and back"));
 }
 
 /// Neither the emulator nor lavapipe fuses, so only the text can show what a driver may do.
 #[test]
-fn only_fast_sums_and_products_may_fuse() {
-    let strict = |numerics, opcode: &str| {
-        let text = disassemble(&module("spirv-rdna3", numerics, operations::binary).bytes).unwrap();
-        let results = text.lines().filter_map(|line| line.split_once(&format!(" = {opcode} ")));
-        let strict = results.map(|(id, _)| text.contains(&format!("{id} NoContraction")));
-        strict.fold([0, 0], |[yes, all], strict| [yes + u32::from(strict), all + 1])
-    };
-    assert_eq!([strict(Exact, "OpFAdd"), strict(Exact, "OpFMul")], [[12, 12], [6, 6]]);
-    assert_eq!([strict(Fast, "OpFAdd"), strict(Fast, "OpFMul")], [[6, 12], [0, 6]]);
+fn no_float_operation_may_be_contracted() {
+    const FLOAT: [&str; 6] = ["OpFAdd", "OpFSub", "OpFMul", "OpFDiv", "OpFConvert", " Fma "];
+    let mut seen = BTreeSet::new();
+    for (target, numerics) in
+        [("spirv-portable", Fast), ("spirv-lavapipe", Fast), ("spirv-rdna4", Exact)]
+    {
+        for &build in emitters::PROBES {
+            let text = disassemble(&module(target, numerics, build).bytes).unwrap();
+            let strict = text.lines().filter_map(|line| line.strip_suffix(" NoContraction"));
+            let strict: BTreeSet<_> = strict.filter_map(|line| line.rsplit(' ').next()).collect();
+            for (id, instruction) in text.lines().filter_map(|line| line.trim().split_once(" = ")) {
+                if let Some(opcode) = FLOAT.into_iter().find(|name| instruction.contains(name)) {
+                    assert!(strict.contains(id), "{target} in {numerics}: {id} = {instruction}");
+                    seen.insert(opcode);
+                }
+            }
+        }
+    }
+    assert_eq!(seen.len(), FLOAT.len());
+}
+
+#[test]
+fn the_device_check_covers_what_modules_declare() {
+    for target in SPIRV.targets() {
+        let declared =
+            emitters::PROBES.iter().flat_map(|&it| module(target.name, Fast, it).features);
+        let mut unchecked: BTreeSet<_> = declared.collect();
+        target.vulkan_features().for_each(|feature| _ = unchecked.remove(feature));
+        // Few kernels add floats atomically, so that is checked for each binary.
+        let atomics = ["VK_EXT_shader_atomic_float", "shaderBufferFloat32AtomicAdd"];
+        assert_eq!(Vec::from_iter(unchecked), atomics, "{}", target.name);
+    }
 }
 
 #[test]
@@ -139,7 +165,7 @@ fn equal_functions_give_equal_modules_that_disassemble() {
 
 #[test]
 fn half_constants_disassemble_as_their_values() {
-    let module = module("spirv-portable", Exact, |p| {
+    let module = module("spirv-lavapipe", Exact, |p| {
         let half = p.value(Scalar::F16, tilekiln_ir::lane::Op::Constant(0xbe00));
         p.output("a constant", half, Rule::Bits);
     });

@@ -19,14 +19,23 @@ from triton.compiler import ASTSource
 TARGETS = {
     "gfx1100": GPUTarget("hip", "gfx1100", 32),
     "gfx1201": GPUTarget("hip", "gfx1201", 32),
+    "gfx90a": GPUTarget("hip", "gfx90a", 64),
     "gfx942": GPUTarget("hip", "gfx942", 64),
+    "gfx950": GPUTarget("hip", "gfx950", 64),
     "sm_80": GPUTarget("cuda", 80, 32),
     "sm_89": GPUTarget("cuda", 89, 32),
 }
-CASES = [f"{target}-f16" for target in TARGETS] + ["gfx1201-e4m3", "sm_89-e4m3"]
+CASES = [f"{target}-f16" for target in TARGETS] + ["gfx950-e4m3", "gfx1201-e4m3", "sm_89-e4m3"]
 ROWS, COLUMNS, DEPTH = 128, 192, 160
 TILE = {"TILE_M": 64, "TILE_N": 64, "TILE_K": 32}
 SUBGROUPS = 4
+# These ask for the instructions of 16 rows that our compiler uses. On gfx950 a single stage, and a
+# B that is stored by columns, avoid shared-memory instructions that only Triton uses.
+OPTIONS = {
+    "gfx90a": {"matrix_instr_nonkdim": 16},
+    "gfx950": {"matrix_instr_nonkdim": 16, "num_stages": 1},
+}
+BY_COLUMNS = {"gfx950"}
 
 
 @triton.jit
@@ -41,17 +50,21 @@ def matmul(
     TILE_M: tl.constexpr,
     TILE_N: tl.constexpr,
     TILE_K: tl.constexpr,
+    B_BY_COLUMNS: tl.constexpr,
 ):
     rows = tl.program_id(0) * TILE_M + tl.arange(0, TILE_M)
     columns = tl.program_id(1) * TILE_N + tl.arange(0, TILE_N)
     steps = tl.arange(0, TILE_K)
     a_tile = a + rows[:, None] * a_stride + steps[None, :]
-    b_tile = b + steps[:, None] * b_stride + columns[None, :]
+    if B_BY_COLUMNS:
+        b_tile, b_step = b + steps[:, None] + columns[None, :] * b_stride, TILE_K
+    else:
+        b_tile, b_step = b + steps[:, None] * b_stride + columns[None, :], TILE_K * b_stride
     total = tl.zeros((TILE_M, TILE_N), tl.float32)
     for _ in range(0, depth, TILE_K):
         total = tl.dot(tl.load(a_tile), tl.load(b_tile), total)
         a_tile += TILE_K
-        b_tile += TILE_K * b_stride
+        b_tile += b_step
     tl.store(c + rows[:, None] * c_stride + columns[None, :], total.to(tl.float16))
 
 
@@ -70,8 +83,10 @@ def compile_matmul(target, element):
     signature = {"a": pointer, "b": pointer, "c": "*fp16"}
     signature |= dict.fromkeys(["depth", "a_stride", "b_stride", "c_stride"], "i32")
     hints = {(index,): [["tt.divisibility", 16]] for index in range(len(signature))}
-    source = ASTSource(matmul, signature | dict.fromkeys(TILE, "constexpr"), TILE, hints)
-    return triton.compile(source, target=target, options={"num_warps": SUBGROUPS})
+    constants = TILE | {"B_BY_COLUMNS": target.arch in BY_COLUMNS}
+    source = ASTSource(matmul, signature | dict.fromkeys(constants, "constexpr"), constants, hints)
+    options = {"num_warps": SUBGROUPS} | OPTIONS.get(target.arch, {})
+    return triton.compile(source, target=target, options=options)
 
 
 def write_case(folder, case):
@@ -90,6 +105,7 @@ def write_case(folder, case):
     a_stored, a = operand(generator, (ROWS, DEPTH), element)
     b_stored, b = operand(generator, (DEPTH, COLUMNS), element)
     a_stored.tofile(folder / "a.bin")
+    b_stored = b_stored.T if name in BY_COLUMNS else b_stored
     b_stored.tofile(folder / "b.bin")
     (a @ b).astype("<f2").tofile(folder / "expected.bin")
     launch = {
@@ -98,7 +114,7 @@ def write_case(folder, case):
         "grid": [ROWS // TILE["TILE_M"], COLUMNS // TILE["TILE_N"], 1],
         "workgroup": [SUBGROUPS * target.warp_size, 1, 1],
         "dynamic_shared_bytes": kernel.metadata.shared,
-        "integers": [DEPTH, DEPTH, COLUMNS, COLUMNS],
+        "integers": [DEPTH, DEPTH, b_stored.shape[1], COLUMNS],
     }
     (folder / "launch.json").write_text(json.dumps(launch))
 

@@ -30,18 +30,9 @@ typedef struct {
     size_t buffer_count, kernel_count;
 } Replay;
 
-static Buffer load_buffer(const Replay *replay, const Json *described) {
+static Buffer make_buffer(const Replay *replay, const Json *described) {
     if (json_number(described, "bytes") == 0) fail("a buffer has no bytes");
-    Buffer buffer = buffer_make(&replay->gpu, json_index(described, "bytes", UINT32_MAX));
-    if (json_find(described, "file")) {
-        size_t bytes;
-        const char *name = json_string(described, "file");
-        char *contents = read_file(replay->folder, name, &bytes);
-        if (bytes != buffer.bytes) fail("%s is not of its buffer's size", name);
-        buffer_write(&replay->gpu, &buffer, contents, bytes);
-        free(contents);
-    }
-    return buffer;
+    return buffer_make(&replay->gpu, json_index(described, "bytes", UINT32_MAX));
 }
 
 static VkShaderModule load_module(const Replay *replay, const char *name) {
@@ -56,7 +47,7 @@ static VkShaderModule load_module(const Replay *replay, const char *name) {
     return module;
 }
 
-/* A kernel has no descriptors: all its arguments are push constants. */
+/* A kernel has no descriptors: its argument block is the push constants. */
 static Kernel load_kernel(const Replay *replay, const Json *described) {
     VkDevice device = replay->gpu.device;
     Kernel kernel = {.argument_bytes = (uint32_t)json_number(described, "argument_bytes")};
@@ -103,6 +94,23 @@ static void put_argument(const Replay *replay, const Json *argument, uint8_t *bl
     size_t offset = json_index(argument, "offset_bytes", size), bytes = is_address ? 8 : 4;
     if (offset + bytes > size) fail("an argument ends after its block");
     for (size_t i = 0; i < bytes; i++) block[offset + i] = (uint8_t)(value >> 8 * i);
+}
+
+/* An argument table holds the addresses of other buffers, so all must have been made. */
+static void fill_buffer(const Replay *replay, const Buffer *buffer, const Json *described) {
+    const Json *arguments = json_find(described, "arguments");
+    if (!json_find(described, "file")) {
+        if (arguments) fail("an argument table has no file");
+        return;
+    }
+    size_t bytes;
+    const char *name = json_string(described, "file");
+    char *contents = read_file(replay->folder, name, &bytes);
+    if (bytes != buffer->bytes) fail("%s is not of its buffer's size", name);
+    for (size_t i = 0; arguments && i < json_list(described, "arguments")->count; i++)
+        put_argument(replay, &arguments->items[i], (uint8_t *)contents, bytes);
+    buffer_write(&replay->gpu, buffer, contents, bytes);
+    free(contents);
 }
 
 static void record_launch(const Replay *replay, VkCommandBuffer commands, const Json *launch) {
@@ -177,7 +185,9 @@ static void load(Replay *replay) {
     replay->buffers = allocate(replay->buffer_count = buffers->count, sizeof(Buffer));
     replay->kernels = allocate(replay->kernel_count = kernels->count, sizeof(Kernel));
     for (size_t i = 0; i < buffers->count; i++)
-        replay->buffers[i] = load_buffer(replay, &buffers->items[i]);
+        replay->buffers[i] = make_buffer(replay, &buffers->items[i]);
+    for (size_t i = 0; i < buffers->count; i++)
+        fill_buffer(replay, &replay->buffers[i], &buffers->items[i]);
     for (size_t i = 0; i < kernels->count; i++)
         replay->kernels[i] = load_kernel(replay, &kernels->items[i]);
 }
@@ -203,7 +213,8 @@ int main(int count, char **words) {
     size_t bytes;
     char *text = read_file(words[1], "replay.json", &bytes), **end = words + count;
     Replay replay = {.folder = words[1], .json = json_parse(text)};
-    if (json_number(&replay.json, "version") != 1) fail("this program reads only version 1");
+    uint64_t version = json_number(&replay.json, "version");
+    if (version != 1 && version != 2) fail("this program reads only versions 1 and 2");
     if (strcmp(json_string(&replay.json, "api"), "vulkan") != 0)
         fail("the export is for %s; make one for a spirv-* target",
              json_string(&replay.json, "target"));

@@ -15,24 +15,32 @@ pub struct Abi {
     pub subgroup_lanes: Option<u32>,
     /// Shared memory that the binary declares.
     pub shared_bytes: u32,
-    /// The argument block's fields in order, each at its natural alignment, little-endian.
+    /// The fields of the argument block and of the argument table, in the order of their offsets
+    /// there. Each is at its natural alignment, and little-endian.
     pub arguments: Vec<Argument>,
     /// The size of the argument block, which ends with its last field.
     pub argument_bytes: u32,
+    /// The size of the argument table: device memory with the fields for which the block has no
+    /// room. Most kernels have none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub table_bytes: u32,
     /// The parts of the packed weights. A weight may be there in several layouts, or in none.
     pub packed_weights: Vec<PackedWeight>,
     /// The size of the packed weights.
     pub packed_weight_bytes: u64,
 }
 
-/// One field of the argument block.
+/// One field of the argument block, or of the argument table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Argument {
     /// What it holds.
     pub kind: ArgumentKind,
-    /// Its place in the block.
+    /// Its place in the block or the table.
     pub offset_bytes: u32,
+    /// Whether it is in the table.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_table: bool,
 }
 
 /// What a field of the argument block holds.
@@ -49,13 +57,16 @@ pub enum ArgumentKind {
     /// A 32-bit number that the kernel adds to its workgroup's coordinate on this axis. It is
     /// zero, unless the host cuts a grid that is too large for its device into several launches.
     FirstWorkgroup(u32),
+    /// The 64-bit address of the argument table. It and `FirstWorkgroup` are always in the block,
+    /// so the parts of a cut grid share one table.
+    Table,
 }
 
 impl ArgumentKind {
     /// The field's size, and its alignment.
     pub fn bytes(self) -> u32 {
         match self {
-            ArgumentKind::Tensor(_) | ArgumentKind::Weights => 8,
+            ArgumentKind::Tensor(_) | ArgumentKind::Weights | ArgumentKind::Table => 8,
             ArgumentKind::Scalar(_) | ArgumentKind::FirstWorkgroup(_) => 4,
         }
     }
@@ -76,12 +87,94 @@ pub struct PackedWeight {
     pub offset_bytes: u64,
 }
 
+#[doc(hidden)]
 impl Abi {
     /// Appends a field to the argument block.
-    #[doc(hidden)]
     pub fn push_argument(&mut self, kind: ArgumentKind) {
-        let offset_bytes = self.argument_bytes.next_multiple_of(kind.bytes());
-        self.arguments.push(Argument { kind, offset_bytes });
-        self.argument_bytes = offset_bytes + kind.bytes();
+        self.push(kind, false);
+    }
+
+    /// Moves fields to a table, if the block is larger than `most_bytes`. The first ones stay, so
+    /// with addresses before scalars, the table holds an address only if it must.
+    pub fn limit_block(&mut self, most_bytes: u32) {
+        if self.argument_bytes <= most_bytes {
+            return;
+        }
+        let fields = std::mem::take(&mut self.arguments).into_iter().map(|field| field.kind);
+        let (pinned, movable): (Vec<_>, Vec<_>) =
+            fields.partition(|kind| matches!(kind, ArgumentKind::FirstWorkgroup(_)));
+        let room = most_bytes - pinned.iter().map(|kind| kind.bytes()).sum::<u32>();
+        self.argument_bytes = 0;
+        self.push(ArgumentKind::Table, false);
+        for kind in movable {
+            let end = self.argument_bytes.next_multiple_of(kind.bytes()) + kind.bytes();
+            self.push(kind, end > room);
+        }
+        pinned.into_iter().for_each(|kind| self.push(kind, false));
+    }
+
+    /// The fields of the argument block.
+    pub fn block_fields(&self) -> impl Iterator<Item = &Argument> {
+        self.arguments.iter().filter(|field| !field.in_table)
+    }
+
+    /// The place in the block's fields of the field of this number in `arguments`.
+    pub fn block_position(&self, field: u32) -> u32 {
+        self.arguments[..field as usize].iter().filter(|field| !field.in_table).count() as u32
+    }
+
+    /// The number in `arguments` of the table's address.
+    ///
+    /// # Panics
+    /// If there is no table.
+    pub fn table_field(&self) -> u32 {
+        let field = self.arguments.iter().position(|field| field.kind == ArgumentKind::Table);
+        field.expect("an ABI with a field in the table has the table's address") as u32
+    }
+
+    fn push(&mut self, kind: ArgumentKind, in_table: bool) {
+        let size = if in_table { &mut self.table_bytes } else { &mut self.argument_bytes };
+        let offset_bytes = size.next_multiple_of(kind.bytes());
+        *size = offset_bytes + kind.bytes();
+        self.arguments.push(Argument { kind, offset_bytes, in_table });
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ArgumentKind::*;
+    use super::*;
+
+    fn limited(tensors: u32, scalars: u32) -> Abi {
+        let mut abi = Abi::default();
+        let kinds = (0..tensors).map(Tensor).chain((0..scalars).map(Scalar));
+        kinds.chain([FirstWorkgroup(0)]).for_each(|kind| abi.push_argument(kind));
+        abi.limit_block(128);
+        abi
+    }
+
+    fn table(abi: &Abi) -> Vec<(ArgumentKind, u32)> {
+        let fields = abi.arguments.iter().filter(|field| field.in_table);
+        fields.map(|field| (field.kind, field.offset_bytes)).collect()
+    }
+
+    #[test]
+    fn a_full_block_needs_no_table() {
+        let abi = limited(15, 1);
+        assert_eq!((abi.argument_bytes, abi.table_bytes, abi.arguments.len()), (128, 0, 17));
+    }
+
+    #[test]
+    fn scalars_go_to_the_table_before_addresses() {
+        let abi = limited(14, 4);
+        assert_eq!(table(&abi), [(Scalar(1), 0), (Scalar(2), 4), (Scalar(3), 8)]);
+        assert_eq!((abi.argument_bytes, abi.table_bytes), (128, 12));
+        let abi = limited(16, 2);
+        assert_eq!(table(&abi), [(Tensor(14), 0), (Tensor(15), 8), (Scalar(1), 16)]);
+        assert_eq!(abi.block_fields().last().unwrap().kind, FirstWorkgroup(0));
     }
 }

@@ -47,6 +47,7 @@ mod tests {
         assert_eq!(targets("gfx1151"), ["gfx11-generic"]);
         assert_eq!(targets("gfx90c"), ["gfx9-generic"]);
         assert_eq!(targets("gfx942"), ["gfx942"]);
-        assert!(targets("gfx90a").is_empty() && targets("gfx1010").is_empty());
+        assert_eq!([targets("gfx90a"), targets("gfx950")], [["gfx90a"], ["gfx950"]]);
+        assert!(targets("gfx908").is_empty() && targets("gfx1010").is_empty());
     }
 }

@@ -17,6 +17,14 @@ pub(crate) trait Backend: Send + Sync {
     /// Memory of unspecified contents, aligned to `BUFFER_ALIGNMENT`. `bytes` may be zero.
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>>;
 
+    /// Memory that holds an argument table. Binding calls this, and so it may not use a caller's
+    /// Vulkan queue.
+    fn upload_table(&self, table: &[u8]) -> Result<Box<dyn Allocation>> {
+        let allocation = self.allocate(table.len())?;
+        allocation.write(0, table)?;
+        Ok(allocation)
+    }
+
     /// Prepares a program. `target` fits the device, and only `cpu` gets none. A device that runs
     /// binaries starts with [`Program::binary_for`].
     fn load(

@@ -68,18 +68,6 @@ pub struct Description {
     pub features: BTreeSet<String>,
 }
 
-/// What every SPIR-V target needs. A binary lists the rest.
-const VULKAN_BASE: &[&str] = &[
-    "VK_VERSION_1_3",
-    "bufferDeviceAddress",
-    "shaderFloat16",
-    "shaderInt16",
-    "shaderInt8",
-    "storageBuffer16BitAccess",
-    "storageBuffer8BitAccess",
-    "vulkanMemoryModel",
-];
-
 /// Each maker's SPIR-V targets, fastest first. Another maker's may fit too, but has the wrong
 /// driver rules.
 const VULKAN_PREFERENCES: &[(u32, &[&str])] = &[
@@ -130,6 +118,7 @@ impl Description {
     /// As [`Description::of_target`], with the least limits that a driver of its family has.
     pub(crate) fn of_binaries(name: String, target: &Target) -> Self {
         let (grid_x, argument_bytes) = match target.family {
+            // Binaries in stored manifests may take more than the 128 bytes that ours do.
             Family::Spirv => (65_535, 256),
             Family::Amdgcn => (u32::MAX / 1024, 4096),
             Family::Ptx => (i32::MAX as u32, 4096),
@@ -199,16 +188,16 @@ impl Description {
         if target.family != Family::Spirv {
             return Err("Vulkan runs only the spirv-* targets".into());
         }
-        let subnormals = target.requests_f16_subnormals.then_some("shaderDenormPreserveFloat16");
-        self.has(VULKAN_BASE.iter().copied())?;
+        // An older device is not asked for anything else.
+        self.has(["VK_VERSION_1_3"])?;
         for step in target.matrix_steps.iter().map(MatrixConfiguration::of_step) {
             if !self.matrices.contains(&step) {
                 return Err(format!("it has no {step} matrix step"));
             }
             self.has_subgroups_of(target.subgroup_lanes)?;
         }
-        self.has(subnormals)?;
-        within("bytes of shared memory", target.shared_bytes, self.shared_bytes)?;
+        self.has(target.vulkan_features())?;
+        within("bytes of shared memory", target.guaranteed_shared_bytes, self.shared_bytes)?;
         let lanes = target.subgroup_lanes * target.most_subgroups;
         within("lanes in a workgroup", lanes, self.workgroup_lanes)
     }

@@ -1,9 +1,9 @@
-//! Fills argument blocks, and cuts a grid into dispatches that a device accepts.
+//! Fills argument blocks and tables, and cuts a grid into dispatches that a device accepts.
 //!
 //! The ABI is assumed to agree with the signature that the fields come from.
 
 use crate::{Error, Result};
-use tilekiln_ir::abi::{Abi, ArgumentKind};
+use tilekiln_ir::abi::{Abi, Argument, ArgumentKind};
 
 /// More than this would take the host longer to record than any use could want.
 const MOST_DISPATCHES: u64 = 1 << 20;
@@ -22,6 +22,7 @@ pub(crate) struct Fields<'a> {
     pub scalars: &'a [u32],
     pub tensors: Vec<u64>,
     pub weights: u64,
+    pub table: u64,
 }
 
 /// Dispatches that cover `grid` once, each within `most` on every axis.
@@ -50,17 +51,29 @@ pub(crate) fn cut(
         starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])));
     let dispatch = |first: [u32; 3]| Dispatch {
         grid: [0, 1, 2].map(|axis| most[axis].min(grid[axis] - first[axis])),
-        arguments: block(abi, fields, first),
+        arguments: fill(abi.argument_bytes, abi.block_fields(), fields, first),
     };
     Ok(firsts.map(dispatch).collect())
 }
 
-fn block(abi: &Abi, fields: &Fields, first_workgroup: [u32; 3]) -> Vec<u8> {
-    let mut block = vec![0; abi.argument_bytes as usize];
-    for argument in &abi.arguments {
+/// The contents of the argument table, if the ABI has one.
+pub(crate) fn table(abi: &Abi, fields: &Fields) -> Option<Vec<u8>> {
+    let arguments = abi.arguments.iter().filter(|argument| argument.in_table);
+    (abi.table_bytes > 0).then(|| fill(abi.table_bytes, arguments, fields, [0; 3]))
+}
+
+fn fill<'a>(
+    bytes: u32,
+    arguments: impl Iterator<Item = &'a Argument>,
+    fields: &Fields,
+    first_workgroup: [u32; 3],
+) -> Vec<u8> {
+    let mut block = vec![0; bytes as usize];
+    for argument in arguments {
         let value: u64 = match argument.kind {
             ArgumentKind::Tensor(number) => fields.tensors[number as usize],
             ArgumentKind::Weights => fields.weights,
+            ArgumentKind::Table => fields.table,
             ArgumentKind::Scalar(number) => fields.scalars[number as usize].into(),
             ArgumentKind::FirstWorkgroup(axis) => first_workgroup[axis as usize].into(),
             _ => unreachable!("a binary with an unknown kind of argument is refused at load"),
@@ -80,7 +93,8 @@ mod tests {
         abi.push_argument(ArgumentKind::Scalar(1));
         abi.push_argument(ArgumentKind::Tensor(0));
         abi.push_argument(ArgumentKind::FirstWorkgroup(0));
-        let fields = Fields { scalars: &[5, 6], tensors: vec![0x0200_0000_0000_0001], weights: 0 };
+        let fields =
+            Fields { scalars: &[5, 6], tensors: vec![0x0200_0000_0000_0001], weights: 0, table: 0 };
         cut(&abi, &fields, grid, [65_535; 3])
     }
 

@@ -80,6 +80,8 @@ pub struct Launch {
     pub(crate) tensors: Vec<Buffer>,
     /// As in [`PackedWeights`]; none for a kernel without weights.
     pub(crate) weights: Vec<Buffer>,
+    /// The argument table, if the binary has one.
+    pub(crate) table: Option<Buffer>,
     dispatches: Vec<Dispatch>,
 }
 
@@ -88,18 +90,22 @@ impl Launch {
         let sizes = Sizes::new(kernel.signature(), &arguments.scalars)?;
         let tensors = tensors(kernel, &sizes, &arguments.tensors)?;
         let weights = weights(kernel, arguments.weights.as_ref())?;
-        let fields = Fields {
+        let mut fields = Fields {
             scalars: &sizes.scalar_bits,
             tensors: tensors.iter().map(|buffer| buffer.allocation.address()).collect(),
             weights: weights.first().map_or(0, |buffer| buffer.allocation.address()),
+            table: 0,
         };
-        let dispatches = match &kernel.loaded().abi {
-            Some(abi) => {
-                dispatch::cut(abi, &fields, sizes.grid, kernel.device().description().grid)?
+        let (device, mut table, mut dispatches) = (kernel.device(), None, Vec::new());
+        if let Some(abi) = &kernel.loaded().abi {
+            if let Some(contents) = dispatch::table(abi, &fields) {
+                let allocation = device.backend.upload_table(&contents)?.into();
+                let buffer = Buffer { allocation, device: device.clone(), bytes: contents.len() };
+                fields.table = table.insert(buffer).allocation.address();
             }
-            None => Vec::new(),
-        };
-        Ok(Launch { kernel: kernel.clone(), sizes, tensors, weights, dispatches })
+            dispatches = dispatch::cut(abi, &fields, sizes.grid, device.description().grid)?;
+        }
+        Ok(Launch { kernel: kernel.clone(), sizes, tensors, weights, table, dispatches })
     }
 
     /// The kernel that it runs.

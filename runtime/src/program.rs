@@ -188,22 +188,28 @@ fn check_digest(entry: &BinaryEntry, bytes: &[u8]) -> Result<()> {
     ))
 }
 
-/// Makes sure that the argument block can be filled from the signature.
+/// Makes sure that the argument block and table can be filled from the signature.
 fn check_abi(abi: &Abi, signature: &Signature) -> Result<()> {
     let fields_exist = abi.arguments.iter().all(|argument| {
         let end = argument.offset_bytes.checked_add(argument.kind.bytes());
-        end.is_some_and(|end| end <= abi.argument_bytes)
+        let size = if argument.in_table { abi.table_bytes } else { abi.argument_bytes };
+        end.is_some_and(|end| end <= size)
             && match argument.kind {
                 ArgumentKind::Tensor(number) => (number as usize) < signature.tensors.len(),
                 ArgumentKind::Scalar(number) => (number as usize) < signature.scalars.len(),
-                ArgumentKind::FirstWorkgroup(axis) => axis < 3,
+                ArgumentKind::FirstWorkgroup(axis) => axis < 3 && !argument.in_table,
+                ArgumentKind::Table => abi.table_bytes > 0 && !argument.in_table,
                 ArgumentKind::Weights => true,
                 _ => false,
             }
     });
     let whole_subgroups = abi.workgroup_lanes.is_multiple_of(abi.subgroup_lanes.unwrap_or(1));
     let whole_words = abi.argument_bytes.is_multiple_of(4);
-    if fields_exist && whole_words && whole_subgroups && abi.workgroup_lanes > 0 {
+    // A table is no larger than its fields, and a kernel can reach it.
+    let has_address = abi.arguments.iter().any(|argument| argument.kind == ArgumentKind::Table);
+    let sound_table =
+        abi.table_bytes == 0 || has_address && abi.table_bytes as usize <= 8 * abi.arguments.len();
+    if fields_exist && sound_table && whole_words && whole_subgroups && abi.workgroup_lanes > 0 {
         return Ok(());
     }
     Err(Error::invalid("the binary's ABI does not agree with the signature; build it again"))

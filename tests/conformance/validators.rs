@@ -25,6 +25,7 @@ fn build_and_validate(kernels: &[&str], targets: &[&str], numerics: &str) -> Str
             match Path::new(&binary.file).extension().unwrap().to_str().unwrap() {
                 "spv" => {
                     assert!(binary.abi.shared_bytes <= 32 * 1024, "{}", binary.file);
+                    assert!(binary.abi.argument_bytes <= 128, "{}", binary.file);
                     succeed(
                         Command::new("spirv-val").args(["--target-env", "vulkan1.3"]).arg(file),
                     );

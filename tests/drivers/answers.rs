@@ -24,7 +24,7 @@ fn dec1_is_right_through_cuda_and_hip() {
 
 #[test]
 fn devices_lists_what_the_drivers_describe() {
-    let machine = ["sm_70,sm_86,sm_90", "gfx90a,gfx942:sramecc+:xnack-,gfx1151"];
+    let machine = ["sm_70,sm_86,sm_90", "gfx908,gfx942:sramecc+:xnack-,gfx1151"];
     let rows = finish(&mut tilekiln(machine, "devices --json --no-self-test")).json();
     let row = |name: &str| rows.as_array().unwrap().iter().find(|row| row["name"] == name).unwrap();
     for (name, targets) in [

@@ -39,12 +39,12 @@ fn a_device_that_is_absent_or_does_not_fit_is_refused() {
         ("hip:4294967296", "the last is hip:1"),
         ("hip:first", "needs a device's number"),
         ("cuda:1", "no target fits this device, which runs sm_70"),
-        ("hip:1", "no target fits this device, which runs gfx90a"),
+        ("hip:1", "no target fits this device, which runs gfx908"),
         ("cuda --target sm_89", "sm_89 does not fit this device: it runs sm_80"),
         ("hip --target gfx1101", "gfx1101 does not fit this device: it runs gfx1100"),
         ("hip --target sm_80", "sm_80 does not fit"),
     ] {
-        finish(&mut command(["sm_80,sm_70", "gfx1100,gfx90a"], "run", device)).ended(1).says(words);
+        finish(&mut command(["sm_80,sm_70", "gfx1100,gfx908"], "run", device)).ended(1).says(words);
     }
     let mut no_gpu = command(["sm_80", ""], "run", "cuda");
     finish(no_gpu.env("STAND_IN_CUDA", "")).ended(1).says("CUDA_ERROR_NO_DEVICE");

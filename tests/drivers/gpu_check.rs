@@ -78,10 +78,10 @@ fn it_goes_on_after_an_error_or_a_crash() {
 
 #[test]
 fn it_goes_on_after_a_hang() {
-    let mut command = script(["sm_80", "gfx90a"], "--timeout 3");
+    let mut command = script(["sm_80", "gfx908"], "--timeout 3");
     let (outcome, report) = report(command.env("STAND_IN_HANG", "cuInit"));
     assert_eq!(outcome.status, Some(1));
-    has(&report, &["FAILED   list the cuda devices: stopped after 3 s", "Stand-in gfx90a"]);
+    has(&report, &["FAILED   list the cuda devices: stopped after 3 s", "Stand-in gfx908"]);
 }
 
 #[test]

@@ -50,8 +50,11 @@ class Driver:
     def upload(self, contents: bytes) -> int:
         address = c_uint64()
         self.call("allocate", byref(address), c_size_t(len(contents)))
-        self.call("upload", address, contents, c_size_t(len(contents)))
+        self.write(address.value, contents)
         return address.value
+
+    def write(self, address: int, contents: bytes) -> None:
+        self.call("upload", c_uint64(address), contents, c_size_t(len(contents)))
 
     def check(self, address: int, size: int, expected: Path) -> None:
         found = ctypes.create_string_buffer(size)
@@ -83,15 +86,23 @@ def replay(folder: Path, run: Path) -> None:
         driver.upload((folder / it["file"]).read_bytes() if it["file"] else bytes(it["bytes"]))
         for it in export["buffers"]
     ]
-    functions = [driver.load(folder / it["file"], it["entry"]) for it in export["kernels"]]
-    for launch in export["launches"]:
-        kernel = export["kernels"][launch["kernel"]]
-        block = bytearray(kernel["argument_bytes"])
-        for field in launch["arguments"]:
+
+    def filled(size: int, fields: list[dict[str, Any]]) -> bytearray:
+        block = bytearray(size)
+        for field in fields:
             if "buffer" in field:
                 put(block, field["offset_bytes"], 8, addresses[field["buffer"]])
             else:
                 put(block, field["offset_bytes"], 4, field["bits"])
+        return block
+
+    for address, buffer in zip(addresses, export["buffers"], strict=True):
+        if "arguments" in buffer:
+            driver.write(address, bytes(filled(buffer["bytes"], buffer["arguments"])))
+    functions = [driver.load(folder / it["file"], it["entry"]) for it in export["kernels"]]
+    for launch in export["launches"]:
+        kernel = export["kernels"][launch["kernel"]]
+        block = filled(kernel["argument_bytes"], launch["arguments"])
         driver.launch(functions[launch["kernel"]], launch["grid"], kernel["workgroup_lanes"], block)
     for port in export["outputs"]:
         driver.check(addresses[port["buffer"]], port["bytes"], run / f"out_{port['name']}.npy")
@@ -156,22 +167,31 @@ def from_manifest(folder: Path, run: Path, settings: list[str]) -> None:
             outputs.append((addresses[-1], size, run / f"out_{name}.npy"))
         else:
             addresses.append(driver.upload(np.load(run / f"in_{name}.npy").tobytes()))
-    weights = driver.upload(pack(signature, abi, np.load(run / "in_weights.npy").tobytes()))
+    image = np.load(run / "in_weights.npy").tobytes() if signature["weights"] else b""
+    weights = driver.upload(pack(signature, abi, image)) if image else 0
     function = driver.load(folder / binary["file"], signature["name"])
     grid = [*(evaluate(axis, scalars) for axis in signature["grid"]), 1, 1][:3]
-    # One column of workgroups at a time, as if the device allowed no more.
-    for first in range(grid[0]):
-        block = bytearray(abi["argument_bytes"])
-        for field in abi["arguments"]:
+
+    def filled(size: int, in_table: bool, table: int = 0, first: int = 0) -> bytearray:
+        block = bytearray(size)
+        for field in (it for it in abi["arguments"] if it.get("in_table", False) == in_table):
             match field["kind"], field["offset_bytes"]:
                 case "weights", offset:
                     put(block, offset, 8, weights)
+                case "table", offset:
+                    put(block, offset, 8, table)
                 case {"tensor": number}, offset:
                     put(block, offset, 8, addresses[number])
                 case {"scalar": number}, offset:
                     put(block, offset, 4, scalars[signature["scalars"][number]["name"]])
                 case {"first_workgroup": axis}, offset:
                     put(block, offset, 4, first if axis == 0 else 0)
+        return block
+
+    table = driver.upload(bytes(filled(abi["table_bytes"], True))) if "table_bytes" in abi else 0
+    # One column of workgroups at a time, as if the device allowed no more.
+    for first in range(grid[0]):
+        block = filled(abi["argument_bytes"], False, table, first)
         driver.launch(function, [1, *grid[1:]], abi["workgroup_lanes"], block)
     for output in outputs:
         driver.check(*output)

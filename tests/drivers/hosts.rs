@@ -1,5 +1,8 @@
 //! `host.py`, a host with no runtime, against the program's own results.
 
+#[path = "wide.rs"]
+mod wide;
+
 use super::{finish, on_machine, tilekiln};
 use std::path::Path;
 use std::process::Command;
@@ -64,4 +67,23 @@ fn a_small_plan_replays_on_cuda_and_hip() {
 #[ignore = "emulates the eleven layers four times"]
 fn the_rr_plan_replays_on_cuda_and_hip() {
     replays(Path::new("rr"));
+}
+
+#[test]
+fn a_kernel_with_601_tensors_takes_a_table_on_cuda_and_hip() {
+    let made = tempfile::tempdir().unwrap();
+    wide::write(made.path(), 600, 3);
+    let inputs = "import numpy as np
+for i in range(600):
+    np.save(f'in_x{i}.npy', np.random.default_rng(i).integers(-4, 5, (19, 8)).astype('f4'))";
+    finish(python(made.path()).args(["-c", inputs])).ended(0);
+    for (target, device) in MACHINE.into_iter().zip(["cuda", "hip"]) {
+        program(made.path(), "run plan.toml --device cpu --in . --out .");
+        program(made.path(), &format!("export plan.toml --target {target} --in . --out {device}"));
+        host(made.path(), &format!("replay {device} ."), 1);
+        let run = format!("run wide.toml --device {device} --set n=19,s0=2,s1=3,s2=4");
+        program(made.path(), &format!("{run} --in . --out ."));
+        program(made.path(), &format!("build wide.toml --target {target} --out {target}"));
+        host(made.path(), &format!("manifest {target} . n=19 s0=2 s1=3 s2=4"), 1);
+    }
 }

@@ -138,7 +138,14 @@ pub fn comparisons_and_fma(p: &mut Probe) {
         });
     }
     for ty in FLOATS {
-        let [a, b, c] = [(); 3].map(|()| p.input(ty));
+        let [mut a, mut b, c] = [(); 3].map(|()| p.input(ty));
+        if ty == F32.into() && !p.function.target.fused_f32_fma {
+            // A device may fuse or not, which only an exact product hides.
+            [a, b] = [(); 2].map(|()| {
+                let address = p.input_slot(F32, |p| p.awkward_bits(F32) & !0xfff);
+                p.value(ty, Op::Load(address, None))
+            });
+        }
         let result = p.value(ty, Op::Fma(a, b, c));
         p.output(format!("Fma {ty}"), result, Rule::Floats);
     }

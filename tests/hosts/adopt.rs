@@ -17,7 +17,7 @@ const DISPATCH: &str = "vkCmdDispatch";
 const BYTES: usize = 640;
 
 /// Runs the calling test again under the validation layer, which the environment chooses.
-fn in_own_process(work: fn(&Instance)) {
+pub fn in_own_process(work: fn(&Instance)) {
     const VARIABLE: &str = "TILEKILN_TEST_VALIDATED";
     if std::env::var_os(VARIABLE).is_some() {
         return work(&Instance::new());
@@ -27,7 +27,7 @@ fn in_own_process(work: fn(&Instance)) {
     assert!(validated(test.arg(std::thread::current().name().unwrap())).contains("1 passed"));
 }
 
-fn share(instance: &Instance) -> (Application<'_>, Device) {
+pub fn share(instance: &Instance) -> (Application<'_>, Device) {
     // SAFETY: the handles are alive, and each test drops the device before the application.
     let shared =
         unsafe { documented::share(&instance.entry, &instance.handle, instance.physical, 0) };

@@ -7,10 +7,15 @@ mod adopt;
 mod application;
 mod documented;
 mod export;
+mod portable;
 mod replay;
 mod spy;
+mod stored;
+mod tables;
 #[path = "../drivers/tiny.rs"]
 mod tiny;
+#[path = "../drivers/wide.rs"]
+mod wide;
 
 use std::path::Path;
 use std::process::Command;

@@ -7,7 +7,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 /// A new folder with the built C program.
-fn with_replay() -> TempDir {
+pub fn with_replay() -> TempDir {
     let path = |name| PathBuf::from(std::env::var_os(name).expect("`scripts/tools` sets it"));
     let (folder, loader) = (tempfile::tempdir().unwrap(), path("TILEKILN_VULKAN_LOADER"));
     let files = Path::new(ROOT).join("examples/replay").read_dir().unwrap();
@@ -21,7 +21,7 @@ fn with_replay() -> TempDir {
     folder
 }
 
-fn replay(folder: &Path, arguments: &str) -> Command {
+pub fn replay(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(folder.join("replay"));
     command.args(arguments.split_whitespace()).current_dir(folder);
     command
@@ -29,7 +29,7 @@ fn replay(folder: &Path, arguments: &str) -> Command {
 
 /// Each raw file has the bytes of the NumPy file, which are not all alike.
 #[track_caller]
-fn same(folder: &Path, pairs: &[(&str, &str)]) {
+pub fn same(folder: &Path, pairs: &[(&str, &str)]) {
     let check = "want = np.load(npy)
     assert len(np.unique(want)) > 8 and open(raw, 'rb').read() == want.tobytes(), raw";
     numpy(folder, &format!("for raw, npy in {pairs:?}:\n    {check}"));

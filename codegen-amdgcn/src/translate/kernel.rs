@@ -7,11 +7,12 @@ use inkwell::context::Context;
 use inkwell::module::{FlagBehavior, Linkage, Module};
 use inkwell::types::BasicMetadataTypeEnum;
 use inkwell::values::{FunctionValue, PointerValue};
+use tilekiln_ir::abi::Argument;
 use tilekiln_ir::lane::Function;
 use tilekiln_ir::signature::BUFFER_ALIGNMENT;
 
 const KERNEL_CALLING_CONVENTION: u32 = 91;
-const GLOBAL_SPACE: u16 = 1;
+pub const GLOBAL_SPACE: u16 = 1;
 const SHARED_SPACE: u16 = 3;
 
 pub fn declare<'c>(
@@ -24,7 +25,7 @@ pub fn declare<'c>(
     let version = word(processor.code_object_version());
     module.add_basic_value_flag("amdhsa_code_object_version", FlagBehavior::Error, version);
 
-    let fields = function.abi.arguments.iter();
+    let fields = function.abi.block_fields();
     let types: Vec<BasicMetadataTypeEnum<'c>> = fields
         .map(|field| match field.kind.bytes() {
             8 => context.ptr_type(AddressSpace::from(GLOBAL_SPACE)).into(),
@@ -40,12 +41,14 @@ pub fn declare<'c>(
         kernel.add_attribute(place, context.create_enum_attribute(kind, value));
     };
     let written = function.written_buffers();
-    for (field, _) in (0..).zip(&types).filter(|(_, ty)| ty.is_pointer_type()) {
+    let is_address = |(field, _): &(&Argument, bool)| field.kind.bytes() == 8;
+    let fields = function.abi.arguments.iter().zip(written).filter(|(field, _)| !field.in_table);
+    for (number, (_, is_written)) in (0..).zip(fields).filter(|(_, field)| is_address(field)) {
         // Buffers that are only read may overlap, which `noalias` allows.
-        add(AttributeLoc::Param(field), "noalias", 0);
-        add(AttributeLoc::Param(field), "align", BUFFER_ALIGNMENT.into());
-        if !written[field as usize] {
-            add(AttributeLoc::Param(field), "readonly", 0);
+        add(AttributeLoc::Param(number), "noalias", 0);
+        add(AttributeLoc::Param(number), "align", BUFFER_ALIGNMENT.into());
+        if !is_written {
+            add(AttributeLoc::Param(number), "readonly", 0);
         }
     }
     add(AttributeLoc::Function, "nounwind", 0);

@@ -6,9 +6,10 @@
 //! zero and drops stores: that takes no branch, so a run of loads is issued before the first wait.
 //! Only atomics, and loads that the scalar unit can make, use `base + zext(offset) + constant`.
 
+use super::kernel::GLOBAL_SPACE;
 use super::{Operand, Result, Translator};
 use crate::llvm::raw;
-use inkwell::types::BasicType;
+use inkwell::types::{BasicType, BasicTypeEnum};
 use inkwell::values::{BasicValue, InstructionOpcode, PointerValue};
 use inkwell::{AddressSpace, AtomicRMWBinOp};
 use tilekiln_ir::lane::{Address, Atomic, Scalar, Space, Type, Value};
@@ -18,7 +19,23 @@ const BUFFER_RESOURCE_SPACE: u16 = 8;
 
 impl<'c> Translator<'c, '_> {
     pub(super) fn argument(&self, field: u32) -> Result<Operand<'c>> {
-        Ok(self.kernel.get_nth_param(field).ok_or("an argument is not in the ABI")?)
+        let abi = &self.function.abi;
+        let argument = abi.arguments.get(field as usize).ok_or("an argument is not in the ABI")?;
+        if !argument.in_table {
+            let parameter = self.kernel.get_nth_param(abi.block_position(field));
+            return Ok(parameter.ok_or("an argument is not the kernel's")?);
+        }
+        let ty: BasicTypeEnum<'c> = match argument.kind.bytes() {
+            8 => self.context.ptr_type(AddressSpace::from(GLOBAL_SPACE)).into(),
+            _ => self.context.i32_type().into(),
+        };
+        let table = self.argument(abi.table_field())?.into_pointer_value();
+        let offset = self.context.i64_type().const_int(argument.offset_bytes.into(), false);
+        let value = self.builder.build_load(ty, self.offset(table, offset.into()), "")?;
+        // The scalar unit then makes the load, whatever stores and barriers come before it.
+        let (load, nothing) = (value.as_instruction_value(), self.context.metadata_node(&[]));
+        load.ok_or("no load")?.set_metadata(nothing, self.context.get_kind_id("invariant.load"))?;
+        Ok(value)
     }
 
     pub(super) fn allocate_arrays(&mut self) -> Result<()> {

@@ -67,24 +67,28 @@ impl Element {
     }
 }
 
-/// The side of D, and the elements of A, B and D. A and B always have 256 elements.
-fn table(name: &str) -> Option<(usize, [Element; 3])> {
+/// The side of D, the depth, and the elements of A, B and D.
+fn table(name: &str, family: Family) -> Option<(usize, usize, [Element; 3])> {
     use Element::*;
     Some(match name {
-        "v_wmma_f32_16x16x16_f16" | "v_mfma_f32_16x16x16_f16" => (16, [F16, F16, F32]),
-        "v_wmma_f32_16x16x16_bf16" | "v_mfma_f32_16x16x16_bf16" => (16, [Bf16, Bf16, F32]),
-        "v_wmma_f16_16x16x16_f16" => (16, [F16, F16, F16]),
-        "v_wmma_f32_16x16x16_fp8_fp8" => (16, [Fp8, Fp8, F32]),
-        "v_wmma_f32_16x16x16_fp8_bf8" => (16, [Fp8, Bf8, F32]),
-        "v_wmma_f32_16x16x16_bf8_fp8" => (16, [Bf8, Fp8, F32]),
-        "v_wmma_f32_16x16x16_bf8_bf8" => (16, [Bf8, Bf8, F32]),
-        "v_mfma_f32_32x32x8_f16" => (32, [F16, F16, F32]),
-        "v_mfma_f32_32x32x8_bf16" => (32, [Bf16, Bf16, F32]),
+        "v_wmma_f32_16x16x16_f16" | "v_mfma_f32_16x16x16_f16" => (16, 16, [F16, F16, F32]),
+        "v_wmma_f32_16x16x16_bf16" | "v_mfma_f32_16x16x16_bf16" => (16, 16, [Bf16, Bf16, F32]),
+        "v_wmma_f16_16x16x16_f16" => (16, 16, [F16, F16, F16]),
+        "v_wmma_f32_16x16x16_fp8_fp8" => (16, 16, [Fp8, Fp8, F32]),
+        "v_wmma_f32_16x16x16_fp8_bf8" => (16, 16, [Fp8, Bf8, F32]),
+        "v_wmma_f32_16x16x16_bf8_fp8" => (16, 16, [Bf8, Fp8, F32]),
+        "v_wmma_f32_16x16x16_bf8_bf8" => (16, 16, [Bf8, Bf8, F32]),
+        "v_mfma_f32_32x32x8_f16" => (32, 8, [F16, F16, F32]),
+        "v_mfma_f32_32x32x8_bf16" => (32, 8, [Bf16, Bf16, F32]),
+        // CDNA2's spellings.
+        "v_mfma_f32_16x16x16f16" => (16, 16, [F16, F16, F32]),
+        "v_mfma_f32_16x16x16bf16_1k" => (16, 16, [Bf16, Bf16, F32]),
+        "v_mfma_f32_16x16x32_f16" => (16, 32, [F16, F16, F32]),
+        // CDNA3 has the same name for its FNUZ format.
+        "v_mfma_f32_16x16x32_fp8_fp8" if family == Family::Cdna4 => (16, 32, [Fp8, Fp8, F32]),
         _ => return None,
     })
 }
-
-const INPUT_ELEMENTS: usize = 256;
 
 /// Where one row of C and D lies.
 struct RowPlace {
@@ -101,6 +105,8 @@ enum Addend {
 struct Product {
     /// The first register and the element of A and of B.
     inputs: [(usize, Element); 2],
+    /// The elements of A, and of B.
+    input_elements: usize,
     /// The lanes that hold distinct parts of A and B. Any others must repeat them.
     input_lanes: usize,
     addend: Addend,
@@ -113,15 +119,18 @@ struct Product {
 }
 
 pub fn decode(line: &mut Line<'_>, context: &Context<'_>) -> Decoded {
-    let Some((side, [a, b, result_element])) = table(line.name) else { return Ok(None) };
     let family = context.family;
+    let Some((side, depth, [a, b, result_element])) = table(line.name, family) else {
+        return Ok(None);
+    };
+    let input_elements = side * depth;
     let input_lanes = if family == Family::Rdna3 { 16 } else { family.lanes() };
     let high = family == Family::Rdna3 && line.list("op_sel")?.get(2) == Some(&1);
     let rows: Vec<_> =
         (0..side).map(|row| place(family, side, result_element, high, row)).collect();
     let registers = rows.iter().map(|place| place.register + 1).max().unwrap_or(0);
     let input = |index, element: Element| {
-        let first = line.operand(index)?.rows(INPUT_ELEMENTS / input_lanes * element.bits() / 32);
+        let first = line.operand(index)?.rows(input_elements / input_lanes * element.bits() / 32);
         first.map(|first| (first, element))
     };
     let addend = match line.operand(3)?.place {
@@ -139,8 +148,17 @@ pub fn decode(line: &mut Line<'_>, context: &Context<'_>) -> Decoded {
     }
     let signs = [neg_lo[2], neg_lo[0] != neg_lo[1]].map(|negated| if negated { -1.0 } else { 1.0 });
     let is_magnitude = neg_hi[2];
-    let product =
-        Product { inputs, input_lanes, addend, is_magnitude, signs, result, result_element, rows };
+    let product = Product {
+        inputs,
+        input_elements,
+        input_lanes,
+        addend,
+        is_magnitude,
+        signs,
+        result,
+        result_element,
+        rows,
+    };
     match side {
         16 => instruction(Class::Matrix, move |wave, on| product.execute::<16>(wave, on.sums)),
         _ => instruction(Class::Matrix, move |wave, on| product.execute::<32>(wave, on.sums)),
@@ -164,9 +182,9 @@ fn place(family: Family, side: usize, element: Element, high: bool, row: usize) 
 
 impl Product {
     /// A transposed, or B: a run of `SIDE` values for each k.
-    fn read_input(&self, wave: &Wave, which: usize) -> Result<[f64; INPUT_ELEMENTS]> {
+    fn read_input(&self, wave: &Wave, which: usize) -> Result<Vec<f64>> {
         let ((first, element), lanes) = (self.inputs[which], self.input_lanes);
-        let mut values = [0.0; INPUT_ELEMENTS];
+        let mut values = vec![0.0; self.input_elements];
         for (index, values) in values.chunks_exact_mut(lanes).enumerate() {
             let (register, shift) = (index * element.bits() / 32, index * element.bits() % 32);
             let words = &wave.vectors[first + register];

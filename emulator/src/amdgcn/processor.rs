@@ -7,7 +7,9 @@ use crate::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Family {
     Vega,
+    Cdna2,
     Cdna3,
+    Cdna4,
     Rdna2,
     Rdna3,
     Rdna4,
@@ -15,7 +17,7 @@ pub enum Family {
 
 impl Family {
     pub fn is_gfx9(self) -> bool {
-        self <= Family::Cdna3
+        self <= Family::Cdna4
     }
 
     /// Lanes in a wave. RDNA's 64-lane mode is not emulated.
@@ -25,10 +27,12 @@ impl Family {
 }
 
 /// `EF_AMDGPU_MACH` values, from LLVM's AMDGPU user guide, "ELF Code Object".
-const PROCESSORS: [(u32, &str, Family); 12] = [
+const PROCESSORS: [(u32, &str, Family); 14] = [
     (0x2c, "gfx900", Family::Vega),
     (0x51, "gfx9-generic", Family::Vega),
+    (0x3f, "gfx90a", Family::Cdna2),
     (0x4c, "gfx942", Family::Cdna3),
+    (0x4f, "gfx950", Family::Cdna4),
     (0x36, "gfx1030", Family::Rdna2),
     (0x53, "gfx10-3-generic", Family::Rdna2),
     (0x41, "gfx1100", Family::Rdna3),

@@ -8,7 +8,7 @@ use super::operation::{Kind, Operation};
 use super::processor::Family;
 use super::syntax::{Line, Operand, Place};
 use super::vector::{self, Field, Origin, Source, Step, Target};
-use super::vector_table::lookup;
+use super::vector_table::{bit_function, lookup};
 use super::wave::{EXEC, SCC, Uniform, VCC};
 use crate::{Class, Result};
 
@@ -59,7 +59,10 @@ fn plain(line: &mut Line<'_>, family: Family) -> Result<Option<Step>> {
     let mut prefixes = ["v_dual_", "v_s_", "v_", "s_"].into_iter();
     let name = prefixes.find_map(|prefix| line.name.strip_prefix(prefix)).unwrap_or(line.name);
     let mut clamp = line.flag("clamp");
-    let operation = lookup(&name.replace("cmpx_", "cmp_"), family, &mut clamp);
+    let operation = match name.starts_with("bitop3_") {
+        true => bit_function(name, line.number("bitop3")?.unwrap_or(0) as u32),
+        false => lookup(&name.replace("cmpx_", "cmp_"), family, &mut clamp),
+    };
     let Some(operation) = operation.filter(|_| !uniform || name.contains("_f")) else {
         return Ok(None);
     };

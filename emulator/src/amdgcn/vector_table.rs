@@ -19,12 +19,28 @@ pub fn lookup(name: &str, family: Family, clamp: &mut bool) -> Option<Operation>
         return Some(operation);
     }
     let direct = |name: &str| integer(name).or_else(|| float(name)).or_else(|| compare(name));
-    let fp8 = || fp8(&name).filter(|_| family == Family::Rdna4);
+    let fp8 = || fp8(&name).filter(|_| matches!(family, Family::Rdna4 | Family::Cdna4));
     half(&name).or_else(|| direct(&name)).or_else(|| conversion(&name)).or_else(fp8).or_else(|| {
         let stem = name.strip_suffix("16")?;
         let integer = if stem.ends_with('i') { Kind::I16 } else { Kind::U16 };
         Some(direct(&format!("{stem}32"))?.narrowed(integer))
     })
+}
+
+/// CDNA4's function of three bits at each place. Its table has bit `4a + 2b + c` set where it is 1.
+pub fn bit_function(name: &str, table: u32) -> Option<Operation> {
+    let whole = op(move |a: u32, b: u32, c: u32| {
+        let matches = |row: u32, bit: u32, word: u32| if row & bit == 0 { !word } else { word };
+        let rows = (0..8).filter(|row| table >> row & 1 == 1);
+        rows.fold(0, |ones, row| {
+            ones | matches(row, 4, a) & matches(row, 2, b) & matches(row, 1, c)
+        })
+    });
+    match name {
+        "bitop3_b32" => Some(whole),
+        "bitop3_b16" => Some(whole.narrowed(Kind::U16)),
+        _ => None,
+    }
 }
 
 fn saturating(name: &str) -> Option<Operation> {
@@ -232,6 +248,7 @@ fn conversion(name: &str) -> Option<Operation> {
         "f32_ubyte2" => op(|a: u32| f32::from((a >> 16) as u8)),
         "f32_ubyte3" => op(|a: u32| f32::from((a >> 24) as u8)),
         "pkrtz_f16_f32" | "pk_rtz_f16_f32" => op(pack_toward_zero),
+        "pk_f16_f32" => op(|a: f32, b: f32, mode: Saturation| narrow(a, mode.0) | narrow(b, mode.0) << 16),
         "pk_u16_u32" => op(|a: u32, b: u32| a.min(0xffff) | b.min(0xffff) << 16),
         "pk_i16_i32" => op(|a: i32, b: i32| a.clamp(-0x8000, 0x7fff) & 0xffff | b.clamp(-0x8000, 0x7fff) << 16),
         "f64_f32" => op(|a: f32| f64::from(a)),
@@ -244,7 +261,7 @@ fn conversion(name: &str) -> Option<Operation> {
     })
 }
 
-/// RDNA4's OCP formats. CDNA3 gives the same names to FNUZ formats, which are not emulated.
+/// RDNA4's and CDNA4's OCP formats. CDNA3 gives the same names to FNUZ formats, which are not emulated.
 #[rustfmt::skip]
 fn fp8(name: &str) -> Option<Operation> {
     Some(match name {

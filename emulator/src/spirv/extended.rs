@@ -6,7 +6,7 @@ use rspirv::spirv::GlslStd450Op as Glsl;
 use super::decoder::{Decoder, Span};
 use super::number::{Codec, signed};
 use super::parse::Instruction;
-use super::{Number, ensure, fail};
+use super::{ensure, fail};
 use crate::float::F16;
 use crate::{Class, Result};
 
@@ -69,11 +69,10 @@ impl Decoder<'_> {
                 return self
                     .compute(i, 3, |a, b, c| unless_nan([a, b, c], least(greatest(a, b), c)));
             }
-            Glsl::Fma if self.ty(i.ty)?.number == Number::F16 => {
-                let half = self.arithmetic_codec(i)?;
-                return self.compute(i, 3, move |a, b, c| half.decode(half.encode(a * b)) + c);
+            Glsl::Fma => {
+                let codec = self.arithmetic_codec(i)?;
+                return self.compute(i, 3, move |a, b, c| codec.decode(codec.encode(a * b)) + c);
             }
-            Glsl::Fma => return self.fused_multiply_add(i),
             _ => return self.glsl_bits(function, i),
         };
         self.compute(i, 1, move |a, _, _| unary(a))

@@ -13,8 +13,8 @@ use tempfile::TempDir;
 use tilekiln_emulator::{Class, Error, Kernel, Launch, Memory, Result, amdgcn};
 
 /// A processor of each instruction set.
-const FAMILIES: [&str; 5] =
-    ["gfx9-generic", "gfx942", "gfx10-3-generic", "gfx11-generic", "gfx1200"];
+const FAMILIES: [&str; 7] =
+    ["gfx9-generic", "gfx90a", "gfx942", "gfx950", "gfx10-3-generic", "gfx11-generic", "gfx1200"];
 
 /// `products` is the number of multiplications in one matrix instruction.
 fn calibrate(name: &str, products: u64) {
@@ -46,6 +46,16 @@ fn triton_fp8_product_on_gfx1201() {
 #[test]
 fn triton_f16_product_on_gfx942() {
     calibrate("gfx942-f16", 32 * 32 * 8);
+}
+
+#[test]
+fn triton_f16_product_on_gfx90a() {
+    calibrate("gfx90a-f16", 16 * 16 * 16);
+}
+
+#[test]
+fn triton_products_on_gfx950() {
+    ["gfx950-f16", "gfx950-e4m3"].into_iter().for_each(|name| calibrate(name, 16 * 16 * 32));
 }
 
 /// Runs a script of this folder, and returns the directory that it has filled.

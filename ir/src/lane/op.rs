@@ -27,8 +27,8 @@ pub enum Op {
     Unary(Unary, Value),
     /// A function of two values of one type.
     Binary(Binary, Value, Value),
-    /// `a * b + c` on `F32` or `F16`, rounded once; except that the `F16` form may round twice on
-    /// a target without `fused_f16_fma`.
+    /// `a * b + c` on `F32` or `F16`, rounded once; except that it may round twice on a target
+    /// without `fused_f16_fma` or `fused_f32_fma`.
     Fma(Value, Value, Value),
     /// A comparison of two scalars.
     Compare(Compare, Value, Value),

@@ -349,6 +349,7 @@ impl Verifier<'_> {
         match self.argument(number)? {
             ArgumentKind::Tensor(_) => Ok(()),
             ArgumentKind::Weights => require!(!writes, "the weights are never written"),
+            ArgumentKind::Table => Err("only an emitter reads the argument table".into()),
             ArgumentKind::Scalar(_) | ArgumentKind::FirstWorkgroup(_) => {
                 Err("the field is not an address".into())
             }

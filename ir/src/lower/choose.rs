@@ -30,9 +30,14 @@ pub fn choose_plan<'a>(
         all.filter(|&count| schedule.subgroups.is_none_or(|n| n == count)).collect();
     // Rolled loops keep whole rows in a subgroup either way.
     let useful = |chains: bool| independent_parts(graph, chains || target.rolled).min(MATRIX_UNITS);
-    let best = |chains| {
+    let within = |chains, shared_bytes| {
         let choices = counts.iter().map(|&n| Choices::new(target, numerics, n, chains));
-        spread(graph, useful(chains), choices)
+        spread(graph, useful(chains), shared_bytes, choices)
+    };
+    // A kernel that takes more than is guaranteed runs only on some of the target's devices.
+    let best = |chains| match within(chains, target.guaranteed_shared_bytes)? {
+        plan if plan.shared_bytes <= target.guaranteed_shared_bytes => Some(plan),
+        _ => within(chains, target.shared_bytes),
     };
     let Some(mut plan) = best(schedule.chain_products.unwrap_or(true)) else {
         let found = format!("the schedule asks for {} subgroups", schedule.subgroups.unwrap_or(0));
@@ -71,11 +76,12 @@ pub fn choose_plan<'a>(
 fn spread<'a>(
     graph: &Graph<'a>,
     useful: u32,
+    shared_bytes: u32,
     choices: impl Iterator<Item = Choices>,
 ) -> Option<Plan<'a>> {
     let rank = |plan: &Plan<'_>| {
         let Choices { target, subgroups, .. } = plan.choices;
-        let overflow = plan.shared_bytes.saturating_sub(target.shared_bytes);
+        let overflow = plan.shared_bytes.saturating_sub(shared_bytes);
         // Without products nothing is gained by holding much in a lane, and rolled loops hold
         // their tiles in memory, so there the lightest plan wins.
         let budget =
@@ -90,7 +96,7 @@ fn spread<'a>(
         };
         (overflow, plan.registers.saturating_sub(budget), wanted.saturating_sub(subgroups))
     };
-    choices.map(|choices| fitted(graph, choices)).min_by_key(rank)
+    choices.map(|choices| fitted(graph, choices, shared_bytes)).min_by_key(rank)
 }
 
 /// The plan with long-lived tiles moved to shared memory, until the rest fit the registers.
@@ -99,7 +105,7 @@ fn lightened<'a>(graph: &Graph<'a>, mut plan: Plan<'a>) -> Plan<'a> {
     while let Some(value) = plan.heaviest.filter(|_| plan.registers > target.tile_registers) {
         let mut choices = plan.choices.clone();
         choices.demoted.insert(value);
-        let lighter = fitted(graph, choices);
+        let lighter = fitted(graph, choices, target.shared_bytes);
         if lighter.shared_bytes > target.shared_bytes || lighter.registers >= plan.registers {
             break;
         }
@@ -175,10 +181,10 @@ fn lane_share(graph: &Graph<'_>, choices: &Choices) -> u32 {
     largest.unwrap_or(1) / (choices.subgroups * choices.target.subgroup_lanes)
 }
 
-/// A plan for these choices that saves as much shared memory as it must.
-fn fitted<'a>(graph: &Graph<'a>, choices: Choices) -> Plan<'a> {
+/// A plan for these choices that saves as much shared memory as it must, to fit `shared_bytes`.
+fn fitted<'a>(graph: &Graph<'a>, choices: Choices, shared_bytes: u32) -> Plan<'a> {
     let plan = Plan::new(graph, choices);
-    if plan.shared_bytes <= plan.choices.target.shared_bytes {
+    if plan.shared_bytes <= shared_bytes {
         return plan;
     }
     let widened = plan
@@ -190,7 +196,7 @@ fn fitted<'a>(graph: &Graph<'a>, choices: Choices) -> Plan<'a> {
         Some((value, buffer)) => _ = choices.narrowed.insert(value, buffer.scalar.bytes() / 2),
         None => return plan,
     }
-    fitted(graph, choices)
+    fitted(graph, choices, shared_bytes)
 }
 
 fn too_large(graph: &Graph<'_>, plan: &Plan<'_>) -> Diagnostic {

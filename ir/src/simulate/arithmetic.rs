@@ -115,15 +115,15 @@ fn check_defined(function: Binary, [a, b]: [&[u32]; 2]) -> Outcome {
     Ok(())
 }
 
-/// `a * b + c`. Unless `fused_f16`, a product of halves is rounded before the sum.
-pub(super) fn fma(scalar: Scalar, fused_f16: bool, of: [&[u32]; 3], out: &mut [u32]) {
+/// `a * b + c`. Unless `fused`, the product is rounded before the sum.
+pub(super) fn fma(scalar: Scalar, fused: bool, of: [&[u32]; 3], out: &mut [u32]) {
     for (i, out) in out.iter_mut().enumerate() {
         let (a, b, c) =
             (decode(scalar, of[0][i]), decode(scalar, of[1][i]), decode(scalar, of[2][i]));
         *out = match scalar {
-            Scalar::F16 if fused_f16 => Element::F16.encode(f64::from(a * b) + f64::from(c)),
-            Scalar::F16 => encode(scalar, decode(scalar, encode(scalar, a * b)) + c),
-            _ => a.mul_add(b, c).to_bits(),
+            Scalar::F16 if fused => Element::F16.encode(f64::from(a * b) + f64::from(c)),
+            _ if fused => a.mul_add(b, c).to_bits(),
+            _ => encode(scalar, decode(scalar, encode(scalar, a * b)) + c),
         };
     }
 }

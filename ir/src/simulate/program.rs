@@ -58,9 +58,10 @@ impl<'a> Program<'a> {
             ArgumentKind::Tensor(number) if number as usize >= tensors => {
                 Err(missing("tensor", number))
             }
-            ArgumentKind::Tensor(_) | ArgumentKind::Weights | ArgumentKind::FirstWorkgroup(_) => {
-                Ok(0)
-            }
+            ArgumentKind::Tensor(_)
+            | ArgumentKind::Weights
+            | ArgumentKind::FirstWorkgroup(_)
+            | ArgumentKind::Table => Ok(0),
         });
         let (target, lanes) = (function.target, function.target.subgroup_lanes);
         let mut program = Program {

@@ -183,7 +183,9 @@ impl<'a> Subgroup<'a> {
                 arithmetic::binary(function, scalar, [words(a), words(b)], out)?;
             }
             Op::Fma(a, b, c) => {
-                let fused = program.function.target.fused_f16_fma;
+                let target = program.function.target;
+                let fused =
+                    if scalar == Scalar::F16 { target.fused_f16_fma } else { target.fused_f32_fma };
                 arithmetic::fma(scalar, fused, [a, b, c].map(words), out);
             }
             Op::Compare(comparison, a, b) => {

@@ -140,3 +140,10 @@ pub(super) static MFMA: StepLayouts = StepLayouts {
     b: layout!([col(0), col(1), col(2), col(3), row(2), row(3)], [row(0), row(1)]),
     c: layout!([col(0), col(1), col(2), col(3), row(2), row(3)], [row(0), row(1)]),
 };
+
+// CDNA4 ISA, "Matrix Arithmetic Instructions": with K = 32, a lane holds eight neighbours along K.
+pub(super) static MFMA_K32: StepLayouts = StepLayouts {
+    a: layout!([row(0), row(1), row(2), row(3), col(3), col(4)], [col(0), col(1), col(2)]),
+    b: layout!([col(0), col(1), col(2), col(3), row(3), row(4)], [row(0), row(1), row(2)]),
+    c: layout!([col(0), col(1), col(2), col(3), row(2), row(3)], [row(0), row(1)]),
+};

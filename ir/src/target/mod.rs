@@ -2,6 +2,7 @@
 
 mod matrix;
 mod table;
+mod vulkan;
 
 pub use matrix::{FragmentLayout, Instruction, MatrixStep, StepLayouts};
 
@@ -56,6 +57,12 @@ pub struct Target {
     pub matrix_steps: &'static [MatrixStep],
     /// The most shared memory that a workgroup may declare.
     pub shared_bytes: u32,
+    /// The shared memory that every one of its devices has. A kernel takes more only if it must.
+    pub guaranteed_shared_bytes: u32,
+    /// Whether shared memory can be accessed in any type. Otherwise it is one array of words.
+    pub explicit_shared_layout: bool,
+    /// The largest argument block. The rest of a kernel's arguments go in a table in memory.
+    pub argument_bytes: u32,
     /// The sizes that a declaration of shared memory is rounded up to, if some are better.
     pub shared_sizes_bytes: &'static [u32],
     /// The 32-bit registers of a lane that tiles may fill, leaving room for temporaries.
@@ -66,12 +73,16 @@ pub struct Target {
     pub e4m3_conversion_width: Option<u8>,
     /// What work on halves costs.
     pub halves: Halves,
+    /// Whether it has f16 arithmetic. Otherwise its emitter computes in f32, and rounds.
+    pub f16_arithmetic: bool,
     /// Whether one instruction narrows a pair of f32, if it may round toward zero.
     pub narrows_roughly: bool,
     /// Whether an f32 multiply-add can read halves, though a multiplication cannot.
     pub mixed_fma: bool,
     /// Whether an f16 multiply-add rounds once.
     pub fused_f16_fma: bool,
+    /// Whether an f32 multiply-add is certain to round once.
+    pub fused_f32_fma: bool,
     /// Whether f32 quotients and square roots can be had correctly rounded.
     pub ieee_division: bool,
     /// Whether it has PTX's `ldmatrix`.

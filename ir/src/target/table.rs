@@ -1,6 +1,6 @@
 //! One row for each target. `docs/targets.md` gives the reason for each driver rule.
 
-use super::matrix::{MFMA, MMA_K8, MMA_K16, MMA_K32, WMMA_GFX11, WMMA_GFX12};
+use super::matrix::{MFMA, MFMA_K32, MMA_K8, MMA_K16, MMA_K32, WMMA_GFX11, WMMA_GFX12};
 use super::{Family, Halves, Instruction, MatrixStep, StepLayouts, Target};
 use crate::lane::Scalar::{self, B8, B16, F16, F32};
 
@@ -24,23 +24,33 @@ const fn amd(instruction: Instruction, operand: Scalar, of: &'static StepLayouts
     MatrixStep { instruction, shape: [16, 16, 16], operand, accumulator: F32, layouts: Some(of) }
 }
 
+const fn deep_mfma(operand: Scalar) -> MatrixStep {
+    MatrixStep { shape: [16, 16, 32], ..amd(Instruction::Mfma, operand, &MFMA_K32) }
+}
+
 const PORTABLE: Target = Target {
     name: "spirv-portable",
-    devices: "any Vulkan 1.3 device, without matrix units",
+    devices: "Vulkan 1.3 devices, with no extension and no matrix units",
     family: Family::Spirv,
     subgroup_lanes: 32,
     most_subgroups: 4,
     matrix_steps: &[],
     // AMD's Windows driver gives no more, so no module asks for more.
     shared_bytes: 32 * KIB,
+    // This and the push constants are the least in the Vulkan specification's "Required Limits".
+    guaranteed_shared_bytes: 16 * KIB,
+    explicit_shared_layout: false,
+    argument_bytes: 128,
     shared_sizes_bytes: &[],
     tile_registers: 160,
     rolled: true,
     e4m3_conversion_width: None,
-    halves: Halves::Packed,
+    halves: Halves::Emulated,
+    f16_arithmetic: false,
     narrows_roughly: false,
     mixed_fma: false,
     fused_f16_fma: false,
+    fused_f32_fma: false,
     ieee_division: false,
     shared_row_loads: false,
     async_copies: false,
@@ -56,8 +66,12 @@ const PORTABLE: Target = Target {
 
 const VULKAN_MATRICES: Target = Target {
     most_subgroups: 8,
+    guaranteed_shared_bytes: 32 * KIB,
+    explicit_shared_layout: true,
     // AMD's Windows compiler crashes on arrays of matrices that are indexed at run time.
     rolled: false,
+    halves: Halves::Packed,
+    f16_arithmetic: true,
     requests_f16_subnormals: true,
     may_flush_f16: false,
     folds_round_trips: false,
@@ -84,14 +98,19 @@ const RDNA3: Target = Target {
         amd(Instruction::Wmma, B16, &WMMA_GFX11),
     ],
     shared_bytes: 64 * KIB,
+    guaranteed_shared_bytes: 64 * KIB,
+    explicit_shared_layout: true,
+    argument_bytes: 4 * KIB,
     shared_sizes_bytes: &[],
     tile_registers: 160,
     rolled: false,
     e4m3_conversion_width: None,
     halves: Halves::Packed,
+    f16_arithmetic: true,
     narrows_roughly: true,
     mixed_fma: true,
     fused_f16_fma: true,
+    fused_f32_fma: true,
     ieee_division: true,
     shared_row_loads: false,
     async_copies: false,
@@ -115,6 +134,13 @@ const RDNA4: Target = Target {
     ..RDNA3
 };
 
+const CDNA: Target = Target {
+    subgroup_lanes: 64,
+    most_subgroups: 4,
+    matrix_steps: &[amd(Instruction::Mfma, F16, &MFMA), amd(Instruction::Mfma, B16, &MFMA)],
+    ..RDNA3
+};
+
 const AMPERE: Target = Target {
     name: "sm_80",
     devices: "NVIDIA Ampere",
@@ -122,6 +148,7 @@ const AMPERE: Target = Target {
     matrix_steps: &[mma(16, F16, F16), mma(16, F16, F32), mma(16, B16, F32)],
     // More than this must be asked for at launch.
     shared_bytes: 48 * KIB,
+    guaranteed_shared_bytes: 48 * KIB,
     tile_registers: 176,
     halves: Halves::Paired,
     narrows_roughly: false,
@@ -152,14 +179,14 @@ pub(super) static TARGETS: &[Target] = &[
         name: "spirv-lavapipe",
         devices: "Mesa's software Vulkan driver",
         subgroup_lanes: 8,
-        most_subgroups: 8,
         matrix_steps: &[cooperative([8, 8, 8], F16, F32)],
+        rolled: true,
         halves: Halves::Emulated,
         ieee_division: true,
-        may_flush_f16: false,
-        folds_round_trips: false,
+        requests_f16_subnormals: false,
+        speculates_loads: true,
         subgroup_barriers_are_fences: true,
-        ..PORTABLE
+        ..VULKAN_MATRICES
     },
     Target {
         name: "spirv-xe-hpg",
@@ -223,13 +250,19 @@ pub(super) static TARGETS: &[Target] = &[
     Target { name: "gfx11-generic", devices: "any RDNA3 or RDNA3.5", ..RDNA3 },
     Target { name: "gfx1200", devices: "Radeon RX 9060", ..RDNA4 },
     Target { name: "gfx1201", devices: "Radeon RX 9070", ..RDNA4 },
+    Target { name: "gfx90a", devices: "Instinct MI200", ..CDNA },
+    Target { name: "gfx942", devices: "Instinct MI300, whose FP8 is another format", ..CDNA },
     Target {
-        name: "gfx942",
-        devices: "Instinct MI300, whose FP8 is another format",
-        subgroup_lanes: 64,
-        most_subgroups: 4,
-        matrix_steps: &[amd(Instruction::Mfma, F16, &MFMA), amd(Instruction::Mfma, B16, &MFMA)],
-        ..RDNA3
+        name: "gfx950",
+        devices: "Instinct MI350",
+        matrix_steps: &[
+            deep_mfma(B8),
+            deep_mfma(F16),
+            amd(Instruction::Mfma, F16, &MFMA),
+            amd(Instruction::Mfma, B16, &MFMA),
+        ],
+        e4m3_conversion_width: Some(4),
+        ..CDNA
     },
     Target {
         name: "gfx9-generic",

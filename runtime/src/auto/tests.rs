@@ -11,10 +11,6 @@ const INTEL: u32 = 0x8086;
 const NVIDIA: u32 = 0x10de;
 const MESA: u32 = 0x10005;
 
-const FEATURES: &str = "VK_VERSION_1_3 bufferDeviceAddress vulkanMemoryModel shaderFloat16 \
-    shaderInt8 shaderInt16 shaderInt64 storageBuffer8BitAccess storageBuffer16BitAccess \
-    shaderDenormPreserveFloat16";
-
 /// A discrete card that has no matrix steps yet.
 fn vulkan(vendor_id: u32, subgroup_lanes: &[u32], shared_kib: u32) -> Description {
     Description {
@@ -23,7 +19,11 @@ fn vulkan(vendor_id: u32, subgroup_lanes: &[u32], shared_kib: u32) -> Descriptio
         subgroup_lanes: subgroup_lanes.to_vec(),
         shared_bytes: shared_kib * 1024,
         workgroup_lanes: 1024,
-        features: FEATURES.split_whitespace().map(String::from).collect(),
+        features: tilekiln_ir::Target::named("spirv-rdna4")
+            .unwrap()
+            .vulkan_features()
+            .map(String::from)
+            .collect(),
         ..Description::new(Api::Vulkan, "a GPU")
     }
 }
@@ -142,7 +142,7 @@ fn a_missing_feature_is_named_and_its_target_never_runs() {
         (Description { subgroup_lanes: vec![64], ..rdna3() }, portable, "[64] lanes, not 32"),
         (Description { workgroup_lanes: 128, ..rdna3() }, portable, "128 lanes in a workgroup"),
         (radeon(64, &[F16]), portable, "no 16x16x16 f16->f32"),
-        (radeon(16, &[F32]), None, "16384 bytes of shared memory"),
+        (radeon(16, &[F32]), portable, "16384 bytes of shared memory"),
         (without("shaderDenormPreserveFloat16"), portable, "lacks shaderDenormPreserveFloat16"),
         (without("VK_VERSION_1_3"), None, "lacks VK_VERSION_1_3"),
         (geforce().with([16; 3], E4M3, &[F16, F32]), Some("spirv-nvidia"), "no 16x16x32 e4m3"),

@@ -1,14 +1,18 @@
 //! `replay.json`. `docs/hosts.md` defines each field.
 //!
 //! Other people's hosts read it. A field that they may ignore can be added; any other change needs
-//! a new [`VERSION`].
+//! a new version, and an export states the oldest that describes it.
 
 use crate::{Api, Element, MatrixConfiguration, Numerics};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use tilekiln_ir::storage::Storage;
 
-pub const VERSION: u32 = 1;
+/// 2 if a host must put addresses in a buffer, and otherwise 1.
+pub fn version(buffers: &[Buffer]) -> u32 {
+    let mut arguments = buffers.iter().flat_map(|buffer| &buffer.arguments);
+    if arguments.any(|argument| matches!(argument.value, Value::Address { .. })) { 2 } else { 1 }
+}
 
 #[derive(Serialize)]
 pub struct Replay<'a> {
@@ -23,7 +27,7 @@ pub struct Replay<'a> {
     pub outputs: Vec<Port<'a>>,
     pub carried: Vec<usize>,
     pub cleared: Vec<usize>,
-    pub buffers: Vec<Buffer>,
+    pub buffers: Vec<Buffer<'a>>,
     pub kernels: Vec<Kernel<'a>>,
     pub launches: Vec<Launch<'a>>,
 }
@@ -40,9 +44,11 @@ pub struct Port<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Buffer {
+pub struct Buffer<'a> {
     pub bytes: usize,
     pub file: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<Argument<'a>>,
 }
 
 #[derive(Serialize)]
@@ -63,7 +69,7 @@ pub struct Launch<'a> {
     pub arguments: Vec<Argument<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Argument<'a> {
     pub name: &'a str,
     pub offset_bytes: u32,
@@ -71,7 +77,7 @@ pub struct Argument<'a> {
     pub value: Value,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(untagged)]
 pub enum Value {
     Address { buffer: usize, writes: bool },

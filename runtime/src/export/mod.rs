@@ -16,7 +16,7 @@ pub use device::device;
 use format::Value;
 use std::any::Any;
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use tilekiln_ir::abi::{Argument, ArgumentKind};
 use tilekiln_ir::signature::BUFFER_ALIGNMENT;
 use tilekiln_ir::storage::Storage;
@@ -62,6 +62,8 @@ pub struct Port {
 struct Numbered<'a> {
     buffers: Vec<&'a Buffer>,
     kernels: Vec<(&'a str, &'a Binary)>,
+    /// The fields of each buffer that is an argument table.
+    tables: BTreeMap<usize, Vec<format::Argument<'a>>>,
 }
 
 impl Frame {
@@ -90,8 +92,9 @@ impl Frame {
         let entries = || numbered.kernels.iter().map(|(_, binary)| &binary.entry);
         let features: BTreeSet<_> = entries().flat_map(|entry| &entry.features).collect();
         let matrices = entries().map(|entry| &entry.matrices[..]).find(|all| !all.is_empty());
+        let buffers = numbered.save_buffers(&mut save)?;
         let replay = format::Replay {
-            version: format::VERSION,
+            version: format::version(&buffers),
             summary: &self.summary,
             api: match target.family {
                 Family::Spirv => Api::Vulkan,
@@ -106,7 +109,7 @@ impl Frame {
             outputs,
             carried,
             cleared,
-            buffers: numbered.save_buffers(&mut save)?,
+            buffers,
             kernels: numbered.save_kernels(target.family.extension(), &mut save)?,
             launches,
         };
@@ -138,7 +141,14 @@ impl<'a> Numbered<'a> {
             other.entry == binary.entry && other.bytes == binary.bytes
         };
         let kernel = number(&mut self.kernels, (name, binary), is_same);
-        let arguments = binary.entry.abi.arguments.iter();
+        if let Some(table) = &launch.table {
+            let (number, contents) = (self.buffer(table), table.download()?);
+            let fields = binary.entry.abi.arguments.iter().filter(|field| field.in_table);
+            let fields = fields.map(|field| self.argument(launch, &contents, field));
+            let fields = fields.collect::<Result<_>>()?;
+            self.tables.insert(number, fields);
+        }
+        let arguments = binary.entry.abi.block_fields();
         let arguments = arguments.map(|field| self.argument(launch, &dispatch.arguments, field));
         let arguments = arguments.collect::<Result<_>>()?;
         Ok(format::Launch { kernel, barrier, grid: dispatch.grid, arguments })
@@ -154,17 +164,18 @@ impl<'a> Numbered<'a> {
         let mut address = |buffer, writes| Value::Address { buffer: self.buffer(buffer), writes };
         let word =
             || Value::Word { bits: Element::read_bits(&block[offset_bytes as usize..][..4]) };
-        let (name, value) = match (kind, launch.weights.first()) {
-            (ArgumentKind::Tensor(number), _) => {
+        let (name, value) = match (kind, launch.weights.first(), &launch.table) {
+            (ArgumentKind::Tensor(number), ..) => {
                 let (tensor, buffer) =
                     (&signature.tensors[number as usize], &launch.tensors[number as usize]);
                 (tensor.name.as_str(), address(buffer, tensor.writable))
             }
-            (ArgumentKind::Weights, Some(weights)) => ("weights", address(weights, false)),
-            (ArgumentKind::Scalar(number), _) => {
+            (ArgumentKind::Weights, Some(weights), _) => ("weights", address(weights, false)),
+            (ArgumentKind::Table, _, Some(table)) => ("table", address(table, false)),
+            (ArgumentKind::Scalar(number), ..) => {
                 (signature.scalars[number as usize].name.as_str(), word())
             }
-            (ArgumentKind::FirstWorkgroup(_), _) => ("first_workgroup", word()),
+            (ArgumentKind::FirstWorkgroup(_), ..) => ("first_workgroup", word()),
             _ => return Err(launch.failure(format_args!("{kind:?} cannot be exported"))),
         };
         Ok(format::Argument { name, offset_bytes, value })
@@ -173,7 +184,7 @@ impl<'a> Numbered<'a> {
     fn save_buffers<E: From<Error>>(
         &self,
         save: &mut impl FnMut(&str, &[u8]) -> Result<(), E>,
-    ) -> Result<Vec<format::Buffer>, E> {
+    ) -> Result<Vec<format::Buffer<'a>>, E> {
         let saved = self.buffers.iter().enumerate().map(|(number, buffer)| {
             let kept = (&*buffer.allocation as &dyn Any).downcast_ref::<Kept>();
             let kept = kept.ok_or_else(|| Error::invalid("a buffer is on another device"))?;
@@ -181,6 +192,11 @@ impl<'a> Numbered<'a> {
             let bytes = buffer.bytes.max(BUFFER_ALIGNMENT as usize);
             let guard = lock(&kept.contents);
             let mut contents = Cow::from(&**guard);
+            let arguments = self.tables.get(&number).cloned().unwrap_or_default();
+            // The addresses of this device mean nothing to a host.
+            for field in arguments.iter().filter(|it| matches!(it.value, Value::Address { .. })) {
+                contents.to_mut()[field.offset_bytes as usize..][..8].fill(0);
+            }
             let file = (!contents.is_empty()).then(|| format!("buffers/{number}.bin"));
             if let Some(file) = &file {
                 if contents.len() < bytes {
@@ -188,7 +204,7 @@ impl<'a> Numbered<'a> {
                 }
                 save(file, &contents)?;
             }
-            Ok(format::Buffer { bytes, file })
+            Ok(format::Buffer { bytes, file, arguments })
         });
         saved.collect()
     }

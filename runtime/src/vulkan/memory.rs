@@ -32,6 +32,12 @@ impl DeviceMemory {
         DeviceMemory::new(context, bytes, &[Flags::DEVICE_LOCAL, Flags::empty()])
     }
 
+    /// Memory that the host writes with no submission. A discrete card may have little of its own.
+    pub fn mapped(context: &Arc<Context>, bytes: usize) -> Result<Self> {
+        DeviceMemory::new(context, bytes, &[MAPPABLE | Flags::DEVICE_LOCAL])
+            .or_else(|_| DeviceMemory::new(context, bytes, &[MAPPABLE]))
+    }
+
     fn staging(&self, bytes: usize) -> Result<Self> {
         let choices = [MAPPABLE | Flags::HOST_CACHED, MAPPABLE];
         DeviceMemory::new(&self.context, bytes.min(STAGING_BYTES), &choices)

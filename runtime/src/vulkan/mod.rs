@@ -72,6 +72,12 @@ impl Backend for Vulkan {
         Ok(Box::new(DeviceMemory::on_device(&self.context, bytes)?))
     }
 
+    fn upload_table(&self, table: &[u8]) -> Result<Box<dyn Allocation>> {
+        let memory = DeviceMemory::mapped(&self.context, table.len())?;
+        memory.write(0, table)?;
+        Ok(Box::new(memory))
+    }
+
     fn load(
         &self,
         program: &Program,

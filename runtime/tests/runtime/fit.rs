@@ -10,9 +10,8 @@ fn vulkan(vendor_id: u32, lanes: &[u32], matrices: &[([u32; 3], Element, Element
     (device.vendor_id, device.subgroup_lanes) = (vendor_id, lanes.into());
     device.matrices = matrices.iter().map(|m| MatrixConfiguration::new(m.0, m.1, m.2)).collect();
     (device.shared_bytes, device.workgroup_lanes) = (32 << 10, 1024);
-    let features = "VK_VERSION_1_3 bufferDeviceAddress shaderFloat16 shaderInt16 shaderInt8 \
-        storageBuffer16BitAccess storageBuffer8BitAccess vulkanMemoryModel shaderDenormPreserveFloat16";
-    device.features = features.split_whitespace().map(String::from).collect();
+    let target = tilekiln_ir::Target::named("spirv-rdna4").unwrap();
+    device.features = target.vulkan_features().map(String::from).collect();
     device
 }
 
@@ -38,11 +37,37 @@ fn a_misfit_says_what_is_missing() {
     let mut entry = program(&numbers()).binary("spirv-portable", Numerics::Fast).unwrap().entry;
     device.features.extend(entry.features.clone());
     device.fits_binary(&entry).unwrap();
-    entry.features.push("shaderFloat8".into());
-    refused(device.fits_binary(&entry), Unsupported, "it lacks shaderFloat8");
+    let mut with_atomics = entry.clone();
+    with_atomics.features.push("shaderBufferFloat32AtomicAdd".into());
+    refused(device.fits_binary(&with_atomics), Unsupported, "lacks shaderBufferFloat32AtomicAdd");
 
-    device.shared_bytes = 16 << 10;
-    refused(device.fits("spirv-portable"), Unsupported, "16384 bytes of shared memory, not 32768");
+    (device.shared_bytes, entry.abi.shared_bytes) = (16 << 10, 20 << 10);
+    refused(device.fits_binary(&entry), Unsupported, "16384 bytes of shared memory, not 20480");
+    device.shared_bytes = 8 << 10;
+    refused(device.fits("spirv-portable"), Unsupported, "8192 bytes of shared memory, not 16384");
     device.features.remove("VK_VERSION_1_3");
     refused(device.fits("spirv-portable"), Unsupported, "it lacks VK_VERSION_1_3");
+}
+
+#[test]
+fn the_portable_target_needs_just_what_the_manual_lists() {
+    let manual = include_str!("../../../docs/targets.md");
+    let row = manual.lines().find(|line| line.starts_with("| Every SPIR-V target |")).unwrap();
+    let listed = row.split('`').skip(1).step_by(2);
+    let mut device = Description::new(Api::Vulkan, "the least GPU");
+    device.features = listed.chain(["VK_VERSION_1_3"]).map(String::from).collect();
+    (device.shared_bytes, device.workgroup_lanes, device.argument_bytes) = (16 << 10, 128, 128);
+    assert_eq!(device.targets(), ["spirv-portable"]);
+    assert!(device.features.contains("shaderInt64") && !device.features.contains("shaderFloat16"));
+    for feature in &device.features {
+        let mut lesser = device.clone();
+        lesser.features.remove(feature);
+        refused(lesser.fits("spirv-portable"), Unsupported, &format!("it lacks {feature}"));
+    }
+    for feature in tilekiln_ir::Target::all().iter().flat_map(|target| target.vulkan_features()) {
+        assert!(
+            feature == "VK_VERSION_1_3" || manual.contains(&format!("`{feature}`")),
+            "{feature}"
+        );
+    }
 }

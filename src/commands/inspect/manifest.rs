@@ -90,13 +90,14 @@ fn argument(argument: &abi::Argument, signature: &Signature) -> Option<Argument>
             ("scalar", Some(&*scalar.name), Some(scalar.element))
         }
         ArgumentKind::Weights => ("weights", None, None),
+        ArgumentKind::Table => ("table", None, None),
         ArgumentKind::FirstWorkgroup(axis) => {
             ("first_workgroup", Some(*["x", "y", "z"].get(axis as usize)?), None)
         }
         _ => return None,
     };
     Some(Argument {
-        kind: kind.into(),
+        kind: if argument.in_table { format!("table_{kind}") } else { kind.into() },
         name: name.map(printable),
         type_name: element.map(|element| element.to_string()),
         offset_bytes: Some(argument.offset_bytes),

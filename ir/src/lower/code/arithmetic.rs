@@ -272,6 +272,9 @@ impl Code {
             let sums = self.each([&a, &b, &c], |code, [a, b, c]| code.fma_to_odd(a, b, c));
             return self.resize(&sums, Scalar::F16);
         }
+        if self.scalar(a[0]) == Scalar::F32 {
+            return self.each([a, b, c], |code, [a, b, c]| code.exact_fma(a, b, c));
+        }
         self.multiply_add(a, b, c)
     }
 

@@ -1,102 +1,187 @@
 //! Correctly rounded operations, for devices whose own instructions are not.
+//!
+//! Nothing here needs a multiply-add to be fused, or a device to keep f32 subnormals. Quotients and
+//! roots start from the hardware's estimate, which may be 6 units in the last place off, and are
+//! corrected by an integer residual. That is small, so 32-bit arithmetic that wraps gives it.
 
 use super::Code;
-use crate::lane::{Binary, Compare, Scalar, Unary, Value};
+use crate::lane::{Binary, Compare, Conversion, Op, Scalar, Unary, Value};
 
-const EXPONENT: u32 = 0x7f80_0000;
+const SIGN: u32 = 1 << 31;
+const INFINITY: u32 = 0x7f80_0000;
 const ONE: u32 = 0x3f80_0000;
+const MANTISSA_BITS: u32 = 23;
+const LEADING_BIT: u32 = 1 << MANTISSA_BITS;
+const BIAS: u32 = 127;
+
+/// The magnitude of a finite f32 other than zero, normalised even if it is subnormal.
+struct Unpacked {
+    /// Biased, and below 1 for a subnormal.
+    exponent: Value,
+    /// From 2^23 up to 2^24.
+    significand: Value,
+}
 
 impl Code {
-    /// `x + (target - factor * x) * slope`: a step of Newton's method, with an exact residual.
-    fn refine(&mut self, x: Value, factor: Value, target: Value, slope: Value) -> Value {
-        let negated = self.unary(Unary::Neg, factor);
-        let residual = self.fma(negated, x, target);
-        self.fma(residual, slope, x)
-    }
-
-    /// Whether an f32 is normal; its exponent field, in place; and it with an exponent of zero.
-    fn split_float(&mut self, x: Value) -> (Value, Value, Value) {
-        let bits = self.bitcast(x, Scalar::B32);
-        let exponent = self.with(Binary::And, bits, EXPONENT);
-        let from_least = self.with(Binary::Sub, exponent, 1 << 23);
-        let normal_exponents = self.word(254 << 23);
-        let is_normal = self.compare(Compare::Less, from_least, normal_exponents);
-        let rest = self.with(Binary::And, bits, !EXPONENT);
-        let unit = self.with(Binary::Or, rest, ONE);
-        (is_normal, exponent, self.bitcast(unit, Scalar::F32))
-    }
-
-    /// Divides the significands, where no residual can underflow, and then applies the exponents.
+    /// `a / b`, correctly rounded for every input.
     pub(super) fn exact_quotient(&mut self, a: Value, b: Value) -> Value {
         if self.target.ieee_division {
             return self.binary(Binary::Div, a, b);
         }
-        let ((a_normal, a_exponent, x), (b_normal, b_exponent, y)) =
-            (self.split_float(a), self.split_float(b));
-        let divisor = self.select(b_normal, y, b);
-        let (rough, one) = (self.unary(Unary::ApproximateReciprocal, divisor), self.float(1.0));
-        let reciprocal = self.refine(rough, y, one, rough);
-        let mut quotient = self.binary(Binary::Mul, x, reciprocal);
-        for _ in 0..2 {
-            quotient = self.refine(quotient, y, x, reciprocal);
-        }
-        // The scale may be beyond an f32's range, so it is applied in halves.
-        let [high, low] = [a_exponent, b_exponent].map(|field| self.with(Binary::Shr, field, 23));
-        let difference = self.binary(Binary::Sub, high, low);
-        let difference = self.with(Binary::MaxSigned, difference, -252i32 as u32);
-        let half = self.with(Binary::ShrSigned, difference, 1);
-        for exponent in [half, self.binary(Binary::Sub, difference, half)] {
-            let field = self.with(Binary::Shl, exponent, 23);
-            let bits = self.with(Binary::Add, field, ONE);
-            let scale = self.bitcast(bits, Scalar::F32);
-            quotient = self.binary(Binary::Mul, quotient, scale);
-        }
-        let (special, normal) = (self.binary(Binary::Mul, a, rough), self.and(a_normal, b_normal));
-        self.select(normal, quotient, special)
+        let [a, b] = [a, b].map(|float| self.bitcast(float, Scalar::B32));
+        let [a_size, b_size] = [a, b].map(|bits| self.with(Binary::And, bits, !SIGN));
+        let [x, Unpacked { exponent, significand: divisor }] =
+            [a_size, b_size].map(|size| self.unpack(size));
+        // A smaller dividend is doubled, so that the quotient is from 1 up to 2.
+        let difference = self.binary(Binary::Sub, x.significand, divisor);
+        let is_smaller = self.with(Binary::ShrSigned, difference, 31);
+        let again = self.and(x.significand, is_smaller);
+        let dividend = self.binary(Binary::Add, x.significand, again);
+        let exponent = self.with(Binary::Sub, exponent, BIAS);
+        let exponent = self.binary(Binary::Sub, x.exponent, exponent);
+        let exponent = self.binary(Binary::Add, exponent, is_smaller);
+
+        let [top, bottom] = [dividend, divisor].map(|integer| self.integer_to_float(integer));
+        let reciprocal = self.unary(Unary::ApproximateReciprocal, bottom);
+        let estimate = self.binary(Binary::Mul, top, reciprocal);
+        let scaled = self.with(Binary::Shl, dividend, 24);
+        let quotient = self.corrected(estimate, reciprocal, |code, quotient| {
+            let taken = code.binary(Binary::Mul, quotient, divisor);
+            code.binary(Binary::Sub, scaled, taken)
+        });
+        let size = self.round_and_pack(exponent, quotient);
+
+        // Subtracting from infinity's bits exchanges it with zero, and keeps a NaN one.
+        let [a_ordinary, b_ordinary] = [a_size, b_size].map(|size| self.is_ordinary(size));
+        let [one, infinity] = [ONE, INFINITY].map(|bits| self.word(bits));
+        let inverse = self.binary(Binary::Sub, infinity, b_size);
+        let [left, right] =
+            [(a_ordinary, a_size), (b_ordinary, inverse)].map(|(ordinary, bits)| {
+                let bits = self.select(ordinary, one, bits);
+                self.bitcast(bits, Scalar::F32)
+            });
+        let special = self.binary(Binary::Mul, left, right);
+        let (special, ordinary) =
+            (self.bitcast(special, Scalar::B32), self.and(a_ordinary, b_ordinary));
+        let (size, signs) = (self.select(ordinary, size, special), self.binary(Binary::Xor, a, b));
+        let sign = self.with(Binary::And, signs, SIGN);
+        let bits = self.binary(Binary::Or, size, sign);
+        self.bitcast(bits, Scalar::F32)
     }
 
+    /// The square root of `a`, correctly rounded for every input.
     pub(super) fn exact_root(&mut self, a: Value) -> Value {
         if self.target.ieee_division {
             return self.unary(Unary::Sqrt, a);
         }
-        // Scaled toward 1, so that residuals neither underflow nor overflow.
-        let [one, half] = [1.0, 0.5].map(|number| self.float(number));
-        let is_small = self.compare(Compare::Less, a, one);
-        let [before, after] = [64, -32].map(|exponent| {
-            let [up, down] = [exponent, -exponent].map(|e| self.float(2f32.powi(e)));
-            self.select(is_small, up, down)
+        let bits = self.bitcast(a, Scalar::B32);
+        let Unpacked { exponent, significand } = self.unpack(bits);
+        // An odd power of two gives a factor to the significand, which then stands for 1 up to 4.
+        let twice_exponent = self.with(Binary::Add, exponent, BIAS);
+        let is_odd = self.with(Binary::And, twice_exponent, 1);
+        let square = self.binary(Binary::Shl, significand, is_odd);
+        let float = self.integer_to_float(square);
+        let float = self.times(float, 2f32.powi(-23));
+        let inverse = self.unary(Unary::ApproximateRsqrt, float);
+        let estimate = self.binary(Binary::Mul, float, inverse);
+        let (scaled, slope) =
+            (self.with(Binary::Shl, square, 25), self.times(inverse, 2f32.powi(-25)));
+        let root = self.corrected(estimate, slope, |code, root| {
+            let taken = code.binary(Binary::Mul, root, root);
+            code.binary(Binary::Sub, scaled, taken)
         });
-        let x = self.binary(Binary::Mul, a, before);
-        let inverse = self.unary(Unary::ApproximateRsqrt, x);
-        let slope = self.binary(Binary::Mul, inverse, half);
-        let mut root = self.binary(Binary::Mul, x, inverse);
-        for _ in 0..2 {
-            root = self.refine(root, root, x, slope);
-        }
-        let root = self.binary(Binary::Mul, root, after);
-        let (is_normal, special) = (self.split_float(a).0, self.unary(Unary::ApproximateSqrt, a));
-        self.select(is_normal, root, special)
+        // A root is never a tie, subnormal or too large. Its leading bit adds 1 to the exponent.
+        let root = self.with(Binary::Add, root, 2);
+        let root = self.with(Binary::Shr, root, 2);
+        let exponent = self.with(Binary::ShrSigned, twice_exponent, 1);
+        let exponent = self.with(Binary::Sub, exponent, 1);
+        let field = self.with(Binary::Shl, exponent, MANTISSA_BITS);
+        let root = self.binary(Binary::Add, field, root);
+
+        let [negative_zero, nan] = [SIGN, f32::NAN.to_bits()].map(|bits| self.word(bits));
+        let is_negative = self.compare(Compare::Less, negative_zero, bits);
+        let (special, ordinary) = (self.select(is_negative, nan, bits), self.is_ordinary(bits));
+        let bits = self.select(ordinary, root, special);
+        self.bitcast(bits, Scalar::F32)
     }
 
-    /// `a * b + c` of widened halves, rounded to odd, so that narrowing it rounds only once.
-    pub(super) fn fma_to_odd(&mut self, a: Value, b: Value, c: Value) -> Value {
-        // The product is exact. Knuth's two-sum finds what the addition lost.
-        let product = self.binary(Binary::Mul, a, b);
-        let sum = self.binary(Binary::Add, product, c);
-        let c_part = self.binary(Binary::Sub, sum, product);
-        let product_part = self.binary(Binary::Sub, sum, c_part);
-        let lost_of_product = self.binary(Binary::Sub, product, product_part);
-        let lost_of_c = self.binary(Binary::Sub, c, c_part);
-        let lost = self.binary(Binary::Add, lost_of_product, lost_of_c);
+    fn times(&mut self, x: Value, factor: f32) -> Value {
+        let factor = self.float(factor);
+        self.binary(Binary::Mul, x, factor)
+    }
 
-        let [sum_bits, lost_bits] = [sum, lost].map(|x| self.bitcast(x, Scalar::B32));
-        let signs = self.binary(Binary::Xor, sum_bits, lost_bits);
-        let rounded_away = self.with(Binary::Shr, signs, 31);
-        let truncated = self.binary(Binary::Sub, sum_bits, rounded_away);
-        let odd = self.with(Binary::Or, truncated, 1);
-        let odd = self.bitcast(odd, Scalar::F32);
-        let (zero, size) = (self.float(0.0), self.unary(Unary::Abs, lost));
-        let inexact = self.compare(Compare::Less, zero, size);
-        self.select(inexact, odd, sum)
+    fn integer_to_float(&mut self, signed: Value) -> Value {
+        self.pure(Op::Convert(Conversion::FromSigned, signed), Scalar::F32)
+    }
+
+    fn clamp_signed(&mut self, x: Value, least: i32, most: i32) -> Value {
+        let above = self.with(Binary::MaxSigned, x, least as u32);
+        self.with(Binary::MinSigned, above, most as u32)
+    }
+
+    /// Whether these are the bits of a finite f32 above zero.
+    fn is_ordinary(&mut self, bits: Value) -> Value {
+        let (from_least, count) = (self.with(Binary::Sub, bits, 1), self.word(INFINITY - 1));
+        self.compare(Compare::Less, from_least, count)
+    }
+
+    fn unpack(&mut self, size: Value) -> Unpacked {
+        // A subnormal's bits count units of 2^-149, and converting that count normalises it.
+        let (least_normal, count) = (self.word(LEADING_BIT), self.integer_to_float(size));
+        let count = self.bitcast(count, Scalar::B32);
+        let normalised = self.with(Binary::Sub, count, 149 << MANTISSA_BITS);
+        let is_subnormal = self.compare(Compare::Less, size, least_normal);
+        let bits = self.select(is_subnormal, normalised, size);
+        let mantissa = self.with(Binary::And, bits, LEADING_BIT - 1);
+        Unpacked {
+            exponent: self.with(Binary::ShrSigned, bits, MANTISSA_BITS),
+            significand: self.with(Binary::Or, mantissa, LEADING_BIT),
+        }
+    }
+
+    /// A number from 1 up to 2, in units of 2^-25 and rounded to odd. `residual` takes a guess in
+    /// units of 2^-24, and its result times `slope` is about what the guess lacks.
+    fn corrected(
+        &mut self,
+        estimate: Value,
+        slope: Value,
+        residual: impl Fn(&mut Code, Value) -> Value,
+    ) -> Value {
+        // Adding this leaves a small number's nearest integer in the low bits.
+        const SHIFTER: f32 = 1.5 * LEADING_BIT as f32;
+        let bits = self.bitcast(estimate, Scalar::B32);
+        let significand = self.with(Binary::Sub, bits, ONE - LEADING_BIT);
+        let guess = self.with(Binary::Shl, significand, 1);
+        let rest = residual(self, guess);
+        let (rest, shifter) = (self.integer_to_float(rest), self.float(SHIFTER));
+        let step = self.fma(rest, slope, shifter);
+        let step = self.bitcast(step, Scalar::B32);
+        let step = self.with(Binary::Sub, step, SHIFTER.to_bits());
+        let near = self.binary(Binary::Add, guess, step);
+        let rest = residual(self, near);
+        let (side, twice) = (self.clamp_signed(rest, -1, 1), self.with(Binary::Shl, near, 1));
+        self.binary(Binary::Add, twice, side)
+    }
+
+    /// The bits of the f32 nearest to a result of [`Code::corrected`] with this biased exponent.
+    fn round_and_pack(&mut self, exponent: Value, significand: Value) -> Value {
+        // Two bits are dropped from a normal number, and more from a subnormal.
+        let [three, one] = [3, 1].map(|number| self.word(number));
+        let dropped = self.binary(Binary::Sub, three, exponent);
+        let dropped = self.clamp_signed(dropped, 2, 28);
+        let kept = self.binary(Binary::Shr, significand, dropped);
+        let (is_odd, unit) = (self.and(kept, one), self.binary(Binary::Shl, one, dropped));
+        let half = self.with(Binary::Shr, unit, 1);
+        let mut sum = self.with(Binary::Sub, significand, 1);
+        for term in [half, is_odd] {
+            sum = self.binary(Binary::Add, sum, term);
+        }
+        let rounded = self.binary(Binary::Shr, sum, dropped);
+        // The leading bit, and any carry, add to the exponent.
+        let exponent = self.with(Binary::Sub, exponent, 1);
+        let exponent = self.clamp_signed(exponent, 0, 254);
+        let field = self.with(Binary::Shl, exponent, MANTISSA_BITS);
+        let bits = self.binary(Binary::Add, field, rounded);
+        self.with(Binary::Min, bits, INFINITY)
     }
 }

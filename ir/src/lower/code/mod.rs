@@ -11,6 +11,7 @@ mod dead;
 mod e4m3;
 mod exact;
 mod fold;
+mod fused;
 mod index;
 mod memory;
 mod traffic;

@@ -163,6 +163,7 @@ fn abi(graph: &Graph<'_>, plan: &Plan<'_>) -> Abi {
         .chain(numbered(signature.scalars.len(), ArgumentKind::Scalar))
         .chain(numbered(signature.grid.len(), ArgumentKind::FirstWorkgroup))
         .for_each(|kind| abi.push_argument(kind));
+    abi.limit_block(target.argument_bytes);
     abi
 }
 

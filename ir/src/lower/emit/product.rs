@@ -158,7 +158,7 @@ impl<'p> Emitter<'p, '_> {
                 for (row, &a) in (0..).zip(&a) {
                     let number = Index::fixed(row * columns.count + column);
                     let sum = self.code.get(work.sums, number);
-                    let sum = self.multiply_add(product, a, b, sum);
+                    let sum = self.multiply_add(work, a, b, sum);
                     self.code.set(work.sums, number, sum);
                 }
             }
@@ -230,7 +230,8 @@ impl<'p> Emitter<'p, '_> {
         }
     }
 
-    fn multiply_add(&mut self, product: &Product, a: Value, b: Value, sum: Value) -> Value {
+    fn multiply_add(&mut self, work: &Work<'p>, a: Value, b: Value, sum: Value) -> Value {
+        let product = work.product;
         if let Some(step) = product.step {
             let operands = if product.exchanged { [b, a, sum] } else { [a, b, sum] };
             return self.code.pinned(Op::Mma(step, operands), self.code.ty(sum));
@@ -242,11 +243,20 @@ impl<'p> Emitter<'p, '_> {
                 .position(|component| layout.element(0, component) == at)
                 .unwrap_or(0)
         };
+        // An f32 holds any product of halves, so it does not matter whether that is fused.
+        let of_halves =
+            matches!(self.graph.kernel.ty(work.a).element, Element::E4M3 | Element::F16);
+        let must_fuse = self.code.numerics == Numerics::Exact && !of_halves;
+        let fma = if must_fuse { Code::exact_fma } else { Code::fma };
         for k in 0..product.depth() {
             for (component, sum) in (0..).zip(&mut sums) {
                 let [row, column] = product.c.element(0, component);
-                *sum =
-                    self.code.fma(a[find(Role::A, [row, k])], b[find(Role::B, [k, column])], *sum);
+                *sum = fma(
+                    &mut self.code,
+                    a[find(Role::A, [row, k])],
+                    b[find(Role::B, [k, column])],
+                    *sum,
+                );
             }
         }
         self.code.vector(&sums)

@@ -9,8 +9,10 @@ use tilekiln_emulator::{Kernel, MatrixSums, amdgcn, ptx};
 /// AMDGPU user guide.
 const MACHINES: &[(&str, &[u8])] = &[
     ("gfx906", &[0x2f, 0x51]),
+    ("gfx908", &[0x30]),
     ("gfx90a", &[0x3f]),
     ("gfx942", &[0x4c, 0x5f]),
+    ("gfx950", &[0x4f, 0x5f]),
     ("gfx1030", &[0x36, 0x53]),
     ("gfx1100", &[0x41, 0x54]),
     ("gfx1101", &[0x46, 0x54]),

@@ -1,0 +1,53 @@
+//! What a SPIR-V target needs of a Vulkan device, in Vulkan's spelling.
+
+use super::Target;
+use crate::lane::Scalar;
+
+/// What every SPIR-V target needs. None of it is an extension.
+const BASE: &[&str] = &[
+    "VK_VERSION_1_3",
+    "bufferDeviceAddress",
+    "vulkanMemoryModel",
+    "shaderInt8",
+    "shaderInt16",
+    "shaderInt64",
+    "storageBuffer8BitAccess",
+    "storageBuffer16BitAccess",
+    "shaderRoundingModeRTEFloat32",
+    "shaderSignedZeroInfNanPreserveFloat32",
+];
+
+const F16_ARITHMETIC: &[&str] =
+    &["shaderFloat16", "shaderRoundingModeRTEFloat16", "shaderSignedZeroInfNanPreserveFloat16"];
+
+const EXPLICIT_LAYOUT: &[&str] = &[
+    "VK_KHR_workgroup_memory_explicit_layout",
+    "workgroupMemoryExplicitLayout",
+    "workgroupMemoryExplicitLayout8BitAccess",
+    "workgroupMemoryExplicitLayout16BitAccess",
+];
+
+const MATRICES: &[&str] = &[
+    "VK_KHR_cooperative_matrix",
+    "cooperativeMatrix",
+    "subgroupSizeControl",
+    "computeFullSubgroups",
+];
+
+const FP8: &[&str] = &["VK_EXT_shader_float8", "shaderFloat8", "shaderFloat8CooperativeMatrix"];
+
+impl Target {
+    /// The version, extensions, features and properties that any module of a SPIR-V target may
+    /// declare. A kernel that adds floats atomically needs that as well, and its binary says so.
+    pub fn vulkan_features(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let groups = [
+            (true, BASE),
+            (self.f16_arithmetic, F16_ARITHMETIC),
+            (self.requests_f16_subnormals, &["shaderDenormPreserveFloat16"]),
+            (self.explicit_shared_layout, EXPLICIT_LAYOUT),
+            (!self.matrix_steps.is_empty(), MATRICES),
+            (self.matrix_steps.iter().any(|step| step.operand == Scalar::B8), FP8),
+        ];
+        groups.into_iter().filter(|group| group.0).flat_map(|group| group.1).copied()
+    }
+}
