@@ -98,16 +98,14 @@ static void put_argument(const Replay *replay, const Json *argument, uint8_t *bl
 
 /* An argument table holds the addresses of other buffers, so all must have been made. */
 static void fill_buffer(const Replay *replay, const Buffer *buffer, const Json *described) {
-    const Json *arguments = json_find(described, "arguments");
-    if (!json_find(described, "file")) {
-        if (arguments) fail("an argument table has no file");
-        return;
-    }
-    size_t bytes;
-    const char *name = json_string(described, "file");
-    char *contents = read_file(replay->folder, name, &bytes);
+    const char *name = json_find(described, "file") ? json_string(described, "file") : NULL;
+    const Json *arguments =
+        json_find(described, "arguments") ? json_list(described, "arguments") : NULL;
+    if (!name && !arguments) return;
+    size_t bytes = buffer->bytes;
+    char *contents = name ? read_file(replay->folder, name, &bytes) : allocate(bytes, 1);
     if (bytes != buffer->bytes) fail("%s is not of its buffer's size", name);
-    for (size_t i = 0; arguments && i < json_list(described, "arguments")->count; i++)
+    for (size_t i = 0; arguments && i < arguments->count; i++)
         put_argument(replay, &arguments->items[i], (uint8_t *)contents, bytes);
     buffer_write(&replay->gpu, buffer, contents, bytes);
     free(contents);

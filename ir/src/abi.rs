@@ -5,6 +5,9 @@ use crate::Element;
 use crate::storage::BlockLayout;
 use serde::{Deserialize, Serialize};
 
+/// An argument table has this much after its last field, since LLVM widens a run of scalar loads.
+pub const TABLE_MARGIN_BYTES: u32 = 32;
+
 /// What a host must know to launch a binary, beyond the kernel's signature.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -111,6 +114,7 @@ impl Abi {
             self.push(kind, end > room);
         }
         pinned.into_iter().for_each(|kind| self.push(kind, false));
+        self.table_bytes += TABLE_MARGIN_BYTES;
     }
 
     /// The fields of the argument block.
@@ -172,7 +176,7 @@ mod tests {
     fn scalars_go_to_the_table_before_addresses() {
         let abi = limited(14, 4);
         assert_eq!(table(&abi), [(Scalar(1), 0), (Scalar(2), 4), (Scalar(3), 8)]);
-        assert_eq!((abi.argument_bytes, abi.table_bytes), (128, 12));
+        assert_eq!((abi.argument_bytes, abi.table_bytes), (128, 12 + TABLE_MARGIN_BYTES));
         let abi = limited(16, 2);
         assert_eq!(table(&abi), [(Tensor(14), 0), (Tensor(15), 8), (Scalar(1), 16)]);
         assert_eq!(abi.block_fields().last().unwrap().kind, FirstWorkgroup(0));

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use tilekiln_ir::abi::{Abi, ArgumentKind};
+use tilekiln_ir::abi::{Abi, ArgumentKind, TABLE_MARGIN_BYTES};
 use tilekiln_ir::lower::Schedule;
 use tilekiln_ir::manifest::LARGEST_FILE_BYTES;
 use tilekiln_ir::{Target, input, tile};
@@ -205,10 +205,11 @@ fn check_abi(abi: &Abi, signature: &Signature) -> Result<()> {
     });
     let whole_subgroups = abi.workgroup_lanes.is_multiple_of(abi.subgroup_lanes.unwrap_or(1));
     let whole_words = abi.argument_bytes.is_multiple_of(4);
-    // A table is no larger than its fields, and a kernel can reach it.
+    // A table is no larger than its fields need, and a kernel can reach it.
     let has_address = abi.arguments.iter().any(|argument| argument.kind == ArgumentKind::Table);
-    let sound_table =
-        abi.table_bytes == 0 || has_address && abi.table_bytes as usize <= 8 * abi.arguments.len();
+    let sound_table = abi.table_bytes == 0
+        || has_address
+            && abi.table_bytes as usize <= 8 * abi.arguments.len() + TABLE_MARGIN_BYTES as usize;
     if fields_exist && sound_table && whole_words && whole_subgroups && abi.workgroup_lanes > 0 {
         return Ok(());
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 /// Writes `wide.toml`, a kernel with one output, this many inputs and scalars `s0`, `s1` and so on
 /// after them. Each has a factor of its own, so that no two can be exchanged. It also writes
-/// `plan.toml`, which runs it twice, on 19 rows.
+/// `plan.toml`, which runs it twice on 19 rows, at first with those scalars all zero.
 pub fn write(folder: &Path, inputs: usize, scalars: usize) {
     let list =
         |count: usize, item: &dyn Fn(usize) -> String| (0..count).map(item).collect::<String>();
@@ -33,17 +33,17 @@ value = \"x0[rows]\"
     std::fs::write(folder.join("wide.toml"), kernel + "epilogue = [\"store(out[rows])\"]\n")
         .unwrap();
 
-    let step = |name: &str, last: &str| {
+    let step = |name: &str, last: &str, factor: usize| {
         format!(
             "[[step]]\nname = \"{name}\"\nkernel = \"wide.toml\"\nscalars = {{ n = 19{} }}\n\
              inputs = {{ {}x{} = \"{last}\" }}\n",
-            list(scalars, &|i| format!(", s{i} = {}", i + name.len())),
+            list(scalars, &|i| format!(", s{i} = {}", (i + 1) * factor)),
             list(inputs - 1, &|i| format!("x{i} = \"x{i}\", ")),
             inputs - 1,
         )
     };
     let names = list(inputs, &|i| format!("\"x{i}\", "));
     let head = format!("version = 1\ninputs = [{names}]\noutputs = [\"second.out\"]\n");
-    let steps = step("first", &format!("x{}", inputs - 1)) + &step("second", "first.out");
+    let steps = step("first", &format!("x{}", inputs - 1), 0) + &step("second", "first.out", 1);
     std::fs::write(folder.join("plan.toml"), head + &steps).unwrap();
 }

@@ -50,14 +50,16 @@ fn the_nr_frame_is_within_vulkans_least_limits() {
 }
 
 #[test]
-fn so_is_every_built_in_kernel() {
+fn only_the_widest_rr_layers_need_more_shared_memory() {
     let folder = tempfile::tempdir().unwrap();
     finish(&mut tilekiln(folder.path(), "build --target spirv-portable --out ."), 0);
+    let mut larger = Vec::new();
     for program in Library::open(folder.path()).unwrap().programs() {
         let abi = program.binary("spirv-portable", Numerics::Fast).unwrap().entry.abi;
-        let sizes = [abi.shared_bytes, abi.argument_bytes];
-        assert!(sizes[0] <= 16384 && sizes[1] <= 128, "{}: {sizes:?}", program.name());
+        assert!(abi.argument_bytes <= 128, "{}", program.name());
+        larger.extend((abi.shared_bytes > 16384).then(|| program.name().to_owned()));
     }
+    assert_eq!(larger, ["dec3", "dec4"]);
 }
 
 #[test]

@@ -33,8 +33,8 @@ fn a_kernel_with_601_tensors_runs_on_every_family() {
         let most = if binary["target"] == "spirv-xe2" { 128 } else { 4096 };
         let [block, table] =
             ["argument_bytes", "table_bytes"].map(|key| binary["abi"][key].as_u64().unwrap());
-        // The tensors, four scalars, the grid's offset and the table's own address.
-        assert_eq!([block, block + table], [most, 601 * 8 + 4 * 4 + 4 + 8]);
+        // The tensors, four scalars, the grid's offset, and the table's own address and margin.
+        assert_eq!([block, block + table], [most, 601 * 8 + 4 * 4 + 4 + 8 + 32]);
     }
     let mut ptxas = Command::new("ptxas");
     finish(ptxas.args(["-arch", "sm_89", "sm_89/wide.ptx"]).current_dir(folder), 0);
@@ -54,15 +54,19 @@ fn an_export_needs_version_2_only_for_addresses_in_a_table() {
         let mut export = json(&path);
         assert_eq!(export["version"], version);
         assert_eq!(export["kernels"][0]["argument_bytes"], 128);
+        let check = || {
+            validated(&mut replay(folder, &format!("v{version} second.out=found")));
+            same(folder, &[("found", &format!("v{version}/out_second.out.npy"))]);
+        };
+        check();
         if version == 1 {
             // A host that knows only this version ignores the key.
             let buffers = export["buffers"].as_array_mut().unwrap().iter_mut();
             let tables = buffers.filter_map(|it| it.as_object_mut().unwrap().remove("arguments"));
             assert_eq!(tables.count(), 2);
             std::fs::write(path, export.to_string()).unwrap();
+            check();
         }
-        validated(&mut replay(folder, &format!("v{version} second.out=found")));
-        same(folder, &[("found", &format!("v{version}/out_second.out.npy"))]);
     }
 }
 

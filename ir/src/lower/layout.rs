@@ -43,7 +43,7 @@ pub fn in_arrays(target: &Target, element: Element) -> Scalar {
 pub fn quantises_floats(target: &Target) -> bool {
     match target.halves {
         Halves::Paired => false,
-        Halves::Packed => target.e4m3_conversion_width.is_some() || target.may_flush_f16,
+        Halves::Packed => target.e4m3_conversion_width.is_some(),
         Halves::Emulated => true,
     }
 }

@@ -93,8 +93,6 @@ pub struct Target {
     pub modest_shared_bytes: u32,
     /// Whether a module must ask for f16 subnormals to be kept.
     pub requests_f16_subnormals: bool,
-    /// Whether some of its drivers flush f16 subnormals, so that no bit trick may pass through one.
-    pub may_flush_f16: bool,
     /// Whether a lane holds part of a column of a cooperative accumulator, whose shape is square.
     /// Products are then transposed, and operands stored along K, so that accesses are wide.
     pub lanes_hold_columns: bool,

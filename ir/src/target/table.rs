@@ -56,10 +56,9 @@ const PORTABLE: Target = Target {
     async_copies: false,
     modest_shared_bytes: 32 * KIB,
     requests_f16_subnormals: false,
-    may_flush_f16: true,
     lanes_hold_columns: false,
     slow_global_matrices: false,
-    folds_round_trips: true,
+    folds_round_trips: false,
     speculates_loads: true,
     subgroup_barriers_are_fences: false,
 };
@@ -73,8 +72,6 @@ const VULKAN_MATRICES: Target = Target {
     halves: Halves::Packed,
     f16_arithmetic: true,
     requests_f16_subnormals: true,
-    may_flush_f16: false,
-    folds_round_trips: false,
     speculates_loads: false,
     ..PORTABLE
 };
@@ -116,7 +113,6 @@ const RDNA3: Target = Target {
     async_copies: false,
     modest_shared_bytes: 32 * KIB,
     requests_f16_subnormals: false,
-    may_flush_f16: false,
     lanes_hold_columns: false,
     slow_global_matrices: false,
     folds_round_trips: false,
