@@ -10,10 +10,9 @@ use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use commands::usage::Given;
 use commands::{bench, driver_stats, export, inspect, nr};
 use std::process::ExitCode;
-use tilekiln_commands::{cli, terminal, tuning};
+use tilekiln_commands::{cli, terminal, tuning, usage};
 use tilekiln_ir::Target;
 
 /// A tile-kernel compiler: one kernel source for SPIR-V, AMDGCN and PTX
@@ -39,11 +38,7 @@ enum Command {
     /// Describe a DLL, an offload bundle, a code object, SPIR-V, a manifest or weights, or search any file
     Inspect(inspect::Options),
     /// Print a shell's script that completes this program's arguments
-    Completions {
-        #[command(flatten)]
-        given: Given,
-        shell: Shell,
-    },
+    Completions { shell: Shell },
     #[command(hide = true)]
     DriverStats(driver_stats::Options),
 }
@@ -51,11 +46,7 @@ enum Command {
 fn main() -> ExitCode {
     tilekiln_driver::serve_if_worker();
     tilekiln::catalog::BUILT_IN.clone().install();
-    let outcome = execute(cli::parse(help::with_examples(Cli::command())));
-    if let Some(usage) = outcome.as_ref().err().and_then(|it| it.downcast_ref::<clap::Error>()) {
-        usage.exit();
-    }
-    cli::status(outcome)
+    cli::status(execute(cli::parse(help::with_examples(Cli::command()))))
 }
 
 fn execute(Cli { command, tuning }: Cli) -> Result<()> {
@@ -65,8 +56,8 @@ fn execute(Cli { command, tuning }: Cli) -> Result<()> {
         Command::Nr(options) => tuning.load().and_then(|()| nr::execute(&options)),
         Command::Export(options) => tuning.load().and_then(|()| export::execute(&options)),
         Command::Inspect(options) => inspect::execute(&options, &tuning),
-        Command::Completions { given, shell } => {
-            given.refuse(&["tuning"], "on completions").and_then(|()| print_completions(shell))
+        Command::Completions { shell } => {
+            usage::refuse(&["tuning"], "on completions").and_then(|()| print_completions(shell))
         }
         Command::DriverStats(options) => driver_stats::execute(&options),
     }

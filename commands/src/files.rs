@@ -1,10 +1,9 @@
 //! Writes a command's output files together: none appears until all have been written whole.
 
 use anyhow::{Context, Result, ensure};
-use std::fs::DirEntry;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use tempfile::{TempDir, TempPath};
+use tempfile::TempPath;
 
 /// Files that wait beside their final places. Dropping it removes them.
 #[derive(Default)]
@@ -30,64 +29,6 @@ impl Outputs {
             staged.persist(&path).map_err(|e| e.error).with_context(|| cannot_write(&path))?;
         }
         Ok(())
-    }
-}
-
-/// A folder that is filled out of sight. Dropping it removes what it holds.
-pub struct NewFolder {
-    /// It is private, so the folder is made inside it, with the user's usual permissions.
-    staging: TempDir,
-    path: PathBuf,
-    /// An empty folder is kept, since it may be a link, a mount point or the working folder.
-    was_there: bool,
-}
-
-impl NewFolder {
-    /// Refuses a path at which there is anything but an empty folder.
-    pub fn check(path: &Path) -> Result<()> {
-        let is_free = match path.symlink_metadata() {
-            Ok(_) => path.read_dir().is_ok_and(|mut it| it.next().is_none()),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => true,
-            Err(error) => return Err(error).with_context(|| cannot_write(path)),
-        };
-        ensure!(is_free, "{} is there already; name a new or empty folder", path.display());
-        Ok(())
-    }
-
-    pub fn new(path: &Path) -> Result<NewFolder> {
-        let was_there = path.is_dir();
-        let above = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-        let place = if was_there { path } else { above };
-        let staging = std::fs::create_dir_all(place).and_then(|()| temporary().tempdir_in(place));
-        let staging = staging.with_context(|| cannot_write(path))?;
-        Ok(NewFolder { staging, path: path.into(), was_there })
-    }
-
-    /// `file` is a path inside the folder.
-    pub fn add(&self, file: &str, bytes: &[u8]) -> Result<()> {
-        let staged = self.staged().join(file);
-        let folder = staged.parent().map_or(Ok(()), std::fs::create_dir_all);
-        let written = folder.and_then(|()| std::fs::write(&staged, bytes));
-        written.with_context(|| cannot_write(&self.path.join(file)))
-    }
-
-    /// Puts it in its place. In a folder that was there, files come after the folders that they list.
-    pub fn finish(self) -> Result<()> {
-        let moved = || {
-            if !self.was_there {
-                return std::fs::rename(self.staged(), &self.path);
-            }
-            let mut entries = self.staged().read_dir()?.collect::<Result<Vec<_>, _>>()?;
-            entries.sort_by_key(|entry| entry.path().is_file());
-            let lift =
-                |entry: DirEntry| std::fs::rename(entry.path(), self.path.join(entry.file_name()));
-            entries.into_iter().try_for_each(lift)
-        };
-        moved().with_context(|| cannot_write(&self.path))
-    }
-
-    fn staged(&self) -> PathBuf {
-        self.staging.path().join("new")
     }
 }
 

@@ -24,6 +24,10 @@ impl std::error::Error for Usage {}
 
 /// Notes which options of the command are on the command line, as against having their default.
 pub(crate) fn read(command: &ArgMatches) -> Result<()> {
+    // `export nr` is a command within a command.
+    if let Some((_, inner)) = command.subcommand() {
+        return read(inner);
+    }
     let is_typed = |id: &&str| command.value_source(id) == Some(ValueSource::CommandLine);
     let ids = command.ids().map(clap::Id::as_str).filter(is_typed);
     GIVEN.get_or_init(|| {

@@ -1,16 +1,14 @@
 //! `tilekiln bench`, which here also times the NR network.
 
 use super::nr;
-use super::usage::Given;
 use anyhow::Result;
 use tilekiln::nr::{Network, Size, Weights};
 use tilekiln_commands::commands::bench;
+use tilekiln_commands::usage;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    #[command(flatten)]
-    given: Given,
     #[command(flatten)]
     shared: bench::Options,
     /// The size of a frame of `nr` [default: that of --field, or 1920x1080]
@@ -20,13 +18,13 @@ pub struct Options {
     shape: nr::options::Shape,
 }
 
-pub fn execute(Options { given, shared, size, shape }: &Options) -> Result<()> {
+pub fn execute(Options { shared, size, shape }: &Options) -> Result<()> {
     if shared.kernels != ["nr"] {
         let options = ["size", "geometry", "field", "forms"];
-        given.refuse(&options, "on a kernel, which takes --set; it is for `bench nr`")?;
+        usage::refuse(&options, "on a kernel, which takes --set")?;
         return bench::execute(shared);
     }
-    given.refuse(&["set"], "on `bench nr`, which takes --size")?;
+    usage::refuse(&["set", "in", "weights"], "on `bench nr`, which times a test card of --size")?;
     let (placement, numerics) = (&shared.placement, shared.mode.numerics);
     let size = size.or(shape.field).unwrap_or(Size::new(1920, 1080));
     let weights = Weights::synthetic(shared.inputs.seed);

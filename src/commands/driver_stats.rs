@@ -1,25 +1,22 @@
 //! `tilekiln driver-stats`: what the first Vulkan device's compiler makes of one target's modules,
 //! as JSON. It is hidden, and may change: it serves `scripts/mesa-stats`.
 
-use super::usage::Given;
 use anyhow::{Context, Result};
 use serde_json::json;
 use std::path::PathBuf;
 use tilekiln_commands::options::target_named;
-use tilekiln_commands::terminal;
+use tilekiln_commands::{terminal, usage};
 use tilekiln_runtime::{Device, ErrorKind, Library, Numerics, driver_statistics};
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[command(flatten)]
-    given: Given,
     /// A folder that `tilekiln build` wrote
     folder: PathBuf,
     target: String,
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    options.given.refuse(&["tuning"], "on modules that are built already")?;
+    usage::refuse(&["tuning"], "on modules that are built already")?;
     target_named(&options.target)?;
     let (device, mut modules, mut misfits) = (Device::open("vulkan")?, Vec::new(), Vec::new());
     for program in Library::open(&options.folder)?.programs() {

@@ -5,4 +5,3 @@ pub mod driver_stats;
 pub mod export;
 pub mod inspect;
 pub mod nr;
-pub mod usage;

@@ -68,6 +68,8 @@ fn of_export_nr() {
 fn of_bench() {
     let rows = [
         ("nr --size 33x33 --set m=4", "--set has no effect"),
+        ("nr --size 33x33 --in .", "--in has no effect"),
+        ("nr --size 33x33 --weights .", "--weights has no effect"),
         ("k_mean --size 33x33", "--size has no effect"),
         ("k_mean --geometry amd", "--geometry has no effect"),
         ("k_mean --field 48x48", "--field has no effect"),

@@ -4,7 +4,6 @@ mod input;
 mod manifest;
 mod ours;
 
-use super::usage::Given;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 use input::Part;
@@ -13,7 +12,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use tilekiln::nr::Weights;
 use tilekiln_commands::options::{Format, Mode};
-use tilekiln_commands::tuning;
+use tilekiln_commands::{tuning, usage};
 use tilekiln_inspect::compare::{Comparison, Wanted};
 use tilekiln_inspect::scan::{Pattern, Request};
 use tilekiln_inspect::{Report, printable};
@@ -24,8 +23,6 @@ const VERSION: u32 = 1;
 #[derive(Args)]
 #[command(group(ArgGroup::new("scan").multiple(true).conflicts_with_all(["all", "kernel", "target", "compare"])))]
 pub struct Options {
-    #[command(flatten)]
-    given: Given,
     /// The file, or a folder with a manifest.json. It is only read
     file: PathBuf,
     /// List every row of every table, and each kernel's arguments
@@ -181,11 +178,11 @@ fn print(
 impl Options {
     fn refuse_unused(&self) -> Result<()> {
         if !self.compare {
-            self.given.refuse(&["numerics", "tuning"], "without --compare")?;
+            usage::refuse(&["numerics", "tuning"], "without --compare")?;
         }
         let Scan { find, find_hex, strings, .. } = &self.scan;
         if find.is_empty() && find_hex.is_empty() && !strings {
-            self.given.refuse(&["limit"], "without --strings, --find or --find-hex")?;
+            usage::refuse(&["limit"], "without --strings, --find or --find-hex")?;
         }
         Ok(())
     }
@@ -199,10 +196,10 @@ impl Options {
             Err(String::new())
         });
         if states_mode {
-            self.given.refuse(&["numerics"], "on a manifest, which states each binary's mode")?;
+            usage::refuse(&["numerics"], "on a manifest, which states each binary's mode")?;
         }
         if !states_target && !self.compare {
-            self.given.refuse(&["target"], "on SPIR-V, which states none, without --compare")?;
+            usage::refuse(&["target"], "on SPIR-V, which states none, without --compare")?;
         }
         Ok(())
     }

@@ -2,17 +2,15 @@
 
 use super::open_session;
 use super::options::{Look, Model, Shape, pair, size};
-use crate::commands::usage::Given;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tilekiln::nr::{Network, PixelFormat, Size};
 use tilekiln_commands::commands::export::Destination;
+use tilekiln_commands::usage;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    #[command(flatten)]
-    given: Given,
     /// The size of each picture
     #[arg(long, value_name = "WxH", value_parser = size)]
     size: Size,
@@ -55,10 +53,10 @@ fn format() -> impl TypedValueParser<Value = PixelFormat> {
 
 pub fn execute(options: &Options) -> Result<()> {
     if !options.look.tone_map {
-        options.given.refuse(&["exposure"], "without --tone-map")?;
+        usage::refuse(&["exposure"], "without --tone-map")?;
     }
     if options.motion_size.is_none() {
-        options.given.refuse(&["motion-scale"], "without --motion-size")?;
+        usage::refuse(&["motion-scale"], "without --motion-size")?;
     }
     let mut settings = options.shape.settings(options.size);
     settings.input = options.input_format;

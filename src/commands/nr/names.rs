@@ -1,9 +1,9 @@
 //! The names of a sequence's files.
 
 use super::numbers;
-use crate::commands::usage;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
+use tilekiln_commands::usage;
 
 /// A path whose last part holds `%d`, or a form such as `%04d`.
 pub struct Pattern {
@@ -70,8 +70,8 @@ impl Names {
 pub fn frames(pictures: &[PathBuf], repeats: Option<u32>, output: &Path) -> Result<Vec<Names>> {
     let pattern = if let [only] = pictures { Pattern::of(only) } else { None };
     let is_sequence = pattern.is_some() || pictures.len() > 1;
-    if is_sequence && repeats.is_some() {
-        return Err(usage::error("--frames has no effect on a sequence; it repeats one picture"));
+    if is_sequence {
+        usage::refuse(&["frames"], "on a sequence, since it repeats one picture")?;
     }
     let inputs: Vec<(u32, Option<PathBuf>)> = match pattern {
         Some(pattern) => pattern.numbers()?.iter().map(|&n| (n, Some(pattern.path(n)))).collect(),

@@ -1,6 +1,5 @@
 //! The options of `tilekiln nr`.
 
-use crate::commands::usage::Given;
 use clap::{Args, ValueEnum};
 use std::path::PathBuf;
 use tilekiln::nr::{Forms, Frame, Rule, Settings, Size, Weights};
@@ -8,8 +7,6 @@ use tilekiln_commands::options::{Mode, Placement};
 
 #[derive(Args)]
 pub struct Options {
-    #[command(flatten)]
-    pub given: Given,
     /// PNG, JPEG, EXR or .npy files, or a pattern such as in%04d.png [default: a test card]
     #[arg(value_name = "PICTURE")]
     pub pictures: Vec<PathBuf>,

@@ -2,41 +2,42 @@
 
 use super::names::Names;
 use super::options::Options;
-use crate::commands::usage;
 use anyhow::Result;
+use tilekiln_commands::usage::{self, Usage};
 
 /// The options that only make the features.
 const CONTROLS: [&str; 6] = ["style", "tone", "structure", "skin", "auto-mask", "noise-seed"];
 
 impl Options {
     pub fn refuse_unused(&self, frames: &[Names]) -> Result<()> {
-        let Options { given, history, .. } = self;
+        let history = &self.history;
         let (earlier, later) = (&frames[..frames.len() - 1], &frames[1..]);
         if later.is_empty() {
             let options = ["motion", "motion-scale", "reset", "no-history"];
-            given.refuse(&options, "on one frame, which has no history; give a sequence")?;
+            usage::refuse(&options, "on one frame, which has no history")?;
         }
         for number in &history.reset {
             if !later.iter().any(|names| names.number == *number) {
                 let (first, last) = (frames[0].number, frames[earlier.len()].number);
-                return Err(usage::error(format_args!(
+                return Err(Usage(format!(
                     "--reset has no effect on frame {number}; the frames are {first} to {last}, \
                      and the first has no history"
-                )));
+                ))
+                .into());
             }
         }
         let is_first = |names: &Names| history.no_history || history.reset.contains(&names.number);
         if later.iter().all(is_first) {
-            given.refuse(&["motion", "motion-scale"], "where no frame has history")?;
+            usage::refuse(&["motion", "motion-scale"], "where no frame has history")?;
         }
         // The test card has vectors of its own.
         if history.motion.is_none() && !self.pictures.is_empty() {
-            given.refuse(&["motion-scale"], "without --motion")?;
+            usage::refuse(&["motion-scale"], "without --motion")?;
         }
         let earlier_count = earlier.iter().any(|names| names.output.is_some())
             || later.last().is_some_and(|last| !is_first(last));
         if self.replay.is_some() && !earlier_count {
-            given.refuse(&CONTROLS, "with --replay, whose dump holds the frame's features")?;
+            usage::refuse(&CONTROLS, "with --replay, whose dump holds the frame's features")?;
         }
         Ok(())
     }
@@ -44,11 +45,11 @@ impl Options {
     /// The arguments say whether a frame is linear light: any at all, and all by their own format.
     pub fn refuse_unused_for_light(&self, any_is: bool, all_are_exr: bool) -> Result<()> {
         if all_are_exr {
-            self.given.refuse(&["tone-map"], "on EXR, which is always linear light")?;
+            usage::refuse(&["tone-map"], "on EXR, which is always linear light")?;
         }
         if any_is {
             return Ok(());
         }
-        self.given.refuse(&["exposure"], "on code values; for linear light, add --tone-map")
+        usage::refuse(&["exposure"], "on code values without --tone-map")
     }
 }
