@@ -1,10 +1,10 @@
 //! The built-in kernels, and the binaries that `cargo build` made of them.
 
 use anyhow::Result;
+use embedded::{FILES, MANIFEST};
 use std::sync::LazyLock;
 use tilekiln_commands::catalog::{Catalog, Entry};
 use tilekiln_driver::Tuning;
-use tilekiln_runtime::Library;
 
 mod embedded {
     include!(concat!(env!("OUT_DIR"), "/tilekiln.rs"));
@@ -17,7 +17,7 @@ pub static BUILT_IN: LazyLock<Catalog> = LazyLock::new(|| Catalog {
     descriptors: tilekiln_kernels::DESCRIPTORS,
     plans: tilekiln_kernels::PLANS,
     self_tests: &["matmul_f16", "matmul_e4m3"],
-    embedded: Some(|| Library::embedded(embedded::MANIFEST, embedded::FILES)),
+    embedded: Some(|| tilekiln_runtime::built_library!(MANIFEST, FILES)),
     tuning: Tuning::parse("the built-in tuning", TUNING).expect("the build script read this text"),
 });
 

@@ -136,7 +136,7 @@ impl Catalog {
             if entry.tuning.schedule(name, target) == self.tuning.schedule(name, target) {
                 let binaries =
                     Numerics::COMPILED.iter().flat_map(|&mode| embedded.binary(target, mode));
-                entry.program = binaries.fold(entry.program, Program::with_binary);
+                entry.program = binaries.fold(entry.program, with_own_binary);
             }
         }
         Ok(entry)
@@ -168,10 +168,19 @@ impl Entry {
             program = program.with_schedule(target, tuning.schedule(&ir.signature.name, target));
         }
         let (source, compiler) = (ir.clone(), Compiler::new().with_tuning(tuning.clone()));
-        let program = program
-            .with_compiler(move |target, numerics| compile(&compiler, &source, target, numerics));
+        let compile = move |target: &str, numerics| compile(&compiler, &source, target, numerics);
+        #[allow(unsafe_code)]
+        // SAFETY: this is our compiler, on the tile IR whose signature the program has.
+        let program = unsafe { program.with_compiler(compile) };
         Entry { ir, program, tuning }
     }
+}
+
+/// Adds a binary that our compiler made of the program's own kernel.
+#[allow(unsafe_code)]
+pub(crate) fn with_own_binary(program: Program, binary: Binary) -> Program {
+    // SAFETY: each caller has it from this process's compiler, or from the build script's.
+    unsafe { program.with_binary(binary) }
 }
 
 fn compile(

@@ -29,7 +29,7 @@ mod {embedded} {{
     ::core::include!({embedding:?});
 
     pub static LIBRARY: LazyLock<Result<Library>> =
-        LazyLock::new(|| Library::embedded(MANIFEST, FILES));
+        LazyLock::new(|| {RUNTIME}::built_library!(MANIFEST, FILES));
 }}
 
 /// Opens the best GPU that the kernels are built for, or else `cpu`.

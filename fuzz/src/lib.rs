@@ -3,6 +3,8 @@
 //!
 //! The fuzz targets call these, and so do the seeded tests in `tests/hostile`.
 
+#![allow(unsafe_code)]
+
 mod inspect;
 
 pub use inspect::{inspect, weights};
@@ -37,7 +39,9 @@ pub fn descriptor(bytes: &[u8]) -> bool {
     };
     tile::verify(&kernel).unwrap();
     let manifest = Manifest::new(vec![KernelEntry::new(kernel.signature.clone())]);
-    let library = Library::embedded(&serde_json::to_string(&manifest).unwrap(), &[]).unwrap();
+    // SAFETY: no driver loads these binaries.
+    let library =
+        unsafe { Library::embedded(&serde_json::to_string(&manifest).unwrap(), &[]) }.unwrap();
     assert!(library.programs()[0].signature().is_same(&kernel.signature));
     true
 }
@@ -98,7 +102,8 @@ fn manifest(text: &str) -> bool {
     let Ok(manifest) = serde_json::from_str::<Manifest>(text) else { return false };
     let binaries = manifest.kernels.iter().flat_map(|kernel| &kernel.binaries);
     let files: Vec<(&str, &[u8])> = binaries.map(|binary| (&*binary.file, &[][..])).collect();
-    let Ok(library) = Library::embedded(text, &files) else { return false };
+    // SAFETY: no driver loads these binaries.
+    let Ok(library) = (unsafe { Library::embedded(text, &files) }) else { return false };
     library.programs().iter().zip(&manifest.kernels).for_each(|(it, entry)| prepare(it, entry));
     true
 }

@@ -2,14 +2,15 @@
 //!
 //! A [`Program`] is a kernel's signature and binaries. A [`Device`] loads it as a [`Kernel`], which
 //! packs its weights once and binds [`Arguments`] into a [`Launch`]. Binding checks all that the
-//! compiled code relies on, so a launch stays inside its buffers. The binaries themselves are code,
-//! and are trusted as a program's libraries are.
+//! compiled code relies on, so a launch stays inside its buffers. The binaries themselves are code
+//! for a driver to run, so the calls that take them are `unsafe`. Generated launchers need none.
 //!
 //! ```no_run
 //! use tilekiln_runtime::{Arguments, Device, Library, LoadOptions};
 //!
 //! # fn main() -> tilekiln_runtime::Result<()> {
-//! let program = Library::open("compiled")?.program("matmul_f16")?;
+//! // SAFETY: `tilekiln build` wrote this folder, and nobody else can write to it.
+//! let program = unsafe { Library::open("compiled") }?.program("matmul_f16")?;
 //! let device = Device::open("vulkan")?;
 //! let kernel = device.load(&program, &LoadOptions::new())?;
 //! let ones = 0x3c00u16.to_le_bytes().repeat(64 * 64);

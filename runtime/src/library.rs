@@ -1,5 +1,7 @@
 //! The programs that one manifest describes.
 
+#![allow(unsafe_code)]
+
 use crate::program::Contents;
 use crate::{Error, Program, Result};
 use serde::Deserialize;
@@ -15,13 +17,23 @@ pub struct Library {
 
 impl Library {
     /// Reads `manifest.json` in `folder`. Each binary is read when it is loaded.
-    pub fn open(folder: impl AsRef<Path>) -> Result<Library> {
-        Library::open_file(&folder.as_ref().join("manifest.json"))
+    ///
+    /// # Safety
+    ///
+    /// A driver runs the binaries, so whenever one is loaded on a GPU, it and the manifest must be as
+    /// tilekiln wrote them. The digests reveal damage, but not a forgery.
+    pub unsafe fn open(folder: impl AsRef<Path>) -> Result<Library> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { Library::open_file(&folder.as_ref().join("manifest.json")) }
     }
 
     /// As [`Library::open`], for a manifest of any name.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Library::open`].
     #[doc(hidden)]
-    pub fn open_file(path: &Path) -> Result<Library> {
+    pub unsafe fn open_file(path: &Path) -> Result<Library> {
         let folder = path.parent().unwrap_or(path);
         let locate = |file: &str| {
             let inside = Path::new(file).components().all(|c| matches!(c, Component::Normal(_)));
@@ -35,7 +47,14 @@ impl Library {
     }
 
     /// Takes a manifest's text, and its files by the paths that it gives them.
-    pub fn embedded(manifest_json: &str, files: &[(&str, &'static [u8])]) -> Result<Library> {
+    ///
+    /// # Safety
+    ///
+    /// As for [`Library::open`].
+    pub unsafe fn embedded(
+        manifest_json: &str,
+        files: &[(&str, &'static [u8])],
+    ) -> Result<Library> {
         let locate = |file: &str| {
             let found = files.iter().find(|(path, _)| *path == file);
             found.map(|&(_, bytes)| Contents::Embedded(bytes))
@@ -70,6 +89,17 @@ impl Library {
         }
         Ok(Library { programs })
     }
+}
+
+/// The library of the `MANIFEST` and `FILES` that `tilekiln_driver::build_script` wrote. Generated
+/// code calls it, so that a crate that forbids `unsafe` code can have launchers.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! built_library {
+    ($manifest:ident, $files:ident) => {
+        // SAFETY: the compiler wrote both in this build.
+        unsafe { $crate::Library::embedded($manifest, $files) }
+    };
 }
 
 /// Reads the version alone first, since a later format may differ in everything else.

@@ -64,8 +64,14 @@ impl Program {
     }
 
     /// Adds a binary, in place of any other of the same target and numerics.
+    ///
+    /// # Safety
+    ///
+    /// A driver runs it, so if it is loaded on a GPU, it and its entry must be what tilekiln made for
+    /// this program's signature.
     #[must_use]
-    pub fn with_binary(mut self, binary: Binary) -> Self {
+    #[allow(unsafe_code)]
+    pub unsafe fn with_binary(mut self, binary: Binary) -> Self {
         self.binaries.insert(0, (binary.entry, Contents::Memory(binary.bytes)));
         self
     }
@@ -87,8 +93,13 @@ impl Program {
     }
 
     /// Adds a function that makes the binary for a target's name and numerics, where there is none.
+    ///
+    /// # Safety
+    ///
+    /// Whatever it gives must be fit for [`Program::with_binary`].
     #[must_use]
-    pub fn with_compiler(
+    #[allow(unsafe_code)]
+    pub unsafe fn with_compiler(
         mut self,
         compile: impl Fn(&str, Numerics) -> Result<Binary> + Send + Sync + 'static,
     ) -> Self {

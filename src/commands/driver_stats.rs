@@ -19,7 +19,10 @@ pub fn execute(options: &Options) -> Result<()> {
     usage::refuse(&["tuning"], "on modules that are built already")?;
     target_named(&options.target)?;
     let (device, mut modules, mut misfits) = (Device::open("vulkan")?, Vec::new(), Vec::new());
-    for program in Library::open(&options.folder)?.programs() {
+    #[allow(unsafe_code)]
+    // SAFETY: the user names a folder of their own build, for the driver to compile.
+    let library = unsafe { Library::open(&options.folder) }?;
+    for program in library.programs() {
         for &numerics in Numerics::COMPILED.iter() {
             let binary = match program.binary(&options.target, numerics) {
                 Err(error) if error.kind() == ErrorKind::Unsupported => continue,

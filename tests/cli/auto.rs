@@ -1,5 +1,7 @@
 //! `--device auto` tests a device with the built-in matrix products.
 
+#![allow(unsafe_code)]
+
 use tilekiln::catalog;
 use tilekiln_commands::auto::chooser;
 use tilekiln_commands::catalog::Entry;
@@ -80,7 +82,8 @@ fn a_wrong_product_fails_and_its_device_is_not_taken() {
 fn a_device_whose_matrix_steps_are_wrong_loads_portable_code_from_then_on() {
     let wrong = Entry::new(&stale().named("matmul_f16")).unwrap().program;
     let wrong = wrong.binary("spirv-lavapipe", Numerics::Fast).unwrap();
-    let product = catalog::find("matmul_f16").unwrap().program.with_binary(wrong);
+    // SAFETY: only the emulator loads it.
+    let product = unsafe { catalog::find("matmul_f16").unwrap().program.with_binary(wrong) };
     // lavapipe stands in for a GPU.
     let mut listings = Device::list();
     listings.retain_mut(|listing| {

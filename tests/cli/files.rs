@@ -1,5 +1,7 @@
 //! Files in and out. NumPy writes the inputs and reads the outputs.
 
+#![allow(unsafe_code)]
+
 use super::{fails, finish, numpy, tilekiln};
 use std::fs;
 use std::process::Command;
@@ -109,7 +111,8 @@ fn build_writes_what_the_runtime_opens() {
     let expected =
         ["made/spirv-portable/mlp_64.spv", "made/sm_80/mlp_64.ptx", "made/manifest.json"];
     assert_eq!(listed.lines().collect::<Vec<_>>(), expected);
-    let library = tilekiln_runtime::Library::open(folder.path().join("made")).unwrap();
+    // SAFETY: our compiler wrote these binaries.
+    let library = unsafe { tilekiln_runtime::Library::open(folder.path().join("made")) }.unwrap();
     let binary = library.program("mlp_64").unwrap().binary("sm_80", Default::default()).unwrap();
     assert_eq!(binary.bytes, super::text("emit mlp_64 --target sm_80").as_bytes());
 }

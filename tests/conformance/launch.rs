@@ -1,5 +1,7 @@
 //! Launches a test's own kernel through the runtime.
 
+#![allow(unsafe_code)]
+
 use crate::{Where, all_targets, modelled, real_devices};
 use tilekiln_driver::{Compiler, Options};
 use tilekiln_runtime::{
@@ -25,13 +27,15 @@ pub fn run(
 ) -> Vec<Vec<u32>> {
     let (ir, kernel) = (kernel.build().unwrap(), kernel.clone());
     let signature = ir.signature.clone();
-    let program =
+    // SAFETY: this is our compiler, on the same kernel.
+    let program = unsafe {
         Program::new(signature.clone()).with_tile_ir(ir).with_compiler(move |target, numerics| {
             let binary = Compiler::new().compile(&kernel, &Options::new(target, numerics).unwrap());
             binary
                 .map(|binary| Binary::new(binary.entry, binary.bytes))
                 .map_err(|e| Error::new(ErrorKind::Failed, e))
-        });
+        })
+    };
     let options =
         target.iter().fold(LoadOptions::new().numerics(numerics), |o, &target| o.target(target));
     let device = Device::open(device).unwrap();

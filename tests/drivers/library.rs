@@ -2,6 +2,8 @@
 //!
 //! A process loads each driver once, so each test runs again in a process of its own.
 
+#![allow(unsafe_code)]
+
 use super::tiny::{doubling, halves, refused};
 use super::{TINY, finish, on_machine, tilekiln};
 use sha2::{Digest, Sha256};
@@ -30,7 +32,8 @@ pub fn in_own_process(work: fn(&Path)) -> Option<super::Outcome> {
 }
 
 pub fn program(folder: &Path) -> Program {
-    Library::open(folder).unwrap().program("tiny").unwrap()
+    // SAFETY: only stand-ins and the emulator load these binaries.
+    unsafe { Library::open(folder) }.unwrap().program("tiny").unwrap()
 }
 
 fn load(device: &str, folder: &Path) -> Result<Kernel> {

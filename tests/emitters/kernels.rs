@@ -2,6 +2,8 @@
 //!
 //! `TILEKILN_SEEDS=a..b` and `TILEKILN_TARGETS=name,name` (or `all`) choose another sweep.
 
+#![allow(unsafe_code)]
+
 use super::Emitter;
 use std::error::Error;
 use std::iter::repeat;
@@ -18,7 +20,9 @@ pub fn run(
 ) -> Result<Outputs, Box<dyn Error>> {
     let signature = &case.kernel.signature;
     let function = lower(&case.kernel, target, numerics, &Schedule::default())?;
-    let program = Program::new(signature.clone()).with_binary((emitter.compile)(&function));
+    // SAFETY: the emitter made it of this kernel.
+    let program =
+        unsafe { Program::new(signature.clone()).with_binary((emitter.compile)(&function)) };
     let kernel =
         device.load(&program, &LoadOptions::new().target(target.name).numerics(numerics))?;
     let names = signature.weights.iter().map(|weight| weight.name.as_str());

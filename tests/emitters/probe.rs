@@ -1,5 +1,7 @@
 //! Small lane functions whose every result is stored, and their comparison with the simulator.
 
+#![allow(unsafe_code)]
+
 use super::Emitter;
 use tilekiln_ir::abi::{Abi, ArgumentKind};
 use tilekiln_ir::expr::Expr;
@@ -233,7 +235,9 @@ impl Probe {
         let Function { target, numerics, .. } = self.function;
         let options = LoadOptions::new().target(target.name).numerics(numerics);
         let run = || {
-            let kernel = device.load(&Program::new(signature).with_binary(binary), &options)?;
+            // SAFETY: the emitter made it of a function with this signature.
+            let program = unsafe { Program::new(signature).with_binary(binary) };
+            let kernel = device.load(&program, &options)?;
             let (input, output) = (device.upload(&self.input)?, device.upload(output)?);
             kernel
                 .bind(&Arguments::new().tensor("input", &input).tensor("output", &output))?

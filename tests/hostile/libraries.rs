@@ -1,5 +1,7 @@
 //! Manifests and the binaries that they name, as the runtime reads them.
 
+#![allow(unsafe_code)]
+
 use crate::damage::{lying_fields, lying_numbers, mutations, truncations};
 use crate::{Folder, sweep, under_the_cap};
 use object::{Object, ObjectSection};
@@ -39,7 +41,8 @@ fn a_manifest_that_is_cut_short_or_lies() {
         let file = json.to_string().into_bytes();
         let run = |file: &[u8]| {
             folder.write("manifest.json", file);
-            sixteens(Library::open(&folder.0))
+            // SAFETY: only the emulator loads these binaries.
+            sixteens(unsafe { Library::open(&folder.0) })
         };
         for cut in truncations(&file) {
             assert!(run(&cut).unwrap_err().to_string().contains("manifest.json: EOF"));
@@ -66,12 +69,16 @@ json.dump(m, open('without.json', 'w'))",
     let changed = &*[folder.read(name), b"\n".to_vec()].concat().leak();
     folder.write(name, changed);
     let json = String::from_utf8(folder.read("manifest.json")).unwrap();
-    for library in [Library::open(&folder.0), Library::embedded(&json, &[(name, changed)])] {
+    // SAFETY: only the emulator loads these binaries.
+    for library in [unsafe { Library::open(&folder.0) }, unsafe {
+        Library::embedded(&json, &[(name, changed)])
+    }] {
         let error = sixteens(library).unwrap_err();
         assert!(error.to_string().contains("tiny.ptx: it does not have the SHA-256"), "{error}");
     }
     folder.write("manifest.json", folder.read("without.json"));
-    let error = Library::open(&folder.0).unwrap_err();
+    // SAFETY: only the emulator loads these binaries.
+    let error = unsafe { Library::open(&folder.0) }.unwrap_err();
     assert!(error.to_string().contains("missing field `sha256`"), "{error}");
 }
 
@@ -82,7 +89,8 @@ fn manifests_and_binaries_without_end() {
         for name in ["sm_80/tiny.ptx", "manifest.json"] {
             std::fs::remove_file(folder.path(name)).unwrap();
             std::os::unix::fs::symlink("/dev/zero", folder.path(name)).unwrap();
-            let error = sixteens(Library::open(&folder.0)).unwrap_err().to_string();
+            // SAFETY: only the emulator loads these binaries.
+            let error = sixteens(unsafe { Library::open(&folder.0) }).unwrap_err().to_string();
             let wanted = format!("{name}: this file is too large; the limit is 268435456 bytes");
             assert!(error.ends_with(&wanted), "{error}");
         }
@@ -92,12 +100,14 @@ fn manifests_and_binaries_without_end() {
 /// Gives `check` a function that loads other bytes in the binary's place, and the binary's own.
 fn with_loader(target: &str, check: impl Fn(&dyn Fn(Vec<u8>) -> Result<Kernel>, &[u8])) {
     let folder = built(target);
-    let program = Library::open(&folder.0).unwrap().program("tiny").unwrap();
+    // SAFETY: only the emulator loads these binaries.
+    let program = unsafe { Library::open(&folder.0) }.unwrap().program("tiny").unwrap();
     let binary = program.binary(target, Numerics::Fast).unwrap();
     let device = Device::open(&format!("emu:{target}")).unwrap();
     let load = |bytes: Vec<u8>| {
         let damaged = Binary::new(binary.entry.clone(), bytes);
-        let program = Program::new(program.signature().clone()).with_binary(damaged);
+        // SAFETY: only the emulator loads these binaries.
+        let program = unsafe { Program::new(program.signature().clone()).with_binary(damaged) };
         device.load(&program, &LoadOptions::new())
     };
     load(binary.bytes.to_vec()).unwrap();

@@ -54,7 +54,8 @@ fn only_the_widest_rr_layers_need_more_shared_memory() {
     let folder = tempfile::tempdir().unwrap();
     finish(&mut tilekiln(folder.path(), "build --target spirv-portable --out ."), 0);
     let mut larger = Vec::new();
-    for program in Library::open(folder.path()).unwrap().programs() {
+    // SAFETY: our compiler wrote these binaries.
+    for program in unsafe { Library::open(folder.path()) }.unwrap().programs() {
         let abi = program.binary("spirv-portable", Numerics::Fast).unwrap().entry.abi;
         assert!(abi.argument_bytes <= 128, "{}", program.name());
         larger.extend((abi.shared_bytes > 16384).then(|| program.name().to_owned()));
@@ -68,7 +69,9 @@ fn a_product_of_halves_runs_on_the_least_device() {
         let (_application, device) = least_device(instance);
         let folder = tempfile::tempdir().unwrap();
         finish(&mut tilekiln(folder.path(), "build matmul_f16 --target spirv-portable --out ."), 0);
-        let program = Library::open(folder.path()).unwrap().program("matmul_f16").unwrap();
+        // SAFETY: our compiler wrote these binaries.
+        let program =
+            unsafe { Library::open(folder.path()) }.unwrap().program("matmul_f16").unwrap();
         let kernel = device.load(&program, &LoadOptions::new()).unwrap();
         let [a, b] = [3, 5].map(|period| super::tiny::halves(32 * 32, |index| index % period));
         let c = device.zeroed(32 * 32 * 2).unwrap();

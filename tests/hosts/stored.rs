@@ -12,7 +12,8 @@ fn stored(name: &str) -> PathBuf {
 
 #[test]
 fn the_first_releases_binaries_run() {
-    let program = Library::open(stored("build")).unwrap().program("tiny").unwrap();
+    // SAFETY: our compiler wrote these binaries.
+    let program = unsafe { Library::open(stored("build")) }.unwrap().program("tiny").unwrap();
     for (device, target) in [
         ("vulkan", "spirv-portable"),
         ("vulkan", "spirv-lavapipe"),

@@ -113,7 +113,8 @@ fn a_manifest_whose_table_is_unsound_is_refused() {
         let mut manifest = sound.clone();
         change(&mut manifest["kernels"][0]["binaries"][0]["abi"]);
         std::fs::write(&path, manifest.to_string()).unwrap();
-        Library::open(folder)?.program("wide")?.binary("spirv-portable", Numerics::Fast)
+        // SAFETY: our compiler wrote these binaries.
+        unsafe { Library::open(folder) }?.program("wide")?.binary("spirv-portable", Numerics::Fast)
     };
     read(|_| ()).unwrap();
     let changes: [fn(&mut Value); 5] = [

@@ -205,8 +205,8 @@ impl Product {
     ) -> [f64; SIDE] {
         let formats = self.inputs.map(|(_, element)| element.format());
         let adder = Adder::least_exact(formats, self.result_element == Element::F16);
-        let depth = INPUT_ELEMENTS / SIDE;
-        let line = |values: &[f64], at: usize| -> [f64; 16] {
+        let depth = self.input_elements / SIDE;
+        let line = |values: &[f64], at: usize| -> [f64; 32] {
             std::array::from_fn(|k| values[k % depth * SIDE + at])
         };
         let a = line(a, row).map(|value| value * self.signs[1]);

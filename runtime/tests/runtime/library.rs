@@ -1,5 +1,7 @@
 //! Programs from a manifest, whole and damaged.
 
+#![allow(unsafe_code)]
+
 use super::{numbers, refused};
 use std::fs;
 use tilekiln_driver::{Compiler, Options};
@@ -22,14 +24,16 @@ fn a_manifest_runs_from_its_folder_or_embedded_unless_it_is_damaged() {
     Compiler::new().build(&[numbers()], &options, folder).unwrap();
     let json = fs::read_to_string(folder.join("manifest.json")).unwrap();
     let files = [(file, &*fs::read(folder.join(file)).unwrap().leak())];
-    for library in [Library::open(folder), Library::embedded(&json, &files)] {
+    // SAFETY: our compiler wrote these binaries.
+    for library in [unsafe { Library::open(folder) }, unsafe { Library::embedded(&json, &files) }] {
         assert_eq!(count_to_three(library).unwrap(), [0, 0, 0, 0, 1, 0, 0, 0, 2, 0, 0, 0]);
     }
 
     let changed = |old: &str, new: &str| {
         assert!(json.contains(old));
         fs::write(folder.join("manifest.json"), json.replace(old, new)).unwrap();
-        count_to_three(Library::open(folder))
+        // SAFETY: our compiler wrote these binaries.
+        count_to_three(unsafe { Library::open(folder) })
     };
     refused(changed("\"version\": 1", "\"version\": 2"), Unsupported, "its format is version 2");
     refused(changed("\"kernels\"", "kernels"), Invalid, "manifest.json: key must be a string");
@@ -44,5 +48,6 @@ fn a_manifest_runs_from_its_folder_or_embedded_unless_it_is_damaged() {
     }
     refused(changed(file, "../numbers.ptx"), Invalid, "not one of its own files");
     refused(changed(file, "gone.ptx"), Invalid, "gone.ptx");
-    refused(Library::embedded(&json, &[]), Invalid, "not one of its own files");
+    // SAFETY: our compiler wrote these binaries.
+    refused(unsafe { Library::embedded(&json, &[]) }, Invalid, "not one of its own files");
 }

@@ -1,5 +1,7 @@
 //! The runtime's checks and devices, on small kernels with known answers.
 
+#![allow(unsafe_code)]
+
 mod checks;
 mod devices;
 mod fit;
@@ -32,11 +34,17 @@ fn numbers(#[shape(count)] out: &mut Tensor<I32>) {
 
 fn program(kernel: &tilekiln_dsl::Kernel) -> Program {
     let (ir, kernel) = (kernel.build().unwrap(), kernel.clone());
-    Program::new(ir.signature.clone()).with_tile_ir(ir).with_compiler(move |target, numerics| {
-        let binary = Compiler::new().compile(&kernel, &Options::new(target, numerics).unwrap());
-        let binary = binary.map_err(|error| Error::new(ErrorKind::Failed, error))?;
-        Ok(Binary::new(binary.entry, binary.bytes))
-    })
+    // SAFETY: this is our compiler, on the same kernel.
+    unsafe {
+        Program::new(ir.signature.clone()).with_tile_ir(ir).with_compiler(
+            move |target, numerics| {
+                let binary =
+                    Compiler::new().compile(&kernel, &Options::new(target, numerics).unwrap());
+                let binary = binary.map_err(|error| Error::new(ErrorKind::Failed, error))?;
+                Ok(Binary::new(binary.entry, binary.bytes))
+            },
+        )
+    }
 }
 
 fn load(device: &str, kernel: &tilekiln_dsl::Kernel) -> Kernel {

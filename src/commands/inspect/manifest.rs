@@ -22,7 +22,9 @@ pub fn is_one(bytes: &[u8]) -> bool {
 }
 
 pub fn read(path: &Path) -> Result<Report> {
-    let library = Library::open_file(path);
+    #[allow(unsafe_code)]
+    // SAFETY: no binary of it is loaded.
+    let library = unsafe { Library::open_file(path) };
     ensure!(
         library.is_ok() || !path.ends_with(REPLAY_FILE),
         "{}: an export is not a manifest; name one of the binaries in its folder",

@@ -35,4 +35,6 @@
 //! fn call<'a>(x: &'a mut Tensor<f32>, out: &'a mut Tensor<f32>) -> Arguments<'a> { Arguments { x } }
 //! ```
 
+#![forbid(unsafe_code)]
+
 tilekiln_runtime::include_launchers!();

@@ -84,7 +84,7 @@ fn measure(
     let (signature, numerics) = (entry.program.signature(), options.mode.numerics);
     let _progress = Progress::show(format_args!("counting {} on {}", signature.name, target.name));
     let binary = entry.program.binary(target.name, numerics)?;
-    let program = entry.program.clone().with_binary(binary.clone());
+    let program = crate::catalog::with_own_binary(entry.program.clone(), binary.clone());
 
     let device = Device::open(&format!("emu:{}", target.name))?;
     let kernel = device.load(&program, &LoadOptions::new().numerics(numerics))?;

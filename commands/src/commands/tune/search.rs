@@ -133,7 +133,8 @@ impl Search<'_> {
 
     fn load(&self, binary: Binary) -> Result<Kernel> {
         let options = LoadOptions::new().target(self.target.name).numerics(binary.entry.numerics);
-        let program = Program::new(self.entry.ir.signature.clone()).with_binary(binary);
+        let program =
+            crate::catalog::with_own_binary(Program::new(self.entry.ir.signature.clone()), binary);
         Ok(self.device.load(&program, &options)?)
     }
 

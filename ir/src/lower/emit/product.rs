@@ -1,12 +1,13 @@
 //! Products, on one block of accumulators at a time.
 
 use super::{Block, Emitter, Index, Point, fragments};
-use crate::Element;
+
 use crate::lane::{Op, Role, Scalar, Space, Type, Value};
 use crate::lower::code::Code;
 use crate::lower::layout::Product;
 use crate::lower::plan::Form;
 use crate::tile::{self, Axis, FastMath, Source};
+use crate::{Element, Numerics};
 
 /// A product in the making.
 #[derive(Clone, Copy)]
