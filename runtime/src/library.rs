@@ -108,7 +108,11 @@ fn parse(json: &str) -> Result<Manifest> {
     struct Versioned {
         version: u32,
     }
-    let Versioned { version } = serde_json::from_str(json).map_err(Error::invalid)?;
+    let Versioned { version } = serde_json::from_str(json).map_err(|error| {
+        // Skipping takes a number that is cut short for an invalid one.
+        let cut = serde_json::from_str::<Manifest>(json).err().filter(|whole| whole.is_eof());
+        Error::invalid(cut.unwrap_or(error))
+    })?;
     if !(1..=VERSION).contains(&version) {
         return Err(Error::unsupported(format_args!(
             "its format is version {version}, and this release reads up to version {VERSION}; \
