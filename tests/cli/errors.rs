@@ -88,7 +88,6 @@ fn an_option_that_would_have_no_effect_is_wrong_usage() {
         ("schema", "--tuning t.toml"),
         ("new k.toml", "--tuning t.toml"),
         ("devices --no-self-test", "--tuning t.toml"),
-        ("emit mlp_64 --stage tile", "--target sm_89"),
         ("emit mlp_64 --stage tile", "--numerics fast"),
         ("emit mlp_64 --stage tile", "--tuning t.toml"),
         ("explain mlp_64", "--numerics exact"),

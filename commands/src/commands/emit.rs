@@ -12,7 +12,7 @@ use tilekiln_driver::{Compiler, Stage};
 pub struct Options {
     /// A built-in name, or the path of a descriptor
     kernel: String,
-    /// The target, for every stage but `tile`
+    /// The target; the tile IR is the same for all
     #[arg(long, default_value = "spirv-portable")]
     target: String,
     /// Tile IR, lane IR, an AMD target's LLVM IR, or the binary as text
@@ -28,8 +28,8 @@ fn stage_parser() -> impl TypedValueParser<Value = Stage> {
 
 pub fn execute(options: &Options) -> Result<()> {
     if matches!(options.stage, Stage::Tile) {
-        let why = "on the tile IR, which is the same for every target, mode and schedule";
-        usage::refuse(&["target", "numerics", "tuning"], why)?;
+        let why = "on the tile IR, which is the same for every mode and schedule";
+        usage::refuse(&["numerics", "tuning"], why)?;
     }
     let kernel = catalog().source(&options.kernel)?;
     let target = tilekiln_driver::Options::new(&options.target, options.mode.numerics)?;
