@@ -11,6 +11,7 @@ mod plans;
 mod reports;
 mod safetensors;
 mod schema;
+mod stored;
 mod tuning;
 mod verify;
 
