@@ -194,7 +194,8 @@ fn arithmetic_on_halves_rounds_once() {
     let (mut noise, half) = (noise(4), |x: f64| Element::F16.decode(Element::F16.encode(x)) as f32);
     let triples: Vec<[f32; 3]> =
         (0..COUNT).map(|_| [(); 3].map(|()| Element::F16.decode(noise() >> 16) as f32)).collect();
-    let answers: [(_, fn([f64; 3]) -> f64); 4] = [
+    type Answer = fn([f64; 3]) -> f64;
+    let answers: [(_, Answer); 4] = [
         ("add %x0, %x1", |[a, b, _]| a + b),
         ("mul %x0, %x1", |[a, b, _]| a * b),
         ("mul %x0, f16(256.0)", |[a, ..]| a * 256.0),
