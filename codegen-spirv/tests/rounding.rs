@@ -95,7 +95,8 @@ fn inputs<const N: usize>(mut more: impl FnMut() -> [f32; N]) -> Vec<[f32; N]> {
 /// The last tensor of a kernel in `exact`.
 fn run(text: &str, tensors: Vec<Vec<u8>>, (device, target, compile): Place) -> Vec<u8> {
     let kernel = tile::parse(text).unwrap_or_else(|error| panic!("{error}"));
-    let case = Case { kernel, scalars: vec![], tensors, weights: vec![] };
+    let case =
+        Case { kernel, scalars: vec![], tensors, weights: vec![], numerics: Numerics::Exact };
     let (emitter, device) = (Emitter { family: Family::Spirv, compile }, Device::open(device));
     let options = (Target::named(target).unwrap(), Numerics::Exact);
     kernels::run(&emitter, &case, options, &device.unwrap()).unwrap().pop().unwrap()
