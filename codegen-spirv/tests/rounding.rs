@@ -64,9 +64,9 @@ fn compile_roughly<const UNITS: i32>(function: &Function) -> Binary {
 type Place = (&'static str, &'static str, fn(&Function) -> Binary);
 
 const PLACES: [Place; 5] = [
-    ("emu:spirv-portable", "spirv-portable", compile_roughly::<3>),
+    ("emu:spirv-portable:inexact", "spirv-portable", compile_roughly::<3>),
     ("emu:spirv-portable", "spirv-portable", compile_roughly::<-3>),
-    ("emu:spirv-rdna3", "spirv-rdna3", compile),
+    ("emu:spirv-rdna3:inexact", "spirv-rdna3", compile),
     ("vulkan", "spirv-portable", compile),
     ("vulkan", "spirv-lavapipe", compile),
 ];

@@ -40,7 +40,8 @@ impl Emulated {
         if mode != "inexact" {
             return Err(Error::unknown("mode of the emulator", mode, ["inexact"]));
         }
-        if target.matrix_steps.is_empty() {
+        // There it also splits multiply-adds.
+        if target.matrix_steps.is_empty() && target.fused_f32_fma {
             return Err(Error::invalid(format_args!(
                 "{name} has no matrix instructions, so its sums cannot be inexact; use `emu:{name}`"
             )));

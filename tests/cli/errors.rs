@@ -27,7 +27,7 @@ fn bad_input_gives_status_1_and_says_what_is_allowed() {
         ("run matmul_f16 --device emu:sm_1", "sm_80"),
         ("run matmul_f16 --device sm_89", "`emu:sm_89` emulates it"),
         ("run matmul_f16 --device emu:sm_89:rough", "there are: inexact"),
-        ("run matmul_f16 --device emu:spirv-portable:inexact", "has no matrix instructions"),
+        ("run matmul_f16 --device emu:gfx9-generic:inexact", "has no matrix instructions"),
         ("run matmul_f16 --device vulkan --target spirv-xe2", "no 8x16x16 f16->f32 matrix step"),
         ("run matmul_f16 --set rows=3", "there are: m, k, n"),
         ("run matmul_f16 --set m=-1", "from 0 to 1073741824"),

@@ -206,7 +206,7 @@ impl Decoder<'_> {
         })
     }
 
-    fn fused_multiply_add(&mut self, i: &Instruction) -> Result<()> {
+    pub fn fused_multiply_add(&mut self, i: &Instruction) -> Result<()> {
         if self.ty(i.ty)?.number == Number::F16 {
             // The f64 sum is exact wherever it is near a tie of f16.
             return self.compute(i, 3, |a, b, c| a * b + c);

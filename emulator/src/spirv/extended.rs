@@ -8,7 +8,7 @@ use super::number::{Codec, signed};
 use super::parse::Instruction;
 use super::{ensure, fail};
 use crate::float::F16;
-use crate::{Class, Result};
+use crate::{Class, MatrixSums, Result};
 
 /// The lesser number, where -0 is below +0; NaN only if both are.
 fn least(a: f64, b: f64) -> f64 {
@@ -70,7 +70,13 @@ impl Decoder<'_> {
                     .compute(i, 3, |a, b, c| unless_nan([a, b, c], least(greatest(a, b), c)));
             }
             Glsl::Fma => {
+                // Most drivers fuse that of f32. Mesa splits that of f16.
                 let codec = self.arithmetic_codec(i)?;
+                if self.operand(i, 0)?.ty.number.bits() == 32
+                    && self.device.sums == MatrixSums::Exact
+                {
+                    return self.fused_multiply_add(i);
+                }
                 return self.compute(i, 3, move |a, b, c| codec.decode(codec.encode(a * b)) + c);
             }
             _ => return self.glsl_bits(function, i),

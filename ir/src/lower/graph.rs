@@ -1,7 +1,10 @@
 //! What lowering needs to look up about the values of an expanded kernel.
 
+use super::products::lone_products;
 use crate::Element;
-use crate::tile::{Binary, Block, FastMath, Inst, Kernel, Op, SCALAR, Shape, Source, Value};
+use crate::tile::{Block, FastMath, Inst, Kernel, Op, SCALAR, Shape, Source, Value};
+use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
 
 /// The longest chain of operations that is evaluated in one go. Evaluation is recursive, so a
 /// longer one is cut, by giving a value in it a home.
@@ -18,6 +21,7 @@ pub struct Graph<'a> {
     counted: Vec<bool>,
     /// Whether each value may be a product, or be computed from one.
     multiplied: Vec<bool>,
+    lone_products: OnceCell<FxHashMap<Value, [Value; 2]>>,
 }
 
 /// Whether it only renumbers the elements of its one operand.
@@ -45,7 +49,9 @@ impl<'a> Graph<'a> {
         let count = kernel.values.len();
         let (definitions, uses, light) = (vec![None; count], vec![0; count], vec![None; count]);
         let (counted, multiplied) = (vec![false; count], vec![false; count]);
-        let mut graph = Graph { kernel, definitions, uses, light, counted, multiplied };
+        let lone_products = OnceCell::new();
+        let mut graph =
+            Graph { kernel, definitions, uses, light, counted, multiplied, lone_products };
         kernel.body.walk(&mut |inst| graph.record(inst));
         graph
     }
@@ -145,8 +151,8 @@ impl<'a> Graph<'a> {
 
     /// The factors of a floating-point product that one operation reads, once.
     pub fn lone_factors(&self, value: Value) -> Option<[Value; 2]> {
-        let &Op::Binary(Binary::Mul, a, b) = self.op(value)? else { return None };
-        (self.kernel.ty(value).element.is_float() && self.uses(value) == 1).then_some([a, b])
+        let all = self.lone_products.get_or_init(|| lone_products(self.kernel, &self.uses));
+        all.get(&value).copied()
     }
 
     /// Whether it is read from a tensor or weight for one use alone, and so can be read in

@@ -11,6 +11,7 @@ mod layout;
 mod placement;
 mod plan;
 mod precision;
+mod products;
 mod schedule;
 
 pub use placement::{Placed, Placement, placements};

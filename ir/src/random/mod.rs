@@ -3,7 +3,7 @@
 //!
 //! In `exact`, a case has one right answer on every device. Its products have sums that are exact
 //! in f32 in any order, no workgroup sees another's writes, no store names a place twice, and
-//! nothing depends on what [`crate::tile`] lets devices differ in. Its arguments fit in 128 bytes.
+//! nothing depends on what [`crate::tile`] lets devices differ in.
 //!
 //! In `fast`, each element of the answer lies in an interval, which `enclose` derives from what that
 //! mode and the kernel's flags allow. Most intervals are points: the interpreter's own values.
@@ -38,7 +38,7 @@ use crate::{Diagnostic, Numerics, Target, pack, simulate};
 /// Every tensor of a case after a run, in the signature's order.
 pub type Outputs = Vec<Vec<u8>>;
 
-/// With five scalars, the weights and a grid's offsets, these fit Vulkan's push constants.
+/// Half of them are inputs. Past these, a kernel reads weights.
 const MOST_TENSORS: usize = 11;
 
 /// A kernel and what it runs on, each list in the signature's order.
