@@ -12,7 +12,7 @@ use tilekiln_ir::tile::{self, Builder, FastMath, Op, Value};
 use tilekiln_ir::{Diagnostic, Location};
 
 /// Later errors are rarely read, and a build-time loop could make them without end.
-const MOST_ERRORS: usize = 20;
+pub(crate) const MOST_ERRORS: usize = 20;
 
 pub(crate) struct Context {
     pub builder: Builder,

@@ -101,16 +101,17 @@ impl<E: Float> Tile<E> {
 
     #[track_caller]
     pub(crate) fn wide_row_mean(self) -> Self {
+        if let Some(ty) = self.ty().filter(|ty| !ty.element.is_float()) {
+            return Tile::new(refuse(format!("a mean was given {ty}"), "convert it to f32 first"));
+        }
         let (wide, length) = (self.widened(), self.shape()[1]);
+        let mean = wide.row_sum() / length;
         // An f32 holds the sum of so many equal halves exactly, and so its quotient is exact.
         if self.element() == Some(ir::Element::F16) && length <= 1 << 13 {
-            return wide.row_sum() / length;
+            return mean;
         }
-        // The mean of what a first estimate leaves over corrects its roundings.
-        let share = 1.0 / f64::from(length);
-        let rough = (wide * share).row_sum();
-        let correction = (wide - rough).row_sum() * share;
-        select(correction.abs().lt(f64::INFINITY), rough + correction, rough)
+        let greatest = wide.row_max();
+        select(greatest.eq(wide.row_min()) & !mean.is_nan(), greatest, mean)
     }
 
     /// Where it is not a number.

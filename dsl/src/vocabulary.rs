@@ -141,12 +141,7 @@ pub fn gather<E: Element>(plane: &Tensor<E>, y: Tile<I32>, x: Tile<I32>, edge: E
 
 /// Stores each token whose position, in the columns `y` and `x`, lies inside the plane.
 #[track_caller]
-pub fn plane_scatter<E: Element>(
-    tokens: Tile<E>,
-    plane: &mut Tensor<E>,
-    y: Tile<I32>,
-    x: Tile<I32>,
-) {
+pub fn plane_scatter<E: Element>(tokens: Tile<E>, plane: &Tensor<E>, y: Tile<I32>, x: Tile<I32>) {
     plane.store((y, x, ..), tokens);
 }
 
@@ -155,7 +150,7 @@ pub fn plane_scatter<E: Element>(
 #[track_caller]
 pub fn surface_scatter<E: Float>(
     colours: Tile<E>,
-    image: &mut Tensor<E>,
+    image: &Tensor<E>,
     y: Tile<I32>,
     x: Tile<I32>,
     alpha: f64,

@@ -40,6 +40,9 @@ pub struct Signature {
     /// Scalar values to time the kernel with.
     #[serde(default, deserialize_with = "optional_case")]
     pub bench_case: Option<BTreeMap<String, f64>>,
+    /// Whether the kernel lets `fast` keep any sums of products in f16. Its operations say which.
+    #[serde(default)]
+    pub half_sums: bool,
 }
 
 /// JSON writes NaN as `null`.

@@ -38,14 +38,10 @@ fn matmuls_are_exact_on_small_numbers() {
     }
 }
 
-/// Adds `a × b` to `sums`, and rounds to f16 after every 32 products.
-fn add_in_steps(sums: &mut [f64], a: &[f64], b: &[f64], [k, n]: [usize; 2]) {
-    for (at, sum) in sums.iter_mut().enumerate() {
-        for start in (0..k).step_by(32) {
-            let products = (start..start + 32).map(|i| a[at / n * k + i] * b[i * n + at % n]);
-            *sum = rounded(F16, *sum + products.sum::<f64>());
-        }
-    }
+/// Adds `a × b` to `sums`.
+fn add_product(sums: &mut [f64], a: &[f64], b: &[f64], [k, n]: [usize; 2]) {
+    let products = product(a, b, [sums.len() / n, k, n]);
+    sums.iter_mut().zip(products).for_each(|(sum, product)| *sum += product);
 }
 
 #[test]
@@ -53,10 +49,10 @@ fn mlps_round_where_they_say() {
     for width in [64, 256] {
         let data = run(&kernel(&format!("mlp_{width}")), &[67.0], eighths);
         let mut hidden = data["bias"].repeat(67);
-        add_in_steps(&mut hidden, &data["x"], &data["up"], [width, 4 * width]);
+        add_product(&mut hidden, &data["x"], &data["up"], [width, 4 * width]);
         hidden.iter_mut().for_each(|unit| *unit = rounded(E4M3, unit.max(0.0)));
         let mut sums = data["x"].clone();
-        add_in_steps(&mut sums, &hidden, &data["down"], [4 * width, width]);
+        add_product(&mut sums, &hidden, &data["down"], [4 * width, width]);
         assert_eq!(data["out"], sums.into_iter().map(|sum| rounded(E4M3, sum)).collect::<Vec<_>>());
     }
 }

@@ -54,7 +54,7 @@ fn what_cannot_be_meant_is_an_error_at_its_place() {
     for (name, place, message) in [
         ("literal_too_large", "100000", "1e5 is too large for f16"),
         ("literal_mask", "-1e9", "-1e9 is too large for f16"),
-        ("range_outside", "[.., 768", "768..1536 lies outside axis 1 of `x`"),
+        ("range_outside", "x[.., 768", "768..1536 lies outside axis 1 of `x`"),
         ("misspelt_override", "Result", "did you mean `result`?"),
     ] {
         let [error] = &case(name).build().unwrap_err()[..] else { panic!("{name} has one error") };
@@ -93,6 +93,8 @@ fn the_mean_of_a_constant_row_is_that_constant() {
         );
     }
     check(&formula("f32", 1000, "row_mean(x)"), &[0.1, 3e38, f64::INFINITY].map(|x| (x, x)), 0.0);
+    let with_nan = "row_mean(select(column_numbers(8) == 3, x, 1))";
+    check(&formula("f32", 8, with_nan), &[(f64::NAN, f64::NAN), (9.0, 2.0)], 0.0);
 }
 
 #[test]
@@ -105,6 +107,8 @@ fn quotients_and_roots_are_correctly_rounded() {
 #[test]
 fn all_readers_of_a_product_see_one_value() {
     check(&case("scaled_softmax"), &[(1.7e10, 1.0 / 768.0)], 1e-6);
+    let written_twice = "exp(x * 0.36067376 - row_max(0.36067376 * x[.., ..]))";
+    check(&formula("f32", 8, written_twice), &[(1.7e10, 1.0)], 0.0);
 }
 
 #[test]

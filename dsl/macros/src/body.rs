@@ -1,7 +1,8 @@
 //! Rewrites `for` and `let` in a body. The user's tokens keep their spans, so rustc's errors and
 //! `#[track_caller]` point into the user's code.
 
-use crate::places::{Places, bindings, fixed_place, is_same};
+use crate::guards::Guards;
+use crate::places::{Places, bindings, fixed_place};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
@@ -60,7 +61,7 @@ impl Rewriter {
             this.visit_block_mut(&mut for_loop.body);
             this.depth -= 1;
         });
-        CallGuard(guards).visit_block_mut(&mut for_loop.body);
+        Guards(guards).visit_block_mut(&mut for_loop.body);
 
         let ExprForLoop { attrs, label, pat, expr, body, .. } = for_loop;
         let start =
@@ -78,6 +79,7 @@ impl Rewriter {
         });
         let (naming, frozen) = (naming(pat), frozen(&probes));
         let guards = Ident::new("_frozen_by_run_time_loop", Span::mixed_site());
+        let frozen = (!probes.is_empty()).then(|| quote!(let #guards = #frozen;));
         // With the user's own braces here, rustc would call them unnecessary.
         let statements = &body.stmts;
         // As in Rust's own `for`, the `match` keeps the range's temporaries alive.
@@ -88,7 +90,7 @@ impl Rewriter {
                 #label while let Some(#state) =
                     ::tilekiln_dsl::__private::Loop::advance(&mut #state, #noted)
                 {
-                    let #guards = #frozen;
+                    #frozen
                     let #pat = #state;
                     #naming
                     { #(#statements)* }
@@ -162,29 +164,6 @@ fn frozen(probes: &[TokenStream]) -> TokenStream {
         use ::tilekiln_dsl::__private::{Frozen as _, Watched as _};
         (#(#probes.freeze(),)*)
     })
-}
-
-/// A place of which the loop assigns a part cannot be borrowed throughout. This borrows it for each
-/// call that is given the whole of it.
-struct CallGuard<'a>(Vec<(&'a Expr, TokenStream)>);
-
-impl VisitMut for CallGuard<'_> {
-    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
-
-    fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        visit_mut::visit_expr_mut(self, expr);
-        let given: Vec<&Expr> = match &*expr {
-            Expr::MethodCall(call) => call.args.iter().chain([&*call.receiver]).collect(),
-            Expr::Call(call) => call.args.iter().collect(),
-            _ => return,
-        };
-        let given: Vec<&Expr> = given.into_iter().filter_map(fixed_place).map(|it| it.1).collect();
-        let guards = self.0.iter().filter(|(place, _)| given.iter().any(|it| is_same(it, place)));
-        let guards: Vec<_> = guards.map(|(_, guard)| guard).collect();
-        if !guards.is_empty() {
-            *expr = parse_quote!(::tilekiln_dsl::__private::guarded((#(#guards,)*), #expr));
-        }
-    }
 }
 
 /// The statement that names the tiles that `pattern` binds.

@@ -1,6 +1,7 @@
 //! The `#[kernel]` and `#[piece]` attributes of `tilekiln-dsl`, which documents them.
 
 mod body;
+mod guards;
 mod parameter;
 mod places;
 mod signature;

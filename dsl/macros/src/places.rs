@@ -2,16 +2,17 @@
 
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::ToTokens;
-use syn::punctuated::Punctuated;
+use syn::parse::ParseStream;
 use syn::visit::{self, Visit};
 use syn::{BinOp, Block, Expr, ExprForLoop, Pat, Token, parse_quote};
 
-/// The variables that a pattern binds. A name in upper case is a constant or a variant.
+/// The variables that a pattern binds. A bare name in upper case is a constant or a variant.
 pub fn bindings(pattern: &Pat) -> Vec<Ident> {
     struct Bindings(Vec<Ident>);
     impl Visit<'_> for Bindings {
         fn visit_pat_ident(&mut self, pattern: &syn::PatIdent) {
-            if !pattern.ident.to_string().starts_with(char::is_uppercase) {
+            let is_plain = pattern.mutability.is_none() && pattern.by_ref.is_none();
+            if !is_plain || !pattern.ident.to_string().starts_with(char::is_uppercase) {
                 self.0.push(pattern.ident.clone());
             }
             visit::visit_pat_ident(self, pattern);
@@ -35,8 +36,7 @@ pub struct Places {
 impl Places {
     /// `outer` are the variables in scope at the loop.
     pub fn of(for_loop: &ExprForLoop, outer: &[Ident]) -> Places {
-        let (inner, assigned, named, in_macro) = Default::default();
-        let mut finder = Finder { outer, inner, assigned, named, in_macro };
+        let mut finder = Finder::new(outer);
         finder.visit_loop_body(for_loop);
         let Finder { assigned, mut named, .. } = finder;
         named.retain(|place| !assigned.iter().any(|whole| contains(whole, place)));
@@ -56,7 +56,11 @@ struct Finder<'a> {
     in_macro: bool,
 }
 
-impl Finder<'_> {
+impl<'a> Finder<'a> {
+    fn new(outer: &'a [Ident]) -> Self {
+        Finder { outer, inner: vec![], assigned: vec![], named: vec![], in_macro: false }
+    }
+
     fn scoped(&mut self, visit: impl FnOnce(&mut Self)) {
         let outer = self.inner.len();
         visit(self);
@@ -93,20 +97,49 @@ impl Finder<'_> {
         }
     }
 
-    /// Takes every name that is not a field's or a method's for a variable's.
+    /// Takes every name that follows no dot for a variable's, with the fields that follow it.
     fn visit_tokens(&mut self, tokens: TokenStream) {
-        let mut dots = 0;
-        for token in tokens {
-            match &token {
+        let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+        let is_dot = |at: usize| tokens.get(at).is_some_and(|token| token.to_string() == ".");
+        for (at, token) in tokens.iter().enumerate() {
+            let is_member = at > 0 && is_dot(at - 1) && !(at > 1 && is_dot(at - 2));
+            match token {
                 TokenTree::Group(group) => self.visit_tokens(group.stream()),
-                TokenTree::Ident(name) if dots != 1 && self.outer.contains(name) => {
-                    self.name(name, &parse_quote!(#name));
+                TokenTree::Ident(root) if !is_member && self.outer.contains(root) => {
+                    let (mut place, mut next): (Expr, _) = (parse_quote!(#root), at + 1);
+                    while let (true, Some(TokenTree::Ident(field))) =
+                        (is_dot(next), tokens.get(next + 1))
+                        && !tokens
+                            .get(next + 2)
+                            .is_some_and(|it| it.to_string().starts_with(['(', ':']))
+                    {
+                        (place, next) = (parse_quote!(#place.#field), next + 2);
+                    }
+                    self.name(root, &place);
                 }
                 _ => {}
             }
-            dots = if token.to_string() == "." { dots + 1 } else { 0 };
         }
     }
+}
+
+/// Those of a macro such as `assert!` or `vec!`.
+fn arguments(input: ParseStream<'_>) -> syn::Result<Vec<Expr>> {
+    let mut arguments = Vec::new();
+    while !input.is_empty() {
+        arguments.push(input.parse()?);
+        if !input.is_empty() && input.parse::<Option<Token![;]>>()?.is_none() {
+            input.parse::<Token![,]>()?;
+        }
+    }
+    Ok(arguments)
+}
+
+/// The places, of these variables, that a macro's call names.
+pub fn named_in(call: &syn::Macro, outer: &[Ident]) -> Vec<Expr> {
+    let mut finder = Finder::new(outer);
+    finder.visit_macro(call);
+    finder.named
 }
 
 /// The variable of a place, the part of the place before any index, and whether that is all of it.
@@ -164,7 +197,7 @@ impl Visit<'_> for Finder<'_> {
 
     fn visit_macro(&mut self, call: &syn::Macro) {
         let outer = std::mem::replace(&mut self.in_macro, true);
-        match call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated) {
+        match call.parse_body_with(arguments) {
             Ok(arguments) => arguments.iter().for_each(|argument| self.visit_expr(argument)),
             Err(_) => self.visit_tokens(call.tokens.clone()),
         }

@@ -44,6 +44,14 @@
 //!     }
 //! }
 //! ```
+//! ```compile_fail,E0502
+//! # use tilekiln_dsl::*;
+//! struct Walk { sum: Tile<I32>, steps: Vec<i32> }
+//! #[piece]
+//! fn walk(walk: &mut Walk) {
+//!     for _ in range(3) { let Walk { steps, .. } = walk; steps.pop(); walk.sum += 1; }
+//! }
+//! ```
 //!
 //! A loop that runs at build time holds no borrow, so there the same bodies compile:
 //!

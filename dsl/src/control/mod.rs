@@ -248,11 +248,20 @@ pub(crate) fn trace_loop<C: Counter, T: Carry>(
 }
 
 /// A run-time branch on a scalar, which gives the tiles of the side that is taken.
+///
+/// Both sides run at build time. Each is an `Fn`, since a change to an outer variable would be made
+/// whatever the condition.
+///
+/// ```compile_fail,E0594
+/// # use tilekiln_dsl::*;
+/// let (mut best, next) = (scalar::<I32>(0), scalar::<I32>(1));
+/// when(next.gt(best), || best = next);
+/// ```
 #[track_caller]
 pub fn branch<T: Carry>(
     condition: Tile<Bool>,
-    then: impl FnOnce() -> T,
-    otherwise: impl FnOnce() -> T,
+    then: impl Fn() -> T,
+    otherwise: impl Fn() -> T,
 ) -> T {
     open(&[], false);
     let then = close(values(&mut then()));
@@ -270,6 +279,6 @@ pub fn branch<T: Carry>(
 
 /// Does the stores of `body` only if `condition`, a scalar, holds at run time.
 #[track_caller]
-pub fn when(condition: Tile<Bool>, body: impl FnOnce()) {
+pub fn when(condition: Tile<Bool>, body: impl Fn()) {
     branch(condition, body, || ());
 }

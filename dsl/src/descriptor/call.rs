@@ -50,6 +50,7 @@ pub fn call(
     place: &Location,
 ) -> Option<Datum> {
     let operation = find(scope.added, name, place)?;
+    scope.called.insert(operation.name);
     let parameters = operation.parameters;
     let mut terms = vec![None; parameters.len()];
     every(arguments.iter().enumerate().map(|(position, Argument { label, term })| {

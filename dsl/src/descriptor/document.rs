@@ -28,6 +28,18 @@ pub fn unknown<T, S: AsRef<str>>(
     refuse_at(place, format!("unknown {what} `{name}`"), suggest::choices(name, allowed))
 }
 
+/// Refuses digits that were read as `number`, if that is infinity or zero and they are not.
+pub fn check_range(written: &str, number: f64, place: &Location) -> Option<()> {
+    let mantissa = written.split(['e', 'E']).next().unwrap_or_default();
+    if (number == 0.0 || number.is_infinite())
+        && mantissa.contains(|digit| ('1'..='9').contains(&digit))
+    {
+        let found = format!("`{written}` would become {number}");
+        return refuse_at(place, found, "no type holds a number of this size");
+    }
+    Some(())
+}
+
 /// Every result, if none failed. Unlike `collect` it visits all, so that each reports its errors.
 pub fn every<T>(results: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
     results.into_iter().collect::<Vec<_>>().into_iter().collect()
@@ -231,7 +243,11 @@ impl<'a> Reader<'a> {
             DeValue::Integer(integer) => i64::from_str_radix(integer.as_str(), integer.radix())
                 .ok()
                 .map(|integer| Content::Number(integer as f64)),
-            DeValue::Float(float) => float.as_str().parse().ok().map(Content::Number),
+            DeValue::Float(float) => match float.as_str().parse() {
+                Ok(number) => check_range(float.as_str(), number, &place)
+                    .map(|()| Some(Content::Number(number)))?,
+                Err(_) => None,
+            },
             DeValue::Boolean(truth) => Some(Content::Truth(*truth)),
             DeValue::Array(items) => {
                 Some(Content::List(every(items.iter().map(|i| self.node(i)))?))

@@ -62,7 +62,7 @@ impl File {
         let last = trees.len() - 1;
         for (depth, mut tree) in trees.into_iter().rev().enumerate() {
             if depth > 0 {
-                merged.overrides.extend(Override::all(&tree, &merged.root, depth == last));
+                Override::collect(&mut merged.overrides, &tree, &merged.root, depth == last);
             }
             share_flags(&mut tree)?;
             merge_table(&mut merged.root, tree, &merge_section)?;
@@ -134,6 +134,10 @@ fn share_flags(tree: &mut Node) -> Option<()> {
     let Some(at) = entries.iter().position(|entry| entry.key == "allow") else { return Some(()) };
     let allow = entries.remove(at);
     super::phases::flags(&allow.node)?;
+    if entries.iter().all(|entry| entry.key != "phase") {
+        let help = "it holds for this file's own phases; restate those that it is meant for";
+        return refuse_at(&allow.place, "this file has no phase, so `allow` changes nothing", help);
+    }
     for entry in entries.iter_mut().filter(|entry| entry.key == "phase") {
         let Content::List(phases) = &mut entry.node.content else { continue };
         for phase in phases.iter_mut().filter(|phase| phase.get("allow").is_none()) {

@@ -224,14 +224,14 @@ fn stored(call: &mut Call, parameter: &str, tensor: Option<&Tensor<Any>>) -> Opt
 fn plane_scatter(call: &mut Call) -> Option<Datum> {
     let plane = call.get("plane", whole_tensor);
     let (tokens, [y, x]) = (stored(call, "tokens", plane.as_ref()), position(call)?);
-    dsl::plane_scatter(tokens?, &mut plane?, y, x);
+    dsl::plane_scatter(tokens?, &plane?, y, x);
     tile(tokens?)
 }
 
 fn surface_scatter(call: &mut Call) -> Option<Datum> {
     let image = call.get("image", whole_tensor);
     let (colours, [y, x]) = (stored(call, "colours", image.as_ref()), position(call)?);
-    dsl::surface_scatter(colours?, &mut image?, y, x, call.get_or("alpha", 0.0, Datum::number)?);
+    dsl::surface_scatter(colours?, &image?, y, x, call.get_or("alpha", 0.0, Datum::number)?);
     tile(colours?)
 }
 

@@ -50,6 +50,8 @@ pub struct Scope<'a> {
     pub used: BTreeSet<String>,
     /// The names that an expression has, apart from a phase's in itself; and the phases that write.
     pub needed: BTreeSet<String>,
+    /// The operations that have been called.
+    pub called: BTreeSet<&'static str>,
     /// The phase that is being evaluated.
     pub phase: Option<&'a str>,
     depth: u32,
@@ -58,7 +60,7 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub(crate) fn new(root: &'a Node, added: &'a [Added]) -> Self {
-        let (declared, pending, used, needed, phase) = Default::default();
+        let (declared, pending, used, needed, called, phase) = Default::default();
         let (bound, known) = (vec![Frame::new()], vec![Frame::new()]);
         Scope {
             root,
@@ -69,6 +71,7 @@ impl<'a> Scope<'a> {
             pending,
             used,
             needed,
+            called,
             phase,
             depth: 0,
             steps: 0,

@@ -2,7 +2,7 @@
 //!
 //! A term's place is exact unless a backslash escape comes before it in its string.
 
-use super::document::{Content, Node, advanced, every, refuse_at};
+use super::document::{Content, Node, advanced, check_range, every, refuse_at};
 use std::rc::Rc;
 use tilekiln_ir::Location;
 
@@ -127,6 +127,7 @@ fn token<'a>(text: &'a str, first: char, place: &Location) -> Option<(Token<'a>,
             let allowed = "numbers look like 12, 0.5, 1e-3 and 0x7fe0";
             return refuse_at(place, format!("`{written}` is not a number"), allowed);
         };
+        check_range(written, number, place)?;
         return Some((Token::Number(number), written.len()));
     }
     if let length @ 1.. = word_length(text) {

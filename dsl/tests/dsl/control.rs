@@ -190,3 +190,44 @@ fn a_loop_may_read_outer_state_and_carries_what_it_borrows_mutably() {
     let out = run(&readers(), &[3.0], |_, _| -1.0).remove("out").unwrap();
     assert_eq!(out, [2.0, 2.0, 2.0, 2.0, 1.0, 2.0, 58.0, 58.0, 58.0]);
 }
+
+struct Scaled {
+    tiles: Vec<Tile<I32>>,
+    scale: i32,
+}
+
+impl Scaled {
+    fn grow(&mut self) -> bool {
+        self.scale += 1;
+        true
+    }
+
+    #[piece]
+    fn apply(&mut self) {
+        for tile in &mut self.tiles {
+            let factors = vec![self.scale; 2];
+            *tile *= factors.into_iter().product::<i32>();
+        }
+        for _ in 0..2 {
+            assert!(self.grow());
+            let Scaled { scale, .. } = self;
+            *scale *= 2;
+            if let Scaled { scale: 8, .. } = self {
+                self.tiles[0] += 1;
+            }
+            self.tiles[0] += self.scale;
+        }
+    }
+}
+
+#[kernel]
+fn scaled(#[shape(1)] out: &mut Tensor<I32>) {
+    let mut scaled = Scaled { tiles: vec![scalar(1)], scale: 3 };
+    scaled.apply();
+    out.store(0, scaled.tiles[0]);
+}
+
+#[test]
+fn a_build_time_loop_is_plain_rust() {
+    assert_eq!(run(&scaled(), &[], |_, _| 0.0)["out"], [9.0 + 1.0 + 8.0 + 18.0]);
+}

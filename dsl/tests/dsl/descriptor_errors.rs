@@ -29,6 +29,8 @@ const MISTAKES: &[[&str; 4]] = &[
     ["width = 8", "width = 8\nunused = 'widt'", "widt'", "did you mean `width`?"],
     ["\"u8\"", "\"e4m4\"", "e4m4", "did you mean `e4m3`?"],
     ["[48]", "['n']", "{ name = \"spare", "constant extents"],
+    ["[48]", "['1e400']", "1e400", "`1e400` would become inf"],
+    ["[48]", "[1e-400]", "1e-400", "`1e-400` would become 0"],
     ["[48]", "['97 / 2']", "/ 2", "48.5 is not a value of i32"],
     ["[48]", "48", "48", "a list is needed"],
     ["output = true", "ouput = true", "ouput", "did you mean `output`?"],

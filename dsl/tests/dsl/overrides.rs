@@ -27,6 +27,9 @@ fn an_override_that_nothing_uses_is_refused() {
         ("definitions = { scald = 'out' }", "did you mean `scaled`?"),
         ("repeats = { rounds = 3 }", "did you mean `round`?"),
         ("layouts = { blocks = { bits = [] } }", "the layout `blocks` overrides nothing"),
+        ("grid = [{ name = 'Rows', over = 2 }]", "the grid axis `Rows` overrides nothing"),
+        ("defaults.layer_norm.epsilon = 1", "defaults `layer_norm` overrides nothing"),
+        ("allow = ['half_sums']", "this file has no phase, so `allow` changes nothing"),
         ("scalar = [{ name = 'n' }]", "the scalar `n` overrides nothing"),
         ("tensor = [{ name = 'Out', type = 'f16', shape = [4] }]", "did you mean `out`?"),
         (
@@ -52,4 +55,22 @@ fn one_that_is_read_or_that_stores_is_not() {
     ] {
         assert_eq!(errors(text), "", "{text}");
     }
+}
+
+#[test]
+fn a_file_in_the_middle_is_checked_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let build = |middle: &str| {
+        let last =
+            "version = 1\nextends = 'middle.toml'\nphase = [{ name = 'inner', value = 'out' }]";
+        let middle = format!("version = 1\nextends = 'base.toml'\n{middle}");
+        for (name, text) in [("base", BASE), ("middle", &middle), ("last", last)] {
+            std::fs::write(folder.path().join(format!("{name}.toml")), text).unwrap();
+        }
+        Kernel::from_descriptor_file(folder.path().join("last.toml")).build()
+    };
+    let errors = build("phase = [{ name = 'Result', value = 'inner' }]").unwrap_err();
+    assert!(errors[0].location.file.ends_with("middle.toml"), "{}", errors[0]);
+    // The last file replaces the only reader of `twice`.
+    build("definitions.twice = '2 * out'\nphase = [{ name = 'inner', value = 'twice' }]").unwrap();
 }

@@ -58,8 +58,7 @@ impl Builder {
         insts.into_iter().find(|inst| inst.results.contains(&value)).map(|inst| &inst.op)
     }
 
-    /// The number in every element of `value`, if it is a constant integer, or a sum, difference
-    /// or product of such.
+    /// The number in every element of `value`, if it is a constant integer, or `+ - * / %` of such.
     pub fn integer(&self, value: Value) -> Option<i64> {
         self.integers.get(value.index()).copied().flatten()
     }
@@ -127,7 +126,8 @@ impl Builder {
 
     /// The finished kernel.
     pub fn finish(self) -> Kernel {
-        let Builder { signature, values, body, declared_at: location, .. } = self;
+        let Builder { mut signature, values, body, declared_at: location, .. } = self;
+        signature.half_sums = values.iter().any(|info| info.allowed.has(FastMath::HALF_SUMS));
         Kernel { signature, values, body, location }
     }
 
@@ -160,6 +160,8 @@ impl Builder {
             Op::Binary(Binary::Add, a, b) => self.integer(a)? + self.integer(b)?,
             Op::Binary(Binary::Sub, a, b) => self.integer(a)? - self.integer(b)?,
             Op::Binary(Binary::Mul, a, b) => self.integer(a)?.checked_mul(self.integer(b)?)?,
+            Op::Binary(Binary::Div, a, b) => self.integer(a)?.checked_div(self.integer(b)?)?,
+            Op::Binary(Binary::Rem, a, b) => self.integer(a)?.checked_rem(self.integer(b)?)?,
             _ => return None,
         };
         // One that wraps is left to run time.

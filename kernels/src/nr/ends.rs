@@ -85,9 +85,9 @@ fn narrow_toward_zero(x: Tile<F32>) -> Tile<F16> {
 #[piece]
 fn adapt(
     window: &Window,
-    make: impl FnOnce() -> Tile<F16>,
+    make: impl Fn() -> Tile<F16>,
     (replays, replayed): (Tile<I32>, &Tensor<F16>),
-    (keeps, kept): (Tile<I32>, &mut Tensor<F16>),
+    (keeps, kept): (Tile<I32>, &Tensor<F16>),
 ) -> Tile<F16> {
     let adapter = Weights::declare("adapter", &[16, 32], -2.0..=2.0);
     let features = branch(replays.eq(1), || window.load(replayed, ..), make);
@@ -96,7 +96,7 @@ fn adapt(
 }
 
 /// The results of block 0: the skip of block 70, and the input of block 1.
-fn store_first(window: &Window, z: Tile<F16>, pooled: &mut Tensor<E4M3>) {
+fn store_first(window: &Window, z: Tile<F16>, pooled: &Tensor<E4M3>) {
     let [y, x] = cells(window);
     pooled.store((y, x, ..), pool(window, z));
 }
@@ -113,8 +113,8 @@ fn store_last(
     window: &Window,
     z: Tile<F16>,
     pictures: &Pictures<'_>,
-    (keeps, kept): (Tile<I32>, &mut Tensor<F16>),
-    result: &mut Tensor<F16>,
+    (keeps, kept): (Tile<I32>, &Tensor<F16>),
+    result: &Tensor<F16>,
 ) {
     let head = dot(z, Weights::declare("head", &[32, 16], -0.25..=0.25).load((.., ..4)));
     when(keeps.eq(1), || window.store(kept, .., head));

@@ -26,7 +26,7 @@ pub fn pool(window: &Window, z: Tile<F16>) -> Tile<E4M3> {
 
 /// Stores `pool(z) × down`, which has twice the channels, on the next level.
 #[piece]
-pub fn store_down(window: &Window, z: Tile<F16>, next: &mut Tensor<E4M3>) {
+pub fn store_down(window: &Window, z: Tile<F16>, next: &Tensor<E4M3>) {
     let channels = z.shape()[1];
     let down = matrix("down", &[channels, 2 * channels], 1.125);
     let strip = STRIP.min(channels);

@@ -59,7 +59,7 @@ impl Window {
 
     /// Stores the tokens that lie in the tensor.
     #[track_caller]
-    pub fn store<E: Element>(&self, to: &mut Tensor<E>, channels: impl Into<Index>, tile: Tile<E>) {
+    pub fn store<E: Element>(&self, to: &Tensor<E>, channels: impl Into<Index>, tile: Tile<E>) {
         to.store((self.y, self.x, channels), tile);
     }
 }

@@ -74,12 +74,12 @@ impl Encoding {
     fn choose<T: Carry>(
         self,
         unorm: impl Fn([(u32, u32); 4]) -> T,
-        small_floats: impl FnOnce() -> T,
-        shared_exponent: impl FnOnce() -> T,
+        small_floats: impl Fn() -> T,
+        shared_exponent: impl Fn() -> T,
     ) -> T {
         let is = |format| self.format.eq(format);
         let unorms = || branch(is(RGB10A2), || unorm(TEN_BITS), || unorm(BYTES));
-        branch(is(RG11B10F), small_floats, || branch(is(RGB9E5), shared_exponent, unorms))
+        branch(is(RG11B10F), small_floats, || branch(is(RGB9E5), &shared_exponent, unorms))
     }
 
     fn unpack(self, word: Words) -> Rgba {
