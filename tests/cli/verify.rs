@@ -24,9 +24,12 @@ fn report(folder: &TempDir, arguments: &str, status: i32) -> Value {
 #[test]
 fn each_finding_fails_on_any_device_unless_the_output_intends_it() {
     let (short, negative) = (ROOTS.replace("n = 8", "n = 9"), ROOTS.replace("= 3", "= -3"));
+    let exchanged =
+        short.replace("f32", "i32").replace("rsqrt", "abs").replace("store", "atomic_exchange");
     for (text, kind, words) in [
         (RACE, "race", "`out`: the element at [0] gets different values from two workgroups, at k"),
         (&short, "unwritten", "`out`: the element at [8] is never written"),
+        (&exchanged, "unwritten", "`out`: the element at [8] is never written"),
         (LOOP, "vacuous", "since it depends on a loop that never runs, at k.toml:"),
         (&negative, "vacuous", "since all of its reference is NaN or infinite"),
         (&ROOTS.replace("n = 8", "n = 0"), "vacuous", "since it has no elements"),
@@ -92,4 +95,12 @@ fn run_counts_what_is_not_finite() {
     assert_eq!(warning, "warning: `out` has 2 NaN and 1 infinite among its 5 elements\n");
     let output = &report(&folder, "run k.toml --device cpu --in .", 0)["outputs"][0];
     assert_eq!([&output["nan"], &output["infinite"]], [2, 1]);
+}
+
+#[test]
+fn a_kernel_with_no_output_cannot_pass() {
+    let text = ROOTS.replace(", output = true", "").replace("store(out[0..8])", "abs");
+    let (_, error) =
+        finish(&mut within(&folder(&[("k.toml", &text)]), "verify k.toml --device cpu"), 1);
+    assert!(error.contains("k has no output, so there is nothing to check"), "{error}");
 }

@@ -41,12 +41,20 @@ pub fn case(kernel: &tile::Kernel, scalars: Scalars, seed: u64) -> Result<Case> 
 
 /// Whether what the tensor of this number holds before a launch can matter.
 pub fn reads(kernel: &tile::Kernel, tensor: usize) -> bool {
-    let mut found = false;
+    let (mut found, mut exchanged) = (false, Vec::new());
+    kernel.body.walk(&mut |inst| match inst.op {
+        tile::Op::Atomic(tile::Atomic::Exchange, n, ..) if n as usize == tensor => {
+            exchanged.push(inst.results[0]);
+        }
+        tile::Op::Load(tile::Source::Tensor(n), _) | tile::Op::Atomic(_, n, ..) => {
+            found |= n as usize == tensor;
+        }
+        _ => {}
+    });
+    // An exchange whose result nobody reads is a store.
     kernel.body.walk(&mut |inst| {
-        found |= matches!(
-            inst.op,
-            tile::Op::Load(tile::Source::Tensor(n), _) | tile::Op::Atomic(_, n, ..) if n as usize == tensor
-        );
+        let yields = inst.op.blocks().into_iter().flat_map(|block| block.yields.iter().copied());
+        found |= yields.chain(inst.op.operands()).any(|value| exchanged.contains(&value));
     });
     found
 }

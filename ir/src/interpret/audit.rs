@@ -181,7 +181,7 @@ impl Watch {
         let tensors = self.marks.iter().zip(self.races).map(|(marks, race)| TensorAudit {
             race,
             racing: (0..marks.len()).filter(|&element| marks[element].races).collect(),
-            unwritten: marks.iter().position(|one| one.writer == 0),
+            unwritten: marks.iter().position(|one| one.writer == 0 && one.updater == 0),
         });
         let mut idle_loops = Vec::new();
         body.walk(&mut |inst| {

@@ -3,7 +3,7 @@
 
 use super::{Reference, coordinates};
 use crate::data::{self, Case, npy, synthetic};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use std::fmt;
 use tilekiln_ir::interpret::{Audit, IdleLoop, Interpreter, Race};
@@ -57,6 +57,11 @@ fn finding(
 /// Gives each reference its findings, and its racing elements. An edge case may well show little, so
 /// a check is vacuous only if all cases are.
 pub fn examine(ir: &tile::Kernel, references: &mut [Reference]) -> Result<()> {
+    ensure!(
+        data::outputs(&ir.signature).next().is_some(),
+        "{} has no output, so there is nothing to check; store to a tensor with `output = true`",
+        ir.signature.name
+    );
     let (interpreter, mut idle_in_all) = (Interpreter::new(ir)?, None::<Vec<IdleLoop>>);
     for reference in &mut *references {
         let Case { sizes, tensors, weights, .. } = &reference.case;

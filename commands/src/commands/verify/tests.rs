@@ -114,7 +114,7 @@ fn meeting(#[constant] way: i32, #[shape(4)] out: &mut Tensor<I32>) {
         5 => _ = out.atomic_exchange(2, own),
         6 => out.store(.., scalar::<I32>(7)),
         7 => _ = out.atomic_add(2, own),
-        8 => _ = out.atomic_exchange(2, scalar::<I32>(7)),
+        8 => _ = out.atomic_exchange(.., scalar::<I32>(7)),
         _ => out.store(number, out.load(number) + out.load(3)),
     }
 }
