@@ -12,7 +12,7 @@ use tilekiln_runtime::ErrorKind::{Failed, Invalid, Unsupported};
 use tilekiln_runtime::{Buffer, Device, Kernel, LoadOptions, Result, VulkanDevice, Weights};
 
 const BARRIER: &str = "vkCmdPipelineBarrier";
-const DISPATCH: &str = "vkCmdDispatch";
+const DISPATCH: &str = "vkCmdDispatchBase";
 /// Of 20 rows of `tiny`.
 const BYTES: usize = 640;
 

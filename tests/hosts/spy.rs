@@ -97,7 +97,7 @@ macro_rules! noted {
 type Pointer = *const c_void;
 
 noted! {
-    vkCmdDispatch(commands: Pointer, x: u32, y: u32, z: u32) -> ();
+    vkCmdDispatchBase(commands: Pointer, x: u32, y: u32, z: u32, nx: u32, ny: u32, nz: u32) -> ();
     vkCmdUpdateBuffer(commands: Pointer, to: u64, offset: u64, bytes: u64, from: Pointer) -> ();
     vkCmdCopyBuffer(commands: Pointer, from: u64, to: u64, count: u32, regions: Pointer) -> ();
     vkCmdPipelineBarrier(

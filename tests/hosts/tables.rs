@@ -38,7 +38,9 @@ fn a_kernel_with_601_tensors_runs_on_every_family() {
     }
     let mut ptxas = Command::new("ptxas");
     finish(ptxas.args(["-arch", "sm_89", "sm_89/wide.ptx"]).current_dir(folder), 0);
-    assert!(finish(&mut tilekiln(folder, "inspect manifest.json"), 0).contains("table_tensor"));
+    assert!(
+        finish(&mut tilekiln(folder, "inspect manifest.json --json"), 0).contains("table_tensor")
+    );
 }
 
 #[test]
