@@ -30,6 +30,7 @@ pub fn k_reproject(
     #[tolerance(rms = 1e-5, max = 1e-4)]
     history: &mut Tensor<F32>,
 ) {
+    allow_approximate_division();
     let (run, y) = (grid(tiles(width, RUN)), grid(range(height)));
     let x = run.row_numbers();
     let nearest = |at: Tile<I32>, from: Tile<I32>, to: Tile<I32>| (2 * at + 1) * to / (2 * from);

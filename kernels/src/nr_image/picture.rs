@@ -36,6 +36,7 @@ pub fn k_import(
     #[tolerance(rms = 1e-4, max = 1e-3)]
     picture: &mut Tensor<F32>,
 ) {
+    allow_approximate_division();
     let (run, row) = (grid(tiles(columns, RUN)), grid(range(rows)));
     // A small picture needs more than one reflection.
     let reflect = |index: Tile<I32>, extent: Tile<I32>| mirror(index % (2 * extent - 2), extent);
@@ -154,6 +155,7 @@ pub fn k_export(
     #[tolerance(rms = 0.0005, max = 0.003)]
     destination: &mut Tensor<U32>,
 ) {
+    allow_approximate_division();
     let (run, y) = (grid(tiles(width, RUN)), grid(range(height)));
     let (x, is_light) = (run.column_numbers(), (mode & TONE_MAPS).ne(0));
     let original = Encoding { format: in_format, is_light }.load(source, y, x);
