@@ -12,6 +12,7 @@ fn main() -> io::Result<()> {
     for folder in [
         env!("CARGO_MANIFEST_DIR"),
         tilekiln_ir::SOURCE_FOLDER,
+        tilekiln_lower::SOURCE_FOLDER,
         tilekiln_codegen_amdgcn::SOURCE_FOLDER,
         tilekiln_codegen_ptx::SOURCE_FOLDER,
         tilekiln_codegen_spirv::SOURCE_FOLDER,

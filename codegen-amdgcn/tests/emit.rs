@@ -15,9 +15,9 @@ use tilekiln_ir::lane::Type::Vector;
 use tilekiln_ir::lane::{
     Address, Barrier, Binary, Block, Conversion, Function, Inst, Op, Space, Type, Unary, Value,
 };
-use tilekiln_ir::random::{self, Case};
 use tilekiln_ir::target::Family;
 use tilekiln_ir::{Numerics, Target};
+use tilekiln_random::{self as random, Case};
 
 const AMDGCN: Emitter =
     Emitter { family: Family::Amdgcn, compile: |f| binary(f, emit(f).unwrap(), vec![]) };

@@ -8,9 +8,9 @@ mod emitters;
 use emitters::{Emitter, binary, kernels};
 use tilekiln_codegen_spirv::emit;
 use tilekiln_ir::lane::{self, Block, Function, Inst, Op, Scalar, Type, Unary, Value};
-use tilekiln_ir::random::Case;
 use tilekiln_ir::target::Family;
 use tilekiln_ir::{Element, Numerics, Target, tile};
+use tilekiln_random::Case;
 use tilekiln_runtime::{Binary, Device};
 
 const COUNT: usize = 1 << 17;

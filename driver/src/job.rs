@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tilekiln_ir::abi::Abi;
 use tilekiln_ir::target::Family;
-use tilekiln_ir::{Diagnostic, lane, lower, tile};
+use tilekiln_ir::{Diagnostic, lane, tile};
+use tilekiln_lower as lower;
 
 pub struct Job<'a> {
     pub kernel: &'a tile::Kernel,

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use tilekiln_codegen_amdgcn::Toolchain;
-use tilekiln_ir::lower::Schedule;
+use tilekiln_ir::Schedule;
 use tilekiln_ir::target::Family;
 use tilekiln_ir::{Diagnostic, Numerics, Target};
 

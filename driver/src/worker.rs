@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::sync::OnceLock;
 use std::{env, thread};
-use tilekiln_ir::lower::Schedule;
+use tilekiln_ir::Schedule;
 use tilekiln_ir::{Diagnostic, Location, Numerics, tile};
 
 const ARGUMENT: &str = "--tilekiln-worker";

@@ -31,6 +31,9 @@ pub struct Abi {
     pub packed_weights: Vec<PackedWeight>,
     /// The size of the packed weights.
     pub packed_weight_bytes: u64,
+    /// The size of one workgroup's slot in the workspace, a multiple of 128. Most kernels have none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workspace_bytes: u32,
 }
 
 /// One field of the argument block, or of the argument table.
@@ -63,13 +66,22 @@ pub enum ArgumentKind {
     /// The 64-bit address of the argument table. It and `FirstWorkgroup` are always in the block,
     /// so the parts of a cut grid share one table.
     Table,
+    /// The 64-bit address of the workspace: device memory of under 2 GiB, in which a workgroup
+    /// keeps the tiles for which it has no other room. What it holds before and after a launch
+    /// means nothing. The workgroup at `[x, y, z]` of a launch, not counting `FirstWorkgroup`, uses
+    /// slot `x + X * (y + Y * z)`, where `X` and `Y` are the extents of the whole grid. So a host
+    /// bounds the size by cutting the grid into launches that do not overlap in time.
+    Workspace,
 }
 
 impl ArgumentKind {
     /// The field's size, and its alignment.
     pub fn bytes(self) -> u32 {
         match self {
-            ArgumentKind::Tensor(_) | ArgumentKind::Weights | ArgumentKind::Table => 8,
+            ArgumentKind::Tensor(_)
+            | ArgumentKind::Weights
+            | ArgumentKind::Table
+            | ArgumentKind::Workspace => 8,
             ArgumentKind::Scalar(_) | ArgumentKind::FirstWorkgroup(_) => 4,
         }
     }
@@ -88,6 +100,13 @@ pub struct PackedWeight {
     pub layout: BlockLayout,
     /// The start of its first matrix.
     pub offset_bytes: u64,
+}
+
+impl PackedWeight {
+    /// A copy of the weight of this number, which starts at `offset_bytes`.
+    pub fn new(weight: u32, element: Element, layout: BlockLayout, offset_bytes: u64) -> Self {
+        PackedWeight { weight, element, layout, offset_bytes }
+    }
 }
 
 #[doc(hidden)]

@@ -1,4 +1,4 @@
-//! The tile IR, the lane IR, the targets, and the lowering from one IR to the other.
+//! The tile, placed and lane IRs, layouts, targets, signatures and the manifest.
 //!
 //! This crate is internal to tilekiln and may change in any release. The few types that the DSL,
 //! the driver and the runtime re-export are stable there.
@@ -9,20 +9,18 @@ pub mod diagnostic;
 mod element;
 pub mod expr;
 pub mod input;
-pub mod interpret;
 pub mod lane;
-pub mod lower;
 pub mod manifest;
 pub mod pack;
-pub mod random;
+mod schedule;
 pub mod signature;
-pub mod simulate;
 pub mod storage;
 pub mod target;
 pub mod tile;
 
 pub use diagnostic::{Diagnostic, Location};
 pub use element::{Element, Numerics};
+pub use schedule::Schedule;
 pub use target::Target;
 
 /// Where this crate was built from. The driver's cache is keyed on the sources there.

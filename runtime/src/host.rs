@@ -5,9 +5,10 @@ use crate::{Api, Buffer, Description, Error, Launch, Numerics, Program, Report, 
 use std::any::Any;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
-use tilekiln_ir::interpret::Interpreter;
-use tilekiln_ir::lower::lower;
-use tilekiln_ir::{Target, lane, simulate};
+use tilekiln_interpret::Interpreter;
+use tilekiln_interpret::simulate;
+use tilekiln_ir::{Target, lane};
+use tilekiln_lower::lower;
 
 pub(crate) struct Host {
     description: Description,

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use tilekiln_ir::Schedule;
 use tilekiln_ir::abi::{Abi, ArgumentKind, TABLE_MARGIN_BYTES};
-use tilekiln_ir::lower::Schedule;
 use tilekiln_ir::manifest::LARGEST_FILE_BYTES;
 use tilekiln_ir::{Target, input, tile};
 

@@ -3,10 +3,11 @@
 use crate::launch::{bytes, run};
 use crate::{modelled, targets};
 use tilekiln_dsl::*;
+use tilekiln_ir::Schedule;
 use tilekiln_ir::lane::{self, Function, Op};
-use tilekiln_ir::lower::{Schedule, lower};
-use tilekiln_ir::random::{Case, run_simulated};
 use tilekiln_ir::{Element, Numerics, Target};
+use tilekiln_lower::lower;
+use tilekiln_random::{Case, run_simulated};
 
 fn lowered(kernel: &Kernel, target: &str, subgroups: Option<u32>) -> Result<Function, Diagnostic> {
     let mut schedule = Schedule::default();

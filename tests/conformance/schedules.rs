@@ -3,10 +3,11 @@
 
 use crate::launch::bytes;
 use tilekiln_dsl::*;
+use tilekiln_ir::Schedule;
 use tilekiln_ir::lane::{self, Op};
-use tilekiln_ir::lower::{Schedule, lower};
-use tilekiln_ir::random::{Case, run_scheduled};
 use tilekiln_ir::{Element, Numerics, Target};
+use tilekiln_lower::lower;
+use tilekiln_random::{Case, run_scheduled};
 
 const TARGETS: [&str; 5] = ["sm_80", "sm_89", "gfx1100", "gfx1201", "spirv-rdna4"];
 

@@ -7,9 +7,10 @@
 use super::Emitter;
 use std::error::Error;
 use std::iter::repeat;
-use tilekiln_ir::lower::{Schedule, lower};
-use tilekiln_ir::random::{self, Case, Outputs};
+use tilekiln_ir::Schedule;
 use tilekiln_ir::{Numerics, Target};
+use tilekiln_lower::lower;
+use tilekiln_random::{self as random, Case, Outputs};
 use tilekiln_runtime::{Arguments, Device, LoadOptions, Program, Weights};
 
 pub fn run(

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::Emitter;
+use tilekiln_interpret::simulate;
 use tilekiln_ir::abi::{Abi, ArgumentKind};
 use tilekiln_ir::expr::Expr;
 use tilekiln_ir::lane::Scalar::{self, B8, B32, Bool, F16, F32};
@@ -10,7 +11,7 @@ use tilekiln_ir::lane::{
     self, Address, Array, Binary, Block, Function, Inst, Op, Space, Type, Value,
 };
 use tilekiln_ir::signature::{Signature, Tensor};
-use tilekiln_ir::{Element, Numerics, Target, simulate};
+use tilekiln_ir::{Element, Numerics, Target};
 use tilekiln_runtime::{Arguments, Binary as Compiled, Device, LoadOptions, Program};
 
 pub const INPUT: Space = Space::Global(0);

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use tilekiln_driver::{Compiler, Numerics, Options, Stage};
 use tilekiln_dsl::*;
-use tilekiln_ir::{Target, lane, lower};
+use tilekiln_ir::{Target, lane};
+use tilekiln_lower as lower;
 
 /// One target of each emitter, and the stage that is the emitter's own.
 const TARGETS: [(&str, Stage); 3] =
@@ -66,7 +67,7 @@ fn later_stages() {
     for kernel in tilekiln_kernels::all().into_iter().chain([chain()]) {
         let (tile, mut text) = (kernel.build().unwrap(), String::new());
         for (target, stage) in TARGETS {
-            let schedule = lower::Schedule::default();
+            let schedule = tilekiln_ir::Schedule::default();
             let function =
                 lower::lower(&tile, Target::named(target).unwrap(), Numerics::Fast, &schedule)
                     .unwrap();

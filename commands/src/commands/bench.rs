@@ -8,7 +8,7 @@ use crate::terminal::{self, Progress};
 use anyhow::Result;
 use serde::Serialize;
 use std::time::{Duration, Instant};
-use tilekiln_ir::interpret::Interpreter;
+use tilekiln_interpret::Interpreter;
 use tilekiln_runtime::Device;
 
 /// A GPU raises its clocks only under load.

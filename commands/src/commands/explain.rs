@@ -8,9 +8,9 @@ use crate::usage;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use tilekiln_driver::{Error, Location, Numerics};
-use tilekiln_ir::lower::{self, Placed};
 use tilekiln_ir::signature::{Signature, Weight};
 use tilekiln_ir::{Element, tile};
+use tilekiln_lower::{self as lower, Placed};
 use tilekiln_runtime::Sizes;
 
 #[derive(clap::Args)]

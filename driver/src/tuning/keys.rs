@@ -3,7 +3,7 @@
 use serde::de::value::Error;
 use serde::de::{Error as _, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
-use tilekiln_ir::lower::Schedule;
+use tilekiln_ir::Schedule;
 use toml::Table;
 
 /// The keys in which `schedule` differs from the default.

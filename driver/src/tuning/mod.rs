@@ -11,7 +11,7 @@ mod tests;
 use crate::{Error, source};
 use std::path::Path;
 use tilekiln_dsl::__private::choices;
-use tilekiln_ir::lower::Schedule;
+use tilekiln_ir::Schedule;
 use tilekiln_ir::{Diagnostic, Location};
 
 /// The schedules of a tuning file, which replace the compiler's own choices. The default has none.

@@ -5,7 +5,7 @@ use crate::Error;
 use crate::source::Source;
 use serde::Deserialize;
 use tilekiln_dsl::__private::choices;
-use tilekiln_ir::lower::Schedule;
+use tilekiln_ir::Schedule;
 use tilekiln_ir::{Diagnostic, Target};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue, Deserializer};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use tilekiln_dsl::Kernel;
-use tilekiln_ir::interpret::Interpreter;
+use tilekiln_interpret::Interpreter;
 use tilekiln_ir::{Element, tile};
 
 pub fn built(kernel: &Kernel) -> tile::Kernel {

@@ -124,6 +124,7 @@ impl<'a> Printer<'a> {
     fn argument(&self, number: u32) -> String {
         match self.function.abi.arguments.get(number as usize).map(|argument| argument.kind) {
             Some(ArgumentKind::Tensor(tensor)) => format!("tensor{tensor}"),
+            Some(ArgumentKind::Workspace) => "workspace".into(),
             Some(ArgumentKind::Table) => "table".into(),
             Some(ArgumentKind::Weights) => "weights".into(),
             Some(ArgumentKind::Scalar(scalar)) => format!("scalar{scalar}"),

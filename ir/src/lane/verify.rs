@@ -347,7 +347,7 @@ impl Verifier<'_> {
         self.all(guard.as_slice(), Bool)?;
         let Space::Global(number) = address.space else { return Ok(()) };
         match self.argument(number)? {
-            ArgumentKind::Tensor(_) => Ok(()),
+            ArgumentKind::Tensor(_) | ArgumentKind::Workspace => Ok(()),
             ArgumentKind::Weights => require!(!writes, "the weights are never written"),
             ArgumentKind::Table => Err("only an emitter reads the argument table".into()),
             ArgumentKind::Scalar(_) | ArgumentKind::FirstWorkgroup(_) => {

@@ -21,7 +21,7 @@ pub fn expand(kernel: &Kernel, numerics: Numerics) -> Result<Kernel> {
 }
 
 /// The kernel without `RmsNorm` and `SoftmaxCubic`, and otherwise as it is.
-pub(crate) fn expand_norms(kernel: &Kernel) -> Result<Kernel> {
+pub fn expand_norms(kernel: &Kernel) -> Result<Kernel> {
     rebuild(kernel, Numerics::Fast, |out, op| match op {
         Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => replace(out, op),
         _ => out.builder.push(op),

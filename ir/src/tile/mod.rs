@@ -21,12 +21,12 @@ mod verify;
 
 pub use builder::Builder;
 pub use expand::expand;
-pub(crate) use expand::expand_norms;
+pub use expand::expand_norms;
 pub use fast_math::FastMath;
 pub use op::*;
 pub use text::parse;
 pub use typing::{LARGEST_TILE_ELEMENTS, result_type};
-pub(crate) use verify::verify_program;
+pub use verify::verify_program;
 pub use verify::{check_case, check_identifier, check_scalar, check_tensor, check_weight};
 pub use verify::{check_signature, verify};
 

@@ -92,6 +92,7 @@ fn argument(argument: &abi::Argument, signature: &Signature) -> Option<Argument>
             ("scalar", Some(&*scalar.name), Some(scalar.element))
         }
         ArgumentKind::Weights => ("weights", None, None),
+        ArgumentKind::Workspace => ("workspace", None, None),
         ArgumentKind::Table => ("table", None, None),
         ArgumentKind::FirstWorkgroup(axis) => {
             ("first_workgroup", Some(*["x", "y", "z"].get(axis as usize)?), None)

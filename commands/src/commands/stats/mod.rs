@@ -11,8 +11,8 @@ use anyhow::Result;
 use registers::Registers;
 use serde::Serialize;
 use std::collections::BTreeMap;
-use tilekiln_ir::lower::lower;
 use tilekiln_ir::{Numerics, Target, lane};
+use tilekiln_lower::lower;
 use tilekiln_runtime::{Device, LoadOptions};
 
 #[derive(clap::Args)]

@@ -5,8 +5,8 @@ use anyhow::{Context, Result, ensure};
 use std::io;
 use std::path::Path;
 use tilekiln_driver::Tuning;
+use tilekiln_ir::Schedule;
 use tilekiln_ir::input;
-use tilekiln_ir::lower::Schedule;
 use toml_edit::{Decor, DocumentMut, Item, RawString, Table, Value};
 
 /// Starts the one comment of an entry that belongs to `tune`.

@@ -9,7 +9,7 @@ use crate::terminal;
 use serde::Serialize;
 use std::fmt;
 use tilekiln_driver::Tuning;
-use tilekiln_ir::lower::Schedule;
+use tilekiln_ir::Schedule;
 
 #[derive(Serialize)]
 pub struct Report {

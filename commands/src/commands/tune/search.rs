@@ -11,7 +11,7 @@ use crate::data::{self, Case};
 use crate::terminal::Progress;
 use anyhow::{Result, bail};
 use tilekiln_driver::Compiler;
-use tilekiln_ir::lower::Schedule;
+use tilekiln_ir::Schedule;
 use tilekiln_ir::{Numerics, Target};
 use tilekiln_runtime::{Api, Binary, Device, Kernel, LoadOptions, Program};
 

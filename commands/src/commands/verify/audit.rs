@@ -6,7 +6,7 @@ use crate::data::{self, Case, npy, synthetic};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use std::fmt;
-use tilekiln_ir::interpret::{Audit, IdleLoop, Interpreter, Race};
+use tilekiln_interpret::{Audit, IdleLoop, Interpreter, Race};
 use tilekiln_ir::signature::Intent;
 use tilekiln_ir::{Location, tile};
 

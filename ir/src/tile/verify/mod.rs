@@ -33,7 +33,7 @@ pub fn check_signature(checked: &Signature) -> Result {
 }
 
 /// The part of [`verify`] that running a kernel relies on: all but names and test cases.
-pub(crate) fn verify_program(kernel: &Kernel) -> Result {
+pub fn verify_program(kernel: &Kernel) -> Result {
     let check = || {
         signature::check_arguments(&kernel.signature)?;
         if !kernel.body.params.is_empty() || !kernel.body.yields.is_empty() {

@@ -1,0 +1,141 @@
+//! Seeded random kernels with their inputs, for testing every way of running one against the
+//! interpreter.
+//!
+//! In `exact`, a case has one right answer on every device. Its products have sums that are exact
+//! in f32 in any order, no workgroup sees another's writes, no store names a place twice, and
+//! nothing depends on what [`tilekiln_ir::tile`] lets devices differ in.
+//!
+//! In `fast`, each element of the answer lies in an interval, which `enclose` derives from what that
+//! mode and the kernel's flags allow. Most intervals are points: the interpreter's own values.
+
+mod access;
+mod compare;
+mod control;
+mod coverage;
+mod dice;
+mod elementwise;
+mod enclose;
+mod facts;
+mod generator;
+mod interval;
+mod product;
+mod rewrite;
+mod shaping;
+mod shrink;
+mod store;
+mod sweep;
+
+pub use compare::share_of_points;
+pub use coverage::{all_operations, operations_used};
+pub use shrink::{check, check_once};
+pub use sweep::{chosen_seeds, chosen_targets};
+
+use tilekiln_interpret::Interpreter;
+use tilekiln_interpret::simulate;
+use tilekiln_ir::Schedule;
+use tilekiln_ir::tile::{FastMath, Kernel};
+use tilekiln_ir::{Diagnostic, Numerics, Target, pack};
+use tilekiln_lower::lower;
+
+/// Every tensor of a case after a run, in the signature's order.
+pub type Outputs = Vec<Vec<u8>>;
+
+/// Half of them are inputs. Past these, a kernel reads weights.
+const MOST_TENSORS: usize = 11;
+
+/// A kernel and what it runs on, each list in the signature's order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Case {
+    /// The kernel.
+    pub kernel: Kernel,
+    /// The bits of its scalars.
+    pub scalars: Vec<u32>,
+    /// Its tensors in their storage order. Outputs hold a poison value.
+    pub tensors: Vec<Vec<u8>>,
+    /// Its weights, row-major.
+    pub weights: Vec<Vec<u8>>,
+    /// The mode by whose rules a result is checked.
+    pub numerics: Numerics,
+}
+
+impl Case {
+    /// The case of this seed, which is the same on every machine.
+    pub fn generate(seed: u64) -> Case {
+        generator::Generator::new(seed).finish()
+    }
+
+    /// That case in a mode. In `fast`, every third one has some flags, on all or part of its kernel.
+    pub fn generate_in(seed: u64, numerics: Numerics) -> Case {
+        let (mut case, dice) = (Case { numerics, ..Case::generate(seed) }, dice::Dice::new(!seed));
+        if numerics == Numerics::Fast && seed % 3 == 2 {
+            let count = case.kernel.values.len() as u32;
+            for (_, flag) in FastMath::NAMED.into_iter().filter(|_| dice.percent(60)) {
+                let [first, last] =
+                    [0, count].map(|end| dice.pick(&[end, end, dice.between(0, count)]));
+                let scope = case.kernel.values.iter_mut().take(last as usize).skip(first as usize);
+                scope.for_each(|info| info.allowed |= flag);
+            }
+        }
+        case
+    }
+
+    /// Workgroups along each axis.
+    pub fn grid(&self) -> [u32; 3] {
+        let signature = &self.kernel.signature;
+        let scalar = |name: &str| {
+            let number = signature.scalars.iter().position(|scalar| scalar.name == name)?;
+            Some(*self.scalars.get(number)? as i32)
+        };
+        let extent = |axis| {
+            signature.grid.get(axis).and_then(|e: &tilekiln_ir::expr::Expr| e.evaluate(&scalar))
+        };
+        [0, 1, 2].map(|axis| extent(axis).unwrap_or(1) as u32)
+    }
+
+    /// The weights, as slices.
+    pub fn weight_slices(&self) -> Vec<&[u8]> {
+        self.weights.iter().map(Vec::as_slice).collect()
+    }
+
+    /// Gives `run` a copy of the tensors, and returns what it makes of them.
+    pub fn run_with<E: ToString>(
+        &self,
+        run: impl FnOnce(&mut [&mut [u8]]) -> Result<(), E>,
+    ) -> Result<Outputs, String> {
+        let mut tensors = self.tensors.clone();
+        let mut slices: Vec<_> = tensors.iter_mut().map(Vec::as_mut_slice).collect();
+        run(&mut slices).map_err(|error| error.to_string())?;
+        Ok(tensors)
+    }
+
+    /// The right answer in `exact`, and one of those in `fast`.
+    pub fn interpret(&self) -> Result<Outputs, String> {
+        self.run_with(|tensors| {
+            Interpreter::new(&self.kernel)?.run(&self.scalars, tensors, &self.weight_slices())
+        })
+    }
+}
+
+/// Lowers a case, packs its weights, and runs it in the simulator, which verifies it first.
+pub fn run_simulated(
+    case: &Case,
+    target: &'static Target,
+    numerics: Numerics,
+) -> Result<Outputs, String> {
+    run_scheduled(case, target, numerics, &Schedule::default())
+}
+
+/// As [`run_simulated`], with a schedule.
+pub fn run_scheduled(
+    case: &Case,
+    target: &'static Target,
+    numerics: Numerics,
+    schedule: &Schedule,
+) -> Result<Outputs, String> {
+    case.run_with(|tensors| -> Result<(), Diagnostic> {
+        let function = lower(&case.kernel, target, numerics, schedule)?;
+        let packed =
+            pack::pack_weights(&case.kernel.signature, &function.abi, &case.weight_slices())?;
+        simulate::run(&function, case.grid(), &case.scalars, tensors, &packed)
+    })
+}
