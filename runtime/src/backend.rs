@@ -35,7 +35,8 @@ pub(crate) trait Backend: Send + Sync {
     ) -> Result<Loaded>;
 
     /// Runs the launches in order, each seeing what the earlier ones wrote, and reports on each.
-    /// A device that runs binaries uses [`Launch::code`] and [`Launch::dispatches`].
+    /// A device that runs binaries uses [`Launch::code`] and [`Launch::dispatches`], and lets no
+    /// dispatch that `waits` overlap the one before.
     fn run(&self, launches: &[Launch]) -> Result<Vec<Report>>;
 
     /// Prepares the launches to run many times, if the device has a better way than `run`.

@@ -117,7 +117,8 @@ impl Device {
         Arc::ptr_eq(&self.backend, &other.backend)
     }
 
-    fn allocate(&self, bytes: usize) -> Result<Buffer> {
+    /// A new buffer of unspecified contents.
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Buffer> {
         let (name, most) = (&self.name, self.description().allocation_bytes);
         if bytes as u64 > most {
             return Err(Error::unsupported(format_args!(

@@ -15,6 +15,8 @@ pub(crate) struct Dispatch {
     pub grid: [u32; 3],
     /// The argument block.
     pub arguments: Vec<u8>,
+    /// Whether the one before must have ended, since both use the same slots of the workspace.
+    pub waits: bool,
 }
 
 /// What the argument block's fields hold: the bits of scalars, and addresses.
@@ -23,6 +25,7 @@ pub(crate) struct Fields<'a> {
     pub tensors: Vec<u64>,
     pub weights: u64,
     pub table: u64,
+    pub workspace: u64,
 }
 
 /// Dispatches that cover `grid` once, each within `most` on every axis.
@@ -42,8 +45,10 @@ pub(crate) fn cut(
     if (0..3).any(|axis| parts[axis as usize] > 1 && !can_shift(axis))
         || parts.into_iter().fold(1, u64::saturating_mul) > MOST_DISPATCHES
     {
+        let limiter = if abi.workspace_bytes > 0 { "workspace" } else { "device" };
         return Err(Error::unsupported(format_args!(
-            "a grid of {grid:?} workgroups cannot be cut to the device's limit of {most:?}"
+            "a grid of {grid:?} workgroups cannot be cut to the {limiter}'s limit of {most:?}; \
+             split the work into smaller launches"
         )));
     }
     let starts = |axis: usize| (0..grid[axis]).step_by(most[axis] as usize);
@@ -52,6 +57,7 @@ pub(crate) fn cut(
     let dispatch = |first: [u32; 3]| Dispatch {
         grid: [0, 1, 2].map(|axis| most[axis].min(grid[axis] - first[axis])),
         arguments: fill(abi.argument_bytes, abi.block_fields(), fields, first),
+        waits: abi.workspace_bytes > 0 && first != [0; 3],
     };
     Ok(firsts.map(dispatch).collect())
 }
@@ -74,6 +80,7 @@ fn fill<'a>(
             ArgumentKind::Tensor(number) => fields.tensors[number as usize],
             ArgumentKind::Weights => fields.weights,
             ArgumentKind::Table => fields.table,
+            ArgumentKind::Workspace => fields.workspace,
             ArgumentKind::Scalar(number) => fields.scalars[number as usize].into(),
             ArgumentKind::FirstWorkgroup(axis) => first_workgroup[axis as usize].into(),
             _ => unreachable!("a binary with an unknown kind of argument is refused at load"),
@@ -93,8 +100,8 @@ mod tests {
         abi.push_argument(ArgumentKind::Scalar(1));
         abi.push_argument(ArgumentKind::Tensor(0));
         abi.push_argument(ArgumentKind::FirstWorkgroup(0));
-        let fields =
-            Fields { scalars: &[5, 6], tensors: vec![0x0200_0000_0000_0001], weights: 0, table: 0 };
+        let tensors = vec![0x0200_0000_0000_0001];
+        let fields = Fields { scalars: &[5, 6], tensors, weights: 0, table: 0, workspace: 0 };
         cut(&abi, &fields, grid, [65_535; 3])
     }
 
@@ -103,8 +110,8 @@ mod tests {
         let block =
             |first: [u8; 4]| [[6, 0, 0, 0], [0; 4], [1, 0, 0, 0], [0, 0, 0, 2], first].concat();
         let expected = [
-            Dispatch { grid: [65_535, 2, 1], arguments: block([0; 4]) },
-            Dispatch { grid: [64_065, 2, 1], arguments: block([0xff, 0xff, 0, 0]) },
+            Dispatch { grid: [65_535, 2, 1], arguments: block([0; 4]), waits: false },
+            Dispatch { grid: [64_065, 2, 1], arguments: block([0xff, 0xff, 0, 0]), waits: false },
         ];
         assert_eq!(dispatches([129_600, 2, 1]).unwrap(), expected);
     }

@@ -6,6 +6,7 @@ use crate::{Api, Arguments, Buffer, Device, Error, Launch, Numerics, Program, Re
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
+use tilekiln_ir::abi::Abi;
 use tilekiln_ir::{Target, pack};
 
 /// Which form of a program to load.
@@ -144,6 +145,12 @@ impl Kernel {
 
     pub(crate) fn loaded(&self) -> &Loaded {
         &self.0.loaded
+    }
+
+    /// How its binary is launched. The simulator has an ABI too, but takes no argument block, and
+    /// keeps its own workspace.
+    pub(crate) fn binary_abi(&self) -> Option<&Abi> {
+        self.loaded().abi.as_ref().filter(|_| self.device().description().api != Api::Simulator)
     }
 
     pub(crate) fn is(&self, other: &Kernel) -> bool {

@@ -1,6 +1,7 @@
 //! Arguments, and launches: arguments that have passed every check.
 
 use crate::dispatch::{self, Dispatch, Fields};
+use crate::workspace::{self, Partition};
 use crate::{Buffer, Error, Kernel, PackedWeights, Result, Sizes};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -72,6 +73,9 @@ pub struct Counts {
 }
 
 /// A kernel with checked arguments. It keeps its kernel and buffers alive.
+///
+/// If the binary needs a workspace, the launch has one of its own. It writes that as it does its
+/// outputs, and a clone shares both, so the two must not be in flight at once.
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub(crate) kernel: Kernel,
@@ -82,6 +86,8 @@ pub struct Launch {
     pub(crate) weights: Vec<Buffer>,
     /// The argument table, if the binary has one.
     pub(crate) table: Option<Buffer>,
+    /// The workspace, if the binary has one.
+    pub(crate) workspace: Option<Buffer>,
     dispatches: Vec<Dispatch>,
 }
 
@@ -95,17 +101,25 @@ impl Launch {
             tensors: tensors.iter().map(|buffer| buffer.allocation.address()).collect(),
             weights: weights.first().map_or(0, |buffer| buffer.allocation.address()),
             table: 0,
+            workspace: 0,
         };
-        let (device, mut table, mut dispatches) = (kernel.device(), None, Vec::new());
-        if let Some(abi) = &kernel.loaded().abi {
+        let device = kernel.device();
+        let (mut table, mut workspace, mut dispatches) = (None, None, Vec::new());
+        if let Some(abi) = kernel.binary_abi() {
+            let Partition { most, workspace_bytes } =
+                workspace::partition(abi, sizes.grid, device.description());
+            if workspace_bytes > 0 {
+                let buffer = device.allocate(workspace_bytes).map_err(|e| e.about("the workspace"));
+                fields.workspace = workspace.insert(buffer?).allocation.address();
+            }
             if let Some(contents) = dispatch::table(abi, &fields) {
                 let allocation = device.backend.upload_table(&contents)?.into();
                 let buffer = Buffer { allocation, device: device.clone(), bytes: contents.len() };
                 fields.table = table.insert(buffer).allocation.address();
             }
-            dispatches = dispatch::cut(abi, &fields, sizes.grid, device.description().grid)?;
+            dispatches = dispatch::cut(abi, &fields, sizes.grid, most)?;
         }
-        Ok(Launch { kernel: kernel.clone(), sizes, tensors, weights, table, dispatches })
+        Ok(Launch { kernel: kernel.clone(), sizes, tensors, weights, table, workspace, dispatches })
     }
 
     /// The kernel that it runs.
@@ -129,7 +143,7 @@ impl Launch {
         code.ok_or_else(|| Error::invalid("the kernel was loaded on another kind of device"))
     }
 
-    /// Parts of the grid that are within the device's limits, in any order. An empty grid has none.
+    /// Parts of the grid that are within the device's limits. An empty grid has none.
     pub(crate) fn dispatches(&self) -> &[Dispatch] {
         &self.dispatches
     }

@@ -49,6 +49,7 @@ mod sizes;
 mod stream;
 pub mod typed;
 mod vulkan;
+mod workspace;
 
 pub use auto::{Auto, Choice, Rejection, RejectionKind};
 pub use buffer::Buffer;

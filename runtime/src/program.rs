@@ -10,6 +10,7 @@ use std::sync::Arc;
 use tilekiln_ir::Schedule;
 use tilekiln_ir::abi::{Abi, ArgumentKind, TABLE_MARGIN_BYTES};
 use tilekiln_ir::manifest::LARGEST_FILE_BYTES;
+use tilekiln_ir::signature::TENSOR_BYTES_LIMIT;
 use tilekiln_ir::{Target, input, tile};
 
 /// One compiled form of a kernel.
@@ -210,6 +211,7 @@ fn check_abi(abi: &Abi, signature: &Signature) -> Result<()> {
                 ArgumentKind::Scalar(number) => (number as usize) < signature.scalars.len(),
                 ArgumentKind::FirstWorkgroup(axis) => axis < 3 && !argument.in_table,
                 ArgumentKind::Table => abi.table_bytes > 0 && !argument.in_table,
+                ArgumentKind::Workspace => abi.workspace_bytes > 0,
                 ArgumentKind::Weights => true,
                 _ => false,
             }
@@ -217,11 +219,16 @@ fn check_abi(abi: &Abi, signature: &Signature) -> Result<()> {
     let whole_subgroups = abi.workgroup_lanes.is_multiple_of(abi.subgroup_lanes.unwrap_or(1));
     let whole_words = abi.argument_bytes.is_multiple_of(4);
     // A table is no larger than its fields need, and a kernel can reach it.
-    let has_address = abi.arguments.iter().any(|argument| argument.kind == ArgumentKind::Table);
+    let has = |kind| abi.arguments.iter().any(|argument| argument.kind == kind);
     let sound_table = abi.table_bytes == 0
-        || has_address
+        || has(ArgumentKind::Table)
             && abi.table_bytes as usize <= 8 * abi.arguments.len() + TABLE_MARGIN_BYTES as usize;
-    if fields_exist && sound_table && whole_words && whole_subgroups && abi.workgroup_lanes > 0 {
+    let sound_workspace = abi.workspace_bytes == 0
+        || has(ArgumentKind::Workspace)
+            && abi.workspace_bytes.is_multiple_of(128)
+            && u64::from(abi.workspace_bytes) < TENSOR_BYTES_LIMIT;
+    let sound_memory = fields_exist && sound_table && sound_workspace;
+    if sound_memory && whole_words && whole_subgroups && abi.workgroup_lanes > 0 {
         return Ok(());
     }
     Err(Error::invalid("the binary's ABI does not agree with the signature; build it again"))

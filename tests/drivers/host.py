@@ -171,6 +171,8 @@ def from_manifest(folder: Path, run: Path, settings: list[str]) -> None:
     weights = driver.upload(pack(signature, abi, image)) if image else 0
     function = driver.load(folder / binary["file"], signature["name"])
     grid = [*(evaluate(axis, scalars) for axis in signature["grid"]), 1, 1][:3]
+    workspace_bytes = abi.get("workspace_bytes", 0) * math.prod(grid)
+    workspace = driver.upload(bytes(workspace_bytes)) if workspace_bytes else 0
 
     def filled(size: int, in_table: bool, table: int = 0, first: int = 0) -> bytearray:
         block = bytearray(size)
@@ -180,6 +182,8 @@ def from_manifest(folder: Path, run: Path, settings: list[str]) -> None:
                     put(block, offset, 8, weights)
                 case "table", offset:
                     put(block, offset, 8, table)
+                case "workspace", offset:
+                    put(block, offset, 8, workspace)
                 case {"tensor": number}, offset:
                     put(block, offset, 8, addresses[number])
                 case {"scalar": number}, offset:

@@ -16,6 +16,7 @@ mod tables;
 mod tiny;
 #[path = "../drivers/wide.rs"]
 mod wide;
+mod workspace;
 
 use std::path::Path;
 use std::process::Command;

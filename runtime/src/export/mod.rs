@@ -81,9 +81,9 @@ impl Frame {
         let running: Vec<_> = running.collect();
         let mut launches = Vec::new();
         for (launch, waits) in running.iter().zip(order::barriers(&running)) {
-            // The parts of one grid need not wait for each other.
             for (part, dispatch) in launch.dispatches().iter().enumerate() {
-                launches.push(numbered.launch(launch, dispatch, waits && part == 0)?);
+                let barrier = if part == 0 { waits } else { dispatch.waits };
+                launches.push(numbered.launch(launch, dispatch, barrier)?);
             }
         }
         let carried = order::carried(&running).into_iter().map(|it| numbered.buffer(it)).collect();
@@ -164,14 +164,15 @@ impl<'a> Numbered<'a> {
         let mut address = |buffer, writes| Value::Address { buffer: self.buffer(buffer), writes };
         let word =
             || Value::Word { bits: Element::read_bits(&block[offset_bytes as usize..][..4]) };
-        let (name, value) = match (kind, launch.weights.first(), &launch.table) {
+        let (name, value) = match (kind, launch.weights.first(), &launch.table, &launch.workspace) {
             (ArgumentKind::Tensor(number), ..) => {
                 let (tensor, buffer) =
                     (&signature.tensors[number as usize], &launch.tensors[number as usize]);
                 (tensor.name.as_str(), address(buffer, tensor.writable))
             }
-            (ArgumentKind::Weights, Some(weights), _) => ("weights", address(weights, false)),
-            (ArgumentKind::Table, _, Some(table)) => ("table", address(table, false)),
+            (ArgumentKind::Weights, Some(weights), ..) => ("weights", address(weights, false)),
+            (ArgumentKind::Table, _, Some(table), _) => ("table", address(table, false)),
+            (ArgumentKind::Workspace, .., Some(slots)) => ("workspace", address(slots, true)),
             (ArgumentKind::Scalar(number), ..) => {
                 (signature.scalars[number as usize].name.as_str(), word())
             }

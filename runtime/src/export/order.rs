@@ -3,11 +3,12 @@
 use crate::{Buffer, Launch};
 use std::collections::BTreeMap;
 
-/// The tensors of a launch that have any elements, and whether it may write each.
+/// The workspace of a launch and its tensors that have any elements, and whether it may write each.
 fn uses(launch: &Launch) -> impl Iterator<Item = (&Buffer, bool)> {
     let tensors = launch.tensors.iter().zip(&launch.kernel.signature().tensors);
     let tensors = tensors.zip(&launch.sizes.tensor_bytes).filter(|&(_, &bytes)| bytes > 0);
-    tensors.map(|((buffer, tensor), _)| (buffer, tensor.writable))
+    let workspace = launch.workspace.iter().map(|buffer| (buffer, true));
+    tensors.map(|((buffer, tensor), _)| (buffer, tensor.writable)).chain(workspace)
 }
 
 /// For each launch, whether it must wait for the earlier ones. The first waits for the host's

@@ -134,7 +134,7 @@ impl Allocation for DeviceMemory {
     fn read(&self, offset_bytes: usize, bytes: &mut [u8]) -> Result<()> {
         if let Some(start) = self.mapped {
             let _idle = self.context.idle();
-            // SAFETY: as in `write`. Every buffer is filled when it is made.
+            // SAFETY: as in `write`. Every buffer that is read was filled when it was made.
             unsafe { start.as_ptr().add(offset_bytes).copy_to(bytes.as_mut_ptr(), bytes.len()) };
             return Ok(());
         }

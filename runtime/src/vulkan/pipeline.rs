@@ -99,10 +99,16 @@ impl Pipeline {
         // of live buffers that are large enough, and each grid is within the device's limits.
         unsafe {
             device.cmd_bind_pipeline(buffer, vk::PipelineBindPoint::COMPUTE, self.handle);
-            for dispatch @ Dispatch { grid, arguments } in dispatches {
+            for dispatch @ Dispatch { grid, arguments, waits } in dispatches {
                 let count = Pipeline::workgroups(dispatch);
                 let own = range.start..range.end.min(count);
                 range = range.start.saturating_sub(count)..range.end.saturating_sub(count);
+                if own.is_empty() {
+                    continue;
+                }
+                if *waits {
+                    commands.barrier();
+                }
                 if !arguments.is_empty() {
                     device.cmd_push_constants(buffer, self.layout, STAGE, 0, arguments);
                 }
