@@ -215,7 +215,7 @@ impl Declaration {
 }
 
 /// A manifest is JSON, which has no infinity. The largest f64 serves as well, and is one as an f32.
-fn finite(number: impl Into<f64>) -> f64 {
+pub(crate) fn finite(number: impl Into<f64>) -> f64 {
     number.into().clamp(f64::MIN, f64::MAX)
 }
 

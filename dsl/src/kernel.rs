@@ -3,6 +3,7 @@
 use crate::declare::default_case;
 use crate::descriptor::{self, Added, File, Library, Operation, Origin};
 use crate::phase::Phase;
+use crate::test_data::TestData;
 use crate::{Element, context};
 use std::borrow::Cow;
 use std::fmt;
@@ -21,6 +22,7 @@ pub struct Kernel {
     location: Location,
     body: Body,
     operations: Vec<Added>,
+    pub(crate) test_data: Vec<TestData>,
 }
 
 #[derive(Clone)]
@@ -67,7 +69,6 @@ impl Kernel {
     }
 
     /// Lets a descriptor call the operations that were added to `other`.
-    #[doc(hidden)]
     #[must_use]
     pub fn with_operations_of(mut self, other: &Kernel) -> Kernel {
         self.operations.extend_from_slice(&other.operations);
@@ -75,7 +76,6 @@ impl Kernel {
     }
 
     /// Whether this is the descriptor at `path`.
-    #[doc(hidden)]
     pub fn is_read_from(&self, path: &Path) -> bool {
         let Body::Descriptor(file) = &self.body else { return false };
         let paths = file.path.canonicalize().ok().zip(path.canonicalize().ok());
@@ -83,13 +83,11 @@ impl Kernel {
     }
 
     /// One of the descriptors in `library`, which holds the path and text of each.
-    #[doc(hidden)]
     pub fn embedded(path: &str, text: impl Into<Cow<'static, str>>, library: Library) -> Kernel {
         Kernel::described(Path::new(path), Origin::Embedded(text.into()), library)
     }
 
     /// Lets a descriptor extend those in `library`, where no file of that name lies beside it.
-    #[doc(hidden)]
     #[must_use]
     pub fn with_library(mut self, library: Library) -> Kernel {
         if let Body::Descriptor(file) = &mut self.body {
@@ -99,7 +97,6 @@ impl Kernel {
     }
 
     /// The files that building it reads, for a build script to watch.
-    #[doc(hidden)]
     pub fn files(&self) -> Vec<PathBuf> {
         let mut read = Vec::new();
         if let Body::Descriptor(file) = &self.body {
@@ -112,7 +109,11 @@ impl Kernel {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let location = Location::new(path.display().to_string(), 1, 1);
         let body = Body::Descriptor(File { path: path.to_owned(), origin, library });
-        Kernel { name: spelt_in_ascii(&stem), location, body, operations: Vec::new() }
+        Kernel::new(spelt_in_ascii(&stem), location, body)
+    }
+
+    fn new(name: String, location: Location, body: Body) -> Kernel {
+        Kernel { name, location, body, operations: Vec::new(), test_data: Vec::new() }
     }
 
     /// Its name, which is also its entry point.
@@ -127,13 +128,11 @@ impl Kernel {
     }
 
     /// Its tile IR, or what is wrong with it.
-    #[doc(hidden)]
     pub fn build(&self) -> Result<tile::Kernel, Vec<Diagnostic>> {
         self.build_marking(&mut None)
     }
 
     /// As `build`, with each traced tile and the end of each of a descriptor's phases marked.
-    #[doc(hidden)]
     pub fn build_with_phases(&self) -> Result<(tile::Kernel, Vec<Phase>), Vec<Diagnostic>> {
         let mut phases = Some(Vec::new());
         Ok((self.build_marking(&mut phases)?, phases.unwrap_or_default()))
@@ -159,6 +158,7 @@ impl Kernel {
                     })
                 }
             }
+            self.test_data.iter().for_each(TestData::apply);
             *phases = context::peek(|context| context.phases.take());
         })?;
         check_outputs(&kernel, &self.body)?;
@@ -220,7 +220,7 @@ pub fn rust_kernel(
         body();
     });
     let name = parts.iter().map(spelt).collect::<Vec<_>>().join("_");
-    Kernel { name, location: context::here(), body: Body::Rust(body), operations: Vec::new() }
+    Kernel::new(name, context::here(), Body::Rust(body))
 }
 
 /// How a type parameter is spelt in a kernel's name.

@@ -38,6 +38,7 @@ mod norms;
 mod operators;
 mod phase;
 mod suggest;
+mod test_data;
 mod tile;
 mod vocabulary;
 

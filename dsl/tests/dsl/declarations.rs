@@ -60,3 +60,57 @@ fn a_wrong_declaration_is_an_error_at_its_place() {
         assert_errors(kernel, "scatter.toml", &text, &[(place, message)]);
     }
 }
+
+#[kernel]
+fn bare(
+    #[shape(n)] x: &Tensor<F32>,
+    #[shape(8)] w: &Weights<F32>,
+    #[shape(n)] y: &mut Tensor<F32>,
+) {
+    y.store(0..8, x.load(0..8) * w.load(..));
+}
+
+#[test]
+fn test_data_may_stand_apart_from_the_signature() {
+    #[kernel]
+    #[test_case(n = 3)]
+    #[test_case(n = 9)]
+    #[bench_case(n = 64)]
+    fn crowded(
+        #[shape(n)]
+        #[synthetic(mean = 2, amplitude = 0.5)]
+        x: &Tensor<F32>,
+        #[shape(8)]
+        #[synthetic(mean = 2, amplitude = 0.5)]
+        w: &Weights<F32>,
+        #[shape(n)]
+        #[tolerance(rms = 0.25, max = 1)]
+        y: &mut Tensor<F32>,
+    ) {
+        y.store(0..8, x.load(0..8) * w.load(..));
+    }
+    let apart = bare()
+        .with_cases(["n"], &[[5]], [5])
+        .with_cases(["n"], &[[3], [9]], [64])
+        .with_synthetic(&["x", "w"], 2.0, 0.5)
+        .with_tolerance(&["y"], 0.25, 1.0);
+    assert_eq!(built(&apart).signature, built(&crowded().named("bare")).signature);
+}
+
+#[test]
+fn wrong_test_data_is_reported_where_it_is_stated() {
+    let first_line = line!() + 2;
+    let wrong = [
+        (bare().with_cases(["m"], &[[1]], [1]), "sets `m`, which is no scalar"),
+        (bare().with_cases(["n"], &[[1]], [-1]), "`n`"),
+        (bare().with_synthetic(&["ww"], 0.0, 1.0), "did you mean `w`? Allowed: x, y, w"),
+        (bare().with_synthetic(&["w"], f64::NAN, 1.0), "`w`"),
+        (bare().with_tolerance(&["x"], 0.0, 1.0), "has no output `x`"),
+        (bare().with_tolerance(&["y"], -1.0, 1.0), "negative or NaN tolerance"),
+    ];
+    for ((kernel, words), line) in wrong.into_iter().zip(first_line..) {
+        let error = kernel.build().unwrap_err()[0].to_string();
+        let place = format!("declarations.rs:{line}:");
+        assert!(error.contains(words) && error.contains(&place), "{error}");
+    }
+}
