@@ -3,6 +3,5 @@
 //! To write and run kernels of your own, use `tilekiln-dsl`, `tilekiln-driver` and
 //! `tilekiln-runtime`, which do not compile these.
 
-#[doc(hidden)]
 pub mod catalog;
 pub mod nr;

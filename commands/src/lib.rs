@@ -24,8 +24,7 @@ pub mod files;
 #[doc(hidden)]
 pub mod options;
 mod phases;
-#[doc(hidden)]
-pub mod plan;
+mod plan;
 #[doc(hidden)]
 pub mod terminal;
 #[doc(hidden)]

@@ -32,19 +32,33 @@ const LAUNCHERS_FILE: &str = "tilekiln-launchers.rs";
 /// targets. Without LLVM, AMD targets are left out with a warning. On an error this prints the
 /// diagnostics and exits, which fails the build.
 pub fn build_script(kernels: impl IntoIterator<Item = Kernel>) {
+    build_script_for_part(kernels, |_| true, Path::new(""));
+}
+
+/// As [`build_script`], for one of several packages that divide `kernels` among them, and share the
+/// `tilekiln.toml` and the tuning file in `folder`. This one gets those that `is_own` accepts.
+pub fn build_script_for_part(
+    kernels: impl IntoIterator<Item = Kernel>,
+    is_own: impl Fn(&Kernel) -> bool,
+    folder: &Path,
+) {
     serve_if_worker();
-    if let Err(error) = run(&kernels.into_iter().collect::<Vec<_>>()) {
+    let all: Vec<_> = kernels.into_iter().collect();
+    let own: Vec<_> = all.iter().filter(|kernel| is_own(kernel)).cloned().collect();
+    if let Err(error) = run(&own, &all, folder) {
         eprintln!("{error}");
         process::exit(1);
     }
 }
 
-fn run(kernels: &[Kernel]) -> Result<(), Error> {
+fn run(kernels: &[Kernel], all: &[Kernel], settings: &Path) -> Result<(), Error> {
+    let (config_file, tuning_file) = (settings.join(CONFIG_FILE), settings.join(Tuning::FILE));
     let out = env::var_os("OUT_DIR").map(PathBuf::from).ok_or_else(|| {
         Diagnostic::new("OUT_DIR is not set").with_help("call `build_script` from a build.rs")
     })?;
-    let options = available(chosen_options()?);
-    let compiler = Compiler::new().with_cache(cache_folder(&out)).with_tuning(tuning(kernels)?);
+    let options = available(chosen_options(&config_file)?);
+    let tuning = tuning(&tuning_file, all)?;
+    let compiler = Compiler::new().with_cache(cache_folder(&out)).with_tuning(tuning);
     let folder = out.join(OUTPUT_FOLDER);
     // Kernels and targets that are gone must leave no files.
     fs::remove_dir_all(&folder).ok();
@@ -59,8 +73,8 @@ fn run(kernels: &[Kernel]) -> Result<(), Error> {
         let (compiled, reused) = (report.compiled, report.reused);
         warn(&format!("{compiled} binaries compiled and {reused} reused, in {}", folder.display()));
     }
-    watch::optional_file(Path::new(Tuning::FILE), &out.join(WATCHED_FOLDER));
-    println!("cargo::rerun-if-changed={CONFIG_FILE}");
+    watch::optional_file(&tuning_file, &out.join(WATCHED_FOLDER));
+    println!("cargo::rerun-if-changed={}", config_file.display());
     for file in kernels.iter().flat_map(Kernel::files) {
         println!("cargo::rerun-if-changed={}", file.display());
     }
@@ -73,17 +87,17 @@ fn warn(text: &str) {
     text.lines().for_each(|line| println!("cargo::warning={line}"));
 }
 
-fn tuning(kernels: &[Kernel]) -> Result<Tuning, Error> {
-    if !Path::new(Tuning::FILE).exists() {
+fn tuning(file: &Path, kernels: &[Kernel]) -> Result<Tuning, Error> {
+    if !file.exists() {
         return Ok(Tuning::default());
     }
-    let tuning = Tuning::read(Tuning::FILE)?;
+    let tuning = Tuning::read(file)?;
     tuning.check_kernels(&kernels.iter().map(Kernel::name).collect::<Vec<_>>())?;
     Ok(tuning)
 }
 
-fn chosen_options() -> Result<Vec<Options>, Error> {
-    let config = Config::read(Path::new(CONFIG_FILE))?;
+fn chosen_options(file: &Path) -> Result<Vec<Options>, Error> {
+    let config = Config::read(file)?;
     let Some(list) = env::var_os(TARGETS_VARIABLE) else {
         return Options::list(&config.targets, &config.numerics);
     };

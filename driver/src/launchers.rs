@@ -115,6 +115,15 @@ pub mod {module} {{
             &self.0.kernel
         }}
     }}
+
+    /// Takes a kernel that was loaded from another program with this signature.
+    impl ::core::convert::TryFrom<{RUNTIME}::Kernel> for Kernel {{
+        type Error = {RUNTIME}::Error;
+
+        fn try_from(kernel: {RUNTIME}::Kernel) -> Result<Kernel> {{
+            typed::Launcher::adopt(&super::{embedded}::LIBRARY, {name:?}, kernel).map(Kernel)
+        }}
+    }}
 {arguments}{weights}
     const TILE_IR: &str = {tile_ir:?};
 }}
@@ -205,6 +214,13 @@ fn weights(signature: &Signature) -> String {
     /// The weights on the device, for the [`Kernel`] that packed them. A clone shares them.
     #[derive(Clone, Debug)]
     pub struct Packed({RUNTIME}::PackedWeights);
+
+    /// Takes what the [untyped](Kernel::untyped) kernel packed. Binding checks whose they are.
+    impl ::core::convert::From<{RUNTIME}::PackedWeights> for Packed {{
+        fn from(weights: {RUNTIME}::PackedWeights) -> Packed {{
+            Packed(weights)
+        }}
+    }}
 
     impl Kernel {{
         /// Puts weights on the device in this kernel's layout, for any number of launches.

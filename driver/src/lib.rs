@@ -39,7 +39,7 @@ mod tuning;
 mod watch;
 mod worker;
 
-pub use build_script::build_script;
+pub use build_script::{build_script, build_script_for_part};
 pub use compiler::{Binary, Compiler, Stage};
 #[doc(hidden)]
 pub use config::Config;

@@ -39,12 +39,12 @@ pub fn attention(
         let scaled = products * (LOG2_E / f64::from(WIDTH).sqrt());
         let scores = select(block.column_numbers().lt(keys), scaled, NO_SCORE);
         let next_peak = peak.max(scores.row_max());
-        let fade = (peak - next_peak).exp2();
-        let shares = (scores - next_peak).exp2();
-        total = total * fade + shares.row_sum();
-        sum = gemm(shares.to::<F16>(), v.load((head, block, ..)), sum * fade);
+        let rescale = (peak - next_peak).exp2();
+        let probabilities = (scores - next_peak).exp2();
+        total = total * rescale + probabilities.row_sum();
+        sum = gemm(probabilities.to::<F16>(), v.load((head, block, ..)), sum * rescale);
         peak = next_peak;
     }
-    // The largest share is 1, so the total is less only if there are no keys. That gives zeros.
+    // The largest probability is 1, so the total is less only if there are no keys. That gives zeros.
     out.store((head, rows, ..), (sum * (1.0 / total.max(1.0))).to::<F16>());
 }

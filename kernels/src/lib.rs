@@ -10,11 +10,9 @@ use std::path::Path;
 use tilekiln_dsl::{E4M3, F16, Kernel};
 
 /// The path and text of each descriptor under `layers/`.
-#[doc(hidden)]
 pub static DESCRIPTORS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/layers.rs"));
 
 /// The path and text of each plan under `plans/`.
-#[doc(hidden)]
 pub static PLANS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/plans.rs"));
 
 /// Every built-in kernel: those in Rust, and then each `layers/*.toml`. A descriptor in a folder
@@ -31,6 +29,12 @@ pub fn all() -> Vec<Kernel> {
     let layers = DESCRIPTORS.iter().filter(|(path, _)| is_layer(path));
     let described = layers.map(|(path, text)| Kernel::embedded(path, *text, DESCRIPTORS));
     written.into_iter().chain(nr::all()).chain(nr_image::all()).chain(described).collect()
+}
+
+/// Whether this is a kernel of the Neural Rendering network or one around it. `tilekiln-nr` embeds
+/// those, and the program the others.
+pub fn is_nr(kernel: &Kernel) -> bool {
+    nr::all().iter().chain(&nr_image::all()).any(|own| own.name() == kernel.name())
 }
 
 /// The kernel of a descriptor file that may extend a built-in one: `extends = "NAME.toml"`.

@@ -103,3 +103,25 @@ fn one_changed_constant_changes_one_line() {
     let (before, after) = (text("a = 0.412109375"), text("a = 0.25"));
     assert_eq!(before.lines().zip(after.lines()).filter(|(a, b)| a != b).count(), 1);
 }
+
+/// Both forms of block 0 keep their features in registers, so a replay runs `nr_first_block`.
+#[test]
+fn block_0_is_the_probes_one_after_the_other() {
+    let (height, width, frame) = (16.0, 8.0, [9.0, 7.0]);
+    let sizes = [1.0, height, width, frame[0], frame[1]];
+    let features = &run(&kernel("nr_features"), &sizes, eighths)["features"];
+    let given = |name: &str, at| if name == "features" { features[at] } else { eighths(name, at) };
+    let wanted = run(&kernel("nr_first_block"), &[height, width], given);
+    assert!(wanted["out"].iter().any(|&value| value.abs() > 0.1));
+    let as_first = [&[0.0, 0.0, 1.0, 0.0], &sizes[..]].concat();
+    for (name, scalars) in
+        [("k_pre_block_1h_32_fp8", &sizes[..]), ("k_swin_var_32_true", &as_first)]
+    {
+        let found = run(&kernel(name), scalars, eighths);
+        assert_eq!(
+            [&found["out"], &found["pooled"]],
+            [&wanted["out"], &wanted["pooled"]],
+            "{name}"
+        );
+    }
+}

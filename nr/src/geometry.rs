@@ -3,7 +3,7 @@
 //! A [`Geometry`] that exists has passed every limit: each activation is under 2 GiB, and the f16
 //! denominator of global attention cannot overflow.
 
-use super::{Result, invalid};
+use crate::{Result, invalid};
 use std::fmt;
 
 /// The shortest side of a frame that a padding rule takes.
@@ -33,7 +33,7 @@ impl Size {
         u64::from(self.width) * u64::from(self.height)
     }
 
-    pub(super) fn map(self, function: impl Fn(u32) -> u32) -> Size {
+    pub(crate) fn map(self, function: impl Fn(u32) -> u32) -> Size {
         Size::new(function(self.width), function(self.height))
     }
 }
@@ -100,6 +100,11 @@ impl Geometry {
         }
         Ok(Geometry { rule, frame, field, levels })
     }
+
+    /// Twice the multiply-adds of a frame's GEMMs, without the padding of windows and keys.
+    pub fn flops(&self) -> u64 {
+        crate::weights::flops(self)
+    }
 }
 
 fn check_limits(what: &str, size: Size) -> Result<()> {
@@ -113,7 +118,7 @@ fn check_limits(what: &str, size: Size) -> Result<()> {
 }
 
 /// The extent of the next level.
-fn halve(side: u32) -> u32 {
+pub(crate) fn halve(side: u32) -> u32 {
     side.div_ceil(2).next_multiple_of(4)
 }
 

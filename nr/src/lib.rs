@@ -1,49 +1,38 @@
 //! The 71-block Neural Rendering network, from a picture to a picture.
 //!
-//! ```no_run
-//! use tilekiln::nr::{Frame, Network, PixelFormat, Settings, Size, Weights};
-//! use tilekiln_runtime::{Device, LoadOptions};
+//! The kernels' binaries are embedded, so a program needs no compiler. It holds no weights.
 //!
-//! # fn enhance(frames: &[(Vec<u8>, Vec<u8>)], show: fn(&[u8])) -> tilekiln::nr::Result<()> {
+//! ```no_run
+//! use tilekiln_nr::runtime::{Device, LoadOptions};
+//! use tilekiln_nr::{Frame, Network, Settings, Size, Weights};
+//!
+//! # fn enhance(rgba: &[u8]) -> tilekiln_nr::Result<Vec<u8>> {
 //! let weights = Weights::open("weights.bin")?;
 //! let mut network = Network::new(&Device::open("auto")?, weights, LoadOptions::new());
-//! let mut settings = Settings::new(Size::new(1920, 1080));
-//! settings.input = PixelFormat::Rgba16Float;
-//! settings.motion = Some(Size::new(960, 540));
-//! let mut session = network.session(&settings)?;
-//!
-//! let mut frame = Frame::default();
-//! for (pixels, vectors) in frames {
-//!     session.input().write(0, pixels)?;
-//!     session.motion().write(0, vectors)?;
-//!     session.run(&frame)?;
-//!     show(&session.output().download()?);
-//!     frame.seed += 1;
-//! }
-//! # Ok(())
+//! let mut session = network.session(&Settings::new(Size::new(1920, 1080)))?;
+//! session.input().write(0, rgba)?;
+//! session.run(&Frame::default())?;
+//! session.output().download()
 //! # }
 //! ```
 
+mod frame;
 mod geometry;
+mod kernels;
 mod network;
-#[doc(hidden)]
-pub mod plan;
 mod session;
 mod settings;
-#[doc(hidden)]
 pub mod trace;
-#[doc(hidden)]
-pub mod weights;
+mod weights;
 
 pub use geometry::{FIELD_PIXELS_LIMIT, Geometry, LONGEST_SIDE, Rule, SHORTEST_SIDE, Size};
-#[doc(hidden)]
-pub use network::Bound;
+pub use kernels::library;
 pub use network::Network;
-pub use plan::{Controls, Forms};
 pub use session::{Pixels, Session, Timing};
-pub use settings::{Frame, PixelFormat, Settings};
+pub use settings::{Controls, Forms, Frame, PixelFormat, Settings};
+pub use tilekiln_runtime as runtime;
 pub use tilekiln_runtime::{Error, ErrorKind, Result};
-pub use weights::Weights;
+pub use weights::{WeightTensor, Weights};
 
 /// An error in what the caller gave.
 fn invalid(message: impl std::fmt::Display) -> Error {

@@ -1,106 +1,96 @@
 //! The network on one device. Each kernel is loaded, and each set of weights packed, only once.
 
-use super::plan::{self, Plan, WeightSet};
-use super::{Error, ErrorKind, Result, Weights, invalid};
-use crate::catalog;
+use crate::{Result, Weights, invalid};
 use std::collections::BTreeMap;
 use std::fmt;
 use tilekiln_ir::signature::Weight;
-use tilekiln_runtime::{self as runtime, Arguments, Buffer, Device, Kernel, Launch};
-use tilekiln_runtime::{LoadOptions, Numerics, PackedWeights};
+use tilekiln_runtime::{self as runtime, Device, Kernel, LoadOptions, PackedWeights, Program};
+
+type Programs = dyn Fn(&str) -> Result<Program> + Send + Sync;
 
 /// The network's kernels and weights on a device. Its sessions share them, whatever their sizes.
 pub struct Network {
-    pub(super) device: Device,
-    pub(super) numerics: Numerics,
-    options: LoadOptions,
+    pub(crate) device: Device,
+    pub(crate) options: LoadOptions,
     weights: Weights,
-    kernels: BTreeMap<&'static str, Kernel>,
-    packed: BTreeMap<(&'static str, WeightSet), PackedWeights>,
+    programs: Option<Box<Programs>>,
+    pub(crate) kernels: BTreeMap<&'static str, Kernel>,
+    pub(crate) packed: BTreeMap<(String, WeightSet), PackedWeights>,
 }
 
-/// A plan on a device.
-#[derive(Debug)]
-pub struct Bound {
-    /// One for each of the plan's buffers. They start as zeros.
-    pub buffers: Vec<Buffer>,
-    /// One for each of the plan's launches.
-    pub launches: Vec<Launch>,
+/// Pairs of a kernel's weight and a block's tensor, where their names differ.
+pub(crate) type Renames = &'static [(&'static str, &'static str)];
+
+/// The weights of a launch. With the kernel's name, it is a key that no frame size changes.
+///
+/// Each weight in the kernel's signature is the block's tensor of that name, followed by zeros up to
+/// the weight's size. A weight that the block lacks is all zeros, and the launch does not use it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct WeightSet {
+    pub block: usize,
+    pub renames: Renames,
 }
+
+/// The typed launcher of one of [`crate::kernels`] on a network's device.
+macro_rules! launcher {
+    ($network:expr, $kernel:ident) => {{
+        use $crate::kernels::$kernel::{Kernel, load_with};
+        let embedded = |device: &_, options: &_| Ok(load_with(device, options)?.untyped().clone());
+        Kernel::try_from($network.kernel(stringify!($kernel), embedded)?)?
+    }};
+}
+pub(crate) use launcher;
 
 impl Network {
     /// Nothing is loaded until a session needs it.
     pub fn new(device: &Device, weights: Weights, options: LoadOptions) -> Network {
-        let (device, numerics) = (device.clone(), options.chosen_numerics());
+        let (programs, kernels, packed) = Default::default();
+        Network { device: device.clone(), options, weights, programs, kernels, packed }
+    }
+
+    /// Takes each kernel from `find`, by its name, in place of the embedded binaries. A program that
+    /// links the compiler can so serve any target and numerics mode.
+    #[must_use]
+    pub fn with_programs(
+        self,
+        find: impl Fn(&str) -> Result<Program> + Send + Sync + 'static,
+    ) -> Network {
         let (kernels, packed) = Default::default();
-        Network { device, numerics, options, weights, kernels, packed }
+        Network { programs: Some(Box::new(find)), kernels, packed, ..self }
     }
 
-    /// Allocates a plan's buffers, and binds its launches.
-    #[doc(hidden)]
-    pub fn bind(&mut self, plan: &Plan) -> Result<Bound> {
-        self.bind_with_progress(plan, |_| ())
-    }
-
-    /// `progress` gets the number of launches that are ready.
-    pub(super) fn bind_with_progress(
+    pub(crate) fn kernel(
         &mut self,
-        plan: &Plan,
-        mut progress: impl FnMut(usize),
-    ) -> Result<Bound> {
-        // A frame that is too large for the device is refused before the slow part.
-        let buffers = plan.buffer_bytes.iter().map(|&bytes| self.zeroed(bytes));
-        let buffers = buffers.collect::<Result<Vec<_>>>()?;
-        let mut launches = Vec::new();
-        for launch in &plan.launches {
-            progress(launches.len());
-            let tensors = launch.tensors.iter().map(|&(name, id)| (name, &buffers[id]));
-            let arguments = arguments(&launch.scalars, tensors).weights(&self.pack(launch)?);
-            launches.push(self.kernel(launch.kernel)?.bind(&arguments)?);
-        }
-        Ok(Bound { buffers, launches })
-    }
-
-    /// A launch of a kernel that has no weights.
-    pub(super) fn launch(
-        &mut self,
-        kernel: &'static str,
-        scalars: &[(&str, u32)],
-        tensors: &[(&str, &Buffer)],
-    ) -> Result<Launch> {
-        self.kernel(kernel)?.bind(&arguments(scalars, tensors.iter().copied()))
-    }
-
-    pub(super) fn zeroed(&self, bytes: u64) -> Result<Buffer> {
-        self.device.zeroed(usize::try_from(bytes).unwrap_or(usize::MAX))
-    }
-
-    fn kernel(&mut self, name: &'static str) -> Result<Kernel> {
+        name: &'static str,
+        embedded: fn(&Device, &LoadOptions) -> Result<Kernel>,
+    ) -> Result<Kernel> {
         if !self.kernels.contains_key(name) {
-            let failed = |error| Error::new(ErrorKind::Failed, format_args!("{error:#}"));
-            let program = catalog::find(name).map_err(failed)?.program;
-            self.kernels.insert(name, self.device.load(&program, &self.options)?);
+            let kernel = match &self.programs {
+                Some(find) => self.device.load(&find(name)?, &self.options)?,
+                None => embedded(&self.device, &self.options)?,
+            };
+            self.kernels.insert(name, kernel);
         }
         Ok(self.kernels[name].clone())
     }
 
-    fn pack(&mut self, launch: &plan::Launch) -> Result<PackedWeights> {
-        let key = (launch.kernel, launch.weights);
+    pub(crate) fn pack(&mut self, kernel: &Kernel, set: WeightSet) -> Result<PackedWeights> {
+        let key = (kernel.signature().name.clone(), set);
         if !self.packed.contains_key(&key) {
-            let kernel = self.kernel(launch.kernel)?;
             let declared = &kernel.signature().weights;
-            let contents = declared.iter().map(|weight| self.contents(launch.weights, weight));
+            let contents = declared.iter().map(|weight| self.contents(set, weight));
             let contents = contents.collect::<Result<Vec<_>>>()?;
             let names = declared.iter().map(|weight| weight.name.as_str());
             let named: Vec<_> = names.zip(contents.iter().map(Vec::as_slice)).collect();
-            self.packed.insert(key, kernel.pack(runtime::Weights::Tensors(&named))?);
+            self.packed.insert(key.clone(), kernel.pack(runtime::Weights::Tensors(&named))?);
         }
         Ok(self.packed[&key].clone())
     }
 
     /// What fills one of a kernel's weights, by the rule of [`WeightSet`].
     fn contents(&self, set: WeightSet, weight: &Weight) -> Result<Vec<u8>> {
-        let (name, size) = (set.tensor_name(&weight.name), weight.bytes() as usize);
+        let renamed = set.renames.iter().find(|pair| pair.0 == weight.name);
+        let (name, size) = (renamed.map_or(&*weight.name, |pair| pair.1), weight.bytes() as usize);
         if Weights::names(set.block).all(|known| known != name) {
             return Ok(vec![0; size]);
         }
@@ -114,14 +104,6 @@ impl Network {
         tensor.bytes.resize(size, 0);
         Ok(tensor.bytes)
     }
-}
-
-fn arguments<'a>(
-    scalars: &[(&str, u32)],
-    tensors: impl Iterator<Item = (&'a str, &'a Buffer)>,
-) -> Arguments {
-    let set = scalars.iter().fold(Arguments::new(), |set, &(name, value)| set.scalar(name, value));
-    tensors.fold(set, |set, (name, buffer)| set.tensor(name, buffer))
 }
 
 impl fmt::Debug for Network {

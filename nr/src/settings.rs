@@ -1,16 +1,14 @@
 //! What a session is made for, and what changes from frame to frame.
 
-use super::geometry::{Geometry, LONGEST_SIDE, Rule, Size};
-use super::plan::{self, Controls, Forms, Plan};
-use super::{Result, invalid};
-use tilekiln_runtime::Numerics;
+use crate::{Geometry, LONGEST_SIDE, Result, Rule, Size, invalid};
+use tilekiln_runtime::Element;
 
 /// How a pixel is stored: little-endian, with red in the lowest bits. Its number is the `format` of
 /// `k_import` and `k_export`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PixelFormat {
-    /// Four halves.
+    /// Four f16.
     Rgba16Float = 0,
     /// Four bytes, each a fraction of 255.
     Rgba8Unorm = 1,
@@ -37,6 +35,25 @@ impl PixelFormat {
     }
 }
 
+/// Which blocks run in the alternative forms of their kernels. Results are the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Forms {
+    /// Blocks 0 and 70 use `k_pre_block_1h_32_fp8` and `k_post_block_1h_32_fp8`.
+    pub ends: bool,
+    /// Blocks 1–3 and 67–69 use `k_swin_1h_32_fp8`.
+    pub one_head: bool,
+    /// Blocks of 512 channels use `k_ffwd`, `k_ffwd_inpview`, `k_conv_res` and `k_qkv_attn`.
+    pub wide: bool,
+    /// Blocks 31–38 use `k_expand`, `k_conv_splitk`, `k_qkv` and `k_attention`.
+    pub bottleneck: bool,
+}
+
+impl Forms {
+    /// Every alternative form.
+    pub const ALL: Forms = Forms { ends: true, one_head: true, wide: true, bottleneck: true };
+}
+
 /// What is fixed for a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -47,9 +64,9 @@ pub struct Settings {
     pub rule: Rule,
     /// The padded size, in place of the rule's. Its sides are multiples of 16.
     pub field: Option<Size>,
-    /// The format of [`Session::input`](super::Session::input).
+    /// The format of [`Session::input`](crate::Session::input).
     pub input: PixelFormat,
-    /// The format of [`Session::output`](super::Session::output).
+    /// The format of [`Session::output`](crate::Session::output).
     pub output: PixelFormat,
     /// Whether colours are linear light of any brightness, which the network sees through a tone
     /// map. Its edit is then transferred onto the light. Otherwise they are sRGB code values from 0
@@ -57,15 +74,14 @@ pub struct Settings {
     pub tone_maps: bool,
     /// Whether the output is the result less the input. It needs a format with a sign.
     pub subtracts: bool,
-    /// The size of [`Session::motion`](super::Session::motion). With none, there is no history.
+    /// The size of [`Session::motion`](crate::Session::motion). With none, there is no history.
     pub motion: Option<Size>,
     /// The alternative forms of kernels to use.
     pub forms: Forms,
-    /// See [`plan::Options`].
-    #[doc(hidden)]
+    /// Whether two more launches store block 0's features and block 70's head, so that an
+    /// [observer](crate::trace) sees them.
     pub keeps_ends: bool,
-    /// See [`plan::Options`].
-    #[doc(hidden)]
+    /// Whether block 0 takes its features from an [observer](crate::trace), and does not make them.
     pub reads_features: bool,
 }
 
@@ -87,7 +103,7 @@ impl Settings {
         }
     }
 
-    pub(super) fn plan(&self, numerics: Numerics) -> Result<Plan> {
+    pub(crate) fn geometry(&self) -> Result<Geometry> {
         let geometry = Geometry::new(self.size, self.rule, self.field)?;
         let fits = |side| (1..=LONGEST_SIDE).contains(&side);
         if let Some(motion) = self.motion.filter(|size| !(fits(size.width) && fits(size.height))) {
@@ -95,14 +111,41 @@ impl Settings {
                 "the motion vectors are {motion}; each side must be from 1 to {LONGEST_SIDE}"
             )));
         }
-        let options = plan::Options {
-            forms: self.forms,
-            has_history: self.motion.is_some(),
-            slices_sums: numerics == Numerics::Vendor,
-            reads_features: self.reads_features,
-            keeps_ends: self.keeps_ends,
-        };
-        Ok(Plan::new(geometry, options))
+        Ok(geometry)
+    }
+}
+
+/// The user's settings, which every pixel's features repeat.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Controls {
+    /// A preset: 0, 1 or 2.
+    pub style: f64,
+    /// The strength of changes in tone.
+    pub tone: f64,
+    /// The strength of changes in structure.
+    pub structure: f64,
+    /// The strength on skin, which counts only with `auto_mask`. Negative means `structure`.
+    pub skin: f64,
+    /// Whether the network finds skin itself.
+    pub auto_mask: bool,
+}
+
+impl Default for Controls {
+    fn default() -> Self {
+        Controls { style: 0.0, tone: 1.0, structure: 1.0, skin: -1.0, auto_mask: false }
+    }
+}
+
+impl Controls {
+    /// Features 10 to 15, in f16.
+    pub(crate) fn to_bytes(self) -> Vec<u8> {
+        let Controls { style, tone, structure, skin, auto_mask } = self;
+        let skin = if skin < 0.0 { structure } else { skin };
+        let [a, b, c] = if auto_mask { [1.0, skin, structure] } else { [structure, -1.0, -1.0] };
+        let lanes = [style / 128.0, tone, a, b, c, 0.0];
+        let half = |lane| (Element::F16.encode(lane) as u16).to_le_bytes();
+        lanes.into_iter().flat_map(half).collect()
     }
 }
 

@@ -1,13 +1,41 @@
-//! Runs a plan block by block, to look at each block's arrays or to replace its inputs.
+//! Runs a frame block by block, to look at each block's arrays or to replace its inputs. See
+//! [`Session::run_observed`](crate::Session::run_observed).
 //!
 //! The network amplifies single roundings, so a fault shows best when every block is given a
-//! reference's inputs. Arrays are halves `[height, width, channels]`, under the oracle's names.
+//! reference's inputs. Arrays are f16 `[height, width, channels]`, under the oracle's names.
 
-use super::plan::{BLOCKS, Plan, Role, Tap};
-use super::{Error, invalid};
-use tilekiln_runtime::{Buffer, Device, Element, Launch};
+use crate::frame::Block;
+use crate::{Error, Size, invalid};
+use tilekiln_runtime::{Buffer, Element, Launch};
 
-/// What gives and takes a traced frame's arrays, as little-endian halves.
+/// A block's input just before the block runs, or its output just after.
+#[derive(Clone, Debug)]
+pub struct Tap {
+    /// The block's number.
+    pub block: usize,
+    /// Which of its arrays this is.
+    pub role: Role,
+    pub(crate) buffer: Buffer,
+    /// E4M3 or f16.
+    pub(crate) element: Element,
+    pub(crate) size: Size,
+    pub(crate) channels: u32,
+}
+
+/// An array of a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Its input, before any adapter or merge.
+    In,
+    /// The encoder's output that it merges.
+    Skip,
+    /// Its output.
+    Out,
+    /// Its output on the next level.
+    Down,
+}
+
+/// What gives and takes a traced frame's arrays, as little-endian f16.
 pub trait Observer {
     /// Its own errors, or the device's.
     type Error: From<Error>;
@@ -45,9 +73,9 @@ impl Tap {
         self.size.area() as usize * self.channels as usize
     }
 
-    fn read(&self, buffer: &Buffer) -> Result<Vec<u8>, Error> {
+    fn read(&self) -> Result<Vec<u8>, Error> {
         let mut bytes = vec![0; self.elements() * self.element.bytes() as usize];
-        buffer.read(0, &mut bytes)?;
+        self.buffer.read(0, &mut bytes)?;
         if self.element == Element::F16 {
             return Ok(bytes);
         }
@@ -57,48 +85,47 @@ impl Tap {
         Ok(bytes.into_iter().flat_map(|code| halves[usize::from(code)].to_le_bytes()).collect())
     }
 
-    fn write(&self, buffer: &Buffer, halves: &[u8]) -> Result<(), Error> {
+    fn write(&self, halves: &[u8]) -> Result<(), Error> {
         if halves.len() != 2 * self.elements() {
             let (name, shape, found) = (self.file_name(), self.shape(), halves.len());
             return Err(invalid(format_args!("{name} has {found} bytes, not {shape:?} halves")));
         }
         if self.element == Element::F16 {
-            return buffer.write(0, halves);
+            return self.buffer.write(0, halves);
         }
         let code =
             |&half| self.element.encode(Element::F16.decode(u16::from_le_bytes(half).into()));
-        buffer
-            .write(0, &halves.as_chunks().0.iter().map(|half| code(half) as u8).collect::<Vec<_>>())
+        let codes: Vec<_> = halves.as_chunks().0.iter().map(|half| code(half) as u8).collect();
+        self.buffer.write(0, &codes)
     }
 }
 
-/// Runs `launches`, which are those of `plan` bound to `buffers`.
-pub fn run<O: Observer>(
-    device: &Device,
-    plan: &Plan,
-    (buffers, mut launches): (&[Buffer], &[Launch]),
+/// Runs all of a frame's launches, and stops around each block.
+pub(crate) fn run<O: Observer>(
+    launches: &[Launch],
+    blocks: &[Block],
     observer: &mut O,
 ) -> Result<(), O::Error> {
-    for block in 0..BLOCKS {
+    let device = launches[0].kernel().device();
+    device.run(&launches[..blocks[0].launches.start])?;
+    for block in blocks {
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
-        for tap in plan.taps.iter().filter(|tap| tap.block == block) {
+        for tap in &block.taps {
             let is_input = matches!(tap.role, Role::In | Role::Skip);
             if is_input && let Some(halves) = observer.replace(tap)? {
-                tap.write(&buffers[tap.buffer], &halves)?;
+                tap.write(&halves)?;
             }
             // Block 0 may make its input itself. Any other input may be gone once its block ends.
-            match (observer.wants(tap), is_input && block > 0) {
+            match (observer.wants(tap), is_input && tap.block > 0) {
                 (false, _) => {}
-                (true, true) => inputs.push((tap, tap.read(&buffers[tap.buffer])?)),
+                (true, true) => inputs.push((tap, tap.read()?)),
                 (true, false) => outputs.push(tap),
             }
         }
-        let count = plan.launches.iter().filter(|launch| launch.weights.block == block).count();
-        device.run(launches.split_off(..count).unwrap_or_default())?;
+        device.run(&launches[block.launches.clone()])?;
         inputs.into_iter().try_for_each(|(tap, halves)| observer.see(tap, halves))?;
-        for tap in outputs {
-            observer.see(tap, tap.read(&buffers[tap.buffer])?)?;
-        }
+        outputs.into_iter().try_for_each(|tap| observer.see(tap, tap.read()?))?;
     }
+    device.run(&launches[blocks[blocks.len() - 1].launches.end..])?;
     Ok(())
 }

@@ -82,7 +82,7 @@ impl Device {
             "is misaligned; kernels need an address that is a multiple of 16"
         } else {
             let allocation = Arc::new(Adopted { address, _owner: Box::new(owner) });
-            return Ok(Buffer { allocation, device: self.clone(), bytes });
+            return Ok(Buffer::new(self, allocation, bytes));
         };
         let name = self.name();
         Err(Error::invalid(format_args!("{name}: {bytes} bytes at {address:#x} {problem}")))

@@ -1,11 +1,12 @@
 //! Finds devices, and turns a name into one.
 
 use crate::description::target_named;
-use crate::emulated::Emulated;
 use crate::host::Host;
 use crate::native::{self, CUDA, HIP, Native};
 use crate::vulkan::{self, Vulkan};
 use crate::{Auto, Description, Device, Error, Result};
+#[cfg(feature = "emulation")]
+use crate::{emulated::Emulated, simulated::Simulated};
 
 /// A device that is present, or a driver that could not be used.
 #[derive(Clone, Debug)]
@@ -43,9 +44,16 @@ pub(crate) fn open(name: &str) -> Result<Device> {
     };
     match (kind, detail) {
         ("auto", None) => Ok(Auto::new().open()?.0),
-        ("cpu", None) => Ok(Device::new(name, Host::interpreter())),
-        ("sim", Some(target)) => Ok(Device::new(name, Host::simulator(target_named(target)?))),
+        ("cpu", None) => Ok(Device::new(name, Host::new())),
+        #[cfg(feature = "emulation")]
+        ("sim", Some(target)) => Ok(Device::new(name, Simulated::new(target_named(target)?))),
+        #[cfg(feature = "emulation")]
         ("emu", Some(target)) => Ok(Device::new(name, Emulated::open(target)?)),
+        #[cfg(not(feature = "emulation"))]
+        ("sim" | "emu", Some(_)) => Err(Error::unavailable(format_args!(
+            "this program was built without `{name}`; turn on the feature `emulation` of \
+             tilekiln-runtime, or use `cpu`"
+        ))),
         ("vulkan", _) => {
             let number = number()?;
             Ok(Device::new(format!("vulkan:{number}"), Vulkan::open(number)?))

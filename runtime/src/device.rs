@@ -88,7 +88,7 @@ impl Device {
     /// Runs launches in order, and waits for the last. Gives one report for each. They are queued
     /// together, except that Vulkan gets at most about half a second of work in one submission.
     pub fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
-        self.check_owns(launches)?;
+        self.check_can_run(launches)?;
         if launches.is_empty() {
             return Ok(Vec::new());
         }
@@ -98,8 +98,18 @@ impl Device {
     /// Prepares launches to be run together many times. Between runs, their buffers' contents may
     /// change, but not their scalars.
     pub fn record(&self, launches: Vec<Launch>) -> Result<Recording> {
-        self.check_owns(&launches)?;
+        self.check_can_run(&launches)?;
         Recording::new(self, launches).map_err(|error| error.about(&self.name))
+    }
+
+    pub(crate) fn check_can_run(&self, launches: &[Launch]) -> Result<()> {
+        self.check_owns(launches)?;
+        let Some(launch) = launches.iter().find(|launch| !launch.is_placed) else { return Ok(()) };
+        Err(Error::invalid(format_args!(
+            "{} was bound to a buffer that had no memory; push it to that buffer's graph, and run \
+             the graph",
+            launch.kernel.signature().name
+        )))
     }
 
     pub(crate) fn check_owns(&self, launches: &[Launch]) -> Result<()> {
@@ -119,14 +129,19 @@ impl Device {
 
     /// A new buffer of unspecified contents.
     pub(crate) fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        self.check_allocation(bytes)?;
+        let allocation = self.backend.allocate(bytes).map_err(|error| error.about(&self.name))?;
+        Ok(Buffer::new(self, allocation.into(), bytes))
+    }
+
+    pub(crate) fn check_allocation(&self, bytes: usize) -> Result<()> {
         let (name, most) = (&self.name, self.description().allocation_bytes);
         if bytes as u64 > most {
             return Err(Error::unsupported(format_args!(
                 "{name}: a buffer of {bytes} bytes is more than the device's limit of {most}"
             )));
         }
-        let allocation = self.backend.allocate(bytes).map_err(|error| error.about(name))?;
-        Ok(Buffer { allocation: allocation.into(), device: self.clone(), bytes })
+        Ok(())
     }
 }
 

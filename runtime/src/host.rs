@@ -1,14 +1,12 @@
-//! The `cpu` and `sim:` devices, which run the compiler's own IRs on host memory.
+//! The `cpu` device, which interprets the tile IR, and the host memory that `sim:` uses too.
 
 use crate::backend::{Allocation, Backend, Loaded, host_bytes, lock};
-use crate::{Api, Buffer, Description, Error, Launch, Numerics, Program, Report, Result};
+use crate::{Buffer, Description, Error, Launch, Numerics, Program, Report, Result};
 use std::any::Any;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 use tilekiln_interpret::Interpreter;
-use tilekiln_interpret::simulate;
-use tilekiln_ir::{Target, lane};
-use tilekiln_lower::lower;
+use tilekiln_ir::{Diagnostic, Target};
 
 pub(crate) struct Host {
     description: Description,
@@ -16,22 +14,11 @@ pub(crate) struct Host {
     running: Mutex<()>,
 }
 
-enum Code {
-    Tile(Box<Interpreter>),
-    Lane(Box<lane::Function>),
-}
-
 struct HostMemory(Mutex<Vec<u8>>);
 
 impl Host {
-    pub fn interpreter() -> Self {
+    pub fn new() -> Self {
         Host { description: Description::cpu(), running: Mutex::default() }
-    }
-
-    pub fn simulator(target: &Target) -> Self {
-        let name = format!("the lane simulator, as {}", target.name);
-        let description = Description::of_target(Api::Simulator, name, target);
-        Host { description, running: Mutex::default() }
     }
 }
 
@@ -41,30 +28,31 @@ impl Backend for Host {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        Ok(Box::new(HostMemory(Mutex::new(host_bytes(bytes)?))))
+        allocate(bytes)
     }
 
     fn load(
         &self,
         program: &Program,
-        target: Option<&'static Target>,
+        _target: Option<&'static Target>,
         numerics: Numerics,
     ) -> Result<Loaded> {
-        let kernel = program.tile_ir()?;
-        let Some(target) = target else {
-            let interpreter =
-                Interpreter::new(kernel).map_err(Error::failed)?.with_numerics(numerics);
-            return Ok(Loaded { code: Box::new(Code::Tile(interpreter.into())), abi: None });
-        };
-        let schedule = program.schedules.get(target.name).cloned().unwrap_or_default();
-        let function = lower(kernel, target, numerics, &schedule).map_err(Error::failed)?;
-        Ok(Loaded { abi: Some(function.abi.clone()), code: Box::new(Code::Lane(function.into())) })
+        let interpreter = Interpreter::new(program.tile_ir()?).map_err(Error::failed)?;
+        Ok(Loaded { code: Box::new(interpreter.with_numerics(numerics)), abi: None })
     }
 
     fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
         let _running = lock(&self.running);
-        launches.iter().map(run).collect()
+        let interpret = |launch: &Launch| {
+            let (interpreter, scalars) = (launch.code::<Interpreter>()?, &launch.sizes.scalar_bits);
+            run(launch, |tensors, weights| interpreter.run(scalars, tensors, weights))
+        };
+        launches.iter().map(interpret).collect()
     }
+}
+
+pub(crate) fn allocate(bytes: usize) -> Result<Box<dyn Allocation>> {
+    Ok(Box::new(HostMemory(Mutex::new(host_bytes(bytes)?))))
 }
 
 /// A tensor's bytes. Both IRs' executors take every tensor as `&mut`, so an input that shares its
@@ -74,7 +62,11 @@ enum Held<'a> {
     Copied(Vec<u8>),
 }
 
-fn run(launch: &Launch) -> Result<Report> {
+/// Times `execute` on a launch's tensors and weights. No other launch of the device runs meanwhile.
+pub(crate) fn run(
+    launch: &Launch,
+    execute: impl FnOnce(&mut [&mut [u8]], &[&[u8]]) -> Result<(), Diagnostic>,
+) -> Result<Report> {
     let mut held: Vec<Held> = Vec::new();
     for buffer in &launch.tensors {
         let earlier = launch.tensors.iter().zip(&held).find(|(other, _)| other.overlaps(buffer));
@@ -92,20 +84,13 @@ fn run(launch: &Launch) -> Result<Report> {
     let weights = launch.weights.iter().map(contents).collect::<Result<Vec<_>>>()?;
     let weights: Vec<&[u8]> = weights.iter().map(|bytes| &bytes[..]).collect();
 
-    let (scalars, start) = (&launch.sizes.scalar_bits, Instant::now());
-    let outcome = match launch.code()? {
-        Code::Tile(interpreter) => interpreter.run(scalars, &mut tensors, &weights),
-        Code::Lane(function) => {
-            let packed = weights.first().copied().unwrap_or_default();
-            simulate::run(function, launch.sizes.grid, scalars, &mut tensors, packed)
-        }
-    };
-    outcome.map_err(|error| launch.failure(error))?;
+    let start = Instant::now();
+    execute(&mut tensors, &weights).map_err(|error| launch.failure(error))?;
     Ok(Report::timed(start.elapsed()))
 }
 
 fn contents(buffer: &Buffer) -> Result<MutexGuard<'_, Vec<u8>>> {
-    let memory = (&*buffer.allocation as &dyn Any).downcast_ref::<HostMemory>();
+    let memory = (buffer.allocation()? as &dyn Any).downcast_ref::<HostMemory>();
     Ok(lock(&memory.ok_or_else(|| Error::invalid("a buffer is not in host memory"))?.0))
 }
 

@@ -35,7 +35,6 @@ impl LoadOptions {
     }
 
     /// The numerics that it asks for.
-    #[doc(hidden)]
     pub fn chosen_numerics(&self) -> Numerics {
         self.numerics
     }

@@ -6,6 +6,7 @@ use crate::{Buffer, Error, Kernel, PackedWeights, Result, Sizes};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::time::Duration;
+use tilekiln_ir::abi::Abi;
 
 /// A kernel's arguments by name. Setting a name again replaces its value.
 #[derive(Clone, Debug, Default)]
@@ -74,8 +75,8 @@ pub struct Counts {
 
 /// A kernel with checked arguments. It keeps its kernel and buffers alive.
 ///
-/// If the binary needs a workspace, the launch has one of its own. It writes that as it does its
-/// outputs, and a clone shares both, so the two must not be in flight at once.
+/// If the binary needs a workspace, the launch has one of its own, or its graph's. It writes that
+/// as it does its outputs, and a clone shares both, so the two must not be in flight at once.
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub(crate) kernel: Kernel,
@@ -89,6 +90,8 @@ pub struct Launch {
     /// The workspace, if the binary has one.
     pub(crate) workspace: Option<Buffer>,
     dispatches: Vec<Dispatch>,
+    /// Whether the table and the dispatches are filled in. Until then it cannot run.
+    pub(crate) is_placed: bool,
 }
 
 impl Launch {
@@ -96,30 +99,54 @@ impl Launch {
         let sizes = Sizes::new(kernel.signature(), &arguments.scalars)?;
         let tensors = tensors(kernel, &sizes, &arguments.tensors)?;
         let weights = weights(kernel, arguments.weights.as_ref())?;
-        let mut fields = Fields {
-            scalars: &sizes.scalar_bits,
-            tensors: tensors.iter().map(|buffer| buffer.allocation.address()).collect(),
-            weights: weights.first().map_or(0, |buffer| buffer.allocation.address()),
-            table: 0,
-            workspace: 0,
-        };
-        let device = kernel.device();
-        let (mut table, mut workspace, mut dispatches) = (None, None, Vec::new());
-        if let Some(abi) = kernel.binary_abi() {
-            let Partition { most, workspace_bytes } =
-                workspace::partition(abi, sizes.grid, device.description());
-            if workspace_bytes > 0 {
-                let buffer = device.allocate(workspace_bytes).map_err(|e| e.about("the workspace"));
-                fields.workspace = workspace.insert(buffer?).allocation.address();
-            }
-            if let Some(contents) = dispatch::table(abi, &fields) {
-                let allocation = device.backend.upload_table(&contents)?.into();
-                let buffer = Buffer { allocation, device: device.clone(), bytes: contents.len() };
-                fields.table = table.insert(buffer).allocation.address();
-            }
-            dispatches = dispatch::cut(abi, &fields, sizes.grid, most)?;
+        let (kernel, (table, workspace, dispatches, is_placed)) =
+            (kernel.clone(), Default::default());
+        let mut launch =
+            Launch { kernel, sizes, tensors, weights, table, workspace, dispatches, is_placed };
+        if launch.tensors.iter().all(Buffer::has_memory) {
+            let (device, bytes) = (launch.kernel.device(), launch.workspace_bytes());
+            let workspace = (bytes > 0).then(|| device.allocate(bytes)).transpose();
+            launch.workspace = workspace.map_err(|error| error.about("the workspace"))?;
+            launch.place()?;
         }
-        Ok(Launch { kernel: kernel.clone(), sizes, tensors, weights, table, workspace, dispatches })
+        Ok(launch)
+    }
+
+    pub(crate) fn workspace_bytes(&self) -> usize {
+        self.kernel.binary_abi().map_or(0, |abi| self.partition(abi).workspace_bytes)
+    }
+
+    fn partition(&self, abi: &Abi) -> Partition {
+        workspace::partition(abi, self.sizes.grid, self.kernel.device().description())
+    }
+
+    /// Fills in the table and the dispatches, once the tensors and the workspace have memory.
+    pub(crate) fn place(&mut self) -> Result<()> {
+        if let Some(abi) = self.kernel.binary_abi() {
+            let mut fields = Fields {
+                scalars: &self.sizes.scalar_bits,
+                tensors: self.tensors.iter().map(Buffer::address).collect(),
+                weights: self.weights.first().map_or(0, Buffer::address),
+                table: 0,
+                workspace: self.workspace.as_ref().map_or(0, Buffer::address),
+            };
+            if let Some(contents) = dispatch::table(abi, &fields) {
+                let device = self.kernel.device();
+                let allocation = device.backend.upload_table(&contents)?.into();
+                let table = Buffer::new(device, allocation, contents.len());
+                fields.table = self.table.insert(table).address();
+            }
+            let most = self.partition(abi).most;
+            self.dispatches = dispatch::cut(abi, &fields, self.sizes.grid, most)?;
+        }
+        self.is_placed = true;
+        Ok(())
+    }
+
+    /// Undoes [`Launch::place`], and replaces the workspace.
+    pub(crate) fn unplace(&mut self, workspace: Option<Buffer>) {
+        (self.table, self.dispatches, self.is_placed) = Default::default();
+        self.workspace = workspace;
     }
 
     /// The kernel that it runs.

@@ -22,8 +22,13 @@
 //! # }
 //! ```
 //!
+//! A [`GraphBuilder`] chains launches into a [`Graph`], whose intermediate buffers share memory.
+//!
 //! A program that has a GPU's data already can lend its own device, memory and command buffer or
 //! stream: see [`Device::adopt_vulkan`], [`Device::adopt_buffer`] and [`Stream`].
+//!
+//! The `sim:` and `emu:` devices need the feature `emulation`, which is on by default. Without it,
+//! this crate links no compiler and no emulator.
 
 mod adopt;
 mod architecture;
@@ -34,10 +39,11 @@ mod choice;
 mod description;
 mod device;
 mod dispatch;
+#[cfg(feature = "emulation")]
 mod emulated;
 mod error;
-#[doc(hidden)]
 pub mod export;
+mod graph;
 mod host;
 mod kernel;
 mod launch;
@@ -45,6 +51,8 @@ mod library;
 mod native;
 mod program;
 mod recording;
+#[cfg(feature = "emulation")]
+mod simulated;
 mod sizes;
 mod stream;
 pub mod typed;
@@ -57,6 +65,7 @@ pub use choice::Listing;
 pub use description::{Api, Description};
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
+pub use graph::{Graph, GraphBuilder, Port};
 pub use kernel::{Kernel, LoadOptions, PackedWeights, Weights};
 pub use launch::{Arguments, Counts, Launch, Report};
 pub use library::Library;
@@ -67,6 +76,5 @@ pub use stream::Stream;
 pub use tilekiln_ir::manifest::{BinaryEntry, MatrixConfiguration};
 pub use tilekiln_ir::signature::Signature;
 pub use tilekiln_ir::{Element, Numerics};
-#[doc(hidden)]
 pub use vulkan::{DriverStatistics, driver_statistics};
 pub use vulkan::{VulkanDevice, VulkanFeatures, VulkanGpu};

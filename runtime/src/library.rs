@@ -32,7 +32,6 @@ impl Library {
     /// # Safety
     ///
     /// As for [`Library::open`].
-    #[doc(hidden)]
     pub unsafe fn open_file(path: &Path) -> Result<Library> {
         let folder = path.parent().unwrap_or(path);
         let locate = |file: &str| {
@@ -88,6 +87,12 @@ impl Library {
             programs.push(program);
         }
         Ok(Library { programs })
+    }
+}
+
+impl FromIterator<Program> for Library {
+    fn from_iter<I: IntoIterator<Item = Program>>(programs: I) -> Library {
+        Library { programs: programs.into_iter().collect() }
     }
 }
 

@@ -78,7 +78,6 @@ impl Program {
     }
 
     /// Adds the tile IR, which must have this program's signature.
-    #[doc(hidden)]
     #[must_use]
     pub fn with_tile_ir(mut self, kernel: impl Into<Arc<tile::Kernel>>) -> Self {
         self.tile_ir = Some(kernel.into());
@@ -86,7 +85,6 @@ impl Program {
     }
 
     /// Sets the schedule with which `sim:` lowers the tile IR for a target.
-    #[doc(hidden)]
     #[must_use]
     pub fn with_schedule(mut self, target: &'static str, schedule: Schedule) -> Self {
         self.schedules.insert(target, schedule);
@@ -119,7 +117,6 @@ impl Program {
     }
 
     /// What its manifest says of each of its binaries.
-    #[doc(hidden)]
     pub fn entries(&self) -> impl ExactSizeIterator<Item = &BinaryEntry> {
         self.binaries.iter().map(|(entry, _)| entry)
     }

@@ -52,7 +52,7 @@ impl Stream {
     /// You submit a Vulkan command buffer, so you keep it short: drivers reset the GPU after about
     /// two seconds of one submission. [`Device::run`] gives each launch's time.
     pub fn launch(&mut self, launches: &[Launch]) -> Result<()> {
-        self.device.check_owns(launches)?;
+        self.device.check_can_run(launches)?;
         // First, since a failure may leave some of them queued.
         self.in_flight.0.extend_from_slice(launches);
         // SAFETY: whoever adopted the handle vouches for it, and the launches are kept.
@@ -67,7 +67,8 @@ impl Stream {
         writes.iter().try_for_each(|write| self.check(write)).map_err(about)?;
         self.in_flight.1.extend(writes.iter().map(|&(buffer, _)| buffer.clone()));
         let writes = writes.iter().filter(|(_, bytes)| !bytes.is_empty());
-        let writes: Vec<_> = writes.map(|&(buffer, bytes)| (&*buffer.allocation, bytes)).collect();
+        let writes = writes.map(|&(buffer, bytes)| Ok((buffer.allocation()?, bytes)));
+        let writes = writes.collect::<Result<Vec<_>>>()?;
         // SAFETY: as in `launch`, and each write has been checked.
         unsafe { self.device.adopter()?.write(self.handle, &writes) }.map_err(about)
     }
@@ -86,7 +87,7 @@ impl Stream {
         if !buffer.device.is(&self.device) {
             return Err(Error::invalid("the buffer to write is on another device"));
         }
-        if (&*buffer.allocation as &dyn Any).is::<Adopted>() {
+        if (buffer.allocation()? as &dyn Any).is::<Adopted>() {
             return Err(Adopted::refusal());
         }
         if !length.is_multiple_of(4) || length > MOST_WRITTEN_BYTES {

@@ -1,6 +1,7 @@
 //! What `tilekiln export` writes, and what it refuses.
 
-use super::{ROOT, finish, tilekiln};
+use super::replay::{replay, same, with_replay};
+use super::{ROOT, finish, numpy, tilekiln};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::Path;
@@ -146,4 +147,44 @@ fn an_export_that_was_killed_can_be_repeated() {
         assert_eq!(read(&folder.path().join(out)), read(&folder.path().join("whole")));
     }
     assert_eq!(names("."), ["empty", "new", "whole"]);
+}
+
+#[test]
+fn steps_share_memory_unless_their_zeros_could_show() {
+    let made = with_replay();
+    let folder = made.path();
+    let layer = |rows: &str| {
+        format!(
+            "version = 1
+grid = [{{ name = 'rows', over = 'tiles({rows}, 8)' }}]
+tensor = [{{ name = 'x', type = 'f32', shape = [24, 8] }},
+          {{ name = 'out', type = 'f32', shape = [24, 8], output = true }}]
+phase = [{{ name = 'y', value = 'x[rows] + 1.0', epilogue = ['store(out[rows])'] }}]"
+        )
+    };
+    fs::write(folder.join("whole.toml"), layer("24")).unwrap();
+    fs::write(folder.join("part.toml"), layer("16")).unwrap();
+    let (mut plan, mut source) = ("version = 1\ninputs = ['x']\n".to_owned(), "x".to_owned());
+    for number in 0..8 {
+        let kernel = if number == 5 { "part" } else { "whole" };
+        plan += &format!(
+            "[[step]]\nname = 's{number}'\nkernel = '{kernel}.toml'\ninputs.x = '{source}'\n"
+        );
+        source = format!("s{number}.out");
+    }
+    fs::write(folder.join("chain.toml"), plan).unwrap();
+    numpy(folder, "np.save('in_x.npy', np.arange(192, dtype='f4').reshape(24, 8))");
+    finish(&mut tilekiln(folder, "export chain.toml --in . --target spirv-portable --out e"), 0);
+    // The input, the output, two that alternate, and the one that is partly written.
+    assert_eq!(read(&folder.join("e"))["buffers"].as_array().unwrap().len(), 5);
+    finish(&mut replay(folder, "e next s7.out=found"), 0);
+    finish(&mut tilekiln(folder, "run chain.toml --in . --device cpu --out ."), 0);
+    same(folder, &[("found", "out_s7.out.npy")]);
+    finish(&mut tilekiln(folder, "run chain.toml --in . --device cpu --out . --trace"), 0);
+    numpy(
+        folder,
+        "x, out = np.load('in_x.npy'), np.fromfile('found', 'f4').reshape(24, 8)
+assert (out[:16] == x[:16] + 8).all() and (out[16:] == 2).all()
+assert (np.load('trace_s0.out.npy') == x + 1).all()",
+    );
 }

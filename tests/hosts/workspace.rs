@@ -13,7 +13,8 @@ use tilekiln_ir::manifest::BinaryEntry;
 use tilekiln_ir::signature::{Signature, Tensor};
 use tilekiln_ir::target::Family;
 use tilekiln_ir::{Element, Numerics, Target};
-use tilekiln_runtime::{Arguments, Buffer, Device, Launch, LoadOptions, Program, export};
+use tilekiln_runtime::{Arguments, Buffer, Device, GraphBuilder, Launch, LoadOptions};
+use tilekiln_runtime::{Port, Program, export};
 
 const LANES: u32 = 64;
 /// The runtime's limit holds four of these.
@@ -176,11 +177,17 @@ fn each_launch_has_its_own_and_its_dispatches_take_turns() {
 fn an_export_orders_the_dispatches_and_replays() {
     let (made, target, grid) = (with_replay(), "spirv-portable", [2, 5, 1]);
     let (launch, buffer) = bind(&export::device(target).unwrap(), target, LARGE_SLOT_BYTES, grid);
+    let (mut graph, device) =
+        (GraphBuilder::new(launch.kernel().device()), launch.kernel().device());
+    let other = device.zeroed(buffer.size_bytes()).unwrap();
+    graph.push(launch.kernel().bind(&Arguments::new().tensor("out", &other)).unwrap()).unwrap();
+    graph.push(launch).unwrap();
     let (name, summary, storage) = ("out".into(), String::new(), Default::default());
     let (element, extents) = (Element::U32, vec![10 * LANES]);
-    let outputs = vec![export::Port { name, summary, buffer, element, extents, storage }];
-    let frame = export::Frame { launches: vec![launch], outputs, ..Default::default() };
-    let saved = frame.export(|file, bytes| {
+    graph.output(Port { name, summary, buffer, element, extents, storage });
+    // The two launches share one workspace, and nothing else.
+    assert_eq!(graph.memory_bytes(), u64::from(4 * LARGE_SLOT_BYTES));
+    let saved = graph.build().unwrap().export("", |file, bytes| {
         let path = made.path().join(file);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, bytes).unwrap();
@@ -192,9 +199,9 @@ fn an_export_orders_the_dispatches_and_replays() {
     let json: Json = serde_json::from_slice(&json).unwrap();
     let launches = json["launches"].as_array().unwrap().iter();
     let parts = launches.map(|it| (it["grid"][1].as_u64().unwrap(), it["barrier"] == true));
-    assert_eq!(parts.collect::<Vec<_>>(), [(2, true), (2, true), (1, true)]);
+    assert_eq!(parts.collect::<Vec<_>>(), [(2, true), (2, true), (1, true)].repeat(2));
     let workspace = serde_json::json!({ "bytes": 4 * LARGE_SLOT_BYTES, "file": null });
-    assert_eq!((&json["version"], &json["buffers"][1]), (&1.into(), &workspace));
+    assert_eq!((&json["version"], &json["buffers"][2]), (&1.into(), &workspace));
     validated(&mut replay(made.path(), ". out=found"));
     assert!(std::fs::read(made.path().join("found")).unwrap() == expected(grid));
 }

@@ -1,6 +1,7 @@
 //! The NR network and what surrounds it.
 
 mod command;
+mod dependencies;
 mod files;
 mod folder;
 mod image;

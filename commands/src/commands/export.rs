@@ -3,16 +3,14 @@
 mod folder;
 
 use crate::data::source::Sources;
-use crate::data::steps::{Binder, Steps};
-use crate::data::synthetic;
 use crate::options::{Inputs, Mode, target_named};
 use crate::plan::Plan;
+use crate::plan::graph::Binder;
 use crate::terminal::{self, Progress};
 use anyhow::{Result, bail};
 use folder::NewFolder;
 use std::path::PathBuf;
-use tilekiln_runtime::export::{self, Frame, Port};
-use tilekiln_runtime::{Device, LoadOptions};
+use tilekiln_runtime::{Device, Graph, LoadOptions, export};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,25 +41,26 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// Writes the frame that `bind` makes on a device that stands for the target.
+    /// Writes the graph that `bind` makes on a device that stands for the target. It also gives one
+    /// line on what that is.
     pub fn write(
         &self,
         is_synthetic: bool,
-        bind: impl FnOnce(&Device, LoadOptions) -> Result<Frame>,
+        bind: impl FnOnce(&Device, LoadOptions) -> Result<(Graph, String)>,
     ) -> Result<()> {
         let (target, numerics) = (target_named(&self.target)?.name, self.mode.numerics);
         NewFolder::check(&self.out)?;
-        let frame = bind(&export::device(target)?, LoadOptions::new().numerics(numerics))?;
+        let (graph, summary) =
+            bind(&export::device(target)?, LoadOptions::new().numerics(numerics))?;
         let (folder, mut total_bytes) = (NewFolder::new(&self.out)?, 0);
-        frame.export(|file, bytes| {
+        graph.export(&summary, |file, bytes| {
             total_bytes += bytes.len();
             folder.add(file, bytes)
         })?;
         folder.finish()?;
-        let (count, path) = (frame.launches.len(), self.out.join(export::REPLAY_FILE));
+        let (count, path) = (graph.launches().len(), self.out.join(export::REPLAY_FILE));
         terminal::print(format_args!(
-            "{}, for {target}, {numerics}\n{count} launches and {total_bytes} bytes: wrote {}\n{}",
-            frame.summary,
+            "{summary}, for {target}, {numerics}\n{count} launches and {total_bytes} bytes: wrote {}\n{}",
             path.display(),
             if is_synthetic {
                 "The weights are synthetic, and serve only for tests.\n"
@@ -80,37 +79,7 @@ pub fn execute(options: &Options) -> Result<()> {
     let sources = Sources::open(options.input.as_deref(), options.weights.as_deref())?;
     options.destination.write(sources.weights.is_none(), |device, options| {
         let _progress = Progress::show(format_args!("exporting {name}"));
-        let steps = Binder { device, options, sources, seed }.bind(&plan)?;
-        let summary = format!("The plan {name} ({})", terminal::settings(&plan.parameters));
-        Ok(frame(&plan, steps, summary))
+        let (graph, _) = Binder { device, options, sources, seed, traces: false }.bind(&plan)?;
+        Ok((graph, format!("The plan {name} ({})", terminal::settings(&plan.parameters))))
     })
-}
-
-fn frame(plan: &Plan, Steps { launches, buffers }: Steps, summary: String) -> Frame {
-    let mut frame = Frame { summary, launches, ..Frame::default() };
-    let mut unseen = buffers;
-    for step in &plan.steps {
-        for (number, tensor) in step.entry.program.signature().tensors.iter().enumerate() {
-            // An output is first seen at its own step, so only the plan's inputs start as read.
-            let name = &step.buffers[number];
-            let Some(buffer) = unseen.remove(name.as_str()) else { continue };
-            if tensor.writable && synthetic::reads(&step.entry.ir, number) {
-                frame.cleared.push(buffer.clone());
-            }
-            let ports = match tensor.writable {
-                false => &mut frame.inputs,
-                true if plan.outputs.contains(name) => &mut frame.outputs,
-                true => continue,
-            };
-            ports.push(Port {
-                name: name.clone(),
-                summary: format!("`{}` of the step `{}`", tensor.name, step.name),
-                buffer,
-                element: tensor.element,
-                extents: step.sizes.extents[number].clone(),
-                storage: tensor.storage.clone(),
-            });
-        }
-    }
-    frame
 }

@@ -6,7 +6,6 @@ mod infer;
 pub mod npy;
 mod safetensors;
 pub mod source;
-pub mod steps;
 pub mod supply;
 pub mod synthetic;
 

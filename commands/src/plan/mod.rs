@@ -1,5 +1,8 @@
 //! A plan whose steps fit together: every input has a source of its own type, shape and storage.
 
+mod coverage;
+pub mod graph;
+
 use crate::catalog::{Entry, catalog};
 use crate::options::Scalars;
 use anyhow::Result;

@@ -17,15 +17,11 @@ const ROOT_OF_HEAD: f64 = 5.65625;
 
 /// out = act(x × w1), from 1024 channels to 4096
 #[kernel]
-#[test_case(tokens = rows + 3)]
-#[bench_case(tokens = 128)]
 pub fn expand(
     #[constant] rows: i32,
     #[constant] share: i32,
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(tokens, HIDDEN)]
-    #[tolerance(rms = 0.02, max = 1.0)]
-    out: &mut Tensor<E4M3>,
+    #[shape(tokens, HIDDEN)] out: &mut Tensor<E4M3>,
 ) {
     allow_rough_halves();
     allow_half_sums();
@@ -41,9 +37,6 @@ pub fn expand(
 
 /// out = residual × gain + x × matrix, from `depth` channels to 1024, in four slices if `sliced`
 #[kernel]
-#[test_case(tokens = rows + 3, depth = 256, sliced = 0)]
-#[test_case(tokens = 5, depth = 512, sliced = 1)]
-#[bench_case(tokens = 128, depth = 4096, sliced = 0)]
 pub fn contract(
     #[constant] rows: i32,
     #[limits(0..=HIDDEN)]
@@ -52,9 +45,7 @@ pub fn contract(
     #[limits(0..=1)] sliced: Tile<I32>,
     #[shape(tokens, depth)] x: &Tensor<E4M3>,
     #[shape(tokens, CHANNELS)] residual: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)]
-    #[tolerance(rms = 0.02, max = 0.75)]
-    out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     allow_rough_halves();
     allow_half_sums();
@@ -68,22 +59,13 @@ pub fn contract(
 
 /// The normalised queries and keys, and the values, of 32 heads, in two slices if `sliced`
 #[kernel]
-#[test_case(tokens = rows + 3, sliced = 0)]
-#[test_case(tokens = 1, sliced = 1)]
-#[bench_case(tokens = 128, sliced = 0)]
 pub fn qkv(
     #[constant] rows: i32,
     #[limits(0..=1)] sliced: Tile<I32>,
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(HEADS, tokens, HEAD)]
-    #[tolerance(rms = 0.02, max = 0.75)]
-    q: &mut Tensor<E4M3>,
-    #[shape(HEADS, tokens, HEAD)]
-    #[tolerance(rms = 0.02, max = 0.75)]
-    k: &mut Tensor<E4M3>,
-    #[shape(HEADS, tokens, HEAD)]
-    #[tolerance(rms = 0.02, max = 0.75)]
-    v: &mut Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)] q: &mut Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)] k: &mut Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)] v: &mut Tensor<E4M3>,
 ) {
     allow_rough_halves();
     allow_half_sums();
@@ -101,21 +83,12 @@ pub fn qkv(
 
 /// Attention of every token to every token, for one of 32 heads in a workgroup
 #[kernel]
-#[test_case(tokens = rows.max(64) + 6)]
-#[test_case(tokens = 4)]
-#[bench_case(tokens = 640)]
 pub fn attention(
     #[constant] rows: i32,
-    #[shape(HEADS, tokens, HEAD)]
-    #[synthetic(amplitude = 2.0)]
-    q: &Tensor<E4M3>,
-    #[shape(HEADS, tokens, HEAD)]
-    #[synthetic(amplitude = 0.3)]
-    k: &Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)] q: &Tensor<E4M3>,
+    #[shape(HEADS, tokens, HEAD)] k: &Tensor<E4M3>,
     #[shape(HEADS, tokens, HEAD)] v: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)]
-    #[tolerance(rms = 0.06, max = 1.5)]
-    out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     allow_rough_halves();
     allow_half_sums();

@@ -10,9 +10,6 @@ use tilekiln_dsl::*;
 
 /// One plain Swin block of 32 channels
 #[kernel]
-#[test_case(height = 12, width = 4, shift_y = 4, shift_x = 0)]
-#[test_case(height = 4, width = 12, shift_y = 0, shift_x = 4)]
-#[bench_case(height = 128, width = 128, shift_y = 0, shift_x = 0)]
 pub fn k_swin_1h_32_fp8(
     #[limits(0..=4)]
     #[multiple_of(4)]
@@ -21,9 +18,7 @@ pub fn k_swin_1h_32_fp8(
     #[multiple_of(4)]
     shift_x: Tile<I32>,
     #[shape(height, width, 32)] x: &Tensor<E4M3>,
-    #[shape(height, width, 32)]
-    #[tolerance(rms = 0.06, max = 1.0)]
-    out: &mut Tensor<E4M3>,
+    #[shape(height, width, 32)] out: &mut Tensor<E4M3>,
 ) {
     let window = Window::of_grid([height, width], [shift_y, shift_x]);
     let z = Block::declare(32).apply(window.load(x, ..));
@@ -32,9 +27,6 @@ pub fn k_swin_1h_32_fp8(
 
 /// A Swin block of 32 channels, which may also pool into the next level
 #[kernel]
-#[test_case(height = 12, width = 4, shift_y = 4, shift_x = 0, pools = 1)]
-#[test_case(height = 4, width = 12, shift_y = 0, shift_x = 4, pools = 0)]
-#[bench_case(height = 128, width = 128, shift_y = 0, shift_x = 0, pools = 0)]
 pub fn k_swin_var_32_false(
     #[limits(0..=4)]
     #[multiple_of(4)]
@@ -44,12 +36,8 @@ pub fn k_swin_var_32_false(
     shift_x: Tile<I32>,
     #[limits(0..=1)] pools: Tile<I32>,
     #[shape(height, width, 32)] x: &Tensor<E4M3>,
-    #[shape(height, width, 32)]
-    #[tolerance(rms = 0.06, max = 1.0)]
-    out: &mut Tensor<E4M3>,
-    #[shape(pools * halve(height), halve(width), 64)]
-    #[tolerance(rms = 0.06, max = 1.0)]
-    next: &mut Tensor<E4M3>,
+    #[shape(height, width, 32)] out: &mut Tensor<E4M3>,
+    #[shape(pools * halve(height), halve(width), 64)] next: &mut Tensor<E4M3>,
 ) {
     let window = Window::of_pooling_grid([height, width], [shift_y, shift_x], pools);
     let z = Block::declare(32).apply(window.load(x, ..));
@@ -60,9 +48,6 @@ pub fn k_swin_var_32_false(
 /// A Swin block with a path and a head for every 32 channels, which may first merge the coarser
 /// level with the skip `x`, or pool into the next level
 #[kernel]
-#[test_case(height = 4, width = 12, shift_y = 0, shift_x = 4, merges = 0, pools = 1)]
-#[test_case(height = 12, width = 4, shift_y = 4, shift_x = 0, merges = 1, pools = 0)]
-#[bench_case(height = 32, width = 32, shift_y = 0, shift_x = 0, merges = 0, pools = 0)]
 pub fn k_swin_var(
     #[constant] channels: i32,
     #[limits(0..=4)]
@@ -75,12 +60,8 @@ pub fn k_swin_var(
     #[limits(0..=1)] pools: Tile<I32>,
     #[shape(height, width, channels)] x: &Tensor<E4M3>,
     #[shape(merges * halve(height), halve(width), 2 * channels)] coarse: &Tensor<E4M3>,
-    #[shape(height, width, channels)]
-    #[tolerance(rms = 0.06, max = 1.0)]
-    out: &mut Tensor<E4M3>,
-    #[shape(pools * halve(height), halve(width), 2 * channels)]
-    #[tolerance(rms = 0.06, max = 1.0)]
-    next: &mut Tensor<E4M3>,
+    #[shape(height, width, channels)] out: &mut Tensor<E4M3>,
+    #[shape(pools * halve(height), halve(width), 2 * channels)] next: &mut Tensor<E4M3>,
 ) {
     let window = Window::of_pooling_grid([height, width], [shift_y, shift_x], pools);
     let merged = || {

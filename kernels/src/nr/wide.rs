@@ -38,13 +38,9 @@ impl Groups {
 
 /// The feed-forward groups of a 512-channel block, for 64 tokens and one group in a workgroup
 #[kernel]
-#[test_case(tokens = 70)]
-#[bench_case(tokens = 512)]
 pub fn k_ffwd2(
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)]
-    #[tolerance(rms = 0.06, max = 1.0)]
-    out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     let (rows, group) = (grid(tiles(tokens, 64)), grid(tiles(CHANNELS, GROUP)));
     out.store((rows, group), Groups::declare().apply(|inner| x.load((rows, inner)), 64, group));
@@ -52,13 +48,9 @@ pub fn k_ffwd2(
 
 /// The feed-forward groups of a 512-channel block, for 16 tokens and every group in a workgroup
 #[kernel]
-#[test_case(tokens = 21)]
-#[bench_case(tokens = 512)]
 pub fn k_ffwd(
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)]
-    #[tolerance(rms = 0.06, max = 1.0)]
-    out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     let (rows, groups) = (grid(tiles(tokens, 16)), Groups::declare());
     for group in tiles(CHANNELS, GROUP) {
@@ -68,13 +60,9 @@ pub fn k_ffwd(
 
 /// As `k_ffwd`, on an input that is seen as an image: a workgroup takes 4×4 of its tokens
 #[kernel]
-#[test_case(height = 3, width = 7)]
-#[bench_case(height = 16, width = 32)]
 pub fn k_ffwd_inpview(
     #[shape(height, width, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(height, width, CHANNELS)]
-    #[tolerance(rms = 0.06, max = 1.0)]
-    out: &mut Tensor<E4M3>,
+    #[shape(height, width, CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     let (token, groups) = (row_numbers(16), Groups::declare());
     let column = grid(tiles(width, 4)).start() + (token & 3);
@@ -96,14 +84,10 @@ fn project(x: impl Fn(Span) -> Tile<E4M3>, residual: Tile<E4M3>, columns: Span) 
 
 /// out = residual × gain + x × matrix on 512 channels, for 64 tokens × 128 in a workgroup
 #[kernel]
-#[test_case(tokens = 70)]
-#[bench_case(tokens = 512)]
 pub fn k_conv_res2(
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
     #[shape(tokens, CHANNELS)] residual: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)]
-    #[tolerance(rms = 0.02, max = 0.75)]
-    out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     let (rows, columns) = (grid(tiles(tokens, 64)), grid(tiles(CHANNELS, COLUMNS)));
     let z = project(|inner| x.load((rows, inner)), residual.load((rows, columns)), columns);
@@ -112,14 +96,10 @@ pub fn k_conv_res2(
 
 /// out = residual × gain + x × matrix on 512 channels, for 16 tokens in a workgroup
 #[kernel]
-#[test_case(tokens = 21)]
-#[bench_case(tokens = 512)]
 pub fn k_conv_res(
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
     #[shape(tokens, CHANNELS)] residual: &Tensor<E4M3>,
-    #[shape(tokens, CHANNELS)]
-    #[tolerance(rms = 0.02, max = 0.75)]
-    out: &mut Tensor<E4M3>,
+    #[shape(tokens, CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     let rows = grid(tiles(tokens, 16));
     for columns in tiles(CHANNELS, COLUMNS) {
@@ -130,18 +110,11 @@ pub fn k_conv_res(
 
 /// As `k_conv_res2` on windows, each of which is also pooled into one 4×4 tile of the next level
 #[kernel]
-#[test_case(height = 4, width = 12)]
-#[test_case(height = 12, width = 4)]
-#[bench_case(height = 16, width = 32)]
 pub fn k_conv_res_views(
     #[shape(height, width, CHANNELS)] x: &Tensor<E4M3>,
     #[shape(height, width, CHANNELS)] residual: &Tensor<E4M3>,
-    #[shape(height, width, CHANNELS)]
-    #[tolerance(rms = 0.02, max = 0.75)]
-    out: &mut Tensor<E4M3>,
-    #[shape(halve(height) / 4, halve(width) / 4, 16, CHANNELS)]
-    #[tolerance(rms = 0.02, max = 1.0)]
-    pooled: &mut Tensor<E4M3>,
+    #[shape(height, width, CHANNELS)] out: &mut Tensor<E4M3>,
+    #[shape(halve(height) / 4, halve(width) / 4, 16, CHANNELS)] pooled: &mut Tensor<E4M3>,
 ) {
     let window = Window::of_grid([height, width], [scalar(0); 2]);
     let columns = grid(tiles(CHANNELS, COLUMNS));
@@ -172,8 +145,6 @@ fn attend(
 
 /// Window attention on 512 channels up to its projection, for one head in a workgroup
 #[kernel]
-#[test_case(height = 4, width = 8, shift_y = 4, shift_x = 4)]
-#[bench_case(height = 16, width = 32, shift_y = 0, shift_x = 0)]
 pub fn k_qkv_attn2(
     #[limits(0..=4)]
     #[multiple_of(4)]
@@ -182,9 +153,7 @@ pub fn k_qkv_attn2(
     #[multiple_of(4)]
     shift_x: Tile<I32>,
     #[shape(height, width, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(height, width, CHANNELS)]
-    #[tolerance(rms = 0.06, max = 1.0)]
-    out: &mut Tensor<E4M3>,
+    #[shape(height, width, CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     let window = Window::of_grid([height, width], [shift_y, shift_x]);
     attend(&Attention::declare(CHANNELS), &window, grid(range(CHANNELS / HEAD)), x, out);
@@ -192,8 +161,6 @@ pub fn k_qkv_attn2(
 
 /// Window attention on 512 channels up to its projection, for every head in a workgroup
 #[kernel]
-#[test_case(height = 12, width = 4, shift_y = 4, shift_x = 0)]
-#[bench_case(height = 16, width = 32, shift_y = 0, shift_x = 0)]
 pub fn k_qkv_attn(
     #[limits(0..=4)]
     #[multiple_of(4)]
@@ -202,9 +169,7 @@ pub fn k_qkv_attn(
     #[multiple_of(4)]
     shift_x: Tile<I32>,
     #[shape(height, width, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(height, width, CHANNELS)]
-    #[tolerance(rms = 0.06, max = 1.0)]
-    out: &mut Tensor<E4M3>,
+    #[shape(height, width, CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     let window = Window::of_grid([height, width], [shift_y, shift_x]);
     let attention = Attention::declare(CHANNELS);
@@ -215,13 +180,9 @@ pub fn k_qkv_attn(
 
 /// out = x × down: the pooled tokens of block 30, from 512 channels to the bottleneck's 1024
 #[kernel]
-#[test_case(tokens = 70)]
-#[bench_case(tokens = 256)]
 pub fn k_final_head(
     #[shape(tokens, CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(tokens, 2 * CHANNELS)]
-    #[tolerance(rms = 0.02, max = 0.75)]
-    out: &mut Tensor<E4M3>,
+    #[shape(tokens, 2 * CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     allow_rough_halves();
     allow_half_sums();
@@ -233,16 +194,11 @@ pub fn k_final_head(
 
 /// Block 39: out = skip × merge + double(x × up), where x holds the bottleneck in 4×4 tiles
 #[kernel]
-#[test_case(height = 12, width = 20, sliced = 0)]
-#[test_case(height = 4, width = 4, sliced = 1)]
-#[bench_case(height = 16, width = 32, sliced = 0)]
 pub fn k_dec_upsample(
     #[limits(0..=1)] sliced: Tile<I32>,
     #[shape(height, width, CHANNELS)] skip: &Tensor<E4M3>,
     #[shape(halve(height) * halve(width), 2 * CHANNELS)] x: &Tensor<E4M3>,
-    #[shape(height, width, CHANNELS)]
-    #[tolerance(rms = 0.02, max = 0.75)]
-    out: &mut Tensor<E4M3>,
+    #[shape(height, width, CHANNELS)] out: &mut Tensor<E4M3>,
 ) {
     allow_rough_halves();
     allow_half_sums();

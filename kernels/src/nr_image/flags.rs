@@ -9,21 +9,12 @@ const ROUND: i32 = 1024;
 ///
 /// `outcome` gets 1 if the flag was seen to reach the target, and then the number of polls.
 #[kernel]
-#[test_case(target = 5, max_spins = 3000)]
-#[test_case(target = 6, max_spins = 1030)]
-#[test_case(target = 0, max_spins = 0)]
-#[bench_case(target = 5, max_spins = 1)]
 pub fn k_flag_wait(
     target: Tile<U32>,
     // A long spin would set off a GPU's watchdog.
     #[limits(0..=ROUND * ROUND)] max_spins: Tile<I32>,
-    #[shape(1)]
-    #[synthetic(mean = 5, amplitude = 0)]
-    #[tolerance(rms = 0, max = 0)]
-    flag: &mut Tensor<U32>,
-    #[shape(2)]
-    #[tolerance(rms = 0, max = 0)]
-    outcome: &mut Tensor<I32>,
+    #[shape(1)] flag: &mut Tensor<U32>,
+    #[shape(2)] outcome: &mut Tensor<I32>,
 ) {
     let (mut reached, mut polls) = (scalar::<I32>(0), scalar::<I32>(0));
     for _ in tiles(max_spins, ROUND) {
@@ -40,29 +31,13 @@ pub fn k_flag_wait(
 
 /// Stores `value` in `flag`, atomically and with release order
 #[kernel]
-#[test_case(value = 4000000000.0)]
-#[bench_case(value = 1)]
-pub fn k_flag_set(
-    value: Tile<U32>,
-    #[shape(1)]
-    #[tolerance(rms = 0, max = 0)]
-    flag: &mut Tensor<U32>,
-) {
+pub fn k_flag_set(value: Tile<U32>, #[shape(1)] flag: &mut Tensor<U32>) {
     flag.atomic_exchange(0, value);
 }
 
 /// Stores the 16-bit value 0x2211 at byte 1 of `bytes`, and reads all four back into `seen`
 #[kernel]
-#[bench_case()]
-pub fn k_align_probe(
-    #[shape(4)]
-    #[synthetic(mean = 128, amplitude = 60)]
-    #[tolerance(rms = 0, max = 0)]
-    bytes: &mut Tensor<U8>,
-    #[shape(4)]
-    #[tolerance(rms = 0, max = 0)]
-    seen: &mut Tensor<U8>,
-) {
+pub fn k_align_probe(#[shape(4)] bytes: &mut Tensor<U8>, #[shape(4)] seen: &mut Tensor<U8>) {
     bytes.store(1..3, (0x2211 >> (8 * column_numbers(2))).to::<U8>());
     seen.store(.., bytes.load(..));
 }

@@ -8,27 +8,16 @@ use tilekiln_dsl::*;
 /// A pixel takes the nearest vector, and `motion_scale` turns that into pixels of the frame. The
 /// fourth channel of `history` is 1 where there is any; elsewhere all four are 0.
 #[kernel]
-#[test_case(height = 9, width = 260, motion_height = 4, motion_width = 111)]
-#[test_case(height = 7, width = 6, motion_height = 1, motion_width = 1)]
-#[bench_case(height = 270, width = 480, motion_height = 135, motion_width = 240)]
 pub fn k_reproject(
     #[limits(1..=16384)] height: Tile<I32>,
     #[limits(1..=16384)] width: Tile<I32>,
     #[limits(1..=16384)] motion_height: Tile<I32>,
     #[limits(1..=16384)] motion_width: Tile<I32>,
-    #[shape(height, width, 4)]
-    #[synthetic(mean = 0.5, amplitude = 0.25)]
-    previous: &Tensor<F16>,
-    #[shape(1)]
-    #[synthetic(mean = 1, amplitude = 0)]
-    has_previous: &Tensor<U32>,
+    #[shape(height, width, 4)] previous: &Tensor<F16>,
+    #[shape(1)] has_previous: &Tensor<U32>,
     #[shape(motion_height, motion_width, 2)] motion: &Tensor<F32>,
-    #[shape(2)]
-    #[synthetic(mean = 1.5, amplitude = 0.25)]
-    motion_scale: &Tensor<F32>,
-    #[shape(height, width, 4)]
-    #[tolerance(rms = 1e-5, max = 1e-4)]
-    history: &mut Tensor<F32>,
+    #[shape(2)] motion_scale: &Tensor<F32>,
+    #[shape(height, width, 4)] history: &mut Tensor<F32>,
 ) {
     allow_approximate_division();
     let (run, y) = (grid(tiles(width, RUN)), grid(range(height)));

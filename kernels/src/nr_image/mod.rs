@@ -1,5 +1,6 @@
 //! The eight NR kernels that surround the network. `docs/nr.md` says which we define ourselves.
 
+mod cases;
 mod colour;
 mod flags;
 mod history;
@@ -7,20 +8,7 @@ mod picture;
 mod pixels;
 mod repack;
 
-use tilekiln_dsl::Kernel;
+pub use cases::all;
 
 /// The pixels of a row that one workgroup takes.
 const RUN: i32 = 256;
-
-pub fn all() -> [Kernel; 8] {
-    [
-        picture::k_import(),
-        picture::k_export(),
-        picture::k_mean(),
-        history::k_reproject(),
-        repack::k_repack(),
-        flags::k_flag_wait(),
-        flags::k_flag_set(),
-        flags::k_align_probe(),
-    ]
-}

@@ -14,27 +14,13 @@ const SUBTRACTS: i32 = 2;
 
 /// Decodes a picture, tone-maps it if `mode` is 1, and mirrors it into the field
 #[kernel]
-#[test_case(height = 3, width = 130, pitch = 133, format = 1, rows = 8, columns = 272, mode = 0)]
-#[test_case(height = 2, width = 9, pitch = 18, format = 0, rows = 3, columns = 16, mode = 1)]
-#[test_case(height = 2, width = 9, pitch = 9, format = 2, rows = 3, columns = 16, mode = 1)]
-#[test_case(height = 1, width = 9, pitch = 9, format = 3, rows = 3, columns = 16, mode = 0)]
-#[test_case(height = 2, width = 9, pitch = 9, format = 4, rows = 3, columns = 16, mode = 0)]
-#[test_case(height = 2, width = 9, pitch = 37, format = 5, rows = 3, columns = 16, mode = 1)]
-#[test_case(height = 2, width = 9, pitch = 9, format = 6, rows = 3, columns = 16, mode = 0)]
-#[bench_case(height = 90, width = 960, pitch = 960, format = 1, rows = 96, columns = 960, mode = 0)]
 pub fn k_import(
     #[limits(0..=1)] mode: Tile<I32>,
     #[limits(0..=6)] format: Tile<I32>,
     #[limits(1..=65536)] width: Tile<I32>,
-    #[shape(height, pitch)]
-    #[synthetic(mean = 1e9, amplitude = 4e7)]
-    source: &Tensor<U32>,
-    #[shape(1)]
-    #[synthetic(mean = 1.5, amplitude = 0.25)]
-    exposure: &Tensor<F32>,
-    #[shape(rows, columns, 3)]
-    #[tolerance(rms = 1e-4, max = 1e-3)]
-    picture: &mut Tensor<F32>,
+    #[shape(height, pitch)] source: &Tensor<U32>,
+    #[shape(1)] exposure: &Tensor<F32>,
+    #[shape(rows, columns, 3)] picture: &mut Tensor<F32>,
 ) {
     allow_approximate_division();
     let (run, row) = (grid(tiles(columns, RUN)), grid(range(rows)));
@@ -54,106 +40,15 @@ pub fn k_import(
 ///
 /// The edit is the step from `picture`, which `k_import` wrote, to `result`.
 #[kernel]
-#[test_case(
-    height = 2,
-    width = 260,
-    columns = 272,
-    pitch = 260,
-    format = 1,
-    in_pitch = 260,
-    in_format = 1,
-    mode = 0
-)]
-#[test_case(
-    height = 2,
-    width = 9,
-    columns = 16,
-    pitch = 18,
-    format = 0,
-    in_pitch = 36,
-    in_format = 5,
-    mode = 2
-)]
-#[test_case(
-    height = 2,
-    width = 9,
-    columns = 16,
-    pitch = 9,
-    format = 2,
-    in_pitch = 9,
-    in_format = 2,
-    mode = 1
-)]
-#[test_case(
-    height = 2,
-    width = 9,
-    columns = 16,
-    pitch = 9,
-    format = 3,
-    in_pitch = 9,
-    in_format = 3,
-    mode = 0
-)]
-#[test_case(
-    height = 2,
-    width = 9,
-    columns = 16,
-    pitch = 9,
-    format = 4,
-    in_pitch = 9,
-    in_format = 4,
-    mode = 1
-)]
-#[test_case(
-    height = 2,
-    width = 9,
-    columns = 16,
-    pitch = 36,
-    format = 5,
-    in_pitch = 9,
-    in_format = 1,
-    mode = 3
-)]
-#[test_case(
-    height = 2,
-    width = 9,
-    columns = 16,
-    pitch = 9,
-    format = 6,
-    in_pitch = 9,
-    in_format = 6,
-    mode = 0
-)]
-#[bench_case(
-    height = 90,
-    width = 960,
-    columns = 960,
-    pitch = 960,
-    format = 1,
-    in_pitch = 960,
-    in_format = 1,
-    mode = 0
-)]
 pub fn k_export(
     #[limits(0..=3)] mode: Tile<I32>,
     #[limits(0..=6)] format: Tile<I32>,
     #[limits(0..=6)] in_format: Tile<I32>,
-    #[shape(height, width, 4)]
-    #[synthetic(mean = 0.5, amplitude = 0.3)]
-    result: &Tensor<F16>,
-    #[shape(height, in_pitch)]
-    #[synthetic(mean = 1e9, amplitude = 4e7)]
-    source: &Tensor<U32>,
-    #[shape(1)]
-    #[synthetic(mean = 1.5, amplitude = 0.25)]
-    exposure: &Tensor<F32>,
-    #[shape(height, columns, 3)]
-    #[synthetic(mean = 0.5, amplitude = 0.25)]
-    picture: &Tensor<F32>,
-    // An approximate power may move a channel by one step, which is up to 2^22 in its word.
-    #[shape(height, pitch)]
-    #[tolerance(rms = 0.0005, max = 0.003)]
-    destination: &mut Tensor<U32>,
+    #[shape(height, width, 4)] result: &Tensor<F16>,
+    #[shape(height, in_pitch)] source: &Tensor<U32>,
+    #[shape(1)] exposure: &Tensor<F32>,
+    #[shape(height, columns, 3)] picture: &Tensor<F32>,
+    #[shape(height, pitch)] destination: &mut Tensor<U32>,
 ) {
     allow_approximate_division();
     let (run, y) = (grid(tiles(width, RUN)), grid(range(height)));
@@ -180,17 +75,10 @@ pub fn k_export(
 ///
 /// Each mean is a grey pixel. A second launch takes them as one row, and gives the picture's mean.
 #[kernel]
-#[test_case(height = 5, width = 300, columns = 304)]
-#[test_case(height = 1, width = 1, columns = 16)]
-#[bench_case(height = 540, width = 960, columns = 960)]
 pub fn k_mean(
     #[limits(1..=65536)] width: Tile<I32>,
-    #[shape(height, columns, 3)]
-    #[synthetic(mean = 0.5, amplitude = 0.25)]
-    picture: &Tensor<F32>,
-    #[shape(height, 3)]
-    #[tolerance(rms = 1e-5, max = 1e-5)]
-    means: &mut Tensor<F32>,
+    #[shape(height, columns, 3)] picture: &Tensor<F32>,
+    #[shape(height, 3)] means: &mut Tensor<F32>,
 ) {
     let y = grid(range(height));
     let mut sums = zeros::<F32>([1, RUN]);

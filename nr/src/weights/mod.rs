@@ -10,7 +10,8 @@ mod records;
 mod stored;
 mod synthetic;
 
-use super::{Geometry, Result, invalid};
+use crate::{Geometry, Result, invalid};
+pub(crate) use records::BLOCKS;
 use records::{Kind, RECORDS, Region};
 use std::borrow::Cow;
 use std::path::Path;
@@ -28,7 +29,7 @@ enum Source {
 
 /// One tensor of one block.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Tensor {
+pub struct WeightTensor {
     /// E4M3, with each NaN code read as zero, or F16. `scale`, which is stored as f32 and only ever
     /// used as a half, is F16.
     pub element: Element,
@@ -64,7 +65,6 @@ impl Weights {
     }
 
     /// The names of a block's tensors, such as `w1`, `qkv` and `attn_skip`.
-    #[doc(hidden)]
     pub fn names(block: usize) -> impl Iterator<Item = &'static str> {
         let records = RECORDS.iter().filter(move |record| record.block == block);
         let regions = records.flat_map(|record| &record.regions);
@@ -72,8 +72,7 @@ impl Weights {
     }
 
     /// One of a block's tensors, which is decoded on each call.
-    #[doc(hidden)]
-    pub fn tensor(&self, block: usize, name: &str) -> Result<Tensor> {
+    pub fn tensor(&self, block: usize, name: &str) -> Result<WeightTensor> {
         let records = RECORDS.iter().enumerate().filter(|(_, record)| record.block == block);
         let (number, (offset, region)) = records
             .flat_map(|(number, record)| record.placed_regions().map(move |at| (number, at)))
@@ -106,8 +105,8 @@ impl fmt::Debug for Weights {
     }
 }
 
-/// Twice the multiply-adds of a frame's matrix products, without the padding of windows and keys.
-pub fn flops(geometry: &Geometry) -> u64 {
+/// See [`Geometry::flops`].
+pub(crate) fn flops(geometry: &Geometry) -> u64 {
     let sizes = [&[geometry.field], &geometry.levels[..]].concat();
     let products = RECORDS.iter().flat_map(|record| {
         let channels = u64::from(records::channels(record.block));
@@ -143,7 +142,7 @@ fn read(path: &Path) -> Result<Stored, Fault> {
     }
 }
 
-fn decode(region: &Region, stored: &[u8]) -> Tensor {
+fn decode(region: &Region, stored: &[u8]) -> WeightTensor {
     let mut bytes = Vec::with_capacity(stored.len());
     match region.kind {
         Kind::Matrix => region.for_each_element(|_, _, place| {
@@ -159,5 +158,5 @@ fn decode(region: &Region, stored: &[u8]) -> Tensor {
         Kind::Vector | Kind::Padding => bytes.extend(stored),
     }
     let element = if region.kind == Kind::Matrix { Element::E4M3 } else { Element::F16 };
-    Tensor { element, shape: region.shape.clone(), bytes }
+    WeightTensor { element, shape: region.shape.clone(), bytes }
 }

@@ -104,7 +104,7 @@ impl Record {
 }
 
 /// The number of blocks.
-pub(super) const BLOCKS: usize = 71;
+pub(crate) const BLOCKS: usize = 71;
 
 /// Every record, sorted by name as in a container.
 pub(super) static RECORDS: LazyLock<Vec<Record>> = LazyLock::new(|| {

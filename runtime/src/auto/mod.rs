@@ -84,7 +84,6 @@ impl Auto {
     }
 
     /// Runs the self-tests that bear on one target of an open device, and gives their names.
-    #[doc(hidden)]
     pub fn test(&self, device: &Device, target: &str) -> Result<Vec<String>> {
         let target = target_named(target)?;
         self.products.iter().try_for_each(self_test::check_signature)?;

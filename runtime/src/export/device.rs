@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tilekiln_ir::Target;
 
-/// A device on which to bind the launches of a [`Frame`](super::Frame). It has the least limits of
+/// A device on which to build a [`Graph`](crate::Graph) for export. It has the least limits of
 /// any that runs `target`, needs no driver, and runs nothing.
 pub fn device(target: &str) -> Result<Device> {
     let description = Description::of_binaries(format!("any {target}"), target_named(target)?);
@@ -21,7 +21,7 @@ struct Keeper {
 
 pub(super) struct Kept {
     address: u64,
-    bytes: usize,
+    pub bytes: usize,
     /// Empty while it is all zeros, as most of a frame's memory stays.
     pub contents: Mutex<Vec<u8>>,
 }

@@ -1,7 +1,7 @@
-//! Turns launches into files that a host can replay without this crate.
+//! Turns a [`Graph`] into files that a host can replay without this crate.
 //!
-//! The launches are bound as for any device, but on `device`, so the files hold the dispatches
-//! that a driver would have got. This serves `tilekiln export`, and may change in any release.
+//! The graph is built as for any device, but on [`device`], so the files hold the dispatches that a
+//! driver would have got.
 
 mod device;
 mod format;
@@ -10,7 +10,7 @@ mod order;
 use crate::backend::lock;
 use crate::description::target_named;
 use crate::dispatch::Dispatch;
-use crate::{Api, Binary, Buffer, Element, Error, Launch, Result};
+use crate::{Api, Binary, Buffer, Element, Error, Graph, Launch, Port, Result};
 use device::Kept;
 pub use device::device;
 use format::Value;
@@ -19,65 +19,36 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use tilekiln_ir::abi::{Argument, ArgumentKind};
 use tilekiln_ir::signature::BUFFER_ALIGNMENT;
-use tilekiln_ir::storage::Storage;
 use tilekiln_ir::target::Family;
 
 /// The name of the file that describes the others.
 pub const REPLAY_FILE: &str = "replay.json";
 
-/// Launches that run together, and the buffers in which a host meets them.
-#[derive(Debug, Default)]
-pub struct Frame {
-    /// One line on what it is.
-    pub summary: String,
-    /// In order, and all of one target and numerics.
-    pub launches: Vec<Launch>,
-    /// What the host may write before a frame.
-    pub inputs: Vec<Port>,
-    /// What it may read after one.
-    pub outputs: Vec<Port>,
-    /// What it must fill with zeros before each.
-    pub cleared: Vec<Buffer>,
-}
-
-/// An input or an output, which fills its buffer.
-#[derive(Debug)]
-pub struct Port {
-    /// Its name.
-    pub name: String,
-    /// One line on what it holds.
-    pub summary: String,
-    /// Where it is.
-    pub buffer: Buffer,
-    /// The type of its elements.
-    pub element: Element,
-    /// Outermost first.
-    pub extents: Vec<u32>,
-    /// The order of its elements.
-    pub storage: Storage,
-}
-
 /// The buffers and kernels that have been given a number.
 #[derive(Default)]
 struct Numbered<'a> {
     buffers: Vec<&'a Buffer>,
+    /// Their numbers by address. A graph's buffers that share memory are one to a host.
+    numbers: BTreeMap<u64, usize>,
     kernels: Vec<(&'a str, &'a Binary)>,
     /// The fields of each buffer that is an argument table.
     tables: BTreeMap<usize, Vec<format::Argument<'a>>>,
 }
 
-impl Frame {
-    /// Gives `save` each file's path, with `/` between its parts, and its contents.
+impl Graph {
+    /// Gives `save` each file's path, with `/` between its parts, and its contents. The graph was
+    /// built on [`device`], with kernels of one numerics mode. `summary` is one line on what it is.
     pub fn export<E: From<Error>>(
         &self,
+        summary: &str,
         mut save: impl FnMut(&str, &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let first = self.launches.first().ok_or_else(|| Error::invalid("there is no launch"))?;
+        let first = self.launches().first().ok_or_else(|| Error::invalid("there is no launch"))?;
         let target = target_named(&first.code::<Binary>()?.entry.target)?;
         let mut numbered = Numbered::default();
         let [inputs, outputs] = [&self.inputs, &self.outputs]
             .map(|ports| ports.iter().map(|port| numbered.port(port)).collect());
-        let running = self.launches.iter().filter(|launch| !launch.dispatches().is_empty());
+        let running = self.launches().iter().filter(|launch| !launch.dispatches().is_empty());
         let running: Vec<_> = running.collect();
         let mut launches = Vec::new();
         for (launch, waits) in running.iter().zip(order::barriers(&running)) {
@@ -95,7 +66,7 @@ impl Frame {
         let buffers = numbered.save_buffers(&mut save)?;
         let replay = format::Replay {
             version: format::version(&buffers),
-            summary: &self.summary,
+            summary,
             api: match target.family {
                 Family::Spirv => Api::Vulkan,
                 Family::Ptx => Api::Cuda,
@@ -120,7 +91,10 @@ impl Frame {
 
 impl<'a> Numbered<'a> {
     fn buffer(&mut self, buffer: &'a Buffer) -> usize {
-        number(&mut self.buffers, buffer, |other| other.overlaps(buffer))
+        *self.numbers.entry(buffer.address()).or_insert_with(|| {
+            self.buffers.push(buffer);
+            self.buffers.len() - 1
+        })
     }
 
     fn port(&mut self, port: &'a Port) -> format::Port<'a> {
@@ -187,10 +161,10 @@ impl<'a> Numbered<'a> {
         save: &mut impl FnMut(&str, &[u8]) -> Result<(), E>,
     ) -> Result<Vec<format::Buffer<'a>>, E> {
         let saved = self.buffers.iter().enumerate().map(|(number, buffer)| {
-            let kept = (&*buffer.allocation as &dyn Any).downcast_ref::<Kept>();
+            let kept = (buffer.allocation()? as &dyn Any).downcast_ref::<Kept>();
             let kept = kept.ok_or_else(|| Error::invalid("a buffer is on another device"))?;
             // A driver may read the start of an empty tensor.
-            let bytes = buffer.bytes.max(BUFFER_ALIGNMENT as usize);
+            let bytes = kept.bytes.max(BUFFER_ALIGNMENT as usize);
             let guard = lock(&kept.contents);
             let mut contents = Cow::from(&**guard);
             let arguments = self.tables.get(&number).cloned().unwrap_or_default();

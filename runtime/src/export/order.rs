@@ -33,7 +33,7 @@ pub fn barriers(launches: &[&Launch]) -> Vec<bool> {
 pub fn carried<'a>(launches: &[&'a Launch]) -> Vec<&'a Buffer> {
     let (mut read_first, mut carried) = (BTreeMap::new(), BTreeMap::new());
     for (buffer, writes) in launches.iter().flat_map(|launch| uses(launch)) {
-        let address = buffer.allocation.address();
+        let address = buffer.address();
         if *read_first.entry(address).or_insert(!writes) && writes {
             carried.insert(address, buffer);
         }

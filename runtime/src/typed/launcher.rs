@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use tilekiln_ir::expr::Expr;
 use tilekiln_ir::{signature, tile};
 
+/// A loaded kernel whose signature is that of its generated module.
 #[derive(Clone, Debug)]
 pub struct Launcher {
+    /// The kernel.
     pub kernel: Kernel,
 }
 
@@ -19,21 +21,25 @@ pub struct Given<'a> {
 }
 
 impl<'a> Given<'a> {
+    /// Forgets its type.
     pub fn of<T: Value>(tensor: &'a Tensor<T>) -> Self {
         Given { buffer: tensor.buffer(), extents: tensor.extents() }
     }
 }
 
+/// A weight's elements, little-endian.
 pub fn weight_bytes<T: Value>(values: &[T]) -> Vec<u8> {
     T::encode(values)
 }
 
+/// The best device for a library's binaries.
 pub fn best_device(library: &Result<Library>) -> Result<Device> {
     let programs = library.as_ref().map_err(Error::clone)?.programs();
     Ok(Auto::new().for_programs(programs).open()?.0)
 }
 
 impl Launcher {
+    /// Loads the library's program of this name.
     pub fn load(
         library: &Result<Library>,
         name: &str,
@@ -46,6 +52,20 @@ impl Launcher {
             program = program.with_tile_ir(tile::parse(tile_ir).map_err(Error::failed)?);
         }
         Ok(Launcher { kernel: device.load(&program, options)? })
+    }
+
+    /// Takes a kernel that has the signature of the library's program of this name.
+    pub fn adopt(library: &Result<Library>, name: &str, kernel: Kernel) -> Result<Launcher> {
+        let mut programs = library.as_ref().map_err(Error::clone)?.programs().iter();
+        let found = kernel.signature();
+        if programs.any(|program| program.name() == name && program.signature().is_same(found)) {
+            return Ok(Launcher { kernel });
+        }
+        Err(Error::invalid(format_args!(
+            "the kernel `{}` does not have the signature that the launcher of `{name}` was \
+             generated for",
+            found.name
+        )))
     }
 
     /// `tensors` are in the signature's order. A scalar that is not given is one of their extents.

@@ -1,7 +1,6 @@
 //! Tensors that know their element type and extents, for the launchers that a build script
 //! generates. [`include_launchers!`](crate::include_launchers) describes those.
 
-#[doc(hidden)]
 mod launcher;
 mod tensor;
 mod value;
@@ -24,6 +23,7 @@ pub use value::{E4M3, Value};
 /// | `Kernel::bind(arguments)` | Checks them, and gives a [`Launch`](crate::Launch) to run later |
 /// | `Weights`, `Kernel::pack(weights)` | A row-major slice for each weight, and their `Packed` form on the device |
 /// | `Kernel::pack_image(bytes)` | The same, for a kernel that has a weight image |
+/// | `Kernel::try_from(kernel)`, `Packed::from(weights)` | The typed forms of a [`Kernel`](crate::Kernel) with this signature, and of weights that it packed |
 ///
 /// A name that Rust does not allow even with `r#`, such as `self`, gets a `_` at its end.
 #[macro_export]

@@ -2,7 +2,7 @@
 
 use super::Value;
 use crate::backend::host_bytes;
-use crate::{Buffer, Device, Error, Result};
+use crate::{Buffer, Device, Error, GraphBuilder, Result};
 use std::marker::PhantomData;
 
 /// Elements on a device. They are row-major, unless the kernel states planes for the tensor; the
@@ -24,6 +24,16 @@ impl<T: Value> Tensor<T> {
     /// A new tensor of zeros.
     pub fn zeros(device: &Device, extents: &[usize]) -> Result<Self> {
         Tensor::from_buffer(&device.zeroed(size_bytes::<T>(extents))?, extents)
+    }
+
+    /// A new tensor in a [transient](GraphBuilder::transient) buffer of a graph.
+    pub fn transient(graph: &mut GraphBuilder, extents: &[usize]) -> Result<Self> {
+        Tensor::from_buffer(&graph.transient(size_bytes::<T>(extents))?, extents)
+    }
+
+    /// A new tensor in a [persistent](GraphBuilder::persistent) buffer of a graph.
+    pub fn persistent(graph: &mut GraphBuilder, extents: &[usize]) -> Result<Self> {
+        Tensor::from_buffer(&graph.persistent(size_bytes::<T>(extents))?, extents)
     }
 
     /// The start of `buffer` as a tensor. Nothing is copied.

@@ -5,6 +5,7 @@
 mod checks;
 mod devices;
 mod fit;
+mod graph;
 mod library;
 mod submissions;
 

@@ -79,7 +79,7 @@ pub fn execute(
     }
     let ([least_seconds, median_seconds, most_seconds], geometry) =
         (times(None), session.geometry());
-    let flops = tilekiln::nr::weights::flops(&geometry);
+    let flops = geometry.flops();
     let report = Report {
         origin,
         size: geometry.frame.to_string(),

@@ -3,8 +3,7 @@
 use crate::spool::Spool;
 use anyhow::{Context, Result};
 use std::path::Path;
-use tilekiln::nr::plan::Tap;
-use tilekiln::nr::trace::Observer;
+use tilekiln::nr::trace::{Observer, Tap};
 use tilekiln_commands::data::npy::{self, Array};
 use tilekiln_ir::Element;
 

@@ -66,6 +66,10 @@ pub fn execute(options: &Options) -> Result<()> {
     frame.check()?;
     options.destination.write(options.model.synthetic.is_some(), |device, load| {
         let mut network = Network::new(device, options.model.open()?, load);
-        Ok(open_session(&mut network, &settings)?.export(&settings, &frame)?)
+        let session = open_session(&mut network, &settings)?;
+        let (size, field) = (settings.size, session.geometry().field);
+        let range = if settings.tone_maps { "linear light" } else { "sRGB code values" };
+        let summary = format!("One NR frame of {size} (field {field}) in {range}");
+        Ok((session.into_graph(&frame)?, summary))
     })
 }

@@ -18,7 +18,7 @@ pub use options::Options;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
-use tilekiln::nr::{Frame, Network, Session, Settings, Size, trace};
+use tilekiln::nr::{Frame, Network, Session, Settings, Size};
 use tilekiln_commands::commands::Origin;
 use tilekiln_commands::data::npy;
 use tilekiln_commands::terminal::{self, Progress};
@@ -104,7 +104,7 @@ fn run_frame(
     if index + 1 == frames.len() && (options.dump.is_some() || options.replay.is_some()) {
         run_traced(options, &frame, session, spool)?;
     } else {
-        session.run_with_progress(&frame, counter(&what))?;
+        session.run_with_progress(&frame, counter(&what, "launch"))?;
     }
     drop(progress);
     let Some(path) = &names.output else { return Ok(()) };
@@ -119,13 +119,9 @@ fn run_traced(
     spool: &mut Spool,
 ) -> Result<()> {
     let (replay, dump) = (options.replay.as_deref(), options.dump.as_deref());
-    let device = session.launches()[0].kernel().device().clone();
-    let result = session.run_around(frame, |plan, bound| {
-        let mut folders = Folders { replay, dump, outputs: &mut *spool };
-        trace::run(&device, plan, (&bound.buffers, &bound.launches), &mut folders)?;
-        anyhow::Ok(bound.buffers[plan.ports.result].download()?)
-    })?;
-    dump.map_or(Ok(()), |folder| dump_output(folder, session.geometry().frame, &result, spool))
+    session.run_observed(frame, &mut Folders { replay, dump, outputs: spool })?;
+    let Some(folder) = dump else { return Ok(()) };
+    dump_output(folder, session.geometry().frame, &session.result().download()?, spool)
 }
 
 fn dump_output(folder: &Path, size: Size, rgba_halves: &[u8], spool: &mut Spool) -> Result<()> {
@@ -135,15 +131,15 @@ fn dump_output(folder: &Path, size: Size, rgba_halves: &[u8], spool: &mut Spool)
 }
 
 fn open_session(network: &mut Network, settings: &Settings) -> Result<Session> {
-    Ok(network.session_with_progress(settings, counter("loading kernels and weights"))?)
+    Ok(network.session_with_progress(settings, counter("loading kernels and weights", "block"))?)
 }
 
 /// Shows how far the work is, until it is dropped.
-fn counter(what: impl Display) -> impl FnMut(usize, usize) {
+fn counter(what: impl Display, unit: &str) -> impl FnMut(usize, usize) {
     let mut shown = None;
     move |done, count| {
         drop(shown.take());
-        shown = Some(Progress::show(format_args!("{what}: launch {} of {count}", done + 1)));
+        shown = Some(Progress::show(format_args!("{what}: {unit} {} of {count}", done + 1)));
     }
 }
 

@@ -50,6 +50,15 @@ fn keywords_are_names_and_a_summary_is_text() -> Result<()> {
 }
 
 #[test]
+fn an_untyped_kernel_becomes_only_its_own_launcher() -> Result<()> {
+    let untyped = gpu::evens_f32::load(&Device::open("cpu")?)?.untyped().clone();
+    gpu::evens_f32::Kernel::try_from(untyped.clone())?;
+    let error = gpu::evens_u32::Kernel::try_from(untyped).unwrap_err().to_string();
+    assert!(error.contains("`evens_f32` does not have the signature"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn wrong_arguments_are_refused_before_the_launch() -> Result<()> {
     let (device, other) = (&Device::open("cpu")?, &Device::open("cpu")?);
     let kernel = gpu::evens_f32::load(device)?;

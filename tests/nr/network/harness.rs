@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
-use tilekiln::nr::plan::{Role, Tap};
-use tilekiln::nr::trace::{self, Observer};
+use tilekiln::nr::trace::{Observer, Role, Tap};
 use tilekiln::nr::{Error, Frame, Network, Session, Settings, Size, Weights};
 use tilekiln_runtime::{Device, Element, LoadOptions, Numerics};
 
@@ -74,7 +73,6 @@ pub fn square(side: u32, field: Option<u32>) -> Settings {
 
 /// The network with the weights of seed 1.
 pub struct Subject {
-    device: Device,
     network: Network,
 }
 
@@ -87,7 +85,7 @@ impl Subject {
             None => (place, options),
         };
         let device = Device::open(device).unwrap();
-        Subject { network: Network::new(&device, Weights::synthetic(1), options), device }
+        Subject { network: Network::new(&device, Weights::synthetic(1), options) }
     }
 
     pub fn session(&mut self, settings: &Settings) -> Session {
@@ -117,11 +115,9 @@ impl Subject {
         let (mut frame, mut recorder) = (Frame::default(), Recorder { given, seen: Arrays::new() });
         frame.seed = seed;
         session.input().write(0, rgba).unwrap();
-        let result = session.run_around(&frame, |plan, bound| {
-            trace::run(&self.device, plan, (&bound.buffers, &bound.launches), &mut recorder)?;
-            bound.buffers[plan.ports.result].download()
-        });
-        let rgb = result.unwrap().chunks(8).flat_map(|pixel| &pixel[..6]).copied().collect();
+        session.run_observed(&frame, &mut recorder).unwrap();
+        let result = session.result().download().unwrap();
+        let rgb = result.chunks(8).flat_map(|pixel| &pixel[..6]).copied().collect();
         recorder.seen.insert(OUTPUT.into(), rgb);
         recorder.seen
     }

@@ -11,7 +11,13 @@ const PORTABLE: &str = "vulkan spirv-portable";
 fn check_blocks(subject: &mut Subject, label: &str, numerics: Numerics) {
     let expected = reference(&["--size", "256x256"]);
     let (mut error, mut differ) = (0f64, 0f64);
-    for (name, found) in subject.still(&square(256, None), &expected) {
+    let mut found = Vec::from_iter(subject.still(&square(256, None), &expected));
+    // Given its features, block 0 is another kernel than a frame's, so that one is checked too.
+    let mut given = expected.clone();
+    given.remove("block00.in.npy");
+    let mut own = subject.still(&square(256, None), &given);
+    found.extend(["block00.out.npy", "block00.down.npy"].map(|it| own.remove_entry(it).unwrap()));
+    for (name, found) in found {
         let distance = Distance::between(&found, &expected[&name]);
         let is_quantised = name != HEAD && name != OUTPUT;
         let is_within = match numerics {

@@ -3,9 +3,10 @@
 
 use super::{Options, Output, Results};
 use crate::commands::Origin;
-use crate::data::{self, steps::Binder};
+use crate::data;
 use crate::options::Scalars;
 use crate::plan::Plan;
+use crate::plan::graph::Binder;
 use crate::terminal::{self, Progress};
 use crate::usage;
 use anyhow::Result;
@@ -43,9 +44,10 @@ pub fn execute(plan: &Plan, options: &Options) -> Result<()> {
     let device = options.placement.open_for(options.mode.numerics)?;
     let progress = Progress::show(format_args!("running {} on {}", options.kernel, device.name()));
     let (load, seed) = (options.placement.load_options(options.mode.numerics), options.inputs.seed);
-    let bound = Binder { device: &device, options: load, sources, seed }.bind(plan)?;
-    let origins = bound.launches.iter().map(|launch| Origin::of(launch.kernel()));
-    let times = device.run(&bound.launches)?;
+    let binder = Binder { device: &device, options: load, sources, seed, traces: options.trace };
+    let (mut graph, buffers) = binder.bind(plan)?;
+    let times = graph.run()?;
+    let origins = graph.launches().iter().map(|launch| Origin::of(launch.kernel()));
     drop(progress);
 
     let mut results = Results::new(options);
@@ -56,7 +58,7 @@ pub fn execute(plan: &Plan, options: &Options) -> Result<()> {
             let is_output = plan.outputs.contains(name);
             if is_output || options.trace {
                 let shape = tensor.storage.stored_shape(&step.sizes.extents[number]);
-                let bytes = bound.buffers[name.as_str()].download()?;
+                let bytes = buffers[name.as_str()].download()?;
                 results.add(!is_output, name, tensor.element, shape, &bytes)?;
             }
         }

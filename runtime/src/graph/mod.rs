@@ -1,0 +1,79 @@
+//! The launch graph: launches that run in order, with buffers that are planned by liveness.
+//!
+//! A [`GraphBuilder`] hands out buffers that have no memory yet. Launches are bound to them as to
+//! any others, with every check. Building the graph then gives them memory, and fills in the
+//! launches' addresses.
+
+mod builder;
+mod liveness;
+
+use crate::backend::host_bytes;
+use crate::{Buffer, Element, Launch, Recording, Report, Result};
+pub use builder::GraphBuilder;
+use tilekiln_ir::storage::Storage;
+
+/// Launches that run in order, on buffers that share memory where their lives do not meet.
+///
+/// ```no_run
+/// # use tilekiln_runtime::{Arguments, Buffer, GraphBuilder, Kernel, Result};
+/// # fn chain(layer: &Kernel, input: &Buffer) -> Result<Vec<u8>> {
+/// let mut graph = GraphBuilder::new(layer.device());
+/// let mut x = input.clone();
+/// for last in [false, false, false, true] {
+///     let bytes = x.size_bytes();
+///     let out = if last { graph.persistent(bytes)? } else { graph.transient(bytes)? };
+///     graph.push(layer.bind(&Arguments::new().tensor("x", &x).tensor("out", &out))?)?;
+///     x = out;
+/// }
+/// graph.build()?.run()?;
+/// x.download()
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct Graph {
+    recording: Recording,
+    pub(crate) inputs: Vec<Port>,
+    pub(crate) outputs: Vec<Port>,
+    pub(crate) cleared: Vec<Buffer>,
+    has_run: bool,
+}
+
+/// A named input or output of a [`Graph`], which fills its buffer.
+#[derive(Clone, Debug)]
+pub struct Port {
+    /// Its name.
+    pub name: String,
+    /// One line on what it holds.
+    pub summary: String,
+    /// Where it is.
+    pub buffer: Buffer,
+    /// The type of its elements.
+    pub element: Element,
+    /// Outermost first.
+    pub extents: Vec<u32>,
+    /// The order of its elements.
+    pub storage: Storage,
+}
+
+impl Graph {
+    /// Its launches. They share memory, so whoever runs them one by one, or adds them to a
+    /// [`Stream`](crate::Stream), keeps their order, and zeroes any cleared buffer first.
+    pub fn launches(&self) -> &[Launch] {
+        self.recording.launches()
+    }
+
+    /// Runs the launches, waits for the last, and gives one report for each.
+    pub fn run(&mut self) -> Result<Vec<Report>> {
+        self.run_with_progress(|_| ())
+    }
+
+    /// As [`Graph::run`], with the `progress` of [`Recording::run_with_progress`].
+    pub fn run_with_progress(&mut self, progress: impl FnMut(usize)) -> Result<Vec<Report>> {
+        if std::mem::replace(&mut self.has_run, true) {
+            for buffer in &self.cleared {
+                buffer.write(0, &host_bytes(buffer.bytes)?)?;
+            }
+        }
+        self.recording.run_with_progress(progress)
+    }
+}
