@@ -7,26 +7,41 @@ use tilekiln_runtime::Numerics::{self, Exact, Fast};
 const LAVAPIPE: &str = "vulkan spirv-lavapipe";
 const PORTABLE: &str = "vulkan spirv-portable";
 
+fn is_quantised(name: &str) -> bool {
+    name != HEAD && name != OUTPUT
+}
+
+/// One array of one block.
+fn check_array(
+    (label, numerics): (&str, Numerics),
+    name: &str,
+    [found, expected]: [&Arrays; 2],
+) -> Distance {
+    let distance = Distance::between(&found[name], &expected[name]);
+    let is_within = match numerics {
+        Fast => distance.error <= 0.06,
+        _ => distance.error <= 0.01 && (distance.differ <= 0.01 || !is_quantised(name)),
+    };
+    assert!(is_within, "{label}, {name}: {distance:?}");
+    distance
+}
+
+/// Block 0 of a whole frame, since given its features it is another kernel.
+fn check_first_block(run: (&str, Numerics), found: &Arrays, expected: &Arrays) {
+    for name in ["block00.out.npy", "block00.down.npy"] {
+        check_array(run, name, [found, expected]);
+    }
+}
+
 /// Every block on the reference's inputs, at a 320×320 field.
 fn check_blocks(subject: &mut Subject, label: &str, numerics: Numerics) {
     let expected = reference(&["--size", "256x256"]);
     let (mut error, mut differ) = (0f64, 0f64);
-    let mut found = Vec::from_iter(subject.still(&square(256, None), &expected));
-    // Given its features, block 0 is another kernel than a frame's, so that one is checked too.
-    let mut given = expected.clone();
-    given.remove("block00.in.npy");
-    let mut own = subject.still(&square(256, None), &given);
-    found.extend(["block00.out.npy", "block00.down.npy"].map(|it| own.remove_entry(it).unwrap()));
-    for (name, found) in found {
-        let distance = Distance::between(&found, &expected[&name]);
-        let is_quantised = name != HEAD && name != OUTPUT;
-        let is_within = match numerics {
-            Fast => distance.error <= 0.06,
-            _ => distance.error <= 0.01 && (distance.differ <= 0.01 || !is_quantised),
-        };
-        assert!(is_within, "{label}, {name}: {distance:?}");
+    let found = subject.still(&square(256, None), &expected);
+    for name in found.keys() {
+        let distance = check_array((label, numerics), name, [&found, &expected]);
         error = error.max(distance.error);
-        differ = differ.max(if is_quantised { distance.differ } else { 0.0 });
+        differ = differ.max(if is_quantised(name) { distance.differ } else { 0.0 });
     }
     println!("{label}, worst block: error {error:.5}, {:.4} % differ", 100.0 * differ);
 }
@@ -47,7 +62,9 @@ fn check(place: &str, numerics: Numerics) {
     check_blocks(&mut subject, &label, numerics);
 
     let found = subject.still(&settings, &Arrays::new());
-    check_frame(&format!("{label}, card"), &found, &reference(&["--size", "256x256"]), true);
+    let expected = reference(&["--size", "256x256"]);
+    check_first_block((&label, numerics), &found, &expected);
+    check_frame(&format!("{label}, card"), &found, &expected, true);
     let expected = reference(&["--size", "256x256", "--frames", "2"]);
     check_frame(
         &format!("{label}, second frame"),
@@ -69,7 +86,9 @@ np.save('photo', np.dstack([skimage.data.astronaut()[::2, ::2], np.full((256, 25
 fn check_emulated(place: &str) {
     check_blocks(&mut Subject::new(place, Fast), place, Fast);
     let found = Subject::new(place, Fast).still(&square(64, Some(64)), &Arrays::new());
-    check_frame(place, &found, &reference(&["--field", "64x64"]), true);
+    let expected = reference(&["--field", "64x64"]);
+    check_first_block((place, Fast), &found, &expected);
+    check_frame(place, &found, &expected, true);
 }
 
 #[test]
