@@ -1,24 +1,25 @@
 //! Lowers the tile IR to the lane IR, for any target.
 //!
-//! `plan` decides where each tile lives, and with that the shared memory and the barriers. `emit`
-//! writes one lane's part of the plan, through `code`, which simplifies as it goes.
+//! [`passes`] lists the steps that make a placed kernel of a tile kernel, and `search` makes the
+//! choices between them. `to_lanes` then writes one lane's part of the placed kernel, through
+//! `code`, which simplifies as it goes.
+//!
+//! This crate is internal to tilekiln and may change in any release.
 
-mod choose;
+mod analysis;
 mod code;
-mod emit;
-mod graph;
-mod layout;
-mod placement;
-mod plan;
-mod precision;
-mod products;
+pub mod passes;
+mod search;
+mod to_lanes;
 
-pub use placement::{Placed, Placement, placements};
+pub use analysis::pressure::Pressure;
+pub use to_lanes::{abi, to_lanes};
 
-use choose::choose_plan;
-use graph::Graph;
-use plan::Plan;
-use tilekiln_ir::{Diagnostic, Numerics, Schedule, Target, lane, tile};
+use passes::Pass;
+use tilekiln_ir::{Diagnostic, Numerics, Schedule, Target, lane, placed, tile};
+
+/// Where this crate was built from. The driver's cache is keyed on the sources there.
+pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 
 /// One lane's program for `kernel`, which has passed the verifier, on `target`.
 pub fn lower(
@@ -27,29 +28,57 @@ pub fn lower(
     numerics: Numerics,
     schedule: &Schedule,
 ) -> Result<lane::Function, Diagnostic> {
-    with_plan(kernel, target, numerics, schedule, emit::function)
+    to_lanes(&place(kernel, target, numerics, schedule, &mut |_, _| {})?)
 }
 
-/// Gives `finish` the plan of the kernel in primitive operations. In `fast` its sums have the types
-/// that the target works on best, unless shared memory then has no room for them.
-fn with_plan<T>(
+/// The placed IR of `kernel`. `observe` sees it after each pass, with that pass's name.
+///
+/// The result is always verified, and with debug assertions so is what each pass leaves.
+pub fn place(
     kernel: &tile::Kernel,
     target: &'static Target,
     numerics: Numerics,
     schedule: &Schedule,
-    finish: impl for<'a> Fn(&Graph<'a>, &Plan<'a>) -> Result<T, Diagnostic>,
-) -> Result<T, Diagnostic> {
-    let expanded = tile::expand(kernel, numerics)?;
-    let is_fast = numerics == Numerics::Fast;
-    let attempt = |kernel: tile::Kernel| {
-        let kernel = if is_fast { precision::fuse(kernel) } else { kernel };
-        let graph = Graph::new(&kernel);
-        choose_plan(&graph, target, numerics, schedule).map(|plan| finish(&graph, &plan))
+    observe: &mut dyn FnMut(&str, &placed::Kernel),
+) -> Result<placed::Kernel, Diagnostic> {
+    let mut placed = placed::Kernel::new(kernel.clone(), target, numerics);
+    let chosen =
+        search::choose(&placed, schedule).map_err(|error| error.at(&kernel.location))?.choices;
+    let mut run = |passes: &[Pass], placed: &mut placed::Kernel| {
+        passes.iter().try_for_each(|pass| {
+            (pass.run)(placed).map_err(|error| error.at(&kernel.location))?;
+            observe(pass.name, placed);
+            if cfg!(debug_assertions) { verify(pass.name, placed) } else { Ok(()) }
+        })
     };
-    let adapted = is_fast.then(|| precision::adapt(expanded.clone(), target));
-    let finished = adapted.and_then(|adapted| attempt(adapted).ok());
-    finished.unwrap_or_else(|| attempt(expanded)?).map_err(|error| error.at(&kernel.location))
+    placed.policy = chosen.policy;
+    run(passes::PREPARE, &mut placed)?;
+    run(passes::DISTRIBUTE, &mut placed)?;
+    placed.notes = chosen.notes;
+    run(passes::PLACE, &mut placed)?;
+    run(passes::FINISH, &mut placed)?;
+    if !cfg!(debug_assertions) {
+        verify("lowering", &placed)?;
+    }
+    Ok(placed)
 }
 
-/// Where this crate was built from. The driver's cache is keyed on the sources there.
-pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
+/// The placed IR of `kernel` as the search judged it: with its buffers allocated, and each of its
+/// regions in one version. [`Pressure`] and people read this best.
+pub fn plan(
+    kernel: &tile::Kernel,
+    target: &'static Target,
+    numerics: Numerics,
+    schedule: &Schedule,
+) -> Result<placed::Kernel, Diagnostic> {
+    let start = placed::Kernel::new(kernel.clone(), target, numerics);
+    search::choose(&start, schedule)
+        .map(|plan| plan.placed)
+        .map_err(|error| error.at(&kernel.location))
+}
+
+fn verify(after: &str, kernel: &placed::Kernel) -> Result<(), Diagnostic> {
+    placed::verify(kernel).map_err(|error| {
+        Diagnostic::internal(format!("after `{after}`, {}", error.message)).at(&error.location)
+    })
+}

@@ -7,7 +7,7 @@ use tilekiln_ir::lane::{
     Address, Atomic, Barrier, Binary, Compare, Conversion, MatrixPlace, Op, Role, Space, Unary,
     Value,
 };
-use tilekiln_ir::target::FragmentLayout;
+use tilekiln_ir::layout::{Input, Layout, ZERO};
 
 const SCALARS: [Scalar; 5] = [B8, B16, B32, F16, F32];
 const FLOATS: [Type; 3] = [Vector(F16, 1), Vector(F16, 2), Vector(F32, 1)];
@@ -336,8 +336,8 @@ fn small_numbers(p: &mut Probe, scalar: Scalar) -> Address {
 }
 
 /// A lane's fragment, in loads of at most 16 bytes. Lanes that must hold the same read the same.
-fn load_fragment(p: &mut Probe, scalar: Scalar, layout: &FragmentLayout) -> Value {
-    let repeats = (0..).zip(layout.lanes.iter()).filter(|(_, bit)| bit.is_none());
+fn load_fragment(p: &mut Probe, scalar: Scalar, layout: &Layout) -> Value {
+    let repeats = (0..).zip(layout.bases(Input::Lane)).filter(|(_, basis)| **basis == ZERO);
     let mask = !repeats.map(|(place, _)| 16 << place).sum::<u32>();
     let offset_bytes = p.with_number(Binary::And, p.offset_bytes, mask);
     let length = layout.components().min(16 / scalar.bytes()) as u8;

@@ -1,7 +1,8 @@
 //! `tilekiln check`.
 
+use super::warnings;
 use crate::catalog::catalog;
-use crate::options::{Format, Modes};
+use crate::options::{Format, Modes, target_named};
 use crate::plan::Plan;
 use crate::terminal::{self, Progress};
 use crate::usage;
@@ -27,6 +28,7 @@ pub struct Options {
 struct Report<'a> {
     kernel: &'a str,
     errors: Vec<Problem>,
+    warnings: Vec<Problem>,
 }
 
 #[derive(Serialize)]
@@ -43,12 +45,19 @@ pub fn execute(options: &Options) -> Result<()> {
     let targets = tilekiln_driver::Options::list(&options.target, &options.modes.all())?;
     let mut reports = Vec::new();
     for kernel in &options.kernels {
-        let outcome = check(kernel, &targets);
+        let mut warnings = Vec::new();
+        let outcome = check(kernel, &targets, &mut warnings);
+        warnings.iter().for_each(terminal::print_warning);
         match &outcome {
             Ok(()) => options.format.print_early(format_args!("{kernel}: ok\n"))?,
             Err(error) => terminal::print_error(error),
         }
-        reports.push(Report { kernel, errors: outcome.err().iter().flat_map(problems).collect() });
+        let errors = outcome.err().iter().flat_map(problems).collect();
+        reports.push(Report {
+            kernel,
+            errors,
+            warnings: warnings.into_iter().map(problem).collect(),
+        });
     }
     options.format.print(&reports, "")?;
     let failed = reports.iter().filter(|report| !report.errors.is_empty()).count();
@@ -56,7 +65,11 @@ pub fn execute(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn check(name: &str, targets: &[tilekiln_driver::Options]) -> Result<()> {
+fn check(
+    name: &str,
+    targets: &[tilekiln_driver::Options],
+    warned: &mut Vec<Diagnostic>,
+) -> Result<()> {
     let kernels = match Plan::find(name, &Default::default())? {
         Some(plan) => plan.steps.into_iter().map(|step| step.entry).collect(),
         None => vec![catalog().find(name)?],
@@ -65,10 +78,15 @@ fn check(name: &str, targets: &[tilekiln_driver::Options]) -> Result<()> {
     for (entry, target) in kernels.iter().flat_map(|e| targets.iter().map(move |t| (e, t))) {
         let _progress = Progress::show(format_args!("compiling {name} for {}", target.target()));
         let compiler = Compiler::new().with_tuning(entry.tuning.clone());
-        let Err(error) = compiler.compile_tile(&entry.ir, target) else { continue };
-        let new: Vec<_> =
-            error.diagnostics().iter().filter(|d| !found.contains(*d)).cloned().collect();
-        found.extend(new);
+        let (all, new) = match compiler.compile_tile(&entry.ir, target) {
+            Ok(binary) => {
+                let made_for = (target_named(target.target())?, target.numerics());
+                (&mut *warned, warnings::of(&entry.ir, &entry.tuning, made_for, &binary.bytes)?)
+            }
+            Err(error) => (&mut found, error.diagnostics().to_vec()),
+        };
+        let new: Vec<_> = new.into_iter().filter(|it| !all.contains(it)).collect();
+        all.extend(new);
     }
     if found.is_empty() { Ok(()) } else { Err(tilekiln_driver::Error::from(found).into()) }
 }
@@ -78,10 +96,9 @@ fn problems(error: &anyhow::Error) -> Vec<Problem> {
         Some(error) => error.diagnostics().to_vec(),
         None => vec![Diagnostic::new(format!("{error:#}"))],
     };
-    let problem = |Diagnostic { location, message, help, .. }| Problem {
-        location: (location.line != 0).then_some(location),
-        message,
-        help,
-    };
     diagnostics.into_iter().map(problem).collect()
+}
+
+fn problem(Diagnostic { location, message, help, .. }: Diagnostic) -> Problem {
+    Problem { location: (location.line != 0).then_some(location), message, help }
 }

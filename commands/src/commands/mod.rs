@@ -14,6 +14,7 @@ pub mod stats;
 pub mod targets;
 pub mod tune;
 pub mod verify;
+mod warnings;
 
 use serde::Serialize;
 use std::fmt;

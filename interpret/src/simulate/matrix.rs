@@ -3,7 +3,8 @@
 
 use super::arithmetic::{decode, encode};
 use super::{Outcome, fault};
-use tilekiln_ir::target::{FragmentLayout, MatrixStep};
+use tilekiln_ir::layout::Layout;
+use tilekiln_ir::target::MatrixStep;
 
 /// Which elements of A, B and C the words of a step's operands are.
 pub(super) struct StepPlaces {
@@ -20,7 +21,7 @@ struct Places {
 }
 
 impl Places {
-    fn new(layout: Option<&FragmentLayout>, [rows, columns]: [u32; 2], lanes: u32) -> Self {
+    fn new(layout: Option<&Layout>, [rows, columns]: [u32; 2], lanes: u32) -> Self {
         let count = (rows * columns) as usize;
         let elements: Vec<usize> = match layout {
             None => (0..count).collect(),

@@ -4,7 +4,7 @@ mod matrix;
 mod table;
 mod vulkan;
 
-pub use matrix::{FragmentLayout, Instruction, MatrixStep, StepLayouts};
+pub use matrix::{Instruction, MatrixStep, StepLayouts};
 
 /// Which emitter makes a target's binaries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,6 +67,9 @@ pub struct Target {
     pub shared_sizes_bytes: &'static [u32],
     /// The 32-bit registers of a lane that tiles may fill, leaving room for temporaries.
     pub tile_registers: u32,
+    /// The most that tiles can fill before the driver's compiler must spill. Where loops stay rolled
+    /// they are in private memory anyway, and this bounds that.
+    pub spill_registers: u32,
     /// Whether loops over fragments stay loops, for drivers that compile long code slowly.
     pub rolled: bool,
     /// How many values one instruction converts to E4M3, if one does.
@@ -115,6 +118,15 @@ impl Target {
     /// Every target.
     pub fn all() -> &'static [Target] {
         table::TARGETS
+    }
+
+    /// Whether f16 is widened to f32 on its way to E4M3.
+    pub fn quantises_floats(&self) -> bool {
+        match self.halves {
+            Halves::Paired => false,
+            Halves::Packed => self.e4m3_conversion_width.is_some(),
+            Halves::Emulated => true,
+        }
     }
 
     /// The target of this name.

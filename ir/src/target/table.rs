@@ -43,6 +43,7 @@ const PORTABLE: Target = Target {
     argument_bytes: 128,
     shared_sizes_bytes: &[],
     tile_registers: 160,
+    spill_registers: 1024,
     rolled: true,
     e4m3_conversion_width: None,
     halves: Halves::Emulated,
@@ -66,6 +67,7 @@ const PORTABLE: Target = Target {
 const VULKAN_MATRICES: Target = Target {
     most_subgroups: 8,
     guaranteed_shared_bytes: 32 * KIB,
+    spill_registers: 200,
     explicit_shared_layout: true,
     // AMD's Windows compiler crashes on arrays of matrices that are indexed at run time.
     rolled: false,
@@ -100,6 +102,7 @@ const RDNA3: Target = Target {
     argument_bytes: 4 * KIB,
     shared_sizes_bytes: &[],
     tile_registers: 160,
+    spill_registers: 200,
     rolled: false,
     e4m3_conversion_width: None,
     halves: Halves::Packed,
@@ -177,6 +180,7 @@ pub(super) static TARGETS: &[Target] = &[
         subgroup_lanes: 8,
         matrix_steps: &[cooperative([8, 8, 8], F16, F32)],
         rolled: true,
+        spill_registers: PORTABLE.spill_registers,
         halves: Halves::Emulated,
         ieee_division: true,
         requests_f16_subnormals: false,
@@ -267,6 +271,7 @@ pub(super) static TARGETS: &[Target] = &[
         most_subgroups: 4,
         matrix_steps: &[],
         rolled: true,
+        spill_registers: PORTABLE.spill_registers,
         ..RDNA3
     },
     Target {
@@ -274,6 +279,7 @@ pub(super) static TARGETS: &[Target] = &[
         devices: "AMD RDNA2, without matrix units",
         matrix_steps: &[],
         rolled: true,
+        spill_registers: PORTABLE.spill_registers,
         ..RDNA3
     },
     Target {

@@ -113,7 +113,7 @@ impl Builder {
     /// [`Builder::discard_trial`].
     pub fn open_trial(&mut self) -> usize {
         self.open_block(&[]);
-        self.values.len()
+        self.mark()
     }
 
     /// Forgets the innermost block, and every value defined since `mark`.
@@ -143,7 +143,12 @@ impl Builder {
             .at(&self.location))
     }
 
-    fn define(&mut self, types: &[Type]) -> Vec<Value> {
+    /// The instructions so far, which leave the kernel though their values stay visible.
+    pub(crate) fn take_insts(&mut self) -> Vec<Inst> {
+        std::mem::take(&mut self.body.insts)
+    }
+
+    pub(crate) fn define(&mut self, types: &[Type]) -> Vec<Value> {
         let first = self.values.len() as u32;
         let allowed = self.allowed;
         self.values.extend(types.iter().map(|&ty| ValueInfo { ty, name: None, allowed }));
@@ -168,7 +173,7 @@ impl Builder {
         (element.decode(element.encode(number as f64)) == number as f64).then_some(number)
     }
 
-    fn append(&mut self, op: Op, types: &[Type]) -> Vec<Value> {
+    pub(crate) fn append(&mut self, op: Op, types: &[Type]) -> Vec<Value> {
         let results = self.define(types);
         if let ([result], [ty]) = (&results[..], types) {
             self.integers[result.index()] = self.fold(&op, ty.element);

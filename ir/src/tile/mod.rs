@@ -15,7 +15,7 @@ mod expand;
 mod fast_math;
 mod op;
 mod sequence;
-mod text;
+pub(crate) mod text;
 mod typing;
 mod verify;
 
@@ -24,9 +24,10 @@ pub use expand::expand;
 pub use expand::expand_norms;
 pub use fast_math::FastMath;
 pub use op::*;
-pub use text::parse;
+pub use text::parse::parse;
 pub use typing::{LARGEST_TILE_ELEMENTS, result_type};
 pub use verify::verify_program;
+pub(crate) use verify::{DEEPEST_NESTING, check_results};
 pub use verify::{check_case, check_identifier, check_scalar, check_tensor, check_weight};
 pub use verify::{check_signature, verify};
 

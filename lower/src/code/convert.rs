@@ -1,8 +1,8 @@
 //! Conversions between element types.
 
 use super::Code;
-use crate::layout::{carrier, in_memory};
 use tilekiln_ir::lane::{Binary, Compare, Conversion, Op, Scalar, Type, Value};
+use tilekiln_ir::placed::{carrier, in_memory};
 use tilekiln_ir::{Element, tile};
 
 pub(super) const PAIR: Type = Type::Vector(Scalar::F16, 2);

@@ -29,9 +29,11 @@ pub(super) fn remove(function: &mut Function) {
             break;
         }
     }
-    let mut kept = Vec::new();
-    live.sweep(&mut function.body, &mut kept);
-    function.arrays = kept.iter().map(|&array| function.arrays[array as usize].clone()).collect();
+    let mut numbers = FxHashMap::default();
+    live.sweep(&mut function.body, &mut numbers);
+    let mut kept: Vec<(u32, u32)> = numbers.into_iter().map(|(old, new)| (new, old)).collect();
+    kept.sort_unstable();
+    function.arrays = kept.iter().map(|&(_, old)| function.arrays[old as usize].clone()).collect();
 }
 
 impl Liveness {
@@ -74,17 +76,13 @@ impl Liveness {
     }
 
     /// Drops the rest, and numbers the arrays that remain in `kept`.
-    fn sweep(&self, block: &mut Block, kept: &mut Vec<u32>) {
+    fn sweep(&self, block: &mut Block, kept: &mut FxHashMap<u32, u32>) {
         block.retain_mut(|inst| {
             inst.op.blocks_mut().into_iter().for_each(|inner| self.sweep(inner, kept));
             let needed = self.is_needed(inst) || inst.op.blocks().iter().any(|b| !b.is_empty());
             if let (true, Op::Get(array, _) | Op::Set(array, ..)) = (needed, &mut inst.op) {
-                let known = kept.iter().position(|other| other == array);
-                let number = known.unwrap_or_else(|| {
-                    kept.push(*array);
-                    kept.len() - 1
-                });
-                *array = number as u32;
+                let next = kept.len() as u32;
+                *array = *kept.entry(*array).or_insert(next);
             }
             needed
         });

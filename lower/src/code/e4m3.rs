@@ -5,9 +5,9 @@
 
 use super::Code;
 use super::convert::PAIR;
-use crate::layout::{carrier, quantises_floats};
 use tilekiln_ir::Element;
 use tilekiln_ir::lane::{Binary, Conversion, Op, Scalar, Type, Unary, Value};
+use tilekiln_ir::placed::carrier;
 use tilekiln_ir::tile::{self, Nan};
 
 const SIGNS: u32 = 0x8000_8000;
@@ -22,7 +22,7 @@ impl Code {
                 let numbers = self.without_nan(values);
                 self.requantise(Nan::Absent, &numbers)
             }
-            Nan::Absent if is_native && !quantises_floats(self.target) => self.quantise(values),
+            Nan::Absent if is_native && !self.target.quantises_floats() => self.quantise(values),
             Nan::Absent => {
                 let above = self.with_float(tile::Binary::Max, values, -448.0);
                 let inside = self.with_float(tile::Binary::Min, &above, 448.0);
@@ -66,7 +66,7 @@ impl Code {
         round: fn(&mut Code, Value) -> Value,
     ) -> Vec<Value> {
         let scalar =
-            if quantises_floats(self.target) { Scalar::F32 } else { self.scalar(values[0]) };
+            if self.target.quantises_floats() { Scalar::F32 } else { self.scalar(values[0]) };
         let (values, width) = (self.resize(values, scalar), 4 / scalar.bytes() as usize);
         let rounded = self.in_groups(width, [&values], |code, [word]| round(code, word));
         self.resize(&rounded, Scalar::F16)

@@ -283,6 +283,39 @@ impl Code {
         (index, moved)
     }
 
+    /// The exclusive or of `masks[i]` for each bit `i` of each index, and the bits above those.
+    /// Bits of the result that only one mask has are a plain sum, in which neighbours are found.
+    pub fn swizzle(&mut self, indices: [Index; 2], masks: &[Vec<u32>; 2]) -> ([Index; 2], Index) {
+        let (_, mixed) = masks
+            .iter()
+            .flatten()
+            .fold((0, 0), |(seen, mixed), mask| (seen | mask, mixed | seen & mask));
+        if mixed == 0 && masks.iter().flatten().all(|mask| mask.is_power_of_two()) {
+            let [down, across] = [0, 1].map(|axis| {
+                self.deposit(
+                    indices[axis],
+                    &masks[axis].iter().map(|mask| mask.ilog2()).collect::<Vec<_>>(),
+                )
+            });
+            return ([down.0, across.0], self.add(down.1, across.1));
+        }
+        let (mut above, mut sum, mut field) = (indices, Index::ZERO, self.word(0));
+        let shift = mixed.trailing_zeros() % u32::BITS;
+        for (axis, &mask) in
+            (0..2).flat_map(|axis| masks[axis].iter().map(move |mask| (axis, mask)))
+        {
+            let bit;
+            (above[axis], bit) = self.divide(above[axis], 2);
+            sum = self.scale_add(bit, mask & !mixed, sum);
+            let part = self.scale(bit, (mask & mixed) >> shift);
+            let part = self.materialise(part);
+            field = self.binary(Binary::Xor, field, part);
+        }
+        self.bound(field, 0, (mixed >> shift).into());
+        let field = self.atom(field);
+        (above, self.scale_add(field, 1 << shift, sum))
+    }
+
     /// The multiple of `value` in it.
     pub fn coefficient(&self, index: Index, value: Value) -> i32 {
         self.terms(index).iter().find(|term| term.0 == value).map_or(0, |term| term.1)

@@ -18,7 +18,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub(super) fn plus(self, bytes: u32) -> Place {
+    fn plus(self, bytes: u32) -> Place {
         Place { offset_bytes: self.offset_bytes.plus(bytes), ..self }
     }
 }
@@ -39,7 +39,7 @@ impl Code {
     }
 
     /// Covers the places that may be accessed, each once, in the order of their first mention.
-    pub(super) fn runs(&self, places: &[Place], bytes: u32) -> Vec<Run> {
+    fn runs(&self, places: &[Place], bytes: u32) -> Vec<Run> {
         let live = places.iter().filter(|place| self.as_constant(place.guard) != Some(0));
         let mut covered: FxHashMap<Place, bool> = live.map(|&place| (place, false)).collect();
         let mut runs = Vec::new();
@@ -66,18 +66,14 @@ impl Code {
     /// The element at each place, or zero where its guard is false.
     pub fn load(&mut self, space: Space, scalar: Scalar, places: &[Place]) -> Vec<Value> {
         let bytes = scalar.bytes();
-        if let Some(values) =
-            (space != Space::Shared).then(|| self.load_early(space, scalar, places)).flatten()
-        {
-            return values;
-        }
         let mut loaded = FxHashMap::default();
         if space == Space::Shared && self.target.shared_row_loads {
             self.load_rows(scalar, places, &mut loaded);
         }
         let rest: Vec<Place> = places.iter().filter(|p| !loaded.contains_key(p)).copied().collect();
         for (first, count) in self.runs(&rest, bytes) {
-            let vector = self.load_vector(space, first, Type::Vector(scalar, count as u8));
+            let op = Op::Load(self.address(space, first.offset_bytes), self.guard(first.guard));
+            let vector = self.pinned(op, Type::Vector(scalar, count as u8));
             loaded.extend((0..count).map(|i| (first.plus(i * bytes), self.component(vector, i))));
         }
         let zero = self.constant(scalar, 0);
@@ -91,7 +87,41 @@ impl Code {
             let scalars: Vec<Value> = (0..count).map(|i| at[&first.plus(i * bytes)]).collect();
             let (address, vector) =
                 (self.address(space, first.offset_bytes), self.vector(&scalars));
-            self.store_vector(address, vector, first.guard);
+            self.effect(Op::Store(address, vector, self.guard(first.guard)));
+        }
+    }
+
+    /// Starts to copy each element from a global place to a shared one. What is too narrow for a copy,
+    /// or may not be stored, is loaded and stored at once.
+    pub fn copy(&mut self, space: Space, scalar: Scalar, from: &[Place], to: &[Place]) {
+        let bytes = scalar.bytes();
+        let sources: FxHashMap<Place, Place> =
+            to.iter().copied().zip(from.iter().copied()).collect();
+        let mut rest = Vec::new();
+        for (first, count) in self.runs(to, bytes) {
+            let run: Vec<Place> = (0..count).map(|i| first.plus(i * bytes)).collect();
+            let read: Vec<Place> = run.iter().map(|place| sources[place]).collect();
+            let is_vector = self.runs(&read, bytes) == [(read[0], count)]
+                && read.is_sorted_by_key(|it| it.offset_bytes);
+            if !is_vector || count * bytes < 4 || self.guard(first.guard).is_some() {
+                rest.extend(run);
+                continue;
+            }
+            let (from, to) = (
+                self.address(space, read[0].offset_bytes),
+                self.address(Space::Shared, first.offset_bytes),
+            );
+            let [all, none] = [count * bytes, 0].map(|size| self.word(size));
+            let read_bytes = self.select(read[0].guard, all, none);
+            self.effect(Op::Copy { to, from, bytes: count * bytes, read_bytes });
+        }
+        if !rest.is_empty() {
+            let values = self.load(
+                space,
+                scalar,
+                &rest.iter().map(|place| sources[place]).collect::<Vec<_>>(),
+            );
+            self.store(Space::Shared, &rest, &values);
         }
     }
 

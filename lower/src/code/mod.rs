@@ -14,11 +14,9 @@ mod fold;
 mod fused;
 mod index;
 mod memory;
-mod traffic;
 
 pub use index::Index;
 pub use memory::Place;
-pub use traffic::{Fetch, Traffic};
 
 use fold::Range;
 use rustc_hash::FxHashMap;
@@ -70,8 +68,6 @@ pub struct Code {
     forms: index::Forms,
     /// The E4M3 code that a half was decoded from.
     codes: FxHashMap<Value, Value>,
-    /// What becomes of global loads and shared stores.
-    pub traffic: Traffic,
 }
 
 impl Code {
@@ -87,7 +83,6 @@ impl Code {
             elements: Vec::new(),
             forms: index::Forms::default(),
             codes: FxHashMap::default(),
-            traffic: Traffic::Direct,
         };
         code.define_lane_bits();
         code
@@ -332,8 +327,8 @@ impl Code {
         self.facts[value.index()].varying = false;
     }
 
-    /// A zero of which no more is known than of such a loop's counter.
-    pub fn first_iteration(&mut self, count: Value) -> Value {
+    /// A number of which no more is known than of such a loop's counter, to see how an index follows it.
+    pub fn some_iteration(&mut self, count: Value) -> Value {
         let first = self.pinned(Op::Constant(0), Scalar::B32);
         self.bound_as_counter(first, count);
         first

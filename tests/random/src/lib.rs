@@ -28,13 +28,13 @@ mod sweep;
 pub use compare::share_of_points;
 pub use coverage::{all_operations, operations_used};
 pub use shrink::{check, check_once};
-pub use sweep::{chosen_seeds, chosen_targets};
+pub use sweep::{chosen_seeds, chosen_targets, sweep};
 
 use tilekiln_interpret::Interpreter;
 use tilekiln_interpret::simulate;
 use tilekiln_ir::Schedule;
 use tilekiln_ir::tile::{FastMath, Kernel};
-use tilekiln_ir::{Diagnostic, Numerics, Target, pack};
+use tilekiln_ir::{Diagnostic, Numerics, Target, lane, pack};
 use tilekiln_lower::lower;
 
 /// Every tensor of a case after a run, in the signature's order.
@@ -132,10 +132,17 @@ pub fn run_scheduled(
     numerics: Numerics,
     schedule: &Schedule,
 ) -> Result<Outputs, String> {
+    run_lowered(
+        case,
+        &lower(&case.kernel, target, numerics, schedule).map_err(|error| error.to_string())?,
+    )
+}
+
+/// Packs a case's weights for its lowered kernel, and runs that in the simulator.
+pub fn run_lowered(case: &Case, function: &lane::Function) -> Result<Outputs, String> {
     case.run_with(|tensors| -> Result<(), Diagnostic> {
-        let function = lower(&case.kernel, target, numerics, schedule)?;
         let packed =
             pack::pack_weights(&case.kernel.signature, &function.abi, &case.weight_slices())?;
-        simulate::run(&function, case.grid(), &case.scalars, tensors, &packed)
+        simulate::run(function, case.grid(), &case.scalars, tensors, &packed)
     })
 }

@@ -1,7 +1,65 @@
-//! The sweep that the environment asks tests for. A wrong setting panics, which fails the test.
+//! Sweeps over seeds and targets, and those that the environment asks tests for. A wrong setting
+//! panics, which fails the test.
 
+use crate::{Case, Outputs, check, check_once};
+use std::collections::BTreeMap;
 use std::ops::Range;
-use tilekiln_ir::Target;
+use std::sync::Mutex;
+use std::thread;
+use tilekiln_ir::{Numerics, Target};
+
+/// How many kinds of failure are shrunk and shown whole. Shrinking is slow.
+const SHOWN: usize = 3;
+
+/// Checks every seed on every target, on all cores.
+///
+/// # Panics
+/// If any case fails, after printing all that did.
+pub fn sweep(
+    seeds: Range<u64>,
+    numerics: Numerics,
+    targets: &[&'static Target],
+    run: impl Fn(&Case, &'static Target) -> Result<Outputs, String> + Sync,
+) {
+    let (left, failures) =
+        (Mutex::new(seeds.clone()), Mutex::new(BTreeMap::<String, Vec<String>>::new()));
+    let next = || left.lock().unwrap().next();
+    let try_case = |seed: u64, case: &Case, target: &'static Target| {
+        let Err(failure) = check_once(case, |case| run(case, target)) else { return };
+        let first_line = failure.lines().next().unwrap_or_default();
+        let kind = match first_line.contains(" differs in ") {
+            true => "a wrong answer".to_owned(),
+            false => first_line.chars().filter(|c| !c.is_ascii_digit()).take(90).collect(),
+        };
+        let mut failures = failures.lock().unwrap();
+        let is_shown = failures.len() < SHOWN && !failures.contains_key(&kind);
+        failures.entry(kind).or_default().push(format!("{seed} on {}", target.name));
+        drop(failures);
+        if is_shown && let Err(small) = check(case, |case| run(case, target)) {
+            println!("seed {seed} on {} in {numerics}: {small}", target.name);
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                while let Some(seed) = next() {
+                    let case = Case::generate_in(seed, numerics);
+                    targets.iter().for_each(|target| try_case(seed, &case, target));
+                }
+            });
+        }
+    });
+    let failures = failures.into_inner().unwrap();
+    for (kind, cases) in &failures {
+        println!(
+            "{} times: {kind}\n    seeds {}",
+            cases.len(),
+            cases[..cases.len().min(12)].join(", ")
+        );
+    }
+    let count: usize = failures.values().map(Vec::len).sum();
+    assert_eq!(count, 0, "of {} cases, {count} failed", seeds.count() * targets.len());
+}
 
 /// The seeds of `TILEKILN_SEEDS=a..b`, or many if only `TILEKILN_LONG` is set.
 pub fn chosen_seeds() -> Option<Range<u64>> {

@@ -2,15 +2,12 @@
 //!
 //! `TILEKILN_SEEDS=a..b` and `TILEKILN_TARGETS=name,name` (or `all`) choose another sweep.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use tilekiln_ir::Schedule;
 use tilekiln_ir::tile::{self, Axis, Binary, Block, FastMath, Inst, Op, Unary, Value, ValueInfo};
 use tilekiln_ir::{Element, Numerics, Target};
 use tilekiln_random::{self as random, Case, Outputs};
-
-/// How many failures of a sweep are shrunk and shown whole.
-const SHOWN: usize = 3;
 
 fn seeds() -> Range<u64> {
     random::chosen_seeds().unwrap_or(0..40)
@@ -26,36 +23,11 @@ fn targets() -> Vec<&'static Target> {
     random::chosen_targets().unwrap_or_else(|| all.iter().filter(is_first).collect())
 }
 
-/// Runs every seed on every target, and fails with a list of all that went wrong.
-fn sweep(numerics: Numerics, run: impl Fn(&Case, &'static Target) -> Result<Outputs, String>) {
-    let (mut failures, mut count) = (BTreeMap::<String, Vec<String>>::new(), 0);
-    for seed in seeds() {
-        let case = Case::generate_in(seed, numerics);
-        for target in targets() {
-            let Err(failure) = random::check_once(&case, |case| run(case, target)) else {
-                continue;
-            };
-            let first_line = failure.lines().next().unwrap_or_default();
-            let kind = match first_line.contains(" differs in ") {
-                true => "a wrong answer".to_owned(),
-                false => first_line.chars().filter(|c| !c.is_ascii_digit()).take(90).collect(),
-            };
-            let is_shown = failures.len() < SHOWN && !failures.contains_key(&kind);
-            if is_shown && let Err(small) = random::check(&case, |case| run(case, target)) {
-                println!("seed {seed} on {}: {small}", target.name);
-            }
-            failures.entry(kind).or_default().push(format!("{seed} on {}", target.name));
-            count += 1;
-        }
-    }
-    for (kind, cases) in &failures {
-        println!(
-            "{} times: {kind}\n    seeds {}",
-            cases.len(),
-            cases[..cases.len().min(12)].join(", ")
-        );
-    }
-    assert_eq!(count, 0, "of {} cases, {count} failed", seeds().count() * targets().len());
+fn sweep(
+    numerics: Numerics,
+    run: impl Fn(&Case, &'static Target) -> Result<Outputs, String> + Sync,
+) {
+    random::sweep(seeds(), numerics, &targets(), run);
 }
 
 #[test]

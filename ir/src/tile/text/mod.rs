@@ -1,4 +1,4 @@
-//! The text form of the tile IR: `Display for Kernel`, and [`parse`].
+//! The text form of the tile IR: `Display for Kernel`, and [`parse::parse`].
 //!
 //! ```text
 //! kernel scale "Doubles a vector."
@@ -26,21 +26,19 @@
 //! Parsing the text of a valid kernel gives one with the same signature, meaning and text.
 //! Line breaks count as spaces, and `//` starts a comment.
 
-mod cursor;
-mod names;
-mod parse;
-mod parse_signature;
-mod print;
-mod print_signature;
-
-pub use parse::parse;
+pub mod cursor;
+pub mod names;
+pub mod parse;
+pub mod parse_signature;
+pub mod print;
+pub mod print_signature;
 
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 use std::fmt;
 
 /// The word for a variant without fields: its name in snake case.
-fn mnemonic(variant: impl fmt::Debug) -> String {
+pub fn mnemonic(variant: impl fmt::Debug) -> String {
     let mut word = String::new();
     for letter in format!("{variant:?}").chars() {
         if letter.is_ascii_uppercase() && !word.is_empty() {
@@ -52,12 +50,12 @@ fn mnemonic(variant: impl fmt::Debug) -> String {
 }
 
 /// The variant whose [`mnemonic`] is `word`.
-fn variant<T: DeserializeOwned + fmt::Debug>(word: &str) -> Option<T> {
+pub fn variant<T: DeserializeOwned + fmt::Debug>(word: &str) -> Option<T> {
     let capitalised = |part: &str| Some(part.get(..1)?.to_ascii_uppercase() + &part[1..]);
     let name: String = word.split('_').map(capitalised).collect::<Option<_>>()?;
     T::deserialize(StrDeserializer::<Error>::new(&name)).ok().filter(|it| mnemonic(it) == word)
 }
 
-fn join(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+pub fn join(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

@@ -1,18 +1,29 @@
 //! What each value is called in the text form. No two values that are defined there share a name.
 
 use crate::Element;
-use crate::tile::{Kernel, Op, Value};
-use rustc_hash::FxHashMap;
+use crate::tile::{Inst, Kernel, Op, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Whether an operation prints where its result is used, and not on a line of its own.
 pub fn is_inline(op: &Op) -> bool {
     matches!(op, Op::Constant(..) | Op::Argument(_))
 }
 
-/// The text that stands for each value as an operand.
-pub fn operand_texts(kernel: &Kernel) -> FxHashMap<Value, String> {
-    let (mut texts, mut defined) = (FxHashMap::default(), Vec::new());
-    kernel.body.walk(&mut |inst| {
+/// A program's values, in the order in which its text first defines them.
+#[derive(Default)]
+pub struct Definitions {
+    inline: FxHashMap<Value, String>,
+    pub defined: Vec<Value>,
+    seen: FxHashSet<Value>,
+}
+
+impl Definitions {
+    pub fn value(&mut self, value: Value) {
+        self.defined.extend(self.seen.insert(value).then_some(value));
+    }
+
+    /// Adds an instruction's results, and its blocks' parameters.
+    pub fn inst(&mut self, kernel: &Kernel, inst: &Inst) {
         let inline = match inst.op {
             Op::Constant(element, bits) => constant(element, bits),
             Op::Argument(number) => {
@@ -20,12 +31,17 @@ pub fn operand_texts(kernel: &Kernel) -> FxHashMap<Value, String> {
                 format!("${}", scalar.map_or("?", |scalar| &scalar.name))
             }
             _ => {
-                defined.extend(&inst.results);
-                return defined.extend(inst.op.blocks().iter().flat_map(|block| &block.params));
+                let params = inst.op.blocks().into_iter().flat_map(|block| &block.params);
+                return inst.results.iter().chain(params).for_each(|&value| self.value(value));
             }
         };
-        texts.extend(inst.results.iter().map(|&result| (result, inline.clone())));
-    });
+        self.inline.extend(inst.results.iter().map(|&result| (result, inline.clone())));
+    }
+}
+
+/// The text that stands for each value as an operand.
+pub fn operand_texts(kernel: &Kernel, definitions: Definitions) -> FxHashMap<Value, String> {
+    let Definitions { inline: mut texts, defined, .. } = definitions;
     let mut repeats = FxHashMap::default();
     for group in defined.split_inclusive(|&value| user_name(kernel, value).is_some()) {
         let (mut stem, mut unnamed) = ("%".to_owned(), group);

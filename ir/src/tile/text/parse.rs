@@ -10,10 +10,7 @@ use rustc_hash::FxHashMap;
 
 /// The valid kernel that `text` states. Its locations, and an error's, are places in the text.
 pub fn parse(text: &str) -> Result<Kernel> {
-    let mut text = Cursor::new(text);
-    let location = text.location.clone();
-    let builder = Builder::new(parse_signature::signature(&mut text)?, location);
-    let mut parser = Parser { text, builder, labels: FxHashMap::default(), depth: 0 };
+    let mut parser = Parser::new(Cursor::new(text))?;
     parser.text.expect("{")?;
     parser.insts()?;
     parser.text.expect("}")?;
@@ -23,12 +20,14 @@ pub fn parse(text: &str) -> Result<Kernel> {
 }
 
 /// What follows a `%`, and where.
-type Label<'a> = (&'a str, Location);
+pub type Label<'a> = (&'a str, Location);
 
-struct Parser<'a> {
-    text: Cursor<'a>,
-    builder: Builder,
-    labels: FxHashMap<&'a str, Value>,
+pub struct Parser<'a> {
+    pub text: Cursor<'a>,
+    pub builder: Builder,
+    pub labels: FxHashMap<&'a str, Value>,
+    /// In the placed IR: where each label's notes start, for its own parser to read.
+    pub notes: Option<Vec<(&'a str, Cursor<'a>)>>,
     /// How many blocks are open.
     depth: usize,
 }
@@ -40,13 +39,29 @@ impl<'a> AsMut<Cursor<'a>> for Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn label(&mut self) -> Result<Label<'a>> {
+    /// Reads the signature, and stops at the body.
+    pub fn new(mut text: Cursor<'a>) -> Result<Self> {
+        let location = text.location.clone();
+        let builder = Builder::new(parse_signature::signature(&mut text)?, location);
+        Ok(Parser { text, builder, labels: FxHashMap::default(), notes: None, depth: 0 })
+    }
+
+    /// Passes the notes in `<` and `>` that may follow a definition in the placed IR.
+    fn skip_notes(&mut self, label: &'a str) -> Result<()> {
+        if let Some(notes) = self.notes.as_mut().filter(|_| self.text.peek() == "<") {
+            notes.push((label, self.text.clone()));
+            while self.text.read("`>`", |token| (!token.is_empty()).then_some(token))? != ">" {}
+        }
+        Ok(())
+    }
+
+    pub fn label(&mut self) -> Result<Label<'a>> {
         let location = self.text.location.clone();
         self.text.expect("%")?;
         Ok((self.text.word()?, location))
     }
 
-    fn bind(&mut self, labels: Vec<Label<'a>>, values: &[Value]) -> Result<()> {
+    pub fn bind(&mut self, labels: Vec<Label<'a>>, values: &[Value]) -> Result<()> {
         for ((label, location), &value) in labels.into_iter().zip(values) {
             if self.labels.insert(label, value).is_some() {
                 return Err(Diagnostic::new(format!("`%{label}` is defined twice")).at(&location));
@@ -56,25 +71,31 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn shape(&mut self) -> Result<Shape> {
+    pub fn shape(&mut self) -> Result<Shape> {
         self.text.read("a shape such as `16x64`", |token| {
             let (rows, columns) = token.split_once('x')?;
             Some([rows.parse().ok()?, columns.parse().ok()?])
         })
     }
 
-    fn declaration(&mut self) -> Result<(Label<'a>, Type)> {
+    pub fn declaration(&mut self) -> Result<(Label<'a>, Type)> {
         let label = self.label()?;
         self.text.expect(":")?;
+        let ty = self.ty()?;
+        self.skip_notes(label.0)?;
+        Ok((label, ty))
+    }
+
+    pub fn ty(&mut self) -> Result<Type> {
         let mut ty = Type::new(self.text.element()?, SCALAR);
         if self.text.eat("[") {
             ty.shape = self.shape()?;
             self.text.expect("]")?;
         }
-        Ok((label, ty))
+        Ok(ty)
     }
 
-    fn operand(&mut self) -> Result<Value> {
+    pub fn operand(&mut self) -> Result<Value> {
         self.builder.location = self.text.location.clone();
         if self.text.peek() == "%" {
             let (label, location) = self.label()?;
@@ -105,30 +126,41 @@ impl<'a> Parser<'a> {
         series(self, Self::operand)?.try_into().map_err(|_| miscounted)
     }
 
-    fn insts(&mut self) -> Result<()> {
+    pub fn insts(&mut self) -> Result<()> {
         while !["}", "yield", ""].contains(&self.text.peek()) {
-            if self.text.eat("allow") {
-                self.builder.allowed = self.flags()?;
-                continue;
-            }
-            let (location, allowed) = (self.text.location.clone(), self.builder.allowed);
-            let (mut labels, mut types) = (vec![], vec![]);
-            if self.text.peek() == "%" {
-                (labels, types) = series(self, Self::declaration)?.into_iter().unzip();
-                self.text.expect("=")?;
-            }
-            // An operation that needs a result and declares none is refused below.
-            let op = self.op(types.first().copied().unwrap_or(Type::new(Element::I32, SCALAR)))?;
-            self.builder.location = location.clone();
-            // A line inside a loop or branch is for what follows that line.
-            let later = std::mem::replace(&mut self.builder.allowed, allowed);
-            let results = self.builder.push(op)?;
-            self.builder.allowed = later;
-            let given: Vec<Type> = results.iter().map(|&result| self.builder.ty(result)).collect();
-            check_results(&types, &given).map_err(|error| error.at(&location))?;
-            self.bind(labels, &results)?;
+            self.line()?;
         }
         Ok(())
+    }
+
+    /// Reads an instruction, or an `allow` line.
+    pub fn line(&mut self) -> Result<()> {
+        if self.text.eat("allow") {
+            self.builder.allowed = self.flags()?;
+            return Ok(());
+        }
+        let (location, allowed) = (self.text.location.clone(), self.builder.allowed);
+        let (mut labels, mut types) = (vec![], vec![]);
+        if self.text.peek() == "%" {
+            (labels, types) = series(self, Self::declaration)?.into_iter().unzip();
+            self.text.expect("=")?;
+        }
+        // An operation that needs a result and declares none is refused below.
+        let op = self.op(types.first().copied().unwrap_or(Type::new(Element::I32, SCALAR)))?;
+        self.builder.location = location.clone();
+        // A line inside a loop or branch is for what follows that line.
+        let later = std::mem::replace(&mut self.builder.allowed, allowed);
+        let results = match op {
+            // Notes change the types of these, so the placed IR's verifier checks them.
+            Op::Gemm { .. } | Op::Reduce(..) if self.notes.is_some() => {
+                self.builder.append(op, &types)
+            }
+            _ => self.builder.push(op)?,
+        };
+        self.builder.allowed = later;
+        let given: Vec<Type> = results.iter().map(|&result| self.builder.ty(result)).collect();
+        check_results(&types, &given).map_err(|error| error.at(&location))?;
+        self.bind(labels, &results)
     }
 
     fn flags(&mut self) -> Result<FastMath> {
@@ -238,7 +270,9 @@ impl<'a> Parser<'a> {
         let count = self.operand()?;
         if self.text.eat("carry") {
             initial = list(self, "()", |parser| {
-                labels.push(parser.label()?);
+                let label = parser.label()?;
+                parser.skip_notes(label.0)?;
+                labels.push(label);
                 parser.text.expect("=")?;
                 parser.operand()
             })?;
@@ -249,7 +283,7 @@ impl<'a> Parser<'a> {
         Ok(Op::For { count, initial, body: self.block(labels, &types)? })
     }
 
-    fn order(&mut self, tile: Value) -> Result<Vec<Fold>> {
+    pub fn order(&mut self, tile: Value) -> Result<Vec<Fold>> {
         if !self.text.eat("order") {
             return Ok(Fold::default_order(self.builder.ty(tile).shape[1]));
         }
@@ -260,7 +294,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn tensor(&mut self) -> Result<u32> {
+    pub fn tensor(&mut self) -> Result<u32> {
         let tensors = &self.builder.signature.tensors;
         let number = |name| tensors.iter().position(|tensor| tensor.name == name);
         Ok(self.text.read("a tensor's name", number)? as u32)

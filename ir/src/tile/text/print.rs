@@ -1,6 +1,6 @@
 //! Prints a kernel. It need not be valid: whatever is missing prints as `?`.
 
-use super::names::{is_inline, operand_texts};
+use super::names::{Definitions, is_inline, operand_texts};
 use super::{join, mnemonic, print_signature};
 use crate::tile::{Access, Block, Edge, FastMath, Fold, Index, Inst, Kernel, Nan, Op, SCALAR};
 use crate::tile::{Source, Type, Value};
@@ -11,22 +11,40 @@ use std::fmt::{self, Formatter};
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         print_signature::signature(f, &self.signature)?;
-        let printer =
-            Printer { kernel: self, texts: operand_texts(self), allowed: Cell::default() };
-        printer.block(f, &self.body, "")?;
+        let mut definitions = Definitions::default();
+        self.body.walk(&mut |inst| definitions.inst(self, inst));
+        Printer::new(self, definitions).block(f, &self.body, "")?;
         writeln!(f)
     }
 }
 
-struct Printer<'a> {
+pub struct Printer<'a> {
     kernel: &'a Kernel,
     texts: FxHashMap<Value, String>,
+    /// What follows each value's definition, in the placed IR.
+    pub notes: FxHashMap<Value, String>,
     /// The flags of the last `allow` line.
     allowed: Cell<FastMath>,
 }
 
-impl Printer<'_> {
-    fn value(&self, value: Value) -> &str {
+impl<'a> Printer<'a> {
+    pub fn new(kernel: &'a Kernel, definitions: Definitions) -> Self {
+        let (texts, notes, allowed) =
+            (operand_texts(kernel, definitions), <_>::default(), <_>::default());
+        Printer { kernel, texts, notes, allowed }
+    }
+
+    /// A value with its type and notes.
+    pub fn declaration(&self, value: Value) -> String {
+        let ty = self.ty(value).map_or("?".to_owned(), |ty| ty.to_string());
+        format!("{}: {ty}{}", self.value(value), self.note(value))
+    }
+
+    fn note(&self, value: Value) -> &str {
+        self.notes.get(&value).map_or("", String::as_str)
+    }
+
+    pub fn value(&self, value: Value) -> &str {
         self.texts.get(&value).map_or("%?", String::as_str)
     }
 
@@ -50,7 +68,7 @@ impl Printer<'_> {
         write!(f, "{indent}}}")
     }
 
-    fn inst(
+    pub fn inst(
         &self,
         f: &mut Formatter,
         Inst { results, op, .. }: &Inst,
@@ -61,10 +79,7 @@ impl Printer<'_> {
         {
             writeln!(f, "{indent}allow({})", info.allowed)?;
         }
-        let declared = join(results.iter().map(|&result| {
-            let ty = self.ty(result).map_or("?".to_owned(), |ty| ty.to_string());
-            format!("{}: {ty}", self.value(result))
-        }));
+        let declared = join(results.iter().map(|&result| self.declaration(result)));
         let equals = if results.is_empty() { "" } else { " = " };
         write!(f, "{indent}{declared}{equals}{}", self.operation(op))?;
         for (block, before) in op.blocks().into_iter().zip([" ", " else "]) {
@@ -130,13 +145,15 @@ impl Printer<'_> {
     }
 
     fn loop_head(&self, count: Value, initial: &[Value], body: &Block) -> String {
-        let mut params = body.params.iter().map(|&param| self.value(param));
-        let head = format!("for {} in {}", params.next().unwrap_or("%?"), self.value(count));
-        let carried = params.zip(initial).map(|(param, &a)| format!("{param} = {}", self.value(a)));
+        let counter = body.params.first().map_or("%?", |&counter| self.value(counter));
+        let head = format!("for {counter} in {}", self.value(count));
+        let carried = body.params.iter().skip(1).zip(initial).map(|(&param, &first)| {
+            format!("{}{} = {}", self.value(param), self.note(param), self.value(first))
+        });
         if initial.is_empty() { head } else { format!("{head} carry({})", join(carried)) }
     }
 
-    fn order(&self, tile: Value, order: &[Fold]) -> String {
+    pub fn order(&self, tile: Value, order: &[Fold]) -> String {
         if self.ty(tile).is_some_and(|ty| order == Fold::default_order(ty.shape[1])) {
             return String::new();
         }

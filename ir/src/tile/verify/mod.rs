@@ -13,7 +13,7 @@ pub use signature::{check_case, check_identifier, check_scalar, check_tensor, ch
 type Result = std::result::Result<(), Diagnostic>;
 
 /// The most loops and branches that may lie inside one another. Passes recurse through them.
-pub(super) const DEEPEST_NESTING: usize = 64;
+pub(crate) const DEEPEST_NESTING: usize = 64;
 
 /// The most operators that may lie inside one another in a formula.
 pub(super) const DEEPEST_FORMULA: usize = 256;
@@ -114,7 +114,7 @@ impl Scopes<'_> {
 }
 
 /// Checks that an operation's results are declared with the types that it gives.
-pub(super) fn check_results(declared: &[Type], given: &[Type]) -> Result {
+pub(crate) fn check_results(declared: &[Type], given: &[Type]) -> Result {
     if declared == given {
         return Ok(());
     }

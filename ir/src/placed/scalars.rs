@@ -1,0 +1,30 @@
+//! The lane IR's scalar types for a tile's elements.
+
+use crate::lane::Scalar;
+use crate::{Element, Target};
+
+/// The scalar type of an element in a tensor.
+pub fn in_memory(element: Element) -> Scalar {
+    match element {
+        Element::Bool | Element::U8 | Element::E4M3 => Scalar::B8,
+        Element::U16 | Element::BF16 => Scalar::B16,
+        Element::U32 | Element::I32 => Scalar::B32,
+        Element::F16 => Scalar::F16,
+        Element::F32 => Scalar::F32,
+    }
+}
+
+/// The scalar type of an element while a lane computes with it.
+pub fn carrier(target: &Target, element: Element) -> Scalar {
+    let multiplies_codes = target.matrix_steps.iter().any(|step| step.operand == Scalar::B8);
+    match element {
+        Element::Bool => Scalar::Bool,
+        Element::E4M3 if !multiplies_codes => Scalar::F16,
+        _ => in_memory(element),
+    }
+}
+
+/// The scalar type of an element in a buffer of registers.
+pub fn in_registers(target: &Target, element: Element) -> Scalar {
+    if element == Element::Bool { Scalar::B32 } else { carrier(target, element) }
+}

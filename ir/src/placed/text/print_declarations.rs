@@ -1,0 +1,86 @@
+//! Prints the policy, layouts, notes, buffers and packed weights.
+
+use super::{PLACEMENTS, ROWS, SPACES, VARIANTS, word_for};
+use crate::layout::Layout;
+use crate::placed::{Buffer, Kernel, Memory, Mma, Notes, PackedWeight, Policy, Storage};
+use crate::tile::Value;
+use crate::tile::text::join;
+
+/// The kernel's layouts, numbered in the order in which they are first asked for.
+#[derive(Default)]
+pub struct Layouts(pub Vec<Layout>);
+
+impl Layouts {
+    pub fn name(&mut self, layout: &Layout) -> String {
+        let number = self.0.iter().position(|known| known == layout).unwrap_or_else(|| {
+            self.0.push(*layout);
+            self.0.len() - 1
+        });
+        format!("#{number}")
+    }
+}
+
+pub fn header(kernel: &Kernel) -> String {
+    let Policy { subgroups, keeps_types, rows, unpadded } = kernel.policy;
+    let mut text = format!(
+        "target {} {} subgroups {subgroups} {}",
+        kernel.target.name,
+        kernel.numerics,
+        word_for(&ROWS, rows)
+    );
+    let flags = [(keeps_types, " keeps_types"), (unpadded, " unpadded")];
+    text.extend(flags.into_iter().filter_map(|(is_set, word)| is_set.then_some(word)));
+    if kernel.scratch_bytes > 0 {
+        text += &format!(" scratch {}", kernel.scratch_bytes);
+    }
+    text
+}
+
+fn mma(mma: &Mma) -> String {
+    let step = mma.step.map_or("fma".into(), |step| format!("mma {step}"));
+    let split = if mma.split_k > 1 { format!(" split_k {}", mma.split_k) } else { String::new() };
+    format!("{step} k({}){split}", join(&mma.k_order))
+}
+
+pub fn notes(notes: &Notes, layouts: &mut Layouts) -> Option<String> {
+    let parts = [
+        notes.layout.as_ref().map(|layout| layouts.name(layout)),
+        notes.mma.as_deref().map(mma),
+        notes.variant.map(|variant| word_for(&VARIANTS, variant).into()),
+        notes.placement.map(|placement| word_for(&PLACEMENTS, placement).into()),
+        notes.carried_in.map(|space| format!("carried_in {}", word_for(&SPACES, space))),
+        notes.widest_bytes.map(|bytes| format!("widest {bytes}")),
+        notes.prefetch.then(|| "prefetch".into()),
+        notes.packed.map(|number| format!("packed {number}")),
+    ];
+    let text = join(parts.into_iter().flatten());
+    (!text.is_empty()).then(|| format!(" <{text}>"))
+}
+
+pub fn buffer(buffer: &Buffer, layouts: &mut Layouts, value: impl Fn(Value) -> String) -> String {
+    let layout = layouts.name(buffer.layout());
+    let storage = match &buffer.storage {
+        Storage::Registers(_, ty) => format!("registers {layout} as {ty}"),
+        Storage::Accumulators(_, ty) => format!("accumulators {layout} as {ty}"),
+        Storage::Operands(_, of) => format!("operands {layout} for {}", mma(of)),
+        Storage::Memory(Memory { space, scalar, strides_bytes, offset_bytes, ring, .. }) => {
+            format!(
+                "{} {layout} as {scalar} strides {}{}{}",
+                word_for(&SPACES, *space),
+                join(strides_bytes),
+                ring.map_or(String::new(), |it| format!(
+                    " stages {} by {}",
+                    it.stages,
+                    value(it.counter)
+                )),
+                offset_bytes.map_or(String::new(), |offset| format!(" at {offset}")),
+            )
+        }
+    };
+    format!("{} in {storage}", buffer.ty)
+}
+
+pub fn packed(kernel: &Kernel, part: &PackedWeight, layouts: &mut Layouts) -> String {
+    let name = kernel.tile.signature.weights.get(part.weight as usize).map_or("?", |it| &it.name);
+    format!("{name} {} as {} at {}", layouts.name(&part.layout), part.element, part.offset_bytes)
+}

@@ -1,0 +1,142 @@
+//! The layout that suits a class.
+
+use super::classes::{Class, SHORT_ROW};
+use tilekiln_ir::layout::{Input, Layout, units};
+use tilekiln_ir::placed::{Kernel, Mma, Rows};
+use tilekiln_ir::tile::{Axis, Shape};
+
+/// The most neighbouring columns that a lane holds.
+const LONGEST_RUN: u32 = 8;
+/// The stride of the first stage of a reduction's default order.
+const DEFAULT_STRIDE: u32 = 32;
+/// From this length on, a row is too much for the few lanes that a shorter one is given to.
+const LONG_ROW: u32 = 512;
+
+pub(super) fn choose(kernel: &Kernel, class: &Class) -> Layout {
+    let (target, subgroups, [rows, columns]) =
+        (kernel.target, kernel.policy.subgroups, class.extents);
+    let reduces = class.reduced_rows > 1 || class.reduced_rows == rows;
+    if !class.gemms.is_empty() {
+        let fragment = Mma::fragment(target);
+        let down = fragment.slots(class.extents)[0].next_power_of_two();
+        let splits_rows = kernel.policy.rows == Rows::Split && down < subgroups;
+        return match class.is_stack {
+            true => fragment.split_over([down, subgroups / down]),
+            // Without matrix units, a B that every lane of the workgroup reads alike is read once.
+            false if class.whole_rows || reduces && !splits_rows || !kernel.can_shuffle() => {
+                fragment.split_over([subgroups, 1])
+            }
+            false => balanced(kernel, fragment, &class.gemms, class.cuts),
+        };
+    }
+    let whole_rows = reduces || class.whole_rows;
+    if let Some(layout) =
+        (reduces && !class.whole_rows).then(|| with_split_rows(kernel, class)).flatten()
+    {
+        return layout;
+    }
+    let fragment = if columns <= SHORT_ROW && rows > columns || whole_rows && !kernel.can_shuffle()
+    {
+        Mma::row_per_lane(target, 2)
+    } else if class.is_ordered && !class.has_own_order && columns >= LONG_ROW {
+        by_default_stride(kernel, rows)
+    } else {
+        plain_fragment(kernel, class.extents)
+    };
+    match whole_rows {
+        true => fragment.split_over([subgroups, 1]),
+        false => balanced(kernel, fragment, &[class.extents], class.cuts),
+    }
+}
+
+/// For a class of which only columns are reduced: subgroups split those as far as they go, and the
+/// rows only where the reduction may be `reordered`.
+pub(super) fn with_whole_columns(kernel: &Kernel, class: &Class, reordered: bool) -> Layout {
+    let (fragment, subgroups) = (plain_fragment(kernel, class.extents), kernel.policy.subgroups);
+    let across = if reordered {
+        fragment.slots(class.extents)[1].next_power_of_two().min(subgroups)
+    } else {
+        subgroups
+    };
+    fragment.split_over([subgroups / across, across])
+}
+
+fn plain_fragment(kernel: &Kernel, shape: Shape) -> Layout {
+    coalesced(kernel, shape, [1, lane_share(kernel, shape).clamp(2, LONGEST_RUN)])
+}
+
+/// Where the rows are too few for the workgroup, a layout that cuts each into parts.
+fn with_split_rows(kernel: &Kernel, class: &Class) -> Option<Layout> {
+    let (subgroups, [rows, columns]) = (kernel.policy.subgroups, class.extents);
+    let fragment = coalesced(kernel, class.extents, [1, LONGEST_RUN]);
+    let [down, whole] = [
+        fragment.slots(class.extents)[0].next_power_of_two(),
+        columns / fragment.period(Axis::Column),
+    ];
+    let keeps_slices =
+        |across: &u32| class.cuts.is_multiple_of(across * fragment.period(Axis::Column));
+    let counts = (0..=subgroups.ilog2()).map(|bits| 1 << bits).filter(keeps_slices);
+    let across =
+        counts.filter(|across| across * down <= subgroups && *across <= whole).max().unwrap_or(1);
+    let gains = match kernel.can_shuffle() {
+        true => across > 1,
+        false => columns >= LONG_ROW && rows < kernel.target.subgroup_lanes,
+    };
+    gains.then(|| fragment.split_over([subgroups / across, across]))
+}
+
+/// A fragment whose width is the default order's first stride. That stage is then a running sum in
+/// each lane.
+fn by_default_stride(kernel: &Kernel, rows: u32) -> Layout {
+    let (lane_bits, width_bits) = (kernel.target.subgroup_lanes.ilog2(), DEFAULT_STRIDE.ilog2());
+    let for_rows = rows.div_ceil(kernel.policy.subgroups).next_power_of_two().ilog2();
+    let across =
+        lane_bits.saturating_sub(for_rows).clamp(width_bits - LONGEST_RUN.ilog2(), width_bits);
+    let lanes = units(Axis::Column, width_bits - across..width_bits)
+        .chain(units(Axis::Row, 0..lane_bits - across));
+    Layout::EMPTY
+        .with(Input::Register, units(Axis::Column, 0..width_bits - across))
+        .with(Input::Lane, lanes)
+}
+
+/// The elements of a tile that fall to each lane, as a power of two.
+pub fn lane_share(kernel: &Kernel, [rows, columns]: Shape) -> u32 {
+    (rows * columns)
+        .div_ceil(kernel.policy.subgroups * kernel.target.subgroup_lanes)
+        .next_power_of_two()
+}
+
+/// A fragment in which each lane has `run` rows and columns, and neighbouring lanes have
+/// neighbouring columns.
+pub fn coalesced(kernel: &Kernel, shape: Shape, run: Shape) -> Layout {
+    let (lane_bits, [row, column]) = (kernel.target.subgroup_lanes.ilog2(), run.map(u32::ilog2));
+    let runs = [0, 1].map(|axis| shape[axis].div_ceil(run[axis]));
+    let spare = lane_bits.saturating_sub(runs[0].next_power_of_two().ilog2());
+    let across = runs[1].trailing_zeros().max(spare).min(lane_bits);
+    let lanes = units(Axis::Column, column..column + across)
+        .chain(units(Axis::Row, row..row + lane_bits - across));
+    let registers = units(Axis::Column, 0..column).chain(units(Axis::Row, 0..row));
+    Layout::EMPTY.with(Input::Register, registers).with(Input::Lane, lanes)
+}
+
+/// The split in which the busiest subgroup has least to do, counting its operands too. A slice
+/// from any column in `cuts` stays in its lanes.
+pub fn balanced(kernel: &Kernel, fragment: Layout, shapes: &[Shape], cuts: u32) -> Layout {
+    let ([height, width], subgroups) = (fragment.shape(), kernel.policy.subgroups);
+    // A rolled loop fetches both operands for each fragment, however the tile is split.
+    // Otherwise B is the dearer operand: it is often weights, which each subgroup reads for itself.
+    let [a_cost, b_cost] = if kernel.target.rolled { [0, 0] } else { [15, 17] };
+    let cost = |split: &[u32; 2]| {
+        let held = |shape: &Shape| {
+            [
+                shape[0].div_ceil(height * split[0]) * height,
+                shape[1].div_ceil(width * split[1]) * width,
+            ]
+            .map(u64::from)
+        };
+        shapes.iter().map(held).map(|[m, n]| m * n + a_cost * m + b_cost * n).sum::<u64>()
+    };
+    let splits = (0..=subgroups.ilog2()).map(|bits| [subgroups >> bits, 1 << bits]);
+    let keeps_slices = |split: &[u32; 2]| split[1] == 1 || cuts.is_multiple_of(width * split[1]);
+    fragment.split_over(splits.filter(keeps_slices).min_by_key(cost).unwrap_or([subgroups, 1]))
+}

@@ -1,0 +1,155 @@
+//! Chooses how many slots each region works on at once, and which of its loops stay loops.
+//!
+//! Loops are unrolled, so that every register has a constant index. On a target that compiles long
+//! code slowly they stay rolled, over private arrays. Elsewhere a large tile is worked through in
+//! strips, along each axis on which the region touches no registers, so its code stays short.
+
+use tilekiln_ir::layout::Input;
+use tilekiln_ir::placed::{Along, Kernel, Placement, Region, Rolled, Sink, Storage};
+use tilekiln_ir::tile::{Axis, Fold, Op};
+use tilekiln_ir::{Diagnostic, Numerics};
+
+/// The columns of a block. Its rows are one slot, or this many where it loads or multiplies.
+const BLOCK_COLUMNS: u32 = 32;
+const BLOCK_ROWS: u32 = 4;
+/// The most elements that a lane works on in unrolled code.
+const UNROLLED_ELEMENTS: u32 = 256;
+/// The elements of a strip in each lane. Past this, a rematerialised tile is worked on in strips
+/// too, or the driver's compiler would find the repeated work, and keep the tile after all.
+const STRIP_ELEMENTS: u32 = 32;
+/// The most MMA instructions in a region's unrolled code, and the most plain multiply-adds.
+const UNROLLED_MMAS: u64 = 1024;
+const UNROLLED_FMAS: u64 = 1024;
+
+pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
+    kernel.change_regions(|kernel, region| {
+        if matches!(region.sink, Sink::Yield(_) | Sink::Interior(_)) {
+            return;
+        }
+        // Only a constant index tells which part of a concatenation a register belongs to.
+        let concatenates = region.insts.iter().any(|inst| matches!(inst.op, Op::Concat(..)));
+        let is_rolled = kernel.target.rolled && !concatenates;
+        region.rolled = if is_rolled { Rolled::ALL } else { Rolled::default() };
+        region.block = block(kernel, region, is_rolled);
+        let is_deep = is_deep(kernel, region);
+        let strips = if is_deep || is_large(kernel, region) {
+            can_roll(kernel, region, is_rolled)
+        } else {
+            [false; 2]
+        };
+        if let Sink::Reduce(_, function, tile, ref order) = region.sink {
+            let order = kernel.is_ordered(function, tile).then_some(&order[..]);
+            let strip = reduced_strip(region, order).filter(|_| strips[1]);
+            region.rolled.axes = [is_rolled || strips[0], strip.is_some()];
+            region.block[1] = strip.unwrap_or(BLOCK_COLUMNS.div_ceil(width(region)));
+        } else if !is_rolled {
+            let mut buffers = region.reads.iter().map(|read| &kernel.buffer(read.buffer).storage);
+            region.rolled = Rolled {
+                axes: strips,
+                depth: is_deep && !buffers.any(|it| matches!(it, Storage::Operands(..))),
+            };
+            if strips[1] && !region.multiplies() {
+                region.block[1] = region.block[1]
+                    .max(strip_slots(region) / region.block[0].min(slots(region)[0]));
+            }
+        }
+    });
+    Ok(())
+}
+
+fn slots(region: &Region) -> [u32; 2] {
+    region.layout.slots(region.shape)
+}
+
+fn width(region: &Region) -> u32 {
+    region.layout.without_subgroups().period(Axis::Column)
+}
+
+fn strip_slots(region: &Region) -> u32 {
+    (STRIP_ELEMENTS / region.layout.fragment_of(region.shape).components()).max(1)
+}
+
+fn block(kernel: &Kernel, region: &Region, is_rolled: bool) -> [u32; 2] {
+    let is_plain_and_fast =
+        kernel.target.matrix_steps.is_empty() && kernel.numerics == Numerics::Fast;
+    let storage = region.writes().map(|buffer| &kernel.buffer(buffer).storage);
+    let [rows, columns] = match storage {
+        // Plain multiply-adds are short, so their loops can afford to share operands.
+        _ if is_rolled && region.multiplies() && is_plain_and_fast => [2, 2],
+        _ if is_rolled => [1, 1],
+        Some(Storage::Accumulators(..)) if region.unpacked.is_empty() => slots(region),
+        _ => {
+            let waits = region.multiplies() || region.loads().next().is_some();
+            [if waits { BLOCK_ROWS } else { 1 }, BLOCK_COLUMNS.div_ceil(width(region))]
+        }
+    };
+    match storage {
+        Some(Storage::Operands(_, mma)) => {
+            [rows, columns.next_multiple_of((mma.depth() / width(region)).max(1))]
+        }
+        _ => [rows, columns],
+    }
+}
+
+/// Whether it has too many elements to unroll. A GEMM counts by its instructions instead.
+fn is_large(kernel: &Kernel, region: &Region) -> bool {
+    let ([rows, columns], components) =
+        (slots(region), region.layout.fragment_of(region.shape).components());
+    let mut placements = region.insts.iter().map(|inst| kernel.notes(inst.results[0]).placement);
+    let recomputes = placements.any(|placement| placement == Some(Placement::Rematerialised));
+    !region.multiplies()
+        && rows * columns * components > if recomputes { STRIP_ELEMENTS } else { UNROLLED_ELEMENTS }
+}
+
+/// Whether its GEMMs would unroll to too many instructions.
+fn is_deep(kernel: &Kernel, region: &Region) -> bool {
+    let (fragments, mut mmas, mut fmas) =
+        (slots(region).map(u64::from).iter().product::<u64>(), 0, 0);
+    for inst in &region.insts {
+        let (Op::Gemm { a, .. }, Some(mma)) = (&inst.op, &kernel.notes(inst.results[0]).mma) else {
+            continue;
+        };
+        let depth = kernel.shape(*a)[1] / mma.split_k;
+        match mma.step {
+            Some(_) => mmas += fragments * u64::from(depth.div_ceil(mma.depth())),
+            None => fmas += fragments * u64::from(depth * region.layout.components()),
+        }
+    }
+    mmas > UNROLLED_MMAS || fmas > UNROLLED_FMAS
+}
+
+/// Along which axes the region's slots need no constant numbers.
+fn can_roll(kernel: &Kernel, region: &Region, has_private_arrays: bool) -> [bool; 2] {
+    let mut free = [true; 2];
+    if has_private_arrays {
+        return free;
+    }
+    let maps = region.access_maps(kernel);
+    for read in region.reads.iter().filter(|read| kernel.buffer(read.buffer).memory().is_none()) {
+        free[0] &= !matches!(kernel.buffer(read.buffer).storage, Storage::Operands(..));
+        for along in maps.get(&read.value).into_iter().flatten().flat_map(|map| map.along) {
+            if let Along::Offset(axis, _) = along {
+                free[axis as usize] = false;
+            }
+        }
+    }
+    let written = region
+        .writes()
+        .map(|buffer| kernel.buffer(buffer))
+        .filter(|buffer| buffer.memory().is_none());
+    [0, 1].map(|axis| free[axis] && written.is_none_or(|buffer| buffer.ty.shape[axis] == 1))
+}
+
+/// The slots of a strip, if a reduction can keep one running result for each place in it. With an
+/// `order` to keep, that must be its first stage.
+fn reduced_strip(region: &Region, order: Option<&[Fold]>) -> Option<u32> {
+    let Some(order) = order else { return Some(strip_slots(region)) };
+    let (&Fold { stride, count, pairwise }, period) =
+        (order.first()?, region.layout.period(Axis::Column));
+    let is_running = !pairwise
+        && stride.saturating_mul(count) >= region.shape[1]
+        && stride.is_multiple_of(period);
+    let is_short =
+        stride / period * region.layout.parts(Input::Register, Axis::Column) <= UNROLLED_ELEMENTS;
+    (is_running && is_short).then_some(stride / period)
+}

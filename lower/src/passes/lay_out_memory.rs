@@ -1,0 +1,79 @@
+//! Lays out each buffer in memory for the last GEMM that reads it: in that GEMM's type, with K
+//! contiguous and in its order, unless `ldmatrix` can transpose. Lines are padded against bank
+//! conflicts.
+
+use rustc_hash::FxHashMap;
+use tilekiln_ir::Diagnostic;
+use tilekiln_ir::lane::Scalar;
+use tilekiln_ir::layout::{Input, Layout, unit};
+use tilekiln_ir::placed::{Buffer, Kernel, Memory, Mma, Space, Storage, carrier, in_memory};
+use tilekiln_ir::tile::Axis;
+
+/// A GEMM's use of a buffer.
+#[derive(Clone, Copy)]
+struct Operand<'a> {
+    mma: &'a Mma,
+    k: Axis,
+    widest_bytes: Option<u32>,
+}
+
+pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
+    let mut operands = FxHashMap::default();
+    for region in kernel.regions().into_iter().filter(|region| region.multiplies()) {
+        let maps = region.access_maps(kernel);
+        for read in &region.reads {
+            let operand = maps.get(&read.value).into_iter().flatten().find_map(|map| map.operand);
+            let Some((gemm, k)) = operand else { continue };
+            let widest_bytes =
+                kernel.buffer(read.buffer).origin.and_then(|it| kernel.notes(it).widest_bytes);
+            let widest_bytes = widest_bytes.or(kernel.notes(read.value).widest_bytes);
+            let mma = kernel.notes(gemm).mma.as_deref();
+            operands.extend(mma.map(|mma| (read.buffer.index(), Operand { mma, k, widest_bytes })));
+        }
+    }
+    let buffers = kernel.buffers.iter().enumerate();
+    let all: Vec<_> =
+        buffers.map(|(number, it)| lay_out(kernel, it, operands.get(&number).copied())).collect();
+    for (buffer, memory) in kernel.buffers.iter_mut().zip(all) {
+        memory.into_iter().for_each(|memory| buffer.storage = Storage::Memory(memory));
+    }
+    Ok(())
+}
+
+fn lay_out(kernel: &Kernel, buffer: &Buffer, operand: Option<Operand<'_>>) -> Option<Memory> {
+    let (memory, target, element) = (buffer.memory()?, kernel.target, buffer.ty.element);
+    // Without matrix units a GEMM takes f32, and every lane would widen every element.
+    let wider = target
+        .matrix_steps
+        .is_empty()
+        .then_some(Scalar::F32)
+        .into_iter()
+        .chain([carrier(target, element)]);
+    let mut wider = wider
+        .filter(|scalar| operand.is_some_and(|it| scalar.bytes() <= it.widest_bytes.unwrap_or(4)));
+    let scalar = wider.next().unwrap_or(in_memory(element));
+    let transposes =
+        target.shared_row_loads && memory.space == Space::Shared && scalar.bytes() == 2;
+    let (contiguous, k_order) = match operand {
+        Some(Operand { mma, k, .. }) if mma.opaque && mma.exchanged => (k, &[][..]),
+        Some(Operand { mma, k, .. })
+            if mma.step.is_some() && !mma.opaque && !(transposes && mma.k_order.is_sorted()) =>
+        {
+            (k, &mma.k_order[..])
+        }
+        _ => (Axis::Column, &[][..]),
+    };
+    let line_bytes =
+        buffer.ty.shape[contiguous as usize].next_multiple_of(1 << k_order.len()) * scalar.bytes();
+    let permuted = if k_order.is_sorted() { &[] } else { k_order };
+    let layout =
+        Layout::EMPTY.with(Input::Offset, permuted.iter().map(|&bit| unit(contiguous, bit)));
+    let mut strides_bytes = [scalar.bytes() << permuted.len(); 2];
+    strides_bytes[contiguous.other() as usize] = match line_bytes.div_ceil(16) {
+        1 => line_bytes.next_power_of_two(),
+        units if kernel.policy.unpadded || memory.space == Space::Workspace => 16 * units,
+        // With an odd number of 16-byte units in a line, eight lines cover all banks.
+        units => 16 * (units | 1),
+    };
+    Some(Memory { scalar, layout, strides_bytes, ..memory.clone() })
+}

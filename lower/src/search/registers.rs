@@ -1,0 +1,63 @@
+//! Makes a plan fit its registers.
+
+use super::plan::{Plan, Result, spill};
+use super::rematerialise;
+use super::shared::{Room, fitted};
+use crate::analysis::graph::Graph;
+use tilekiln_ir::placed::{Buffer, Space, Storage};
+use tilekiln_ir::tile::Op;
+
+/// The plan with long-lived tiles spilled to shared memory, while that has room and the rest are
+/// more than the registers hold comfortably.
+pub(super) fn lightened(mut plan: Plan) -> Result<Plan> {
+    let target = plan.target();
+    while plan.registers() > target.tile_registers {
+        let graph = Graph::new(&plan.choices.tile);
+        let is_plain = |buffer: &&Buffer| {
+            let is_reduction =
+                buffer.origin.is_some_and(|it| matches!(graph.op(it), Some(Op::Reduce(..))));
+            !matches!(buffer.storage, Storage::Accumulators(..))
+                && !buffer.is_variable
+                && !is_reduction
+        };
+        let mut choices = plan.choices.clone();
+        let heaviest = plan.pressure.live.iter().map(|&it| plan.placed.buffer(it)).find(is_plain);
+        if !heaviest.is_some_and(|buffer| spill(&mut choices, buffer, Space::Shared)) {
+            break;
+        }
+        let lighter = fitted(choices, Room { bytes: target.shared_bytes, evicts: false })?;
+        if lighter.shared_bytes > target.shared_bytes || lighter.registers() >= plan.registers() {
+            break;
+        }
+        plan = lighter;
+    }
+    Ok(plan)
+}
+
+/// A plan that the driver's compiler need not spill. The largest tiles are computed again where
+/// they are read, or else go to shared memory, and from there to the workspace.
+pub(super) fn relieved(mut plan: Plan) -> Result<Plan> {
+    let target = plan.target();
+    // Without GEMMs a tile is cheap to compute again, so that is done sooner.
+    let limit = if plan.has_gemms() { target.spill_registers } else { target.tile_registers };
+    let goal = if target.rolled { limit } else { target.tile_registers };
+    while plan.registers() > limit {
+        let (graph, mut choices) = (Graph::new(&plan.choices.tile), plan.choices.clone());
+        let mut left = plan.registers();
+        for buffer in plan.pressure.live.iter().map(|&it| plan.placed.buffer(it)) {
+            if left <= goal {
+                break;
+            }
+            match rematerialise::cone(&plan.choices, &graph, buffer) {
+                Some(cone) => rematerialise::note(&mut choices, &cone),
+                None => _ = spill(&mut choices, buffer, Space::Shared),
+            }
+            left = left.saturating_sub(buffer.registers());
+        }
+        if choices.notes == plan.choices.notes {
+            break;
+        }
+        plan = fitted(choices, Room { bytes: target.shared_bytes, evicts: true })?;
+    }
+    Ok(plan)
+}

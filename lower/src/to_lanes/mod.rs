@@ -1,0 +1,145 @@
+//! Writes one lane's part of a placed kernel. Every decision has been made.
+//!
+//! Everything rests on one question: what are a value's elements at these *points*? A region asks
+//! it for the points that its lane holds, and the answer follows the value's definition back to
+//! buffers, tensors and weights.
+
+mod access;
+mod arguments;
+mod buffers;
+mod evaluate;
+mod gemm;
+mod interior;
+mod matrices;
+mod points;
+mod reduce;
+mod region;
+mod statements;
+
+pub use arguments::abi;
+
+use crate::code::{Code, Index};
+use points::{Block, Coordinate, Point, Slots, fragments};
+use rustc_hash::FxHashMap;
+use tilekiln_ir::abi::Abi;
+use tilekiln_ir::lane::{self, Op, Value};
+use tilekiln_ir::placed::{Kernel, Region};
+use tilekiln_ir::tile::{self, FastMath};
+use tilekiln_ir::{Diagnostic, Element};
+
+/// The most values that one kernel may unroll to. The largest real kernels make a tenth of it.
+const MOST_VALUES: usize = 4 << 20;
+
+struct Writer<'a> {
+    kernel: &'a Kernel,
+    /// The operation that defines each value, in whichever regions compute it.
+    definitions: Vec<Option<&'a tile::Op>>,
+    code: Code,
+    abi: Abi,
+    /// The array of each buffer in registers.
+    arrays: Vec<Option<u32>>,
+    counters: FxHashMap<tile::Value, Value>,
+    /// The loops around this place, innermost last.
+    loops: Vec<statements::Loop>,
+    /// The region being written.
+    region: Option<&'a Region>,
+    /// The block being written, and the accumulators of each value that is unpacked on it.
+    unpacked: FxHashMap<tile::Value, (Block, Vec<Value>)>,
+    /// What has been evaluated in that block.
+    known: FxHashMap<(tile::Value, Vec<Point>), Vec<Value>>,
+}
+
+/// One lane's program for a valid kernel that has been through all the passes.
+pub fn to_lanes(kernel: &Kernel) -> Result<lane::Function, Diagnostic> {
+    let regions = kernel.regions();
+    let insts =
+        || kernel.tile.body.insts.iter().chain(regions.iter().flat_map(|region| &region.insts));
+    let mut definitions = vec![None; kernel.notes.len()];
+    insts().for_each(|inst| definitions[inst.results[0].index()] = Some(&inst.op));
+    let (code, abi) = (Code::new(kernel.target, kernel.numerics), abi(kernel)?);
+    let (arrays, (counters, loops, region, unpacked, known)) =
+        (vec![None; kernel.buffers.len()], Default::default());
+    let mut writer =
+        Writer { kernel, definitions, code, abi, arrays, counters, loops, region, unpacked, known };
+    writer.statements(kernel.body.as_deref().unwrap_or_default());
+    if writer.is_too_long() {
+        let found = format!("the kernel is too long for {} once unrolled", kernel.target.name);
+        return Err(Diagnostic::new(found)
+            .with_help("write a loop in place of its repeated operations")
+            .at(&kernel.tile.location));
+    }
+    // An emitter cannot tell one narrowing from another, so it may fuse them only if all allow it.
+    let narrows = |inst: &&tile::Inst| {
+        matches!(inst.op, tile::Op::Convert(..) | tile::Op::Binary(tile::Binary::Div, ..))
+            && kernel.ty(inst.results[0]).element == Element::F16
+    };
+    let may_drop = insts()
+        .filter(narrows)
+        .map(|inst| kernel.tile.allowed(inst.results[0]).has(FastMath::DROPPED_ROUNDINGS));
+    let fuses_narrowing = may_drop.reduce(|a, b| a && b).unwrap_or(false);
+    Ok(writer.code.finish(kernel.tile.signature.name.clone(), writer.abi, fuses_narrowing))
+}
+
+impl<'a> Writer<'a> {
+    fn is_too_long(&self) -> bool {
+        self.code.size() > MOST_VALUES
+    }
+
+    fn region(&self) -> &'a Region {
+        self.region.expect("values are evaluated inside a region")
+    }
+
+    fn enter(&mut self, region: &'a Region) {
+        self.region = Some(region);
+        self.unpacked.clear();
+        self.known.clear();
+    }
+
+    /// The operation with which the region computes a value, unless it reads that or it is a counter.
+    fn op(&self, value: tile::Value) -> Option<&'a tile::Op> {
+        self.definitions[value.index()].filter(|_| self.source_of(value).is_none())
+    }
+
+    /// Runs `body` for each number below `count`, in a loop if that `is_rolled`. `carried` are the
+    /// arrays that pass from one iteration to the next.
+    fn repeat(
+        &mut self,
+        is_rolled: bool,
+        count: u32,
+        carried: &[u32],
+        mut body: impl FnMut(&mut Self, Index),
+    ) {
+        if !is_rolled || count < 2 {
+            for number in 0..count {
+                if !self.is_too_long() {
+                    body(self, Index::fixed(number));
+                }
+            }
+            return;
+        }
+        let count = self.code.word(count);
+        let counter = self.code.open_loop(count, carried);
+        let (outer, index) = (std::mem::take(&mut self.known), self.code.index(counter));
+        body(self, index);
+        let body = self.code.close();
+        self.code.effect(Op::Loop { counter, count, body });
+        self.known = outer;
+    }
+
+    /// Runs `side` with `true` where a condition holds, and with `false` elsewhere.
+    fn branch(&mut self, condition: Value, is_likely: bool, mut side: impl FnMut(&mut Self, bool)) {
+        if let Some(truth) = self.code.as_constant(condition) {
+            return side(self, truth == 1);
+        }
+        let [then, otherwise] = [true, false].map(|truth| {
+            match truth && is_likely {
+                true => self.code.open_likely_branch(),
+                false => self.code.open_branch(),
+            }
+            side(self, truth);
+            self.known.clear();
+            self.code.close()
+        });
+        self.code.effect(Op::If(condition, then, otherwise));
+    }
+}

@@ -1,0 +1,186 @@
+//! One region: its loops over blocks of slots, and what its sink does with each block.
+
+use super::{Block, Index, Point, Slots, Writer, fragments};
+use crate::code::Place;
+use tilekiln_ir::lane::{Compare, Op, Role, Value};
+use tilekiln_ir::layout::Input;
+use tilekiln_ir::placed::{BufferId, Mma, Region, Sink, Storage, in_memory};
+use tilekiln_ir::tile::{self, Axis, Inst};
+
+impl<'a> Writer<'a> {
+    pub(super) fn write_region(&mut self, region: &'a Region) {
+        self.enter(region);
+        if let Sink::Reduce(buffer, function, tile, ref order) = region.sink {
+            return self.along(Axis::Row, 1, &mut |this, rows| {
+                this.known.clear();
+                rows.iter().for_each(|row| this.reduce(buffer, function, tile, order, row));
+            });
+        }
+        // An A fragment takes the columns of several slots.
+        let granule = match region.writes().map(|buffer| &self.kernel.buffer(buffer).storage) {
+            Some(Storage::Operands(_, mma)) => mma.depth() / region.layout.period(Axis::Column),
+            _ => 1,
+        };
+        self.along(Axis::Row, 1, &mut |this, rows| {
+            this.along(Axis::Column, granule, &mut |this, columns| {
+                this.write_block([rows, columns])
+            });
+        });
+    }
+
+    /// Visits the slots along an axis in blocks of whole granules. Whole slots come first. The
+    /// ragged one has a constant number, and subgroups that have nothing in it skip it.
+    fn along(&mut self, axis: Axis, granule: u32, visit: &mut dyn FnMut(&mut Self, Slots)) {
+        let Region { shape, layout, block, rolled, .. } = self.region();
+        let (extent, period, is_rolled) =
+            (shape[axis as usize], layout.period(axis), rolled.axes[axis as usize]);
+        let (size, slots) = (
+            block[axis as usize].next_multiple_of(granule),
+            extent.div_ceil(period).next_multiple_of(granule),
+        );
+        let whole = if self.busy_subgroups(axis).is_some() || is_rolled {
+            extent / period / granule * granule
+        } else {
+            slots
+        };
+        self.repeat(is_rolled, whole / size, &[], |this, number| {
+            let first = this.code.scale(number, size);
+            visit(this, Slots { first, count: size });
+        });
+        if whole % size > 0 {
+            visit(self, Slots { first: Index::fixed(whole / size * size), count: whole % size });
+        }
+        if slots > whole {
+            self.in_last_slot(axis, |this| {
+                visit(this, Slots { first: Index::fixed(whole), count: slots - whole })
+            });
+        }
+    }
+
+    /// How many subgroups along an axis have something in its last slot, unless all have.
+    pub(super) fn busy_subgroups(&self, axis: Axis) -> Option<u32> {
+        let (extent, layout) = (self.region().shape[axis as usize], &self.region().layout);
+        let busy = (extent % layout.period(axis)).div_ceil(layout.without_subgroups().period(axis));
+        (extent > 1 && busy > 0 && busy < layout.parts(Input::Subgroup, axis)).then_some(busy)
+    }
+
+    /// Runs `work` in those subgroups.
+    pub(super) fn in_last_slot(&mut self, axis: Axis, mut work: impl FnMut(&mut Self)) {
+        let Some(busy) = self.busy_subgroups(axis) else { return work(self) };
+        let (place, limit) =
+            (self.subgroup_along(&self.region().layout, axis), self.code.word(busy));
+        let is_busy = self.code.compare(Compare::Less, place, limit);
+        self.branch(is_busy, false, |this, truth| {
+            if truth {
+                let before = this.code.assume_at_most(place, i64::from(busy) - 1);
+                work(this);
+                this.code.assume_at_most(place, before);
+            }
+        });
+    }
+
+    fn write_block(&mut self, block: Block) {
+        let region = self.region();
+        self.enter(region);
+        for &value in &region.unpacked {
+            let accumulators = self.own_accumulators(value, block);
+            let fragments = self.unpack(&accumulators);
+            self.unpacked.insert(value, (block, fragments));
+        }
+        match region.sink {
+            Sink::Write(buffer, value) => self.write(buffer, value, block),
+            Sink::Copy(buffer, load) => self.copy(buffer, load, block),
+            Sink::Store(ref inst, result) => self.store(inst, result, block),
+            Sink::Reduce(..) | Sink::Yield(_) | Sink::Interior(_) => {
+                unreachable!("these have no blocks")
+            }
+        }
+    }
+
+    fn own_points(&mut self, block: Block) -> Vec<Point> {
+        self.block_points(&self.region().layout.fragment_of(self.region().shape), block)
+    }
+
+    fn write(&mut self, buffer: BufferId, value: tile::Value, block: Block) {
+        match &self.kernel.buffer(buffer).storage {
+            Storage::Operands(_, mma) => self.write_operands(buffer, value, mma, block),
+            Storage::Accumulators(_, ty) => {
+                let all = self.accumulators(value, *ty, block);
+                fragments(block)
+                    .zip(all)
+                    .for_each(|([row, column], it)| self.set(buffer, row, column, it));
+            }
+            Storage::Registers(_, ty) => {
+                let points = self.own_points(block);
+                let values = self.evaluate(value, &points);
+                let values = self.code.recast(&values, self.kernel.ty(value).element, ty.scalar());
+                let each = values.len() / (block[0].count * block[1].count) as usize;
+                fragments(block)
+                    .zip(values.chunks(each))
+                    .for_each(|(slots, it)| self.write_registers(buffer, slots, it));
+            }
+            Storage::Memory(_) => {
+                let points = self.own_points(block);
+                let (values, points) = (self.evaluate(value, &points), self.owned(points));
+                self.write_memory(buffer, &points, &values);
+            }
+        }
+    }
+
+    fn write_operands(&mut self, buffer: BufferId, value: tile::Value, mma: &Mma, block: Block) {
+        let (region, fragment) = (self.region(), mma.layout(Role::A));
+        let (layout, other_half) = mma.chaining().unwrap_or((*fragment, None));
+        let granule = mma.depth() / region.layout.period(Axis::Column);
+        let first = self.code.divide(block[1].first, granule).0;
+        for [row, step] in fragments([block[0], Slots { first, count: block[1].count / granule }]) {
+            let corner =
+                [self.origin(&region.layout, Axis::Row, row), self.code.scale(step, mma.depth())];
+            let points = self.points(&layout, corner, region.shape);
+            let mut values = self.operand_elements(value, mma, Axis::Column, &points);
+            if let Some(lane_bit) = other_half {
+                values = self.code.both_lanes(&values, lane_bit).concat();
+            }
+            let packed = self.pack(mma.ty(Role::A), fragment, &values)[0];
+            self.set(buffer, row, step, packed);
+        }
+    }
+
+    fn copy(&mut self, buffer: BufferId, load: tile::Value, block: Block) {
+        let points = self.own_points(block);
+        let (space, scalar, from) = self.stored(load, &points);
+        if self.kernel.buffer(buffer).memory().is_some_and(|memory| memory.scalar != scalar) {
+            return self.write(buffer, load, block);
+        }
+        let points = self.owned(points);
+        let to = self.memory_places(buffer, &points).1;
+        self.code.copy(space, scalar, &from, &to);
+    }
+
+    fn store(&mut self, inst: &Inst, result: Option<BufferId>, block: Block) {
+        let (&tile::Op::Store(tensor, ref access, value)
+        | &tile::Op::Atomic(_, tensor, ref access, value)) = &inst.op
+        else {
+            unreachable!("only stores and atomic operations are such sinks");
+        };
+        let (points, element) = (self.own_points(block), self.kernel.ty(value).element);
+        let values = self.broadcast(value, &points);
+        let values = self.code.recast(&values, element, in_memory(element));
+        let points = self.owned(points);
+        let (space, places) = self.tensor_places(None, tensor, access, &points);
+        let tile::Op::Atomic(function, ..) = inst.op else {
+            return self.code.store(space, &places, &values);
+        };
+        let update = |(place, value): (&Place, Value)| {
+            if self.code.as_constant(place.guard) == Some(0) {
+                return self.code.constant(in_memory(element), 0);
+            }
+            let address = self.code.address(space, place.offset_bytes);
+            self.code.pinned(
+                Op::Atomic(function, address, value, self.code.guard(place.guard)),
+                in_memory(element),
+            )
+        };
+        let before: Vec<Value> = places.iter().zip(values).map(update).collect();
+        result.into_iter().for_each(|buffer| self.write_memory(buffer, &points, &before));
+    }
+}

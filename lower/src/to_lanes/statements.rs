@@ -1,0 +1,79 @@
+//! Loops, branches, waits and barriers.
+
+use super::Writer;
+use tilekiln_ir::lane::{Binary, Compare, Op, Value};
+use tilekiln_ir::placed::{self, Region, Sink, Statement};
+use tilekiln_ir::tile;
+
+/// A loop that is being written.
+#[derive(Clone, Copy)]
+pub(super) struct Loop {
+    counter: tile::Value,
+    count: Value,
+    /// The present iteration, which in the prologue is 0.
+    number: Value,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn statements(&mut self, block: &'a [Statement]) {
+        for statement in block {
+            match statement {
+                Statement::Region(region) => self.write_region(region),
+                Statement::For(it) => self.repeated(it),
+                Statement::If(region, then, otherwise) => {
+                    let (condition, is_likely) =
+                        (self.control(region), matches!(region.sink, Sink::Interior(_)));
+                    self.branch(condition, is_likely, |this, truth| {
+                        this.statements(if truth { then } else { otherwise })
+                    });
+                }
+                Statement::Ahead(iterations, block) => self.ahead(*iterations, block),
+                Statement::Wait => self.code.effect(Op::AwaitCopies),
+                Statement::Barrier(scope) => self.code.effect(Op::Barrier(*scope)),
+            }
+        }
+    }
+
+    /// What a count or a condition yields.
+    fn control(&mut self, region: &'a Region) -> Value {
+        self.enter(region);
+        match &region.sink {
+            Sink::Yield(value) => self.scalar(*value),
+            Sink::Interior(test) => self.is_interior(test),
+            Sink::Write(..) | Sink::Copy(..) | Sink::Store(..) | Sink::Reduce(..) => {
+                unreachable!("the verifier has checked that it yields")
+            }
+        }
+    }
+
+    fn repeated(&mut self, it: &'a placed::Loop) {
+        let (counter, count) = (it.counter, self.control(&it.count));
+        self.loops.push(Loop { counter, count, number: self.code.word(0) });
+        self.statements(&it.prologue);
+        self.loops.pop();
+        let written = placed::regions(&it.body).into_iter().filter_map(Region::writes);
+        let carried: Vec<u32> = written.filter_map(|buffer| self.arrays[buffer.index()]).collect();
+        let number = self.code.open_loop(count, &carried);
+        self.loops.push(Loop { counter, count, number });
+        self.counters.insert(counter, number);
+        self.statements(&it.body);
+        self.loops.pop();
+        let body = self.code.close();
+        self.code.effect(Op::Loop { counter: number, count, body });
+    }
+
+    fn ahead(&mut self, iterations: u32, block: &'a [Statement]) {
+        let &Loop { counter, count, number } = self.loops.last().expect("`ahead` is inside a loop");
+        let mut next = self.code.with(Binary::Add, number, iterations);
+        let goes_on = self.code.compare(Compare::LessSigned, next, count);
+        if self.code.as_constant(next).is_none() {
+            // The same number where it matters, but known to stay in the counter's range.
+            let last = self.code.with(Binary::Sub, count, 1);
+            next = self.code.binary(Binary::Min, next, last);
+            self.code.bound_as_counter(next, count);
+        }
+        self.counters.insert(counter, next);
+        self.branch(goes_on, true, |this, truth| this.statements(if truth { block } else { &[] }));
+        self.counters.insert(counter, number);
+    }
+}

@@ -1,0 +1,85 @@
+//! Random kernels under random choices. The search makes few of the choices that it could, but
+//! every one must give a valid placed kernel, which prints and parses, and the right answer.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use tilekiln_ir::placed::{self, Kernel, Placement, Rows, Space};
+use tilekiln_ir::{Diagnostic, Numerics, Target};
+use tilekiln_lower::passes::{self, Pass};
+use tilekiln_random::{self as random, Case, Outputs};
+
+const TARGETS: [&str; 6] =
+    ["sm_89", "gfx1100", "gfx942", "spirv-rdna4", "spirv-lavapipe", "spirv-portable"];
+
+/// A number below `count` that stays the same while a failing case shrinks.
+fn roll(case: &Case, what: impl Hash, count: u64) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (&case.kernel.signature.name, what).hash(&mut hasher);
+    hasher.finish() % count
+}
+
+fn run(passes: &[Pass], kernel: &mut Kernel) -> Result<(), Diagnostic> {
+    passes.iter().try_for_each(|pass| (pass.run)(kernel).and_then(|()| placed::verify(kernel)))
+}
+
+/// Notes random placements, with tiles that are spilled in `space`.
+fn note(case: &Case, kernel: &mut Kernel, space: Space) {
+    let rarity = [2, 6, 30][roll(case, "rarity", 3) as usize];
+    for (number, (notes, info)) in kernel.notes.iter_mut().zip(&kernel.tile.values).enumerate() {
+        let roll = |what, count| roll(case, (what, number, info.ty), count);
+        let placement =
+            [Placement::Spilled(space), Placement::Rematerialised][roll("how", 2) as usize];
+        notes.placement = (roll("placed", rarity) == 0).then_some(placement);
+        notes.carried_in = (roll("carried", 2) == 0).then_some(space);
+        notes.widest_bytes = [None, Some(2), Some(1)][roll("widest", 3) as usize];
+        notes.prefetch = roll("prefetch", 3) > 0;
+    }
+}
+
+fn place(case: &Case, target: &'static Target) -> Result<Kernel, Diagnostic> {
+    let mut kernel = Kernel::new(case.kernel.clone(), target, case.numerics);
+    kernel.policy.subgroups = target.most_subgroups >> roll(case, "subgroups", 3);
+    kernel.policy.rows =
+        [Rows::Chained, Rows::Unchained, Rows::Split, Rows::Split][roll(case, "rows", 4) as usize];
+    kernel.policy.unpadded = roll(case, "unpadded", 4) == 0;
+    run(passes::PREPARE, &mut kernel)?;
+    run(passes::DISTRIBUTE, &mut kernel)?;
+    let kernel = reparsed(&kernel)?;
+    for space in [Space::Shared, Space::Workspace].into_iter().skip(roll(case, "space", 2) as usize)
+    {
+        let mut placed = kernel.clone();
+        note(case, &mut placed, space);
+        run(passes::PLACE, &mut placed)?;
+        if placed.bytes_in(Space::Shared) <= target.shared_bytes {
+            return run(passes::FINISH, &mut placed).and_then(|()| reparsed(&placed));
+        }
+    }
+    // Fusion's own buffers are too many for these choices, so everything goes to the workspace.
+    let mut placed = kernel;
+    placed
+        .notes
+        .iter_mut()
+        .for_each(|notes| notes.placement = Some(Placement::Spilled(Space::Workspace)));
+    run(passes::PLACE, &mut placed)?;
+    run(passes::FINISH, &mut placed).map(|()| placed)
+}
+
+fn reparsed(kernel: &Kernel) -> Result<Kernel, Diagnostic> {
+    let text = kernel.to_string();
+    let parsed = placed::parse(&text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+    assert_eq!(parsed.to_string(), text);
+    Ok(parsed)
+}
+
+fn simulate(case: &Case, target: &'static Target) -> Result<Outputs, String> {
+    let function = place(case, target).and_then(|kernel| tilekiln_lower::to_lanes(&kernel));
+    random::run_lowered(case, &function.map_err(|error| error.to_string())?)
+}
+
+#[test]
+fn any_choices_give_the_right_answer() {
+    let targets =
+        random::chosen_targets().unwrap_or(TARGETS.map(|name| Target::named(name).unwrap()).into());
+    for numerics in [Numerics::Exact, Numerics::Fast] {
+        random::sweep(random::chosen_seeds().unwrap_or(0..40), numerics, &targets, simulate);
+    }
+}
