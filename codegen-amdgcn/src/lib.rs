@@ -1,8 +1,8 @@
 //! Lane IR to LLVM IR, and on to a linked AMD code object.
 //!
-//! This crate is internal to tilekiln and may change in any release. It takes a function that
-//! passes `lane::verify`. Nothing links against LLVM: [`Toolchain::find`] loads it on first use.
-//! LLVM runs in the calling process, and ends it on an error; the driver isolates that.
+//! This crate is internal to tilekiln and may change in any release. Nothing links against LLVM,
+//! which is loaded on first use. It runs in the calling process, and ends it on an error; the driver
+//! isolates that.
 
 mod llvm;
 mod negative_zero;
@@ -10,7 +10,6 @@ mod processor;
 mod resources;
 mod translate;
 
-pub use llvm::Toolchain;
 pub use resources::Resources;
 
 use inkwell::OptimizationLevel;
@@ -18,9 +17,12 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine, TargetTriple};
+use llvm::Toolchain;
 use processor::Processor;
 use tilekiln_ir::Diagnostic;
+use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::Function;
+use tilekiln_ir::target::Family;
 
 /// Where this crate was built from. The driver's cache is keyed on the sources there.
 pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
@@ -28,24 +30,40 @@ pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 /// The symbols that the linker defines itself, even where an object has.
 const RESERVED_NAMES: [&str; 2] = ["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"];
 
-/// The linked code object.
-pub fn emit(function: &Function) -> Result<Vec<u8>, Diagnostic> {
-    if RESERVED_NAMES.contains(&&*function.name) {
-        let found = format!("the linker reserves the name `{}`", function.name);
-        return Err(Diagnostic::new(found).with_help("rename the kernel"));
+/// Emits a linked code object.
+pub struct Amdgcn;
+
+impl Emitter for Amdgcn {
+    fn family(&self) -> Family {
+        Family::Amdgcn
     }
-    Toolchain::find()?.link(&generate(function, FileType::Object)?)
-}
 
-/// The code object as assembly text.
-pub fn assembly(function: &Function) -> Result<String, Diagnostic> {
-    let text = generate(function, FileType::Assembly)?;
-    Ok(String::from_utf8_lossy(&text).trim_end_matches('\0').to_owned())
-}
+    fn emit(&self, function: &Function) -> Result<Code, Diagnostic> {
+        if RESERVED_NAMES.contains(&&*function.name) {
+            let found = format!("the linker reserves the name `{}`", function.name);
+            return Err(Diagnostic::new(found).with_help("rename the kernel"));
+        }
+        let bytes = Toolchain::find()?.link(&generate(function, FileType::Object)?)?;
+        Ok(Code { bytes, features: Vec::new() })
+    }
 
-/// The LLVM IR before any optimisation. It depends on neither the machine nor LLVM's patch level.
-pub fn llvm_ir(function: &Function) -> Result<String, Diagnostic> {
-    with_module(function, |module, _| Ok(module.print_to_string().to_string()))
+    fn assembly(&self, function: &Function) -> Result<String, Diagnostic> {
+        let text = generate(function, FileType::Assembly)?;
+        Ok(String::from_utf8_lossy(&text).trim_end_matches('\0').to_owned())
+    }
+
+    /// It depends on neither the machine nor LLVM's patch level.
+    fn llvm_ir(&self, function: &Function) -> Result<String, Diagnostic> {
+        with_module(function, |module, _| Ok(module.print_to_string().to_string()))
+    }
+
+    fn may_end_process(&self) -> bool {
+        true
+    }
+
+    fn tools_version(&self) -> Result<&'static str, Diagnostic> {
+        Ok(Toolchain::find()?.version())
+    }
 }
 
 fn generate(function: &Function, file: FileType) -> Result<Vec<u8>, Diagnostic> {

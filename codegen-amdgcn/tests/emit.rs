@@ -2,25 +2,21 @@
 //! instructions that they should.
 
 #[path = "../../tests/emitters/mod.rs"]
-#[allow(dead_code, reason = "the linker is this emitter's only validator")]
 mod emitters;
 
 use emitters::kernels::{self, check_random_kernels};
 use emitters::operations::matrix_steps;
 use emitters::probe::{Probe, Rule};
-use emitters::{Emitter, binary, check_operations, emulator};
-use tilekiln_codegen_amdgcn::{Resources, assembly, emit, llvm_ir};
+use emitters::{Altered, check_operations, emulator, targets};
+use tilekiln_codegen_amdgcn::{Amdgcn, Resources};
+use tilekiln_ir::emitter::Emitter;
 use tilekiln_ir::lane::Scalar::{B8, B32, Bool, F16, F32};
 use tilekiln_ir::lane::Type::Vector;
 use tilekiln_ir::lane::{
     Address, Barrier, Binary, Block, Conversion, Function, Inst, Op, Space, Type, Unary, Value,
 };
-use tilekiln_ir::target::Family;
 use tilekiln_ir::{Numerics, Target};
 use tilekiln_random::{self as random, Case};
-
-const AMDGCN: Emitter =
-    Emitter { family: Family::Amdgcn, compile: |f| binary(f, emit(f).unwrap(), vec![]) };
 
 /// One processor of each kind that the emitter tells apart.
 fn processors() -> [&'static Target; 7] {
@@ -35,11 +31,11 @@ fn gfx1201(numerics: Numerics) -> Probe {
 
 fn check(probe: &Probe) {
     let target = probe.function.target;
-    assert_eq!(probe.check(&AMDGCN, &emulator(target)), Ok(()), "{}", target.name);
+    assert_eq!(probe.check(&Amdgcn, &emulator(target)), Ok(()), "{}", target.name);
 }
 
 /// Runs a kernel in the emulator, in `exact`, against the interpreter.
-fn compare(emitter: &Emitter, target: &'static Target, case: &Case) -> Result<(), String> {
+fn compare(emitter: &dyn Emitter, target: &'static Target, case: &Case) -> Result<(), String> {
     let (options, device) = ((target, Numerics::Exact), emulator(target));
     let run = |case: &Case| kernels::run(emitter, case, options, &device);
     random::check_once(case, |case| run(case).map_err(|error| error.to_string()))
@@ -47,7 +43,7 @@ fn compare(emitter: &Emitter, target: &'static Target, case: &Case) -> Result<()
 
 /// The instructions, without labels, directives and comments.
 fn instructions(probe: &Probe) -> String {
-    let text = assembly(&probe.function).unwrap();
+    let text = Amdgcn.assembly(&probe.function).unwrap();
     let code = text.lines().take_while(|line| !line.contains("s_endpgm"));
     let code = code.filter_map(|line| line.strip_prefix('\t'));
     code.filter(|line| !line.starts_with(['.', ';'])).flat_map(|line| [line, "\n"]).collect()
@@ -57,12 +53,12 @@ fn instructions(probe: &Probe) -> String {
 fn every_operation_matches_the_simulator() {
     processors()
         .into_iter()
-        .for_each(|target| check_operations(&AMDGCN, target, &emulator(target)));
+        .for_each(|target| check_operations(&Amdgcn, target, &emulator(target)));
 }
 
 #[test]
 fn random_kernels_give_the_interpreters_bits() {
-    check_random_kernels(&AMDGCN, processors(), 4, emulator);
+    check_random_kernels(&Amdgcn, processors(), 4, emulator);
 }
 
 /// Exchanges the first two registers of A in every matrix step.
@@ -84,17 +80,17 @@ fn swap_fragment_registers(block: &mut Block, types: &mut Vec<Type>) {
 
 #[test]
 fn swapped_fragment_registers_are_noticed() {
-    let compile = |function: &Function| {
+    let swapped = |function: &Function| {
         let mut wrong = function.clone();
         swap_fragment_registers(&mut wrong.body, &mut wrong.types);
-        (AMDGCN.compile)(&wrong)
+        Amdgcn.emit(&wrong).unwrap()
     };
     for target in processors().into_iter().filter(|target| !target.matrix_steps.is_empty()) {
         let mut products =
             (0..100).map(Case::generate).filter(|c| c.kernel.to_string().contains("gemm"));
         let caught = products.find_map(|case| {
-            let failure = compare(&Emitter { compile, ..AMDGCN }, target, &case).err()?;
-            Some((failure, compare(&AMDGCN, target, &case)))
+            let failure = compare(&Altered(&Amdgcn, swapped), target, &case).err()?;
+            Some((failure, compare(&Amdgcn, target, &case)))
         });
         let (failure, unswapped) = caught.expect("some kernel notices");
         assert!(
@@ -107,12 +103,12 @@ fn swapped_fragment_registers_are_noticed() {
 
 #[test]
 fn every_target_links_and_reports_its_resources() {
-    for target in AMDGCN.targets() {
+    for target in targets(&Amdgcn) {
         let mut p = Probe::new(target, Numerics::Fast, 1);
         p.output("the lane", p.lane, Rule::Bits);
         matrix_steps(&mut p);
         check(&p);
-        let resources = Resources::read(&emit(&p.function).unwrap()).unwrap();
+        let resources = Resources::read(&Amdgcn.emit(&p.function).unwrap().bytes).unwrap();
         assert_eq!(resources.vgprs >= 8, !target.matrix_steps.is_empty(), "{}", target.name);
         assert_eq!([resources.vgpr_spills, resources.scratch_bytes], [0, 0], "{}", target.name);
     }
@@ -203,7 +199,7 @@ fn accesses_need_no_branches_and_no_wide_address_arithmetic() {
 fn kernels_that_move_encoded_pairs_give_the_interpreters_bits() {
     let target = Target::named("gfx1201").unwrap();
     for seed in [77, 2618, 3545, 4800, 5252, 6864] {
-        assert_eq!(compare(&AMDGCN, target, &Case::generate(seed)), Ok(()), "seed {seed}");
+        assert_eq!(compare(&Amdgcn, target, &Case::generate(seed)), Ok(()), "seed {seed}");
     }
 }
 
@@ -251,7 +247,7 @@ fn llvm_ir_holds_nothing_of_the_machine() {
     let mut p = gfx1201(Numerics::Fast);
     let value = p.input(F32);
     p.output("a copy", value, Rule::Bits);
-    let text = llvm_ir(&p.function).unwrap();
+    let text = Amdgcn.llvm_ir(&p.function).unwrap();
     assert!(text.contains("@probe(ptr addrspace(1) noalias readonly align 16 %0"), "{text}");
     assert!(!text.contains('/') && !text.contains("22."), "{text}");
 }
@@ -278,7 +274,10 @@ fn only_gfx12_pairs_instructions() {
     let pairs = |name: &str| {
         let mut p = Probe::new(Target::named(name).unwrap(), Numerics::Exact, 1);
         emitters::operations::binary(&mut p);
-        let text = tilekiln_emulator::amdgcn::disassemble(&emit(&p.function).unwrap(), "probe");
+        let text = tilekiln_emulator::amdgcn::disassemble(
+            &Amdgcn.emit(&p.function).unwrap().bytes,
+            "probe",
+        );
         text.unwrap().matches("v_dual_").count()
     };
     std::thread::scope(|scope| {

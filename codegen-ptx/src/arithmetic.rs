@@ -3,8 +3,9 @@
 //! `ptxas` fuses a product with a sum unless one of them names its rounding, so `.rn` is what
 //! keeps them apart (PTX ISA, "Floating Point Instructions: add").
 
-use crate::registers::{Byte, Operand, Register, Width};
-use crate::{Emitter, Result, put};
+use crate::registers::{Byte, Register, Source, Width};
+use crate::statement::Operand;
+use crate::{Result, Selector};
 use tilekiln_ir::lane::{Binary, Compare, Conversion, Scalar, Type, Unary, Value};
 
 /// The first architecture with `min` and `max` of f16, and with `cvt` to a pair of f16.
@@ -24,26 +25,26 @@ fn float_name(ty: Type) -> Option<&'static str> {
     }
 }
 
-impl Emitter<'_> {
+impl Selector<'_> {
     /// One instruction whose operands and result each fit a register.
     fn compute(&mut self, opcode: &str, result: Value, operands: &[Value]) {
         let operands: Vec<_> = (operands.iter())
             .map(|&value| match self.function.ty(value) {
                 Type::Vector(Scalar::F32, 1) => self.single(&self.values.of(value)),
-                Type::Vector(Scalar::B32, 1) => self.operand(value, Width::Word).to_string(),
+                Type::Vector(Scalar::B32, 1) => self.operand(value, Width::Word).into(),
                 // Instructions on f16 take no immediates; `ptxas` folds the move.
-                ty => self.held(value, width(ty)).to_string(),
+                ty => self.held(value, width(ty)).into(),
             })
             .collect();
         let to = self.result(result, width(self.function.ty(result)));
-        put!(self, "{opcode} {to}, {}", operands.join(", "));
+        self.put(opcode, to, operands);
     }
 
     /// An f32 operand.
-    pub fn single(&mut self, bytes: &[Byte]) -> String {
+    pub fn single(&mut self, bytes: &[Byte]) -> Operand {
         match self.gather(bytes, Width::Word) {
-            Operand::Immediate(bits) => format!("0f{bits:08X}"),
-            Operand::Register(register) => register.to_string(),
+            Source::Immediate(bits) => Operand::Single(bits),
+            Source::Register(register) => register.into(),
         }
     }
 
@@ -136,7 +137,7 @@ impl Emitter<'_> {
         let mut bytes = Vec::new();
         for (a, b) in a.into_iter().zip(b) {
             let to = self.register(Width::Word);
-            put!(self, "{opcode}.f32 {to}, {a}, {b}");
+            self.put(format!("{opcode}.f32"), to, [a.into(), b.into()]);
             bytes.extend(Byte::all_of(to, 4));
         }
         self.narrow(result, &bytes);
@@ -168,7 +169,7 @@ impl Emitter<'_> {
         let width = Width::holding(self.function.ty(result));
         let [a, b] = choices.map(|value| self.operand(value, width));
         let (condition, to) = (self.held(condition, Width::Predicate), self.result(result, width));
-        put!(self, "selp.{} {to}, {a}, {b}, {condition}", width.ty());
+        self.put(format!("selp.{}", width.ty()), to, [a.into(), b.into(), condition.into()]);
     }
 
     pub fn convert(&mut self, conversion: Conversion, result: Value, a: Value) -> Result {
@@ -209,9 +210,9 @@ impl Emitter<'_> {
     /// Each component of an f16 vector as an f32.
     fn widen(&mut self, value: Value) -> Vec<Register> {
         let halves = self.all_held(value, Width::Half);
-        let widen = |half| {
+        let widen = |half: Register| {
             let to = self.register(Width::Word);
-            put!(self, "cvt.f32.f16 {to}, {half}");
+            self.put("cvt.f32.f16", to, [half.into()]);
             to
         };
         halves.into_iter().map(widen).collect()
@@ -223,9 +224,9 @@ impl Emitter<'_> {
             return self.pack("cvt.rn.f16x2.f32", result, singles);
         }
         let halves = self.registers(Width::Half, self.function.ty(result));
-        for (to, single) in halves.iter().zip(singles.chunks(4)) {
+        for (&to, single) in halves.iter().zip(singles.chunks(4)) {
             let single = self.single(single);
-            put!(self, "cvt.rn.f16.f32 {to}, {single}");
+            self.put("cvt.rn.f16.f32", to, [single]);
         }
         self.define(result, &halves);
     }
@@ -235,6 +236,6 @@ impl Emitter<'_> {
         let (low, high) = singles.split_at(4);
         let (low, high) = (self.single(low), self.single(high));
         let to = self.result(result, Width::holding(self.function.ty(result)));
-        put!(self, "{opcode} {to}, {high}, {low}");
+        self.put(opcode, to, [high, low]);
     }
 }

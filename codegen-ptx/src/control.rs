@@ -1,11 +1,15 @@
 //! The walk over a function: control flow, and what lanes do together.
 
-use crate::registers::{Width, list};
-use crate::{Emitter, Result, put};
+use crate::registers::{Register, Width};
+use crate::statement::{Label, Operand, Statement};
+use crate::{Result, Selector};
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::{self, Barrier, Block, Inst, Op, Scalar, Space, Value};
 
-impl Emitter<'_> {
+/// The mask of a whole warp.
+const ALL_LANES: Operand = Operand::Immediate(u32::MAX);
+
+impl Selector<'_> {
     pub fn block(&mut self, block: &Block) -> Result {
         self.computed.enter();
         block.iter().try_for_each(|inst| self.select_instructions(inst))?;
@@ -29,7 +33,8 @@ impl Emitter<'_> {
             }
             Op::Workgroup(axis) => {
                 let to = self.result(result()?, Width::Word);
-                put!(self, "mov.u32 {to}, %ctaid.{}", ["x", "y", "z"][axis as usize]);
+                let name = ["%ctaid.x", "%ctaid.y", "%ctaid.z"][axis as usize];
+                self.put("mov.u32", to, [Operand::Symbol(name.into())]);
             }
             Op::Subgroup => self.of_thread(result()?, "shr.u32", 5),
             Op::Lane => self.of_thread(result()?, "and.b32", 31),
@@ -41,7 +46,7 @@ impl Emitter<'_> {
             Op::Convert(conversion, a) => self.convert(conversion, result()?, a)?,
             Op::ShuffleXor(a, mask) => {
                 let (a, to) = (self.held(a, Width::Word), self.result(result()?, Width::Word));
-                put!(self, "shfl.sync.bfly.b32 {to}, {a}, {mask}, 31, 0xffffffff");
+                self.put("shfl.sync.bfly.b32", to, [a.into(), mask.into(), 31.into(), ALL_LANES]);
             }
             Op::Load(address, guard) => self.load(result()?, address, guard),
             Op::Store(address, value, guard) => self.store(address, value, guard),
@@ -50,13 +55,15 @@ impl Emitter<'_> {
             }
             Op::LoadRows { address, transposed } => self.load_rows(result()?, address, transposed),
             Op::Copy { to, from, bytes, read_bytes } => self.copy([to, from], bytes, read_bytes),
-            Op::AwaitCopies => put!(self, "cp.async.wait_all"),
+            Op::AwaitCopies => self.put_effect("cp.async.wait_all", []),
             Op::Get(array, index) => self.get(result()?, array, index)?,
             Op::Set(array, index, value) => self.set(array, index, value)?,
             Op::Mma(step, operands) => self.matrix_step(result()?, step, operands),
-            Op::Barrier(Barrier::Subgroup) => put!(self, "bar.warp.sync 0xffffffff"),
+            Op::Barrier(Barrier::Subgroup) => self.put_effect("bar.warp.sync", [ALL_LANES]),
             // It orders the workgroup's accesses to every memory (PTX ISA, "bar, barrier").
-            Op::Barrier(Barrier::Workgroup | Barrier::WorkgroupGlobal) => put!(self, "bar.sync 0"),
+            Op::Barrier(Barrier::Workgroup | Barrier::WorkgroupGlobal) => {
+                self.put_effect("bar.sync", [0.into()]);
+            }
             Op::Loop { counter, count, ref body } => self.repeat(counter, count, body)?,
             Op::If(condition, ref then, ref otherwise) => {
                 self.branch(condition, then, otherwise)?
@@ -77,8 +84,8 @@ impl Emitter<'_> {
     /// A function of the lane's number in its workgroup.
     fn of_thread(&mut self, result: Value, opcode: &str, operand: u32) {
         let (thread, to) = (self.register(Width::Word), self.result(result, Width::Word));
-        put!(self, "mov.u32 {thread}, %tid.x");
-        put!(self, "{opcode} {to}, {thread}, {operand}");
+        self.put("mov.u32", thread, [Operand::Symbol("%tid.x".into())]);
+        self.put(opcode, to, [thread.into(), operand.into()]);
     }
 
     fn matrix_step(&mut self, result: Value, step: u32, operands: [Value; 3]) {
@@ -92,22 +99,26 @@ impl Emitter<'_> {
             _ => ("f16", (6, 5)),
         };
         self.require(version);
-        let [a, b, c] = operands.map(|value| list(&self.all_held(value, Width::Word)));
+        let operands = operands.map(|value| Operand::vector(&self.all_held(value, Width::Word)));
         let registers = self.registers(Width::Word, self.function.ty(result));
-        let ([m, n, k], d) = (step.shape, list(&registers));
+        let [m, n, k] = step.shape;
         let form = format!("m{m}n{n}k{k}.row.col.{sum}.{factor}.{factor}.{sum}");
-        put!(self, "mma.sync.aligned.{form} {d}, {a}, {b}, {c}");
+        self.put(format!("mma.sync.aligned.{form}"), Operand::vector(&registers), operands);
         self.define(result, &registers);
     }
 
     /// Two new labels.
-    fn labels(&mut self, names: [&str; 2]) -> [String; 2] {
+    fn labels(&mut self, names: [&'static str; 2]) -> [Label; 2] {
         self.labels += 1;
-        names.map(|name| format!("${name}{}", self.labels))
+        names.map(|name| Label(name, self.labels))
     }
 
-    fn place(&mut self, label: &str) {
-        self.text.extend([label, ":\n"]);
+    fn place(&mut self, label: Label) {
+        self.body.push(Statement::Label(label));
+    }
+
+    fn jump(&mut self, condition: Option<(Register, bool)>, to: Label) {
+        self.body.push(Statement::Branch { condition, to });
     }
 
     /// Works out, ahead of a loop, the shared addresses and gathered operands that never change.
@@ -140,20 +151,20 @@ impl Emitter<'_> {
         let may_skip = self.values.number(count).is_none_or(|count| count as i32 <= 0);
         let (count, more) = (self.operand(count, Width::Word), self.register(Width::Predicate));
         let counter = self.result(counter, Width::Word);
-        self.counters.insert(counter.to_string());
-        put!(self, "mov.u32 {counter}, 0");
+        self.counters.insert(counter);
+        self.put("mov.u32", counter, [0.into()]);
         if may_skip {
-            put!(self, "setp.lt.s32 {more}, {counter}, {count}");
-            put!(self, "@!{more} bra.uni {end}");
+            self.put("setp.lt.s32", more, [counter.into(), count.into()]);
+            self.jump(Some((more, false)), end);
         }
-        self.place(&start);
-        put!(self, ".pragma \"nounroll\"");
+        self.place(start);
+        self.body.push(Statement::NoUnroll);
         self.block(body)?;
-        put!(self, "add.s32 {counter}, {counter}, 1");
-        put!(self, "setp.lt.s32 {more}, {counter}, {count}");
-        put!(self, "@{more} bra.uni {start}");
+        self.put("add.s32", counter, [counter.into(), 1.into()]);
+        self.put("setp.lt.s32", more, [counter.into(), count.into()]);
+        self.jump(Some((more, true)), start);
         if may_skip {
-            self.place(&end);
+            self.place(end);
         }
         Ok(())
     }
@@ -161,14 +172,14 @@ impl Emitter<'_> {
     fn branch(&mut self, condition: Value, then: &Block, otherwise: &Block) -> Result {
         let [second, end] = self.labels(["else", "end"]);
         let condition = self.held(condition, Width::Predicate);
-        put!(self, "@!{condition} bra.uni {}", if otherwise.is_empty() { &end } else { &second });
+        self.jump(Some((condition, false)), if otherwise.is_empty() { end } else { second });
         self.block(then)?;
         if !otherwise.is_empty() {
-            put!(self, "bra.uni {end}");
-            self.place(&second);
+            self.jump(None, end);
+            self.place(second);
             self.block(otherwise)?;
         }
-        self.place(&end);
+        self.place(end);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Selects PTX instructions for the lane IR, following NVIDIA's "Parallel Thread Execution ISA".
 //!
-//! The function is assumed to pass the lane IR's verifier. The same function always gives the same
-//! text. This crate is internal to tilekiln and may change in any release.
+//! It builds a list of statements, coalesces the copies among them, and prints them. This crate is
+//! internal to tilekiln and may change in any release.
 
 mod arithmetic;
 mod coalesce;
@@ -9,10 +9,13 @@ mod control;
 mod division;
 mod memory;
 mod registers;
+mod statement;
 
 use registers::{Key, Register, Width};
-use std::collections::{BTreeMap, HashSet};
+use statement::{Operand, Statement};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use tilekiln_ir::Diagnostic;
+use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::bytes::{ByteTable, Computed};
 use tilekiln_ir::lane::{self, Function, Op, Value};
 use tilekiln_ir::target::Family;
@@ -22,31 +25,45 @@ type Result<T = ()> = std::result::Result<T, Diagnostic>;
 /// What `ptxas` 13.2 refuses as an entry's name. It takes the names of instructions.
 const RESERVED_NAMES: [&str; 5] = ["_", "A7", "WARP_SZ", "function_name", "inlined_at"];
 
-/// A PTX module whose one entry is `function`, with a parameter for each field of its argument block.
-pub fn emit(function: &Function) -> Result<String> {
-    if RESERVED_NAMES.contains(&&*function.name) {
-        let found = format!("PTX reserves the name `{}`", function.name);
-        return Err(Diagnostic::new(found).with_help("rename the kernel"));
+/// Emits a PTX module whose one entry has a parameter for each field of the argument block.
+pub struct Ptx;
+
+impl Emitter for Ptx {
+    fn family(&self) -> Family {
+        Family::Ptx
     }
-    let mut emitter = Emitter::new(function)?;
-    emitter.load_parameters();
-    emitter.block(&function.body)?;
-    Ok(emitter.finish())
+
+    fn emit(&self, function: &Function) -> Result<Code> {
+        Ok(Code { bytes: self.assembly(function)?.into_bytes(), features: Vec::new() })
+    }
+
+    fn assembly(&self, function: &Function) -> Result<String> {
+        if RESERVED_NAMES.contains(&&*function.name) {
+            let found = format!("PTX reserves the name `{}`", function.name);
+            return Err(Diagnostic::new(found).with_help("rename the kernel"));
+        }
+        let mut selector = Selector::new(function)?;
+        selector.load_parameters();
+        selector.block(&function.body)?;
+        Ok(selector.finish())
+    }
 }
 
 /// A version of the PTX ISA: major, then minor.
 type Version = (u32, u32);
 
-struct Emitter<'a> {
+struct Selector<'a> {
     function: &'a Function,
     /// The number in the target's name.
     architecture: u32,
     /// The least that has the target and the instructions so far. Drivers refuse newer versions
     /// than their own.
     version: Version,
-    text: String,
+    body: Vec<Statement>,
     /// How many registers there are of each [`Width`].
     register_counts: [u32; 4],
+    /// For the result of a narrow load, its first byte that is known to be zero.
+    zero_from: HashMap<Register, u8>,
     labels: u32,
     values: ByteTable<Register>,
     computed: Computed<Key, Register>,
@@ -55,20 +72,11 @@ struct Emitter<'a> {
     written_buffers: Vec<bool>,
     /// The registers of each array's elements, by array and index.
     elements: BTreeMap<(u32, u32), Vec<Register>>,
-    /// The names of the loops' counters.
-    counters: HashSet<String>,
+    /// The loops' counters.
+    counters: HashSet<Register>,
 }
 
-/// Appends one instruction.
-macro_rules! put {
-    ($emitter:expr, $($format:tt)*) => {{
-        let line = format!($($format)*);
-        $emitter.instruction(&line)
-    }};
-}
-use put;
-
-impl<'a> Emitter<'a> {
+impl<'a> Selector<'a> {
     fn new(function: &'a Function) -> Result<Self> {
         let target = function.target;
         let number = target.name.strip_prefix("sm_").and_then(|number| number.parse().ok());
@@ -83,12 +91,13 @@ impl<'a> Emitter<'a> {
             120 => (8, 7),
             _ => return Err(Diagnostic::internal(format!("no PTX version for {}", target.name))),
         };
-        Ok(Emitter {
+        Ok(Selector {
             function,
             architecture,
             version,
-            text: String::new(),
+            body: Vec::new(),
             register_counts: [0; 4],
+            zero_from: HashMap::new(),
             labels: 0,
             values: ByteTable::new(function),
             computed: Computed::default(),
@@ -99,8 +108,30 @@ impl<'a> Emitter<'a> {
         })
     }
 
-    fn instruction(&mut self, line: &str) {
-        self.text.extend(["    ", line, ";\n"]);
+    /// Appends an instruction that writes `result`.
+    fn put(
+        &mut self,
+        opcode: impl Into<String>,
+        result: impl Into<Operand>,
+        operands: impl Into<Vec<Operand>>,
+    ) {
+        self.put_guarded(None, opcode, Some(result.into()), operands);
+    }
+
+    /// Appends an instruction that writes no register.
+    fn put_effect(&mut self, opcode: impl Into<String>, operands: impl Into<Vec<Operand>>) {
+        self.put_guarded(None, opcode, None, operands);
+    }
+
+    fn put_guarded(
+        &mut self,
+        guard: Option<Register>,
+        opcode: impl Into<String>,
+        result: Option<Operand>,
+        operands: impl Into<Vec<Operand>>,
+    ) {
+        let (opcode, operands) = (opcode.into(), operands.into());
+        self.body.push(Statement::Instruction { guard, opcode, result, operands });
     }
 
     fn require(&mut self, version: Version) {
@@ -125,9 +156,9 @@ impl<'a> Emitter<'a> {
         for (field, argument) in self.function.abi.block_fields().enumerate() {
             let (name, bits) = (self.parameter_name(field), argument.kind.bytes() * 8);
             let register = self.register(if bits == 64 { Width::Double } else { Width::Word });
-            put!(self, "ld.param.u{bits} {register}, [{name}]");
+            self.put(format!("ld.param.u{bits}"), register, [Operand::Symbol(format!("[{name}]"))]);
             if register.width == Width::Double {
-                put!(self, "cvta.to.global.u64 {register}, {register}");
+                self.put("cvta.to.global.u64", register, [register.into()]);
             }
             self.parameters.push(register);
         }
@@ -169,8 +200,10 @@ impl<'a> Emitter<'a> {
             let (name, bytes) = (self.shared_name(), abi.shared_bytes);
             text += &format!("    .shared .align 16 .b8 {name}[{bytes}];\n");
         }
-        let variables = self.elements.values().flatten().map(Register::to_string).collect();
-        text + "\n" + &coalesce::coalesce(&self.text, &variables, &self.counters) + "    ret;\n}\n"
+        let variables = self.elements.values().flatten().copied().collect();
+        let body = coalesce::coalesce(self.body, &variables, &self.counters);
+        text.extend(body.iter().map(|statement| format!("\n{statement}")));
+        text + "\n    ret;\n}\n"
     }
 }
 

@@ -1,7 +1,8 @@
 //! Loads, stores, atomics and private arrays.
 
-use crate::registers::{Key, Operand, Register, Width, list};
-use crate::{Emitter, Result, put};
+use crate::registers::{Key, Register, Source, Width};
+use crate::statement::{Operand, Statement};
+use crate::{Result, Selector};
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::{Address, Atomic, Scalar, Space, Type, Value};
 
@@ -12,14 +13,14 @@ fn access_width(ty: Type) -> Width {
 }
 
 /// The type of a load or store, and its data operand.
-fn access_form(ty: Type, registers: &[Register]) -> (String, String) {
+fn access_form(ty: Type, registers: &[Register]) -> (String, Operand) {
     match registers {
-        [one] => (format!("u{}", ty.bytes() * 8), one.to_string()),
-        _ => (format!("v{}.u32", registers.len()), list(registers)),
+        [one] => (format!("u{}", ty.bytes() * 8), (*one).into()),
+        _ => (format!("v{}.u32", registers.len()), Operand::vector(registers)),
     }
 }
 
-impl Emitter<'_> {
+impl Selector<'_> {
     /// A field of the argument block or table: a 32-bit number or a global address.
     pub fn argument(&mut self, field: u32) -> Register {
         let abi = &self.function.abi;
@@ -30,9 +31,10 @@ impl Emitter<'_> {
         let (table, bits) = (self.argument(abi.table_field()), argument.kind.bytes() * 8);
         let width = if bits == 64 { Width::Double } else { Width::Word };
         self.once(Key::Address(Space::Global(field), None), width, |this, to| {
-            put!(this, "ld.global.nc.u{bits} {to}, [{table}+{}]", argument.offset_bytes);
+            let field = Operand::Address(table, argument.offset_bytes);
+            this.put(format!("ld.global.nc.u{bits}"), to, [field]);
             if width == Width::Double {
-                put!(this, "cvta.to.global.u64 {to}, {to}");
+                this.put("cvta.to.global.u64", to, [to.into()]);
             }
         })
     }
@@ -44,39 +46,35 @@ impl Emitter<'_> {
             (Space::Global(field), None) => self.argument(field),
             (Space::Global(field), Some(offset)) => self.once(key, Width::Double, |this, to| {
                 let start = this.argument(field);
-                put!(this, "mad.wide.u32 {to}, {offset}, 1, {start}");
+                this.put("mad.wide.u32", to, [offset.into(), 1.into(), start.into()]);
             }),
             (Space::Shared, None) => self.once(key, Width::Word, |this, to| {
-                put!(this, "mov.u32 {to}, {}", this.shared_name());
+                this.put("mov.u32", to, [Operand::Symbol(this.shared_name())]);
             }),
             (Space::Shared, Some(offset)) => self.once(key, Width::Word, |this, to| {
                 let start = this.base(space, None);
-                put!(this, "add.s32 {to}, {start}, {offset}");
+                this.put("add.s32", to, [start.into(), offset.into()]);
             }),
         }
     }
 
     /// `[register+constant]`.
-    pub fn address(&mut self, address: Address) -> String {
+    pub fn address(&mut self, address: Address) -> Operand {
         let (offset, known_bytes) = match self.operand(address.offset_bytes, Width::Word) {
-            Operand::Register(offset) => (Some(offset), 0),
-            Operand::Immediate(known_bytes) => (None, known_bytes),
+            Source::Register(offset) => (Some(offset), 0),
+            Source::Immediate(known_bytes) => (None, known_bytes),
         };
         let base = self.base(address.space, offset);
         // The field is signed. Only an access that is never made can be beyond it.
-        match known_bytes.wrapping_add(address.constant_bytes) & i32::MAX as u32 {
-            0 => format!("[{base}]"),
-            constant_bytes => format!("[{base}+{constant_bytes}]"),
-        }
+        Operand::Address(base, known_bytes.wrapping_add(address.constant_bytes) & i32::MAX as u32)
     }
 
-    /// What goes before a guarded instruction, whose `results` are zero if it is skipped.
-    fn guard(&mut self, guard: Option<Value>, results: &[Register]) -> String {
-        let Some(guard) = guard else { return String::new() };
-        for result in results {
-            put!(self, "mov.{} {result}, 0", result.width.ty());
-        }
-        format!("@{} ", self.held(guard, Width::Predicate))
+    /// The predicate of a guarded instruction, whose `results` are zero if it is skipped.
+    fn guard(&mut self, guard: Option<Value>, results: &[Register]) -> Option<Register> {
+        let guard = guard?;
+        self.body
+            .extend(results.iter().map(|&to| Statement::Move { to, from: Source::Immediate(0) }));
+        Some(self.held(guard, Width::Predicate))
     }
 
     pub fn load(&mut self, result: Value, address: Address, guard: Option<Value>) {
@@ -87,10 +85,12 @@ impl Emitter<'_> {
             Space::Global(_) => "global.nc",
         };
         let address = self.address(address);
-        let mut registers = self.registers(access_width(ty), ty);
-        registers[0].zero_from = ty.bytes().min(4) as u8;
+        let registers = self.registers(access_width(ty), ty);
+        if ty.bytes() < registers[0].width.bytes() {
+            self.zero_from.insert(registers[0], ty.bytes() as u8);
+        }
         let (guard, (form, data)) = (self.guard(guard, &registers), access_form(ty, &registers));
-        put!(self, "{guard}ld.{space}.{form} {data}, {address}");
+        self.put_guarded(guard, format!("ld.{space}.{form}"), Some(data), [address]);
         self.define(result, &registers);
     }
 
@@ -102,18 +102,19 @@ impl Emitter<'_> {
         let width = self.present_width(value);
         let (form, data) = access_form(ty, &self.all_held(value, width));
         let guard = self.guard(guard, &[]);
-        put!(self, "{guard}st.{space}.{form} {address}, {data}");
+        self.put_guarded(guard, format!("st.{space}.{form}"), None, [address, data]);
     }
 
     pub fn copy(&mut self, places: [Address; 2], bytes: u32, read_bytes: Value) {
         let [to, from] = places.map(|address| self.address(address));
-        let size = match self.operand(read_bytes, Width::Word) {
-            Operand::Immediate(size) if size == bytes => String::new(),
-            size => format!(", {size}"),
-        };
+        let mut operands = vec![to, from, bytes.into()];
+        let read_bytes = self.operand(read_bytes, Width::Word);
+        if read_bytes != Source::Immediate(bytes) {
+            operands.push(read_bytes.into());
+        }
         // Only 16 bytes can pass by the first cache, in which they would be of no more use.
         let cache = if bytes == 16 { "cg" } else { "ca" };
-        put!(self, "cp.async.{cache}.shared.global {to}, {from}, {bytes}{size}");
+        self.put_effect(format!("cp.async.{cache}.shared.global"), operands);
     }
 
     pub fn atomic(
@@ -134,16 +135,17 @@ impl Emitter<'_> {
         let to = self.register(Width::Word);
         result.into_iter().for_each(|result| self.define(result, &[to]));
         let guard = self.guard(guard, &[to]);
-        put!(self, "{guard}atom.acq_rel.gpu.global.{operation} {to}, {address}, {value}");
+        let opcode = format!("atom.acq_rel.gpu.global.{operation}");
+        self.put_guarded(guard, opcode, Some(to.into()), [address, value.into()]);
     }
 
     pub fn load_rows(&mut self, result: Value, address: Address, transposed: bool) {
         self.require((6, 5));
         let address = self.address(address);
         let registers = self.registers(Width::Word, self.function.ty(result));
-        let (count, data) = (registers.len(), list(&registers));
+        let (count, data) = (registers.len(), Operand::vector(&registers));
         let trans = if transposed { ".trans" } else { "" };
-        put!(self, "ldmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16 {data}, {address}");
+        self.put(format!("ldmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16"), data, [address]);
         self.define(result, &registers);
     }
 
@@ -165,7 +167,7 @@ impl Emitter<'_> {
         let mut copies = Vec::new();
         for from in self.element(array, index)? {
             let to = self.register(from.width);
-            put!(self, "mov.{} {to}, {from}", to.width.ty());
+            self.body.push(Statement::Move { to, from: Source::Register(from) });
             copies.push(to);
         }
         self.define(result, &copies);
@@ -176,7 +178,7 @@ impl Emitter<'_> {
         let (registers, bytes) = (self.element(array, index)?, self.values.of(value));
         for (to, part) in registers.into_iter().zip(bytes.chunks(4)) {
             let from = self.gather(part, to.width);
-            put!(self, "mov.{} {to}, {from}", to.width.ty());
+            self.body.push(Statement::Move { to, from });
         }
         Ok(())
     }

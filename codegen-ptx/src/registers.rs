@@ -2,7 +2,8 @@
 //!
 //! Vectors stay packed. Bytes are gathered when first needed, and once for a block and those in it.
 
-use crate::{Emitter, put};
+use crate::Selector;
+use crate::statement::{Operand, Statement};
 use std::fmt;
 use tilekiln_ir::lane::{Space, Type, Value, bytes};
 
@@ -40,9 +41,7 @@ impl Width {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register {
     pub width: Width,
-    number: u32,
-    /// Its bytes from this one up are known to be zero.
-    pub zero_from: u8,
+    pub number: u32,
 }
 
 impl fmt::Display for Register {
@@ -51,20 +50,11 @@ impl fmt::Display for Register {
     }
 }
 
+/// Where an instruction finds the bits of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Operand {
+pub enum Source {
     Register(Register),
     Immediate(u32),
-}
-
-impl fmt::Display for Operand {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Operand::Register(register) => register.fmt(f),
-            Operand::Immediate(number @ ..0x1000) => number.fmt(f),
-            Operand::Immediate(bits) => write!(f, "{bits:#x}"),
-        }
-    }
 }
 
 /// Something that is worth computing only once.
@@ -74,19 +64,6 @@ pub enum Key {
     Constant(Width, u32),
     /// The start of a space plus an offset, if any.
     Address(Space, Option<Register>),
-}
-
-/// `{a, b}`.
-pub fn list(registers: &[Register]) -> String {
-    let names: Vec<_> = registers.iter().map(Register::to_string).collect();
-    format!("{{{}}}", names.join(", "))
-}
-
-/// Whether `register` has each of `bytes` in its place.
-fn holds(register: Register, bytes: &[Byte]) -> bool {
-    bytes.iter().zip(0..).all(|(&byte, at)| {
-        byte == Byte::Of(register, at) || (byte == Byte::Known(0) && at >= register.zero_from)
-    })
 }
 
 /// The registers that `bytes` come from, without repeats.
@@ -102,11 +79,11 @@ fn sources(bytes: &[Byte]) -> Vec<Register> {
     sources
 }
 
-impl Emitter<'_> {
+impl Selector<'_> {
     pub fn register(&mut self, width: Width) -> Register {
         let count = &mut self.register_counts[width as usize];
         *count += 1;
-        Register { width, number: *count - 1, zero_from: width.bytes() as u8 }
+        Register { width, number: *count - 1 }
     }
 
     /// Enough new registers for a vector.
@@ -152,7 +129,7 @@ impl Emitter<'_> {
     }
 
     /// A value that fits one register, as that register or an immediate.
-    pub fn operand(&mut self, value: Value, width: Width) -> Operand {
+    pub fn operand(&mut self, value: Value, width: Width) -> Source {
         self.gather(&self.values.of(value), width)
     }
 
@@ -169,20 +146,20 @@ impl Emitter<'_> {
 
     pub fn hold(&mut self, bytes: &[Byte], width: Width) -> Register {
         match self.gather(bytes, width) {
-            Operand::Register(register) => register,
-            Operand::Immediate(bits) => self.once(Key::Constant(width, bits), width, |this, to| {
-                put!(this, "mov.{} {to}, {}", width.ty(), Operand::Immediate(bits));
+            Source::Register(register) => register,
+            Source::Immediate(bits) => self.once(Key::Constant(width, bits), width, |this, to| {
+                this.body.push(Statement::Move { to, from: Source::Immediate(bits) });
             }),
         }
     }
 
     /// An operand that starts with `bytes`. What follows them is undefined.
-    pub fn gather(&mut self, bytes: &[Byte], width: Width) -> Operand {
+    pub fn gather(&mut self, bytes: &[Byte], width: Width) -> Source {
         if let Some(bits) = Byte::number(bytes) {
-            return Operand::Immediate(bits);
+            return Source::Immediate(bits);
         }
-        let in_place = |&source: &Register| source.width == width && holds(source, bytes);
-        Operand::Register(sources(bytes).into_iter().find(in_place).unwrap_or_else(|| {
+        let in_place = |&source: &Register| source.width == width && self.holds(source, bytes);
+        Source::Register(sources(bytes).into_iter().find(in_place).unwrap_or_else(|| {
             self.once(Key::Gathered(width, bytes.to_vec()), width, |this, to| match width {
                 Width::Half => this.split(bytes, to),
                 _ => this.join(bytes, to),
@@ -190,15 +167,21 @@ impl Emitter<'_> {
         }))
     }
 
+    /// Whether `register` has each of `bytes` in its place.
+    fn holds(&self, register: Register, bytes: &[Byte]) -> bool {
+        let is_zero = |at| self.zero_from.get(&register).is_some_and(|&first| at >= first);
+        bytes.iter().zip(0..).all(|(&byte, at)| {
+            byte == Byte::Of(register, at) || (byte == Byte::Known(0) && is_zero(at))
+        })
+    }
+
     /// Fills a 16-bit register from a word.
     fn split(&mut self, bytes: &[Byte], to: Register) {
-        match Byte::run(bytes) {
-            Some((word, 2)) => put!(self, "mov.b32 {{_, {to}}}, {word}"),
-            _ => {
-                let word = self.hold(bytes, Width::Word);
-                put!(self, "mov.b32 {{{to}, _}}, {word}");
-            }
-        }
+        let (word, parts) = match Byte::run(bytes) {
+            Some((word, 2)) => (word, [None, Some(to)]),
+            _ => (self.hold(bytes, Width::Word), [Some(to), None]),
+        };
+        self.put("mov.b32", Operand::Vector(parts.into()), [word.into()]);
     }
 
     /// Fills a word.
@@ -213,10 +196,10 @@ impl Emitter<'_> {
         if repeats || (is_half(low) && is_half(high)) {
             let low = self.hold(low, Width::Half);
             if Byte::number(high) == Some(0) {
-                return put!(self, "cvt.u32.u16 {to}, {low}");
+                return self.put("cvt.u32.u16", to, [low.into()]);
             }
             let high = self.hold(high, Width::Half);
-            return put!(self, "mov.b32 {to}, {{{low}, {high}}}");
+            return self.put("mov.b32", to, [Operand::vector(&[low, high])]);
         }
         let bytes = self.in_words(bytes);
         self.permute(&bytes, to);
@@ -242,16 +225,16 @@ impl Emitter<'_> {
     /// Fills a word from other words, with one `prmt` for each source after the first.
     fn permute(&mut self, bytes: &[Byte], to: Register) {
         let known = |byte: &Byte| if let Byte::Known(_) = byte { *byte } else { Byte::Known(0) };
-        let mut from: Vec<_> = sources(bytes).into_iter().map(Operand::Register).collect();
+        let mut from: Vec<_> = sources(bytes).into_iter().map(Source::Register).collect();
         if from.len() == 1 || bytes.iter().any(|byte| matches!(byte, Byte::Known(_))) {
             let known: Vec<_> = bytes.iter().map(known).collect();
-            from.extend(Byte::number(&known).map(Operand::Immediate));
+            from.extend(Byte::number(&known).map(Source::Immediate));
         }
-        let place_in = |source: Operand, at: usize| match (source, bytes[at]) {
-            (Operand::Register(source), Byte::Of(register, byte)) if source == register => {
+        let place_in = |source: Source, at: usize| match (source, bytes[at]) {
+            (Source::Register(source), Byte::Of(register, byte)) if source == register => {
                 Some(usize::from(byte))
             }
-            (Operand::Immediate(_), Byte::Known(_)) => Some(at),
+            (Source::Immediate(_), Byte::Known(_)) => Some(at),
             _ => None,
         };
         let mut so_far = from[0];
@@ -261,8 +244,9 @@ impl Emitter<'_> {
                 selector | place_in(next, at).map_or(kept, |byte| 4 + byte) << (4 * at)
             });
             let result = if step + 1 == from.len() { to } else { self.register(Width::Word) };
-            put!(self, "prmt.b32 {result}, {so_far}, {next}, {selector:#06x}");
-            so_far = Operand::Register(result);
+            let selector = Operand::Selector(selector as u16);
+            self.put("prmt.b32", result, [so_far.into(), next.into(), selector]);
+            so_far = Source::Register(result);
         }
     }
 }

@@ -5,34 +5,26 @@ mod emitters;
 
 use emitters::kernels::check_random_kernels;
 use emitters::probe::{Probe, Rule};
-use emitters::{Emitter, binary, check_operations, emulator, operations, probe, validate};
-use tilekiln_codegen_ptx::emit;
+use emitters::{Altered, check_operations, emulator, operations, probe, targets};
+use tilekiln_codegen_ptx::Ptx;
 use tilekiln_ir::Numerics::{self, Exact, Fast};
+use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::Scalar::{B8, F16};
 use tilekiln_ir::lane::Type::Vector;
 use tilekiln_ir::lane::{Conversion, Function, Op};
-use tilekiln_ir::target::Family;
-use tilekiln_runtime::Binary;
-
-const PTX: Emitter = Emitter { family: Family::Ptx, compile: |f| assembled(f, emit(f).unwrap()) };
-
-fn assembled(function: &Function, text: String) -> Binary {
-    validate("ptxas", &["-O0", "-arch", function.target.name], text.as_bytes());
-    binary(function, text.into_bytes(), vec![])
-}
 
 #[test]
 fn every_operation_matches_the_simulator() {
-    PTX.targets().for_each(|target| check_operations(&PTX, target, &emulator(target)));
+    targets(&Ptx).for_each(|target| check_operations(&Ptx, target, &emulator(target)));
 }
 
 #[test]
 fn random_kernels_give_the_interpreters_bits() {
-    check_random_kernels(&PTX, PTX.targets(), 6, emulator);
+    check_random_kernels(&Ptx, targets(&Ptx), 6, emulator);
 }
 
 fn text(target: &str, numerics: Numerics, build: impl FnOnce(&mut Probe)) -> String {
-    emit(&probe(target, numerics, build).function).unwrap()
+    Ptx.assembly(&probe(target, numerics, build).function).unwrap()
 }
 
 /// Exchanges the first two registers of A in the first matrix step.
@@ -45,10 +37,13 @@ fn swap_fragment_registers(text: &str) -> String {
 
 #[test]
 fn swapped_fragment_registers_are_noticed() {
-    let compile = |f: &Function| assembled(f, swap_fragment_registers(&emit(f).unwrap()));
-    for target in PTX.targets() {
+    let swapped = |function: &Function| {
+        let text = swap_fragment_registers(&Ptx.assembly(function).unwrap());
+        Code { bytes: text.into_bytes(), features: vec![] }
+    };
+    for target in targets(&Ptx) {
         let probe = probe(target.name, Exact, operations::matrix_steps);
-        let failure = probe.check(&Emitter { compile, ..PTX }, &emulator(target)).unwrap_err();
+        let failure = probe.check(&Altered(&Ptx, swapped), &emulator(target)).unwrap_err();
         assert!(failure.contains("products into"), "{failure}");
     }
 }
@@ -110,6 +105,6 @@ fn equal_functions_give_equal_text() {
 
 #[test]
 fn another_family_is_refused() {
-    let error = emit(&probe("gfx1100", Exact, |_| {}).function).unwrap_err();
+    let error = Ptx.assembly(&probe("gfx1100", Exact, |_| {}).function).unwrap_err();
     assert!(error.message.ends_with("gfx1100 is not a PTX target"), "{error}");
 }

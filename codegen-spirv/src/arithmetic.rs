@@ -6,7 +6,7 @@
 use crate::types::{Kind, Native};
 use crate::values::Register;
 use crate::writer::ids;
-use crate::{Emitter, Result};
+use crate::{Result, Selector};
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op, Word};
 use tilekiln_ir::lane::{Binary, Compare, Unary, Value};
 
@@ -62,7 +62,7 @@ fn integer_code(binary: Binary, is_truth: bool) -> Option<Code> {
     })
 }
 
-impl Emitter<'_> {
+impl Selector<'_> {
     /// One instruction, which a driver may not merge with another.
     fn strict(&mut self, code: Code, native: Native, operands: &[Word]) -> Word {
         let ty = self.out.ty(native);

@@ -5,7 +5,7 @@ use crate::needs::Need;
 use crate::types::{Declaration, Kind, Native};
 use crate::values::Register;
 use crate::writer::ids;
-use crate::{Emitter, Result};
+use crate::{Result, Selector};
 use rspirv::spirv::{
     BuiltIn, Decoration, LoopControl, Op as Code, Scope, SelectionControl, StorageClass, Word,
 };
@@ -19,7 +19,7 @@ fn share_guard(a: &Inst, b: &Inst) -> bool {
     alike && guard_of(a).is_some() && !matches!(a.op, Op::Atomic(..))
 }
 
-impl Emitter<'_> {
+impl Selector<'_> {
     pub fn block(&mut self, block: &[Inst]) -> Result {
         self.out.computed.enter();
         self.instructions(block)?;

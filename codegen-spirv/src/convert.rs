@@ -3,11 +3,11 @@
 use crate::types::{Kind, Native};
 use crate::values::Register;
 use crate::writer::ids;
-use crate::{Emitter, Result};
+use crate::{Result, Selector};
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op, Word};
 use tilekiln_ir::lane::{Conversion, Value};
 
-impl Emitter<'_> {
+impl Selector<'_> {
     pub fn convert(&mut self, conversion: Conversion, result: Value, a: Value) -> Result {
         let (op, signed) = match conversion {
             Conversion::Float

@@ -4,7 +4,7 @@
 //! the result, which for a sum or product of halves is the same as rounding once. `PackHalf2x16`
 //! may round either way, so it is given only values that a half can hold.
 
-use crate::Emitter;
+use crate::Selector;
 use crate::types::{Kind, Native};
 use crate::values::{Byte, Register};
 use crate::writer::ids;
@@ -18,7 +18,7 @@ const LEAST_NORMAL: f32 = 1.0 / 16384.0;
 /// The least magnitude that rounds to infinity.
 const TOO_LARGE: f32 = 65520.0;
 
-impl Emitter<'_> {
+impl Selector<'_> {
     /// Whether `value` is halves, and the target has no arithmetic for them.
     pub fn is_emulated(&self, value: Value) -> bool {
         !self.function.target.f16_arithmetic && self.function.ty(value).scalar() == Scalar::F16

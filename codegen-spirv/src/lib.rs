@@ -1,8 +1,7 @@
 //! Selects SPIR-V 1.6 instructions for the lane IR, for Vulkan 1.3 with its memory model.
 //!
-//! The function is assumed to pass the lane IR's verifier. The argument block is the push
-//! constants, and buffers are device addresses. The same function always gives the same bytes.
-//! This crate is internal to tilekiln and may change in any release.
+//! The argument block is the push constants, and buffers are device addresses. This crate is
+//! internal to tilekiln and may change in any release.
 
 mod arithmetic;
 mod control;
@@ -22,41 +21,44 @@ pub use text::disassemble;
 use rspirv::spirv::Word;
 use rustc_hash::FxHashMap;
 use tilekiln_ir::Diagnostic;
+use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::bytes::ByteTable;
 use tilekiln_ir::lane::{Function, Value};
 use tilekiln_ir::target::Family;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
-/// A compute module with one entry point.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Module {
-    /// Its words, little-endian.
-    pub bytes: Vec<u8>,
-    /// What a device must have and enable, sorted: extensions, and members of Vulkan's feature
-    /// and property structs.
-    pub features: Vec<String>,
-}
+/// Emits a compute module with one entry point, as little-endian words.
+pub struct Spirv;
 
-/// The module whose entry point is `function`.
-pub fn emit(function: &Function) -> Result<Module> {
-    if function.target.family != Family::Spirv {
-        let name = function.target.name;
-        return Err(Diagnostic::internal(format!("{name} is not a SPIR-V target")));
+impl Emitter for Spirv {
+    fn family(&self) -> Family {
+        Family::Spirv
     }
-    let mut emitter = Emitter {
-        function,
-        out: writer::Writer::new(),
-        values: ByteTable::new(function),
-        matrices: FxHashMap::default(),
-        packed: FxHashMap::default(),
-        written_buffers: function.written_buffers(),
-    };
-    emitter.block(&function.body)?;
-    Ok(emitter.out.finish(function))
+
+    fn emit(&self, function: &Function) -> Result<Code> {
+        if function.target.family != Family::Spirv {
+            let name = function.target.name;
+            return Err(Diagnostic::internal(format!("{name} is not a SPIR-V target")));
+        }
+        let mut selector = Selector {
+            function,
+            out: writer::Writer::new(),
+            values: ByteTable::new(function),
+            matrices: FxHashMap::default(),
+            packed: FxHashMap::default(),
+            written_buffers: function.written_buffers(),
+        };
+        selector.block(&function.body)?;
+        Ok(selector.out.finish(function))
+    }
+
+    fn assembly(&self, function: &Function) -> Result<String> {
+        disassemble(&self.emit(function)?.bytes)
+    }
 }
 
-struct Emitter<'a> {
+struct Selector<'a> {
     function: &'a Function,
     out: writer::Writer,
     values: ByteTable<values::Register>,
@@ -67,7 +69,7 @@ struct Emitter<'a> {
     written_buffers: Vec<bool>,
 }
 
-impl Emitter<'_> {
+impl Selector<'_> {
     /// The error for an operation that lowering should have replaced.
     fn unsupported<T>(&self, what: impl std::fmt::Debug, value: Value) -> Result<T> {
         let (ty, target) = (self.function.ty(value), self.function.target.name);

@@ -6,7 +6,7 @@
 use crate::needs::Need;
 use crate::types::{Kind, Native};
 use crate::writer::ids;
-use crate::{Emitter, Result};
+use crate::{Result, Selector};
 use rspirv::dr::Operand;
 use rspirv::spirv::{
     CooperativeMatrixLayout as Layout, CooperativeMatrixUse as Use, LoopControl, Op, Scope,
@@ -18,7 +18,7 @@ use tilekiln_ir::lane::{self, Conversion, Inst, MatrixPlace, Role, Type, Value};
 /// What [`MatrixPlace`] promises of its address and stride.
 const ALIGNMENT_BYTES: u32 = 16;
 
-impl Emitter<'_> {
+impl Selector<'_> {
     pub fn matrix_type(&mut self, ty: Type) -> Word {
         let kind = Kind::float(ty.scalar());
         let component = self.out.ty(kind.into());

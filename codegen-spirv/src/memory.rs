@@ -8,7 +8,7 @@ use crate::needs::Need;
 use crate::types::{Declaration, Kind, Native};
 use crate::values::Register;
 use crate::writer::ids;
-use crate::{Emitter, Result};
+use crate::{Result, Selector};
 use rspirv::dr::Operand;
 use rspirv::spirv::{Decoration, MemoryAccess, MemorySemantics, Op, Scope, StorageClass, Word};
 use tilekiln_ir::Diagnostic;
@@ -45,7 +45,7 @@ pub fn guard_of(inst: &Inst) -> Option<Value> {
     }
 }
 
-impl Emitter<'_> {
+impl Selector<'_> {
     /// A field of the argument block or table: a 32-bit number or a 64-bit address.
     pub fn argument(&mut self, field: u32) -> Word {
         let abi = &self.function.abi;

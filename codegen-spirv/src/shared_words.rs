@@ -5,7 +5,7 @@
 //! while another stores to it: buffers are whole words, and barriers part their readers from their
 //! writers.
 
-use crate::Emitter;
+use crate::Selector;
 use crate::memory::{Access, Step};
 use crate::types::{Declaration, Kind};
 use crate::values::Byte;
@@ -14,7 +14,7 @@ use rspirv::dr::Operand;
 use rspirv::spirv::{MemorySemantics, Op, Scope, StorageClass, Word};
 use tilekiln_ir::lane::{Address, Space, Value};
 
-impl Emitter<'_> {
+impl Selector<'_> {
     pub fn is_in_words(&self, address: Address) -> bool {
         address.space == Space::Shared && !self.function.target.explicit_shared_layout
     }

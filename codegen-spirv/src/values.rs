@@ -4,7 +4,7 @@
 //! Bytes are moved with 32-bit operations, which every device has, and bits that were not made as
 //! an f16 become one only when an instruction asks for that.
 
-use crate::Emitter;
+use crate::Selector;
 use crate::types::{Kind, Native};
 use crate::writer::ids;
 use rspirv::dr::Operand;
@@ -23,7 +23,7 @@ fn is_half(bytes: &[Byte]) -> bool {
         || matches!(Byte::run(bytes), Some((Register(_, Native(Kind::F16, _)), at)) if at % 2 == 0)
 }
 
-impl Emitter<'_> {
+impl Selector<'_> {
     /// Says that `value` is at the start of these ids, in order.
     pub fn define(&mut self, value: Value, native: Native, parts: &[Word]) {
         let bytes = parts.iter().flat_map(|&id| Byte::all_of(Register(id, native), native.bytes()));

@@ -1,7 +1,6 @@
 //! A module under construction. Types, constants and variables are declared when first used, and
 //! the header says only what those need.
 
-use crate::Module;
 use crate::needs::Need;
 use crate::types::{Declaration, Kind};
 use rspirv::binary::Assemble;
@@ -12,6 +11,8 @@ use rspirv::spirv::{
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
+use tilekiln_ir::emitter::Code;
+use tilekiln_ir::emitter::Code;
 use tilekiln_ir::lane::Function;
 use tilekiln_ir::lane::bytes::Computed;
 
@@ -155,7 +156,7 @@ impl Writer {
         self.start(next);
     }
 
-    pub fn finish(mut self, function: &Function) -> Module {
+    pub fn finish(mut self, function: &Function) -> Code {
         let entry = self.finish_function();
         let Writer { builder, interface, .. } = &mut self;
         builder.memory_model(AddressingModel::PhysicalStorageBuffer64, MemoryModel::Vulkan);
@@ -176,7 +177,7 @@ impl Writer {
         }
         let features = self.declare_needs();
         let words = self.builder.module().assemble();
-        Module { bytes: words.into_iter().flat_map(u32::to_le_bytes).collect(), features }
+        Code { bytes: words.into_iter().flat_map(u32::to_le_bytes).collect(), features }
     }
 
     fn finish_function(&mut self) -> Word {

@@ -6,24 +6,17 @@ mod emitters;
 
 use emitters::kernels::check_random_kernels;
 use emitters::probe::{Probe, Rule};
-use emitters::{Emitter, binary, check_operations, emulator, operations, probe, validate};
+use emitters::{Altered, check_operations, emulator, operations, probe, targets};
 use rspirv::binary::Assemble;
 use rspirv::dr;
 use rspirv::spirv::{Decoration, Op};
 use std::collections::BTreeSet;
-use tilekiln_codegen_spirv::{Module, disassemble, emit};
+use tilekiln_codegen_spirv::{Spirv, disassemble};
 use tilekiln_ir::Numerics::{self, Exact, Fast};
 use tilekiln_ir::Target;
+use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::{Function, Scalar};
-use tilekiln_ir::target::Family;
-use tilekiln_runtime::{Binary, Device};
-
-const SPIRV: Emitter = Emitter { family: Family::Spirv, compile: |f| valid(f, emit(f).unwrap()) };
-
-fn valid(function: &Function, module: Module) -> Binary {
-    validate("spirv-val", &["--target-env", "vulkan1.3"], &module.bytes);
-    binary(function, module.bytes, module.features)
-}
+use tilekiln_runtime::Device;
 
 fn lavapipe_targets() -> [&'static Target; 2] {
     ["spirv-portable", "spirv-lavapipe"].map(|name| Target::named(name).unwrap())
@@ -31,35 +24,35 @@ fn lavapipe_targets() -> [&'static Target; 2] {
 
 #[test]
 fn every_operation_matches_the_simulator() {
-    SPIRV.targets().for_each(|target| check_operations(&SPIRV, target, &emulator(target)));
+    targets(&Spirv).for_each(|target| check_operations(&Spirv, target, &emulator(target)));
 }
 
 #[test]
 fn every_operation_matches_the_simulator_on_lavapipe() {
     let device = Device::open("vulkan").unwrap();
-    lavapipe_targets().into_iter().for_each(|target| check_operations(&SPIRV, target, &device));
+    lavapipe_targets().into_iter().for_each(|target| check_operations(&Spirv, target, &device));
 }
 
 #[test]
 fn random_kernels_give_the_interpreters_bits() {
-    check_random_kernels(&SPIRV, SPIRV.targets(), 6, emulator);
+    check_random_kernels(&Spirv, targets(&Spirv), 6, emulator);
 }
 
 #[test]
 fn random_kernels_give_the_interpreters_bits_on_lavapipe() {
-    check_random_kernels(&SPIRV, lavapipe_targets(), 2, |_| Device::open("vulkan").unwrap());
+    check_random_kernels(&Spirv, lavapipe_targets(), 2, |_| Device::open("vulkan").unwrap());
 }
 
-fn module(target: &str, numerics: Numerics, build: impl FnOnce(&mut Probe)) -> Module {
-    emit(&probe(target, numerics, build).function).unwrap()
+fn module(target: &str, numerics: Numerics, build: impl FnOnce(&mut Probe)) -> Code {
+    Spirv.emit(&probe(target, numerics, build).function).unwrap()
 }
 
-fn altered(function: &Function, alter: impl FnOnce(&mut dr::Module)) -> Binary {
-    let Module { bytes, features } = emit(function).unwrap();
+fn altered(function: &Function, alter: impl FnOnce(&mut dr::Module)) -> Code {
+    let Code { bytes, features } = Spirv.emit(function).unwrap();
     let mut parsed = dr::load_bytes(bytes).unwrap();
     alter(&mut parsed);
     let bytes = parsed.assemble().into_iter().flat_map(u32::to_le_bytes).collect();
-    valid(function, Module { bytes, features })
+    Code { bytes, features }
 }
 
 /// Gives the first matrix that is loaded the layout of the second, which is the other one.
@@ -72,7 +65,7 @@ fn swap_layout(module: &mut dr::Module) {
 
 #[test]
 fn a_swapped_operand_layout_is_noticed() {
-    let emitter = Emitter { compile: |function| altered(function, swap_layout), ..SPIRV };
+    let emitter = Altered(&Spirv, |function| altered(function, swap_layout));
     for name in ["spirv-lavapipe", "spirv-rdna4", "spirv-nvidia"] {
         let probe = probe(name, Exact, operations::matrix_steps);
         let failure = probe.check(&emitter, &emulator(probe.function.target)).unwrap_err();
@@ -87,7 +80,7 @@ fn round_trips_survive_a_driver_that_folds_them() {
         let decoration = dr::Operand::from(Decoration::NoContraction);
         altered(function, |module| module.annotations.retain(|a| a.operands[1] != decoration))
     };
-    let (emitter, device) = (Emitter { compile: strip, ..SPIRV }, Device::open("vulkan").unwrap());
+    let (emitter, device) = (Altered(&Spirv, strip), Device::open("vulkan").unwrap());
     let check = |target| probe(target, Exact, operations::conversions).check(&emitter, &device);
     assert_eq!(check("spirv-portable"), Ok(()));
     let intel = probe("spirv-xe-hpg", Exact, operations::conversions);
@@ -120,7 +113,7 @@ fn no_float_operation_may_be_contracted() {
 
 #[test]
 fn the_device_check_covers_what_modules_declare() {
-    for target in SPIRV.targets() {
+    for target in targets(&Spirv) {
         let declared =
             emitters::PROBES.iter().flat_map(|&it| module(target.name, Fast, it).features);
         let mut unchecked: BTreeSet<_> = declared.collect();
@@ -175,7 +168,7 @@ fn half_constants_disassemble_as_their_values() {
 
 #[test]
 fn bad_input_is_refused() {
-    let error = emit(&probe("sm_80", Exact, |_| {}).function).unwrap_err();
+    let error = Spirv.emit(&probe("sm_80", Exact, |_| {}).function).unwrap_err();
     assert!(error.message.ends_with("sm_80 is not a SPIR-V target"), "{error}");
     let bytes = module("spirv-rdna4", Exact, operations::matrix_steps).bytes;
     for bad in [&[][..], b"not a module at all, but text", &bytes[..bytes.len() - 5]] {

@@ -5,13 +5,13 @@
 #[allow(dead_code, reason = "the probes are for `emit.rs`")]
 mod emitters;
 
-use emitters::{Emitter, binary, kernels};
-use tilekiln_codegen_spirv::emit;
+use emitters::{Altered, kernels};
+use tilekiln_codegen_spirv::Spirv;
+use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::{self, Block, Function, Inst, Op, Scalar, Type, Unary, Value};
-use tilekiln_ir::target::Family;
 use tilekiln_ir::{Element, Numerics, Target, tile};
 use tilekiln_random::Case;
-use tilekiln_runtime::{Binary, Device};
+use tilekiln_runtime::Device;
 
 const COUNT: usize = 1 << 17;
 
@@ -34,13 +34,12 @@ const EDGES: [f32; 16] = [
     f32::NAN,
 ];
 
-fn compile(function: &Function) -> Binary {
-    let module = emit(function).unwrap();
-    binary(function, module.bytes, module.features)
+fn compile(function: &Function) -> Code {
+    Spirv.emit(function).unwrap()
 }
 
 /// As `compile`, with every reciprocal and inverse root this many units in the last place off.
-fn compile_roughly<const UNITS: i32>(function: &Function) -> Binary {
+fn compile_roughly<const UNITS: i32>(function: &Function) -> Code {
     fn spoil(block: &mut Block, types: &mut Vec<Type>, factor: f32) {
         for mut inst in std::mem::take(block) {
             inst.op.blocks_mut().into_iter().for_each(|inner| spoil(inner, types, factor));
@@ -61,7 +60,7 @@ fn compile_roughly<const UNITS: i32>(function: &Function) -> Binary {
     compile(&rough)
 }
 
-type Place = (&'static str, &'static str, fn(&Function) -> Binary);
+type Place = (&'static str, &'static str, fn(&Function) -> Code);
 
 const PLACES: [Place; 5] = [
     ("emu:spirv-portable:inexact", "spirv-portable", compile_roughly::<3>),
@@ -97,7 +96,7 @@ fn run(text: &str, tensors: Vec<Vec<u8>>, (device, target, compile): Place) -> V
     let kernel = tile::parse(text).unwrap_or_else(|error| panic!("{error}"));
     let case =
         Case { kernel, scalars: vec![], tensors, weights: vec![], numerics: Numerics::Exact };
-    let (emitter, device) = (Emitter { family: Family::Spirv, compile }, Device::open(device));
+    let (emitter, device) = (Altered(&Spirv, compile), Device::open(device));
     let options = (Target::named(target).unwrap(), Numerics::Exact);
     kernels::run(&emitter, &case, options, &device.unwrap()).unwrap().pop().unwrap()
 }

@@ -33,7 +33,7 @@ impl Key {
     pub fn new(kernel: &tile::Kernel, options: &Options) -> Result<Key, Error> {
         let mut kernel = tile::Kernel { location: Location::default(), ..kernel.clone() };
         forget_locations(&mut kernel.body);
-        let compiler = (env!("TILEKILN_SOURCE_HASH"), options.tools_version()?);
+        let compiler = (env!("TILEKILN_SOURCE_HASH"), options.emitter().tools_version()?);
         let inputs = (compiler, options.target.name, options.numerics, &options.schedule, kernel);
         let inputs = serde_json::to_vec(&inputs).map_err(Diagnostic::internal)?;
         Ok(Key(format!("{:x}", Sha256::digest(inputs))))

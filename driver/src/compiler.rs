@@ -160,7 +160,7 @@ impl Compiler {
 
     fn run(&self, job: &Job<'_>) -> Result<Product, Error> {
         let made = match &self.worker {
-            Some(program) if job.uses_llvm() => worker::run(program, job),
+            Some(program) if job.may_end_process() => worker::run(program, job),
             _ => job.run(),
         };
         Ok(made.map_err(|diagnostic| job.explain(self.blame_tuning(job, diagnostic)))?)

@@ -4,7 +4,7 @@ use crate::{Options, Stage};
 use serde::{Deserialize, Serialize};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tilekiln_ir::abi::Abi;
-use tilekiln_ir::target::Family;
+use tilekiln_ir::emitter::Code;
 use tilekiln_ir::{Diagnostic, lane, tile};
 use tilekiln_lower as lower;
 
@@ -39,9 +39,9 @@ impl Product {
 }
 
 impl Job<'_> {
-    pub fn uses_llvm(&self) -> bool {
-        self.options.target.family == Family::Amdgcn
-            && !matches!(self.stage, Some(Stage::Tile | Stage::Lane))
+    pub fn may_end_process(&self) -> bool {
+        self.options.emitter().may_end_process()
+            && matches!(self.stage, None | Some(Stage::Llvm | Stage::Asm))
     }
 
     pub fn run(&self) -> Result<Product, Diagnostic> {
@@ -62,25 +62,17 @@ impl Job<'_> {
 
     fn compile(&self) -> Result<Product, Diagnostic> {
         let text = |text: String| Product { bytes: text.into_bytes(), ..Product::default() };
-        let family = self.options.target.family;
-        Ok(match (self.stage, family) {
-            (None, _) => emit(&self.lower()?)?,
-            (Some(Stage::Tile), _) => text(self.kernel.to_string()),
-            (Some(Stage::Lane), _) => text(self.lower()?.to_string()),
-            (Some(Stage::Llvm), Family::Amdgcn) => {
-                text(tilekiln_codegen_amdgcn::llvm_ir(&self.lower()?)?)
+        let emitter = self.options.emitter();
+        Ok(match self.stage {
+            None => {
+                let function = self.lower()?;
+                let Code { bytes, features } = emitter.emit(&function)?;
+                Product { abi: function.abi, features, bytes }
             }
-            (Some(Stage::Llvm), Family::Spirv | Family::Ptx) => {
-                return Err(Diagnostic::new("only AMD targets have an `llvm` stage")
-                    .with_help("use the stage `asm`, or a target such as gfx1201"));
-            }
-            (Some(Stage::Asm), Family::Amdgcn) => {
-                text(tilekiln_codegen_amdgcn::assembly(&self.lower()?)?)
-            }
-            (Some(Stage::Asm), Family::Spirv) => {
-                text(tilekiln_codegen_spirv::disassemble(&emit(&self.lower()?)?.bytes)?)
-            }
-            (Some(Stage::Asm), Family::Ptx) => emit(&self.lower()?)?,
+            Some(Stage::Tile) => text(self.kernel.to_string()),
+            Some(Stage::Lane) => text(self.lower()?.to_string()),
+            Some(Stage::Llvm) => text(emitter.llvm_ir(&self.lower()?)?),
+            Some(Stage::Asm) => text(emitter.assembly(&self.lower()?)?),
         })
     }
 
@@ -90,16 +82,4 @@ impl Job<'_> {
         lane::verify(&function)?;
         Ok(function)
     }
-}
-
-fn emit(function: &lane::Function) -> Result<Product, Diagnostic> {
-    let (bytes, features) = match function.target.family {
-        Family::Amdgcn => (tilekiln_codegen_amdgcn::emit(function)?, Vec::new()),
-        Family::Ptx => (tilekiln_codegen_ptx::emit(function)?.into_bytes(), Vec::new()),
-        Family::Spirv => {
-            let module = tilekiln_codegen_spirv::emit(function)?;
-            (module.bytes, module.features)
-        }
-    };
-    Ok(Product { abi: function.abi.clone(), features, bytes })
 }

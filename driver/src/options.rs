@@ -1,8 +1,11 @@
 //! What a kernel is compiled for.
 
 use crate::Error;
-use tilekiln_codegen_amdgcn::Toolchain;
+use tilekiln_codegen_amdgcn::Amdgcn;
+use tilekiln_codegen_ptx::Ptx;
+use tilekiln_codegen_spirv::Spirv;
 use tilekiln_ir::Schedule;
+use tilekiln_ir::emitter::Emitter;
 use tilekiln_ir::target::Family;
 use tilekiln_ir::{Diagnostic, Numerics, Target};
 
@@ -47,7 +50,7 @@ impl Options {
     /// Checks that this machine can compile for the target. AMD's need LLVM, and the error says
     /// what to install.
     pub fn check_tools(&self) -> Result<(), Error> {
-        self.tools_version().map(drop)
+        Ok(self.emitter().tools_version().map(drop)?)
     }
 
     /// Replaces the compiler's own choice of schedule. An entry of its tuning replaces this one.
@@ -57,12 +60,12 @@ impl Options {
         Options { schedule, ..self }
     }
 
-    /// The version of whatever makes the binary, besides tilekiln.
-    pub(crate) fn tools_version(&self) -> Result<&'static str, Error> {
-        Ok(match self.target.family {
-            Family::Amdgcn => Toolchain::find()?.version(),
-            Family::Spirv | Family::Ptx => "",
-        })
+    pub(crate) fn emitter(&self) -> &'static dyn Emitter {
+        match self.target.family {
+            Family::Amdgcn => &Amdgcn,
+            Family::Ptx => &Ptx,
+            Family::Spirv => &Spirv,
+        }
     }
 }
 

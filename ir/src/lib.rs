@@ -7,6 +7,7 @@ pub mod abi;
 mod arguments;
 pub mod diagnostic;
 mod element;
+pub mod emitter;
 pub mod expr;
 pub mod input;
 pub mod lane;

@@ -4,7 +4,7 @@
 
 #![allow(unsafe_code)]
 
-use super::Emitter;
+use super::{Emitter, compile};
 use std::error::Error;
 use std::iter::repeat;
 use tilekiln_ir::Schedule;
@@ -14,7 +14,7 @@ use tilekiln_random::{self as random, Case, Outputs};
 use tilekiln_runtime::{Arguments, Device, LoadOptions, Program, Weights};
 
 pub fn run(
-    emitter: &Emitter,
+    emitter: &dyn Emitter,
     case: &Case,
     (target, numerics): (&'static Target, Numerics),
     device: &Device,
@@ -23,7 +23,7 @@ pub fn run(
     let function = lower(&case.kernel, target, numerics, &Schedule::default())?;
     // SAFETY: the emitter made it of this kernel.
     let program =
-        unsafe { Program::new(signature.clone()).with_binary((emitter.compile)(&function)) };
+        unsafe { Program::new(signature.clone()).with_binary(compile(emitter, &function)) };
     let kernel =
         device.load(&program, &LoadOptions::new().target(target.name).numerics(numerics))?;
     let names = signature.weights.iter().map(|weight| weight.name.as_str());
@@ -46,7 +46,7 @@ pub fn run(
 /// bits, and in `fast` it stays within its bounds. Each target takes `count` seeds of its own,
 /// unless a sweep is asked for.
 pub fn check_random_kernels(
-    emitter: &Emitter,
+    emitter: &dyn Emitter,
     targets: impl IntoIterator<Item = &'static Target>,
     count: u64,
     device: impl Fn(&Target) -> Device,

@@ -6,17 +6,28 @@ pub mod probe;
 
 use probe::Probe;
 use std::process::Command;
+use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::Function;
 use tilekiln_ir::manifest::BinaryEntry;
 use tilekiln_ir::target::Family;
-use tilekiln_ir::{Numerics, Target};
+use tilekiln_ir::{Diagnostic, Numerics, Target};
 use tilekiln_runtime::{Binary, Device};
 
-/// An emitter under test.
-pub struct Emitter {
-    pub family: Family,
-    /// Emits a function, and panics unless the vendor's validator accepts the result.
-    pub compile: fn(&Function) -> Binary,
+/// An emitter whose binaries are made by a function of the test's, to show that a fault is noticed.
+pub struct Altered(pub &'static dyn Emitter, pub fn(&Function) -> Code);
+
+impl Emitter for Altered {
+    fn family(&self) -> Family {
+        self.0.family()
+    }
+
+    fn emit(&self, function: &Function) -> Result<Code, Diagnostic> {
+        Ok(self.1(function))
+    }
+
+    fn assembly(&self, function: &Function) -> Result<String, Diagnostic> {
+        self.0.assembly(function)
+    }
 }
 
 /// The probes that hold every operation.
@@ -37,15 +48,23 @@ pub const PROBES: &[fn(&mut Probe)] = {
     ]
 };
 
-pub fn binary(function: &Function, bytes: Vec<u8>, features: Vec<String>) -> Binary {
+/// Emits a function, and panics unless the vendor's validator accepts the result.
+pub fn compile(emitter: &dyn Emitter, function: &Function) -> Binary {
     let Function { target, numerics, abi, .. } = function;
+    let Code { bytes, features } = emitter.emit(function).unwrap();
+    match emitter.family() {
+        Family::Ptx => validate("ptxas", &["-O0", "-arch", target.name], &bytes),
+        Family::Spirv => validate("spirv-val", &["--target-env", "vulkan1.3"], &bytes),
+        // The linker, which has run, is its only validator.
+        Family::Amdgcn => {}
+    }
     let mut entry = BinaryEntry::new(target.name.into(), *numerics, String::new(), abi.clone());
     entry.features = features;
     Binary::new(entry, bytes)
 }
 
 /// Runs a validator in an empty folder, with a file of these bytes as its last argument.
-pub fn validate(tool: &str, arguments: &[&str], bytes: &[u8]) {
+fn validate(tool: &str, arguments: &[&str], bytes: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("kernel"), bytes).unwrap();
     let run = Command::new(tool).args(arguments).arg("kernel").current_dir(&folder).output();
@@ -67,7 +86,7 @@ pub fn probe(target: &str, numerics: Numerics, build: impl FnOnce(&mut Probe)) -
 }
 
 /// Checks each probe on a device, and lists all that fail.
-pub fn check_operations(emitter: &Emitter, target: &'static Target, device: &Device) {
+pub fn check_operations(emitter: &dyn Emitter, target: &'static Target, device: &Device) {
     let mut failures = Vec::new();
     for &build in PROBES {
         failures.extend(probe(target.name, Numerics::Exact, build).check(emitter, device).err());
@@ -75,8 +94,6 @@ pub fn check_operations(emitter: &Emitter, target: &'static Target, device: &Dev
     assert!(failures.is_empty(), "{} on {}:\n{}", target.name, device.name(), failures.join("\n"));
 }
 
-impl Emitter {
-    pub fn targets(&self) -> impl Iterator<Item = &'static Target> {
-        Target::all().iter().filter(|target| target.family == self.family)
-    }
+pub fn targets(emitter: &dyn Emitter) -> impl Iterator<Item = &'static Target> {
+    Target::all().iter().filter(|target| target.family == emitter.family())
 }

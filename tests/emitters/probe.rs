@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::Emitter;
+use super::{Emitter, compile};
 use tilekiln_interpret::simulate;
 use tilekiln_ir::abi::{Abi, ArgumentKind};
 use tilekiln_ir::expr::Expr;
@@ -207,9 +207,9 @@ impl Probe {
     }
 
     /// Runs the emitted code on `device`, and compares each result with the simulator's.
-    pub fn check(&self, emitter: &Emitter, device: &Device) -> Result<(), String> {
+    pub fn check(&self, emitter: &dyn Emitter, device: &Device) -> Result<(), String> {
         let mut expected = vec![0x55; self.results.len() * self.slot_bytes() as usize];
-        let found = self.run((emitter.compile)(&self.function), device, &expected)?;
+        let found = self.run(compile(emitter, &self.function), device, &expected)?;
         let tensors = &mut [&mut self.input.clone()[..], &mut expected[..]];
         simulate::run(&self.function, [WORKGROUPS, 1, 1], &[], tensors, &[]).unwrap();
         let size = self.slot_bytes() as usize;
