@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use tilekiln_commands::files::Outputs;
+use tilekiln_system::files::Outputs;
 
 pub struct Spool {
     /// One for each folder, since two folders may be on different disks.
@@ -61,7 +61,7 @@ impl Spool {
     }
 
     pub fn finish(self) -> Result<()> {
-        self.stage()?.finish()
+        Ok(self.stage()?.finish()?)
     }
 
     fn stage(self) -> Result<Outputs> {

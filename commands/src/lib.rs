@@ -19,8 +19,7 @@ pub mod cli;
 pub mod commands;
 #[doc(hidden)]
 pub mod data;
-#[doc(hidden)]
-pub mod files;
+mod files;
 #[doc(hidden)]
 pub mod options;
 mod phases;

@@ -2,13 +2,13 @@
 
 use crate::compiler::verified;
 use crate::config::Config;
-use crate::files::write_whole;
 use crate::folder::MANIFEST_FILE;
 use crate::{Compiler, Error, Manifest, Options, Tuning, launchers, serve_if_worker, watch};
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 use tilekiln_dsl::Kernel;
 use tilekiln_ir::Diagnostic;
+use tilekiln_system::files;
 
 const CONFIG_FILE: &str = "tilekiln.toml";
 const TARGETS_VARIABLE: &str = "TILEKILN_TARGETS";
@@ -65,8 +65,7 @@ fn run(kernels: &[Kernel], all: &[Kernel], settings: &Path) -> Result<(), Error>
     let report = compiler.build(kernels, &options, &folder)?;
     let launchers = launchers::source(&Error::collect(kernels.iter().map(verified))?, RUST_FILE);
     for (file, text) in [(RUST_FILE, embedding(&report.manifest)), (LAUNCHERS_FILE, launchers)] {
-        let path = out.join(file);
-        write_whole(&path, text.as_bytes()).map_err(|cause| Error::io("write", &path, &cause))?;
+        files::write(out.join(file), text.as_bytes()).map_err(Error::unwritten)?;
     }
 
     if !options.is_empty() {

@@ -5,7 +5,6 @@
 //! write the same bytes under one name, so nothing is locked. A cache that cannot be read or
 //! written only costs time.
 
-use crate::files::{STAGED_PREFIX, write_whole};
 use crate::job::Product;
 use crate::{Error, Options};
 use sha2::{Digest, Sha256};
@@ -14,6 +13,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::SystemTime;
 use tilekiln_ir::{Diagnostic, Location, input, tile};
+use tilekiln_system::files::{self, STAGED_PREFIX};
 
 /// Past this size, the entries that have gone unused for longest are removed.
 const LIMIT_BYTES: u64 = 256 << 20;
@@ -36,12 +36,17 @@ impl Key {
         let compiler = (env!("TILEKILN_SOURCE_HASH"), options.emitter().tools_version()?);
         let inputs = (compiler, options.target.name, options.numerics, &options.schedule, kernel);
         let inputs = serde_json::to_vec(&inputs).map_err(Diagnostic::internal)?;
-        Ok(Key(format!("{:x}", Sha256::digest(inputs))))
+        Ok(Key(sha256(inputs)))
     }
 
     fn checksum(&self, payload: &[u8]) -> [u8; 32] {
         Sha256::new().chain_update(&self.0).chain_update(payload).finalize().into()
     }
+}
+
+/// A digest in hexadecimal, as a key or a manifest gives it.
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:x}", Sha256::digest(bytes))
 }
 
 fn forget_locations(block: &mut tile::Block) {
@@ -74,7 +79,7 @@ impl Cache {
 
     pub fn put(&self, key: &Key, product: &Product) {
         let payload = product.encode();
-        write_whole(&self.path(key), &[&key.checksum(&payload)[..], &payload].concat()).ok();
+        files::write(self.path(key), &[&key.checksum(&payload)[..], &payload].concat()).ok();
     }
 
     pub fn prune(&self) {

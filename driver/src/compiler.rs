@@ -1,6 +1,6 @@
 //! Compiles one kernel: verification, the cache, and the choice of process.
 
-use crate::cache::{Cache, Key};
+use crate::cache::{Cache, Key, sha256};
 use crate::job::{Job, Product};
 use crate::{BinaryEntry, Error, Options, Resources, Tuning, worker};
 use serde::{Deserialize, Serialize};
@@ -144,7 +144,7 @@ impl Compiler {
         let (stem, extension) = (file_stem(&signature.name), target.family.extension());
         let file = format!("{}/{stem}.{extension}", target.name);
         let mut entry = BinaryEntry::new(target.name.into(), options.numerics, file, product.abi);
-        (entry.features, entry.sha256) = (product.features, crate::files::sha256(&product.bytes));
+        (entry.features, entry.sha256) = (product.features, sha256(&product.bytes));
         if entry.features.iter().any(|name| name == "cooperativeMatrix") {
             entry.matrices = target.matrix_steps.iter().map(MatrixConfiguration::of_step).collect();
         }

@@ -1,6 +1,6 @@
 //! What an earlier build left in a folder.
 
-use crate::files::sha256;
+use crate::cache::sha256;
 use crate::folder::MANIFEST_FILE;
 use crate::{BinaryEntry, Error, KernelEntry, Manifest, Options};
 use serde::Deserialize;

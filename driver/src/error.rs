@@ -26,6 +26,11 @@ impl Error {
         Diagnostic::new(format!("cannot {action} {}: {cause}", path.display())).into()
     }
 
+    /// An error of `tilekiln_system::files`, which names the file itself.
+    pub(crate) fn unwritten(cause: io::Error) -> Error {
+        Diagnostic::new(cause.to_string()).into()
+    }
+
     /// All values, or the first of the distinct diagnostics.
     pub(crate) fn collect<T>(
         results: impl IntoIterator<Item = Result<T, Error>>,

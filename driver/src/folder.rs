@@ -2,7 +2,6 @@
 
 use crate::cache::Cache;
 use crate::compiler::verified;
-use crate::files::stage;
 use crate::{Binary, Compiler, Error, KernelEntry, Manifest, Options, earlier};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -11,6 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 use tilekiln_dsl::Kernel;
 use tilekiln_ir::{Diagnostic, Numerics, tile};
+use tilekiln_system::files::Outputs;
 
 pub(crate) const MANIFEST_FILE: &str = "manifest.json";
 
@@ -154,15 +154,12 @@ fn mark_exact_files(binaries: &mut [Binary]) {
 fn write_folder(folder: &Path, binaries: &[Binary], manifest: &Manifest) -> Result<(), Error> {
     let json = serde_json::to_string_pretty(manifest).map_err(Diagnostic::internal)? + "\n";
     let files = binaries.iter().map(|binary| (binary.entry.file.as_str(), &binary.bytes[..]));
-    let staged = files.chain([(MANIFEST_FILE, json.as_bytes())]).map(|(file, bytes)| {
-        let path = folder.join(file);
-        Ok((stage(&path, bytes).map_err(|cause| Error::io("write", &path, &cause))?, path))
-    });
-    let staged = staged.collect::<Result<Vec<_>, Error>>()?;
+    let mut outputs = Outputs::default();
+    for (file, bytes) in files.chain([(MANIFEST_FILE, json.as_bytes())]) {
+        outputs.add(folder.join(file), bytes).map_err(Error::unwritten)?;
+    }
     // If this stops half way, the old manifest's digests refuse the new binaries.
-    staged.into_iter().try_for_each(|(file, path)| {
-        file.persist(&path).map_err(|failure| Error::io("write", &path, &failure.error))
-    })
+    outputs.finish().map_err(Error::unwritten)
 }
 
 /// `work` on each item, with the results in the items' order. This thread works too.

@@ -29,7 +29,6 @@ mod compiler;
 mod config;
 mod earlier;
 mod error;
-mod files;
 mod folder;
 mod job;
 mod launchers;

@@ -14,31 +14,17 @@ use inkwell::llvm_sys::target_machine::*;
 use inkwell::llvm_sys::transforms::pass_builder::*;
 use inkwell::llvm_sys::{self, *};
 use libloading::Library;
-use std::error::Error;
 use std::ffi::{c_char, c_int, c_uint, c_ulonglong};
-use std::path::Path;
 use std::sync::OnceLock;
 
 static LOADED: OnceLock<(Functions, Library)> = OnceLock::new();
 
-/// Makes the library at `path` the one that is called, if it is LLVM of this major version with
-/// every function below. Gives its whole version.
-pub fn load(path: &Path, major_version: u32) -> Result<[u32; 3], Box<dyn Error>> {
-    type GetVersion = unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint);
-    let (mut major, mut minor, mut patch) = (0, 0, 0);
-    // SAFETY: the file is an LLVM library, whose initialisers have no preconditions, and
-    // `LLVMGetVersion` has this type in every version that has it.
-    let library = unsafe {
-        let library = Library::new(path)?;
-        library.get::<GetVersion>(b"LLVMGetVersion")?(&mut major, &mut minor, &mut patch);
-        library
-    };
-    if major != major_version {
-        return Err(format!("{} is LLVM {major}", path.display()).into());
-    }
+/// Makes `library` the one that is called, if it has every function below. It is LLVM of the major
+/// version that `llvm-sys` describes.
+pub(super) fn bind(library: Library) -> Result<(), libloading::Error> {
     let functions = Functions::find(&library)?;
     LOADED.get_or_init(|| (functions, library));
-    Ok([major, minor, patch])
+    Ok(())
 }
 
 macro_rules! forward {

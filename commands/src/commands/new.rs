@@ -1,8 +1,10 @@
 //! `tilekiln new` and `tilekiln schema`. No file is ever replaced.
 
-use crate::{files, terminal};
+use crate::files::has_extension;
+use crate::terminal;
 use anyhow::{Context, Result, ensure};
 use std::path::PathBuf;
+use tilekiln_system::files;
 
 const TEMPLATE: &str = include_str!("../../schema/new.toml");
 const SCHEMA: &str = include_str!("../../schema/descriptor.schema.json");
@@ -22,7 +24,7 @@ pub fn execute(options: &Options) -> Result<()> {
         path.set_extension("toml");
     }
     let (shown, schema) = (path.display(), path.with_file_name(SCHEMA_FILE));
-    ensure!(files::has_extension(&path, "toml"), "{shown} must end in .toml");
+    ensure!(has_extension(&path, "toml"), "{shown} must end in .toml");
     let is_new = files::create(&path, TEMPLATE.as_bytes())?;
     ensure!(is_new, "{shown} exists already; choose another name");
     let also = files::create(&schema, SCHEMA.as_bytes()).context("the schema is missing")?;

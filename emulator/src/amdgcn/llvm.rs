@@ -4,13 +4,12 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null;
 use std::sync::OnceLock;
 
 use libloading::Library;
+use tilekiln_system::llvm;
 
 use super::code_object::CodeObject;
 use super::fail;
@@ -19,7 +18,7 @@ use super::processor::Family;
 use crate::{Error, Result};
 
 /// Earlier versions abort on some of our processors, or cannot print halves of registers.
-const LEAST_VERSION: c_uint = 21;
+const LEAST_VERSION: u32 = 21;
 
 /// One disassembled instruction.
 pub struct Listed {
@@ -40,17 +39,10 @@ struct Llvm {
 }
 
 impl Llvm {
-    fn open(path: &Path) -> std::result::Result<Llvm, Box<dyn std::error::Error>> {
-        type Version = unsafe extern "C" fn(*mut c_uint, *mut c_uint, *mut c_uint);
-        // SAFETY: the file is an LLVM library, whose initialisers have no preconditions. Each
-        // symbol is given its type from LLVM's C headers, and the library outlives the pointers.
+    fn bind(library: Library) -> std::result::Result<Llvm, libloading::Error> {
+        // SAFETY: each symbol is given its type from LLVM's C headers, the initialisers have no
+        // preconditions, and the library outlives the pointers.
         unsafe {
-            let library = Library::new(path)?;
-            let (mut major, mut minor, mut patch) = (0, 0, 0);
-            library.get::<Version>(b"LLVMGetVersion")?(&mut major, &mut minor, &mut patch);
-            if major < LEAST_VERSION {
-                return Err(format!("{} is LLVM {major}", path.display()).into());
-            }
             for part in ["TargetInfo", "TargetMC", "Disassembler"] {
                 let name = format!("LLVMInitializeAMDGPU{part}");
                 library.get::<unsafe extern "C" fn()>(name.as_bytes())?();
@@ -65,41 +57,14 @@ impl Llvm {
     }
 
     fn find() -> Result<Llvm> {
-        let mut causes = String::new();
-        for path in candidates() {
-            match Llvm::open(&path) {
-                Ok(llvm) => return Ok(llvm),
-                Err(cause) => causes += &format!("\n  {cause}"),
-            }
-        }
-        fail!(
-            "the AMD emulator needs LLVM {LEAST_VERSION} or later with the AMDGPU back end; install \
-             Rust with rustup, or set TILEKILN_LLVM to a libLLVM shared library. Tried:{causes}"
-        )
+        llvm::load(LEAST_VERSION..=u32::MAX, |found| Llvm::bind(found.library)).map_err(|tried| {
+            Error(format!(
+                "the AMD emulator needs LLVM {LEAST_VERSION} or later with the AMDGPU back end; \
+                 install Rust with rustup, or set TILEKILN_LLVM to a libLLVM shared library. \
+                 Tried:{tried}"
+            ))
+        })
     }
-}
-
-/// Libraries to try, best first.
-fn candidates() -> impl Iterator<Item = PathBuf> {
-    let chosen = std::env::var_os("TILEKILN_LLVM").into_iter().flat_map(|p| libraries(p.into()));
-    let toolchain = std::iter::once_with(|| {
-        let output = Command::new("rustc").args(["--print", "sysroot"]).output().ok()?;
-        let sysroot = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
-        Some(libraries(Path::new(sysroot.trim()).join("lib")))
-    });
-    let versioned = (LEAST_VERSION..LEAST_VERSION + 4).rev().map(|v| format!("libLLVM.so.{v}.1"));
-    let system = versioned.map(PathBuf::from).chain([libloading::library_filename("LLVM").into()]);
-    chosen.chain(toolchain.flatten().flatten()).chain(system)
-}
-
-/// The LLVM libraries in a directory, or the path itself if it is no directory.
-fn libraries(path: PathBuf) -> Vec<PathBuf> {
-    let Ok(entries) = path.read_dir() else { return vec![path] };
-    let is_llvm = |name: &str| name.starts_with("libLLVM") && name.contains(".so");
-    let entries = entries.flatten().filter(|entry| is_llvm(&entry.file_name().to_string_lossy()));
-    let mut found: Vec<_> = entries.map(|entry| entry.path()).collect();
-    found.sort_by(|a, b| b.cmp(a));
-    found
 }
 
 struct Disassembler {

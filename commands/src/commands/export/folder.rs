@@ -8,9 +8,8 @@ use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use tilekiln_system::files::STAGED_PREFIX;
 
-/// How the names of all our temporary files start.
-const TEMPORARY: &str = ".tilekiln-";
 const STAGING: &str = ".tilekiln-export";
 /// In the staging folder: the files that wait, and the journal.
 const WAITING: &str = "new";
@@ -32,7 +31,7 @@ impl NewFolder {
         let journal = fs::read_to_string(path.join(STAGING).join(JOURNAL)).unwrap_or_default();
         let is_ours = |entry: io::Result<fs::DirEntry>| {
             let name = entry.ok().and_then(|entry| entry.file_name().into_string().ok());
-            name.is_some_and(|name| name.starts_with(TEMPORARY) || lists(&journal, name))
+            name.is_some_and(|name| name.starts_with(STAGED_PREFIX) || lists(&journal, name))
         };
         let is_free = match path.symlink_metadata() {
             Ok(_) => path.read_dir().is_ok_and(|mut entries| entries.all(is_ours)),

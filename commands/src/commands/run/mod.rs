@@ -6,7 +6,6 @@ use super::Origin;
 use crate::catalog::catalog;
 use crate::data::supply::Supply;
 use crate::data::{self, npy};
-use crate::files::Outputs;
 use crate::options::{Files, Format, Inputs, Mode, Placement, Scalars};
 use crate::phases::trace;
 use crate::plan::Plan;
@@ -18,6 +17,7 @@ use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use tilekiln_ir::{Element, tile};
+use tilekiln_system::files::Outputs;
 
 #[derive(clap::Args)]
 pub struct Options {

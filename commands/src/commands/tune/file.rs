@@ -1,12 +1,12 @@
 //! Puts schedules into a tuning file, and keeps its other entries and people's comments.
 
-use crate::files::Outputs;
 use anyhow::{Context, Result, ensure};
 use std::io;
 use std::path::Path;
 use tilekiln_driver::Tuning;
 use tilekiln_ir::Schedule;
 use tilekiln_ir::input;
+use tilekiln_system::files;
 use toml_edit::{Decor, DocumentMut, Item, RawString, Table, Value};
 
 /// Starts the one comment of an entry that belongs to `tune`.
@@ -35,10 +35,9 @@ pub fn update(path: &Path, choices: &[Choice]) -> Result<bool> {
     if choices.is_empty() || new == old {
         return Ok(false);
     }
-    let mut outputs = Outputs::default();
     // A link stays a link.
-    outputs.add(path.canonicalize().unwrap_or_else(|_| path.into()), new.as_bytes())?;
-    outputs.finish().map(|()| true)
+    files::write(path.canonicalize().unwrap_or_else(|_| path.into()), new.as_bytes())?;
+    Ok(true)
 }
 
 fn edited(name: &str, old: &str, choices: &[Choice]) -> Result<String> {
