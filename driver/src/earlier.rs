@@ -2,23 +2,24 @@
 
 use crate::cache::sha256;
 use crate::folder::MANIFEST_FILE;
-use crate::{BinaryEntry, Error, KernelEntry, Manifest, Options};
+use crate::{BinaryEntry, Error, KernelEntry, Options};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use std::io::ErrorKind;
 use std::path::Path;
-use tilekiln_ir::manifest::{LARGEST_FILE_BYTES, VERSION};
+use tilekiln_ir::manifest::{self, LARGEST_FILE_BYTES, LARGEST_MANIFEST_BYTES};
 use tilekiln_ir::{Diagnostic, input, tile};
 
 /// The kernels of the folder's manifest, less the binaries whose files have been deleted. Any other
 /// file of that name is an error, since it would be lost.
 pub fn kernels(folder: &Path) -> Result<Vec<KernelEntry>, Error> {
     let path = folder.join(MANIFEST_FILE);
-    let read = match path.symlink_metadata().map_err(|cause| cause.kind()) {
+    let found = match path.symlink_metadata().map_err(|cause| cause.kind()) {
         Err(ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(Vec::new()),
         _ if !path.is_file() => Err("it is not a regular file".into()),
-        _ => input::read(&path, LARGEST_FILE_BYTES).map_err(Into::into).and_then(|it| parse(&it)),
+        _ => read(&path),
     };
-    let mut kernels = read.map_err(|cause| {
+    let mut kernels = found.map_err(|cause| {
         let found = format!("{} is not a manifest that this release can add to", path.display());
         let help = "it is left as it is; build into another folder, or move the file away";
         Diagnostic::new(format!("{found}: {cause}")).with_help(help)
@@ -30,25 +31,22 @@ pub fn kernels(folder: &Path) -> Result<Vec<KernelEntry>, Error> {
     Ok(kernels)
 }
 
-fn parse(bytes: &[u8]) -> Result<Vec<KernelEntry>, Box<dyn std::error::Error>> {
-    /// Another program's manifest may have these two keys among its own.
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Outline {
-        version: u32,
-        #[serde(rename = "kernels")]
-        _kernels: serde::de::IgnoredAny,
-    }
-    input::check_room_for_json(bytes)?;
-    let json = input::text(MANIFEST_FILE, bytes).map_err(|error| error.message)?;
-    match serde_json::from_str::<Outline>(json)?.version {
-        1..=VERSION => Ok(serde_json::from_str::<Manifest>(json)?.kernels),
-        other => Err(format!("its format is version {other}").into()),
-    }
+fn read(path: &Path) -> Result<Vec<KernelEntry>, Box<dyn std::error::Error>> {
+    let bytes = input::read(path, LARGEST_MANIFEST_BYTES)?;
+    let json = input::text(MANIFEST_FILE, &bytes).map_err(|error| error.message)?;
+    let kernels = manifest::parse(json)?.kernels;
+    serde_json::from_str::<OwnKeys>(json)?;
+    Ok(kernels)
 }
 
-pub fn tile_ir_sha256(kernel: &tile::Kernel) -> Option<String> {
-    Some(sha256(kernel.to_string()))
+/// Another program's manifest may have these two keys among its own.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OwnKeys {
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
+    #[serde(rename = "kernels")]
+    _kernels: IgnoredAny,
 }
 
 /// Sorts the binaries that `wanted` does not replace into those that stay as they are, and those to
@@ -56,7 +54,8 @@ pub fn tile_ir_sha256(kernel: &tile::Kernel) -> Option<String> {
 /// go together, since the names of their files depend on each other.
 pub fn carry_over(
     folder: &Path,
-    (earlier, kernel): (KernelEntry, &tile::Kernel),
+    (earlier, new): (KernelEntry, &KernelEntry),
+    kernel: &tile::Kernel,
     wanted: &[&Options],
 ) -> Result<(Vec<BinaryEntry>, Vec<Options>), Error> {
     let (name, before) = (&kernel.signature.name, &earlier.signature.name);
@@ -65,7 +64,7 @@ pub fn carry_over(
         let help = format!("`{name}` would share its files on Windows and macOS; rename it");
         return Err(Diagnostic::new(found).at(&kernel.location).with_help(help).into());
     }
-    let is_same = earlier.tile_ir_sha256 == tile_ir_sha256(kernel);
+    let is_same = earlier.tile_ir_sha256 == new.tile_ir_sha256;
     let is_whole = |binary: &BinaryEntry| {
         let bytes = input::read(&folder.join(&binary.file), LARGEST_FILE_BYTES);
         bytes.is_ok_and(|bytes| sha256(bytes) == binary.sha256)

@@ -1,6 +1,6 @@
 //! Compiles many kernels for many targets, into a folder with a manifest.
 
-use crate::cache::Cache;
+use crate::cache::{Cache, sha256};
 use crate::compiler::verified;
 use crate::{Binary, Compiler, Error, KernelEntry, Manifest, Options, earlier};
 use std::collections::BTreeSet;
@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 use tilekiln_dsl::Kernel;
+use tilekiln_ir::manifest::check_size;
 use tilekiln_ir::{Diagnostic, Numerics, tile};
 use tilekiln_system::files::Outputs;
 
@@ -63,11 +64,11 @@ impl Compiler {
         let (mut entries, mut again) = (earlier::kernels(folder)?, Vec::new());
         for kernel in &kernels {
             let mut entry = KernelEntry::new(kernel.signature.clone());
-            entry.tile_ir_sha256 = earlier::tile_ir_sha256(kernel);
+            entry.tile_ir_sha256 = Some(sha256(kernel.to_string()));
             let name = &kernel.signature.name;
             let namesake = |old: &KernelEntry| old.signature.name.eq_ignore_ascii_case(name);
             if let Some(old) = entries.iter().position(namesake).map(|at| entries.remove(at)) {
-                let (kept, stale) = earlier::carry_over(folder, (old, kernel), &options)?;
+                let (kept, stale) = earlier::carry_over(folder, (old, &entry), kernel, &options)?;
                 entry.binaries = kept;
                 again.extend(stale.into_iter().map(|options| (kernel, options)));
             }
@@ -153,6 +154,10 @@ fn mark_exact_files(binaries: &mut [Binary]) {
 
 fn write_folder(folder: &Path, binaries: &[Binary], manifest: &Manifest) -> Result<(), Error> {
     let json = serde_json::to_string_pretty(manifest).map_err(Diagnostic::internal)? + "\n";
+    check_size(&json).map_err(|cause| {
+        let found = format!("cannot write {}: {cause}", folder.join(MANIFEST_FILE).display());
+        Diagnostic::new(found).with_help("build fewer kernels or targets into one folder")
+    })?;
     let files = binaries.iter().map(|binary| (binary.entry.file.as_str(), &binary.bytes[..]));
     let mut outputs = Outputs::default();
     for (file, bytes) in files.chain([(MANIFEST_FILE, json.as_bytes())]) {

@@ -17,14 +17,6 @@ pub fn room(bytes: u64) -> io::Result<Vec<u8>> {
     Ok(memory)
 }
 
-/// Asks for the memory that parsing this JSON could take, since a parser aborts where it gets none.
-pub fn check_room_for_json(text: &[u8]) -> io::Result<()> {
-    /// A list of objects of one key each takes the most.
-    const BYTES_PER_SIGN: u64 = 256;
-    let signs = text.iter().filter(|byte| b",:[{".contains(byte)).count() as u64;
-    room(signs * BYTES_PER_SIGN + 2 * text.len() as u64).map(drop)
-}
-
 /// As `vec![byte; bytes]`, with an error where that would abort.
 pub fn filled(byte: u8, bytes: usize) -> io::Result<Vec<u8>> {
     let mut memory = room(bytes as u64)?;

@@ -14,8 +14,71 @@ use std::fmt;
 /// The version of the format that this release writes.
 pub const VERSION: u32 = 1;
 
-/// The most that a manifest, or a binary that it names, may have.
+/// The most that a binary which a manifest names may have.
 pub const LARGEST_FILE_BYTES: u64 = 256 << 20;
+
+/// The most that a manifest may have, which is enough for some 20,000 binaries. With
+/// [`MOST_OBJECTS`], it keeps what any text is parsed into under 1 GiB.
+pub const LARGEST_MANIFEST_BYTES: u64 = 32 << 20;
+
+/// The most `{` in a manifest. An object of a few bytes can take hundreds once it is parsed.
+pub const MOST_OBJECTS: usize = 1 << 19;
+
+/// Why a text is not a manifest that this release reads.
+#[derive(Debug)]
+pub enum Refusal {
+    /// It is past one of the limits.
+    TooLarge,
+    /// It has this version.
+    Version(u32),
+    /// It is not JSON of the right form.
+    Malformed(serde_json::Error),
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Refusal::TooLarge => write!(
+                f,
+                "it is too large; the limit is {LARGEST_MANIFEST_BYTES} bytes and {MOST_OBJECTS} \
+                 objects"
+            ),
+            Refusal::Version(version) => write!(
+                f,
+                "its format is version {version}, and this release reads up to version {VERSION}; \
+                 update tilekiln, or build the kernels again"
+            ),
+            Refusal::Malformed(cause) => cause.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// Refuses a text that is past the limits of a manifest.
+pub fn check_size(json: &str) -> Result<(), Refusal> {
+    let fits = json.len() as u64 <= LARGEST_MANIFEST_BYTES
+        && json.bytes().filter(|&byte| byte == b'{').count() <= MOST_OBJECTS;
+    if fits { Ok(()) } else { Err(Refusal::TooLarge) }
+}
+
+/// Reads the version alone first, since a later format may differ in everything else.
+pub fn parse(json: &str) -> Result<Manifest, Refusal> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    check_size(json)?;
+    let Versioned { version } = serde_json::from_str(json).map_err(|error| {
+        // Skipping takes a number that is cut short for an invalid one.
+        let cut = serde_json::from_str::<Manifest>(json).err().filter(|whole| whole.is_eof());
+        Refusal::Malformed(cut.unwrap_or(error))
+    })?;
+    if !(1..=VERSION).contains(&version) {
+        return Err(Refusal::Version(version));
+    }
+    serde_json::from_str(json).map_err(Refusal::Malformed)
+}
 
 /// The contents of `manifest.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

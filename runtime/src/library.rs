@@ -4,9 +4,8 @@
 
 use crate::program::Contents;
 use crate::{Error, Program, Result};
-use serde::Deserialize;
 use std::path::{Component, Path};
-use tilekiln_ir::manifest::{LARGEST_FILE_BYTES, Manifest, VERSION};
+use tilekiln_ir::manifest::{self, LARGEST_MANIFEST_BYTES, Manifest, Refusal};
 use tilekiln_ir::{input, tile};
 
 /// The programs of one `manifest.json`.
@@ -39,8 +38,8 @@ impl Library {
             inside.then(|| Contents::File(folder.join(file)))
         };
         let about = |error: Error| error.about(path.display());
-        let bytes = input::read(path, LARGEST_FILE_BYTES).map_err(|e| about(Error::invalid(e)))?;
-        input::check_room_for_json(&bytes).map_err(|e| about(Error::invalid(e)))?;
+        let bytes =
+            input::read(path, LARGEST_MANIFEST_BYTES).map_err(|e| about(Error::invalid(e)))?;
         let json = input::text(&path.to_string_lossy(), &bytes).map_err(Error::invalid)?;
         Library::read(json, locate).map_err(about)
     }
@@ -107,22 +106,9 @@ macro_rules! built_library {
     };
 }
 
-/// Reads the version alone first, since a later format may differ in everything else.
 fn parse(json: &str) -> Result<Manifest> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: u32,
-    }
-    let Versioned { version } = serde_json::from_str(json).map_err(|error| {
-        // Skipping takes a number that is cut short for an invalid one.
-        let cut = serde_json::from_str::<Manifest>(json).err().filter(|whole| whole.is_eof());
-        Error::invalid(cut.unwrap_or(error))
-    })?;
-    if !(1..=VERSION).contains(&version) {
-        return Err(Error::unsupported(format_args!(
-            "its format is version {version}, and this release reads up to version {VERSION}; \
-             update tilekiln, or build the kernels again"
-        )));
-    }
-    serde_json::from_str(json).map_err(Error::invalid)
+    manifest::parse(json).map_err(|refusal| match refusal {
+        Refusal::Version(_) => Error::unsupported(refusal),
+        Refusal::TooLarge | Refusal::Malformed(_) => Error::invalid(refusal),
+    })
 }

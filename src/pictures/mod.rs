@@ -2,7 +2,6 @@
 //!
 //! A file is known by its first bytes, and its size is checked before its pixels are allocated.
 
-mod contain;
 mod exif;
 mod exr;
 mod jpeg;
@@ -12,11 +11,11 @@ mod profile;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Context, Result, bail, ensure};
-use contain::contained;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use profile::Profile;
 use std::fs::File;
 use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use tilekiln::nr::{FIELD_PIXELS_LIMIT, LONGEST_SIDE, PixelFormat, Size};
 use tilekiln_ir::input;
@@ -162,7 +161,9 @@ impl Picture {
             check(size).or_else(|error| check(turned).map_err(|_| error))?;
             check_room(size)
         };
-        let picture = contained(|| decode(file, &check_stored))?;
+        // The decoders are other crates'. A fault in one must still be an error that names the file.
+        let picture = catch_unwind(AssertUnwindSafe(|| decode(file, &check_stored)))
+            .map_err(|_| anyhow!("its decoder gave up, so it is probably damaged"))??;
         check(picture.size)?;
         Ok(picture)
     }

@@ -86,12 +86,12 @@ json.dump(m, open('without.json', 'w'))",
 fn manifests_and_binaries_without_end() {
     under_the_cap(|| {
         let folder = built("sm_80");
-        for name in ["sm_80/tiny.ptx", "manifest.json"] {
+        for (name, limit) in [("sm_80/tiny.ptx", 256 << 20), ("manifest.json", 32 << 20)] {
             std::fs::remove_file(folder.path(name)).unwrap();
             std::os::unix::fs::symlink("/dev/zero", folder.path(name)).unwrap();
             // SAFETY: only the emulator loads these binaries.
             let error = sixteens(unsafe { Library::open(&folder.0) }).unwrap_err().to_string();
-            let wanted = format!("{name}: this file is too large; the limit is 268435456 bytes");
+            let wanted = format!("{name}: this file is too large; the limit is {limit} bytes");
             assert!(error.ends_with(&wanted), "{error}");
         }
     });

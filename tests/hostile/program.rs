@@ -186,16 +186,64 @@ fn arrays_as_pictures() {
     picture_survives(&folder.read("picture.npy"), 6..9);
 }
 
+/// `item` over and over, with commas, in at most `bytes`.
+fn repeated(item: &str, bytes: usize) -> String {
+    format!("{item},").repeat(bytes / (item.len() + 1) - 1) + item
+}
+
+/// In this test and the next two, the texts are those that take the most memory within each limit.
 #[test]
-fn json_that_grows_as_it_is_parsed() {
+fn safetensors_headers_that_grow_as_they_are_parsed() {
     let folder = Folder::new();
-    let header = format!(r#"{{"x": {{"shape": [{}0]}}}}"#, "0,".repeat(17 << 20));
-    folder.write("h.safetensors", [&header.len().to_le_bytes(), header.as_bytes()].concat());
-    folder.refuses("run tiny.toml --device cpu --in h.safetensors", "the host has no room");
-    let objects = r#"{"":0},"#.repeat(2 << 20);
-    folder.write("w/manifest.json", format!(r#"{{"stages": [{{"id": [{objects}0]}}]}}"#));
-    for command in ["nr --size 40x40 --weights w -o out.png", "inspect w"] {
-        folder.refuses(command, "the host has no room");
+    let tensors = |count: usize, shape: &str| -> String {
+        (0..count).map(|number| format!(r#""{number:x}":["a",[{shape}],[0,0]],"#)).collect()
+    };
+    let long = |bytes| format!(r#""x": {{"shape": [{}]}}"#, repeated("0", bytes));
+    for (header, words) in [
+        (tensors(1 << 19, "0") + &long(70_000_000), "the limit is 524288 tensors"),
+        (tensors(500_000, "0") + &long(86_000_000), "\"x\": missing field `dtype`"),
+        (tensors(500_000, &repeated("0", 130)) + "0", "key must be a string"),
+    ] {
+        let header = format!("{{{header}}}");
+        folder.write("h.safetensors", [&header.len().to_le_bytes(), header.as_bytes()].concat());
+        folder.refuses("run tiny.toml --device cpu --in h.safetensors", words);
+    }
+}
+
+#[test]
+fn weights_manifests_that_grow_as_they_are_parsed() {
+    let folder = Folder::new();
+    for (bytes, words) in [((4 << 20) - 40, "missing field"), (4 << 20, "far more than")] {
+        let objects = repeated(r#"{"":0}"#, bytes);
+        folder.write("w/manifest.json", format!(r#"{{"stages": [{{"id": [{objects}]}}]}}"#));
+        for command in ["nr --size 40x40 --weights w -o out.png", "inspect w"] {
+            folder.refuses(command, words);
+        }
+    }
+}
+
+#[test]
+fn manifests_that_grow_as_they_are_parsed() {
+    let (folder, build) = (Folder::new(), "build tiny.toml --target sm_80 --out made");
+    folder.run(build).unwrap();
+    let mut manifest: serde_json::Value =
+        serde_json::from_slice(&folder.read("made/manifest.json")).unwrap();
+    manifest["kernels"][0]["signature"]["tests"] = ["CASES"].into();
+    manifest["kernels"][0]["binaries"][0]["features"] = ["FEATURES"].into();
+    let write = |cases: usize, feature_bytes| {
+        let text = (manifest.to_string())
+            .replace("\"CASES\"", &repeated(r#"{"":0}"#, 7 * cases))
+            .replace("\"FEATURES\"", &repeated("\"a\"", feature_bytes));
+        folder.write("made/manifest.json", text.replace("\"sha256\"", "\"sha\""));
+    };
+    for (cases, feature_bytes, words) in [
+        ((1 << 19) - 100, 28 << 20, "missing field `sha256`"),
+        (1 << 19, 4, "the limit is 33554432 bytes and 524288 objects"),
+        (1, 32 << 20, "the limit is 33554432 bytes"),
+    ] {
+        write(cases, feature_bytes);
+        folder.refuses("inspect made/manifest.json", words);
+        folder.refuses(build, words);
     }
 }
 
@@ -217,7 +265,7 @@ fn weights_folders() {
     let run = "nr --size 40x40 --weights ./manifest.json --device none -o out.png";
     assert_eq!(folder.takes(run, "manifest.json", damaged), 0);
     folder.sparse("manifest.json", b"", 1 << 30);
-    folder.refuses(run, "no room for 1073741824 bytes");
+    folder.refuses(run, "has 1073741824 bytes, far more than these weights take");
 }
 
 #[test]

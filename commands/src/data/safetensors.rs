@@ -4,9 +4,10 @@
 //! know. Here a type is a name, which matters only if its tensor is read.
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
-use serde_json::Value;
+use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
@@ -17,12 +18,47 @@ use tilekiln_ir::signature::TENSOR_BYTES_LIMIT;
 const LENGTH_BYTES: u64 = 8;
 /// The format's own limit.
 const LONGEST_HEADER_BYTES: u64 = 100_000_000;
+/// With that limit, it keeps what any header is parsed into under 1 GiB.
+const MOST_TENSORS: usize = 1 << 19;
 
 #[derive(Deserialize)]
 pub struct TensorInfo {
     pub dtype: String,
     pub shape: Vec<u64>,
     data_offsets: (u64, u64),
+}
+
+/// The tensors of a header. Its metadata is skipped.
+struct Header(BTreeMap<String, TensorInfo>);
+
+impl<'de> Deserialize<'de> for Header {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Header, D::Error> {
+        from.deserialize_map(Header(BTreeMap::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Header {
+    type Value = Header;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of tensors")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Header, A::Error> {
+        while let Some(name) = entries.next_key::<String>()? {
+            if name == "__metadata__" {
+                entries.next_value::<IgnoredAny>()?;
+                continue;
+            }
+            if self.0.len() == MOST_TENSORS {
+                return Err(A::Error::custom(format!("the limit is {MOST_TENSORS} tensors")));
+            }
+            let named = |cause| A::Error::custom(format!("{name:?}: {cause}"));
+            let tensor = entries.next_value().map_err(named)?;
+            self.0.insert(name, tensor);
+        }
+        Ok(self)
+    }
 }
 
 pub struct Archive {
@@ -48,14 +84,8 @@ impl Archive {
         let most = LONGEST_HEADER_BYTES.min(file_bytes.saturating_sub(LENGTH_BYTES));
         ensure!(length <= most, "its header is said to take {length} bytes, and can take {most}");
         let text = input::read_rest((&file).take(length), length, length)?;
-        input::check_room_for_json(&text)?;
-        let mut header: BTreeMap<String, Value> = serde_json::from_slice(&text)?;
-        header.remove("__metadata__");
-        let tensors = header.into_iter().map(|(name, entry)| {
-            let tensor = TensorInfo::deserialize(entry).with_context(|| format!("{name:?}"))?;
-            Ok((name, tensor))
-        });
-        let (tensors, data_start) = (tensors.collect::<Result<_>>()?, LENGTH_BYTES + length);
+        let tensors = serde_json::from_slice::<Header>(&text)?.0;
+        let data_start = LENGTH_BYTES + length;
         let (said, found) = (data_bytes(&tensors)?, file_bytes - data_start);
         ensure!(said == found, "it has {found} bytes of data, but its header says {said}");
         Ok(Archive { tensors, file, data_start })

@@ -1,14 +1,15 @@
 //! A folder as other ports keep it: `manifest.json`, and the records in files under `model/`.
 
 use super::records::{BLOCKS, RECORDS};
-use super::stored::{Fault, Stored, check_count, check_size, find, read_file};
+use super::stored::{Fault, Stored, check_count, check_size, find, read_file, read_within};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use std::path::{Component, Path, PathBuf};
 use tilekiln_inspect::weights::brief;
-use tilekiln_ir::input;
 
 pub(super) const MANIFEST: &str = "manifest.json";
+/// Parsed JSON can take a hundred times the room of its text.
+const LARGEST_MANIFEST_BYTES: u64 = 4 << 20;
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -42,8 +43,8 @@ struct Entry {
 }
 
 pub(super) fn read(folder: &Path) -> Result<Stored, Fault> {
-    let text = read_file(&folder.join(MANIFEST)).map_err(|fault| format!("{MANIFEST} {fault}"))?;
-    input::check_room_for_json(&text).map_err(|error| format!("{MANIFEST}: {error}"))?;
+    let text = read_within(&folder.join(MANIFEST), LARGEST_MANIFEST_BYTES)
+        .map_err(|fault| format!("{MANIFEST} {fault}"))?;
     let manifest: Manifest = serde_json::from_slice(&text)
         .map_err(|error| format!("{MANIFEST} does not describe these weights: {error}"))?;
     let mut places = Vec::new();

@@ -21,15 +21,19 @@ pub(super) struct Stored {
 
 /// The contents of a regular file of a plausible size.
 pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, Fault> {
+    read_within(path, LARGEST_FILE_BYTES)
+}
+
+pub(super) fn read_within(path: &Path, most_bytes: u64) -> Result<Vec<u8>, Fault> {
     let unreadable = |error| format!("cannot be read: {error}");
     let metadata = path.metadata().map_err(unreadable)?;
     if !metadata.is_file() {
         return Err("is not a regular file".into());
     }
-    if metadata.len() > LARGEST_FILE_BYTES {
+    if metadata.len() > most_bytes {
         return Err(format!("has {} bytes, far more than these weights take", metadata.len()));
     }
-    tilekiln_ir::input::read(path, LARGEST_FILE_BYTES).map_err(unreadable)
+    tilekiln_ir::input::read(path, most_bytes).map_err(unreadable)
 }
 
 pub(super) fn check_size(record: &Record, bytes: u64) -> Result<(), Fault> {
