@@ -51,6 +51,9 @@ pub fn reads(kernel: &tile::Kernel, tensor: usize) -> bool {
         }
         _ => {}
     });
+    if found || exchanged.is_empty() {
+        return found;
+    }
     // An exchange whose result nobody reads is a store.
     kernel.body.walk(&mut |inst| {
         let yields = inst.op.blocks().into_iter().flat_map(|block| block.yields.iter().copied());

@@ -7,7 +7,8 @@
 //! - The seed decides which lane and component hold each element of a cooperative matrix.
 //! - Subgroups run one after another between barriers, in an order that alternates.
 //! - As in Mesa's drivers, a conversion from f32 to f16 and back is removed unless both halves
-//!   are exact, GLSL's `Fma` is not fused, and `PackHalf2x16` rounds toward zero.
+//!   are exact, GLSL's `Fma` of f16 is not fused, and `PackHalf2x16` rounds toward zero.
+//! - `Fma` of f32 is fused, as in most drivers, except on an `:inexact` device.
 //!
 //! A subgroup's lanes run in lockstep and writes are visible at once, so a missing subgroup barrier
 //! or wrong memory semantics go unnoticed.
