@@ -3,9 +3,12 @@
 //! Each crate names its own folder, which holds in a checkout and in a registry alike. Cargo runs
 //! this again when one of them changes, since they are its dependencies.
 
+#[path = "src/source_hash.rs"]
+mod source_hash;
+
 use sha2::{Digest, Sha256};
+use std::io;
 use std::path::Path;
-use std::{fs, io};
 
 fn main() -> io::Result<()> {
     let mut hash = Sha256::new();
@@ -16,25 +19,11 @@ fn main() -> io::Result<()> {
         tilekiln_codegen_amdgcn::SOURCE_FOLDER,
         tilekiln_codegen_ptx::SOURCE_FOLDER,
         tilekiln_codegen_spirv::SOURCE_FOLDER,
+        tilekiln_system::SOURCE_FOLDER,
     ] {
-        add(&mut hash, &Path::new(folder).join("src"))?;
+        source_hash::add_folder(&mut hash, &Path::new(folder).join("src"))?;
     }
     println!("cargo::rustc-env=TILEKILN_SOURCE_HASH={:x}", hash.finalize());
     println!("cargo::rerun-if-changed=src");
-    Ok(())
-}
-
-fn add(hash: &mut Sha256, folder: &Path) -> io::Result<()> {
-    let mut entries = folder.read_dir()?.collect::<io::Result<Vec<_>>>()?;
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries {
-        let path = entry.path();
-        if path.is_dir() {
-            add(hash, &path)?;
-        } else if path.extension().is_some_and(|extension| extension == "rs") {
-            hash.update(entry.file_name().as_encoded_bytes());
-            hash.update(Sha256::digest(fs::read(path)?));
-        }
-    }
     Ok(())
 }

@@ -34,6 +34,8 @@ mod job;
 mod launchers;
 mod options;
 mod source;
+#[cfg(test)]
+mod source_hash;
 mod tuning;
 mod watch;
 mod worker;

@@ -5,3 +5,6 @@
 
 pub mod files;
 pub mod llvm;
+
+/// Where this crate was built from. The driver's cache is keyed on the sources there.
+pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");

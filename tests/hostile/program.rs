@@ -228,7 +228,7 @@ fn manifests_that_grow_as_they_are_parsed() {
     folder.run(build).unwrap();
     let mut manifest: serde_json::Value =
         serde_json::from_slice(&folder.read("made/manifest.json")).unwrap();
-    manifest["kernels"][0]["signature"]["tests"] = ["CASES"].into();
+    manifest["kernels"][0]["signature"]["test_cases"] = ["CASES"].into();
     manifest["kernels"][0]["binaries"][0]["features"] = ["FEATURES"].into();
     let write = |cases: usize, feature_bytes| {
         let text = (manifest.to_string())
