@@ -18,8 +18,8 @@ use tilekiln_ir::{Diagnostic, tile};
 pub struct Compiler {
     pub(crate) cache: Option<Cache>,
     pub(crate) jobs: usize,
-    worker: Option<PathBuf>,
-    tuning: Tuning,
+    pub(crate) worker: Option<PathBuf>,
+    pub(crate) tuning: Tuning,
 }
 
 /// One kernel, compiled for one target and mode.
@@ -99,20 +99,12 @@ impl Compiler {
         Compiler { tuning, ..self }
     }
 
-    /// Runs LLVM in `program`, whose `main` calls [`serve_if_worker`](crate::serve_if_worker).
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_worker(self, program: impl Into<PathBuf>) -> Compiler {
-        Compiler { worker: Some(program.into()), ..self }
-    }
-
     /// Compiles a kernel, or finds it in the cache.
     pub fn compile(&self, kernel: &Kernel, options: &Options) -> Result<Binary, Error> {
         self.compile_tile(&kernel.build()?, options)
     }
 
     /// As [`Compiler::compile`], from tile IR.
-    #[doc(hidden)]
     pub fn compile_tile(&self, kernel: &tile::Kernel, options: &Options) -> Result<Binary, Error> {
         tile::verify(kernel)?;
         let binary = self.compile_verified(kernel, options)?;

@@ -42,7 +42,6 @@ mod worker;
 
 pub use build_script::{build_script, build_script_for_part};
 pub use compiler::{Binary, Compiler, Stage};
-#[doc(hidden)]
 pub use config::Config;
 pub use error::Error;
 pub use folder::Report;

@@ -54,7 +54,6 @@ impl Options {
     }
 
     /// Replaces the compiler's own choice of schedule. An entry of its tuning replaces this one.
-    #[doc(hidden)]
     #[must_use]
     pub fn with_schedule(self, schedule: Schedule) -> Options {
         Options { schedule, ..self }

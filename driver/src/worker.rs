@@ -124,3 +124,35 @@ fn exchange(program: &Path, request: &[u8]) -> io::Result<process::Output> {
         child.wait_with_output()
     })
 }
+
+/// A worker that fails is an error that names the kernel. The build script's tests run real ones.
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use crate::Compiler;
+    use tilekiln_dsl::Kernel;
+
+    fn error_with(worker: &str) -> String {
+        let compiler = Compiler { worker: Some(worker.into()), ..Compiler::new() };
+        let kernel = Kernel::from_descriptor_file("tests/user/scale.toml");
+        let compile = |target| compiler.compile(&kernel, &Options::new(target, Numerics::Fast)?);
+        assert!(compile("sm_89").is_ok(), "PTX needs no worker");
+        let error = compile("gfx1201").unwrap_err().to_string();
+        assert!(error.starts_with("error: cannot compile `scale` for gfx1201: "), "{error}");
+        error
+    }
+
+    #[test]
+    fn a_crash_names_the_kernel_and_quotes_llvm() {
+        let error = error_with(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/crash.sh"));
+        for part in ["SIGKILL", "LLVM ERROR: Cannot select", "user/scale.toml:"] {
+            assert!(error.contains(part), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_worker_that_is_missing_or_silent_is_an_error() {
+        assert!(error_with("/no/such/program").contains("cannot run /no/such/program as a worker"));
+        assert!(error_with("true").contains("ended (exit status: 0)"));
+    }
+}

@@ -109,7 +109,6 @@ impl PackedWeight {
     }
 }
 
-#[doc(hidden)]
 impl Abi {
     /// Appends a field to the argument block.
     pub fn push_argument(&mut self, kind: ArgumentKind) {

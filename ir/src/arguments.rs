@@ -7,7 +7,6 @@ use crate::{Diagnostic, Element};
 
 impl Scalar {
     /// Checks that the value with these bits is within the limits.
-    #[doc(hidden)]
     pub fn check(&self, bits: u32) -> Result<(), Diagnostic> {
         let (Scalar { name, minimum, maximum, multiple_of, .. }, value) = (self, bits as i32);
         let allowed = if self.element != Element::I32 {
@@ -25,7 +24,6 @@ impl Scalar {
 
 impl Weight {
     /// Its size as a row-major tensor, saturating.
-    #[doc(hidden)]
     pub fn bytes(&self) -> u64 {
         dense_bytes(self.element, &self.shape)
     }
@@ -35,7 +33,6 @@ fn dense_bytes(element: Element, extents: &[u32]) -> u64 {
     extents.iter().fold(element.bytes().into(), |bytes: u64, &n| bytes.saturating_mul(n.into()))
 }
 
-#[doc(hidden)]
 impl Signature {
     /// Checks that there is one value for each scalar, within its limits.
     pub fn check_scalars(&self, scalars: &[u32]) -> Result<(), Diagnostic> {

@@ -48,7 +48,6 @@ impl Diagnostic {
     }
 
     /// A fault of the compiler's own.
-    #[doc(hidden)]
     pub fn internal(message: impl fmt::Display) -> Self {
         Diagnostic::new(format!("internal compiler error: {message}"))
             .with_help("this is a fault in tilekiln, not in the kernel; please report it")

@@ -71,14 +71,12 @@ impl Element {
 
     /// The bits of the one element that `bytes` hold, little-endian.
     #[inline]
-    #[doc(hidden)]
     pub fn read_bits(bytes: &[u8]) -> u32 {
         bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u32::from(byte))
     }
 
     /// Makes `bytes`, which are one element, hold `bits`.
     #[inline]
-    #[doc(hidden)]
     pub fn write_bits(bytes: &mut [u8], bits: u32) {
         bytes.iter_mut().zip(bits.to_le_bytes()).for_each(|(byte, new)| *byte = new);
     }

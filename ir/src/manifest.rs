@@ -173,7 +173,7 @@ impl MatrixConfiguration {
         MatrixConfiguration { shape, operand, accumulator }
     }
 
-    #[doc(hidden)]
+    /// The configuration of one of a target's MMA instructions.
     pub fn of_step(step: &MatrixStep) -> Self {
         let element = |scalar| match scalar {
             Scalar::B8 => Element::E4M3,

@@ -67,7 +67,6 @@ fn optional_case<'a, D: serde::Deserializer<'a>>(
 
 impl Signature {
     /// As `==`, but a NaN in a case equals itself.
-    #[doc(hidden)]
     pub fn is_same(&self, other: &Signature) -> bool {
         self == other || format!("{self:?}") == format!("{other:?}")
     }

@@ -36,7 +36,6 @@ impl Tuning {
     pub const FILE: &str = "tilekiln.tuning.toml";
 
     /// The version of the format that this release writes.
-    #[doc(hidden)]
     pub const VERSION: i64 = 1;
 
     /// Reads a tuning file. The error holds every mistake, with its line.
@@ -46,13 +45,11 @@ impl Tuning {
     }
 
     /// As [`Tuning::read`], from the text of the file `name`.
-    #[doc(hidden)]
     pub fn parse(name: &str, text: &str) -> Result<Tuning, Error> {
         Ok(Tuning { entries: read::entries(name, text)? })
     }
 
     /// These schedules, and where there is none, those that `other` has for the `wanted` kernels.
-    #[doc(hidden)]
     #[must_use]
     pub fn or(mut self, other: &Tuning, wanted: impl Fn(&str) -> bool) -> Tuning {
         self.entries.extend(other.entries.iter().filter(|entry| wanted(&entry.kernel)).cloned());
@@ -60,13 +57,11 @@ impl Tuning {
     }
 
     /// The schedule of a kernel on a target, which is the default if it has no entry.
-    #[doc(hidden)]
     pub fn schedule(&self, kernel: &str, target: &str) -> Schedule {
         self.entry(kernel, target).map(|entry| entry.schedule.clone()).unwrap_or_default()
     }
 
     /// Refuses the entries of any kernel but these.
-    #[doc(hidden)]
     pub fn check_kernels(&self, names: &[&str]) -> Result<(), Error> {
         let unknown = self.entries.iter().filter(|entry| !names.contains(&&*entry.kernel));
         let errors = unknown.map(|Entry { kernel, kernel_place, .. }| {
@@ -77,7 +72,6 @@ impl Tuning {
     }
 
     /// The keys that state `schedule` in a file, each with its value as TOML.
-    #[doc(hidden)]
     pub fn settings(schedule: &Schedule) -> Vec<(String, String)> {
         keys::stated(schedule).into_iter().map(|(key, value)| (key, value.to_string())).collect()
     }

@@ -6,8 +6,6 @@ mod folder;
 #[path = "../user/src/kernels.rs"]
 mod kernels;
 mod tuning;
-#[cfg(unix)]
-mod worker;
 
 use tilekiln_driver::{Numerics, Options};
 use tilekiln_dsl::Kernel;
