@@ -1,5 +1,6 @@
 //! `cargo build` of a user's crate, which is `tests/user` in a folder of its own.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::SystemTime;
@@ -113,4 +114,20 @@ fn a_users_crate_builds_and_its_mistakes_have_places() {
     let descriptor = ["--> scale.toml:15:1", "15 | outptu = true", "`output`"];
     let kernel = ["--> src/kernels.rs:12:34", "16x32", "16x16"];
     package.fails(&[], &[descriptor, kernel].concat());
+}
+
+/// Cargo resolves the features of build dependencies apart from the program's, and compiles a crate
+/// twice if they differ. The root package's `[build-dependencies]` makes them agree.
+#[test]
+fn the_program_and_its_build_script_use_the_same_features() {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["tree", "--offline", "--package=tilekiln", "--edges=no-dev", "--prefix=none"]);
+    let Output { status, stdout, stderr } = cargo.arg("--format={p}|{f}").output().unwrap();
+    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    let (tree, mut seen) = (String::from_utf8(stdout).unwrap(), HashMap::new());
+    for line in tree.lines() {
+        let (package, features) = line.trim_end_matches(" (*)").split_once('|').unwrap();
+        assert_eq!(*seen.entry(package).or_insert(features), features, "{package}");
+    }
+    assert!(seen.keys().any(|package| package.starts_with("tilekiln-driver ")), "{tree}");
 }
