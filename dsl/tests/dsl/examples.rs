@@ -23,11 +23,11 @@ pub fn matmul(
 ) {
     let rows = grid(tiles(m, 128));
     let columns = grid(tiles(n, 128));
-    let mut sum = zeros::<F32>([128, 128]);
+    let mut acc = zeros::<F32>([128, 128]);
     for inner in tiles(k, 32) {
-        sum = gemm(a.load((rows, inner)), b.load((inner, columns)), sum);
+        acc = gemm(a.load((rows, inner)), b.load((inner, columns)), acc);
     }
-    c.store((rows, columns), sum.to::<F16>());
+    c.store((rows, columns), acc.to::<F16>());
 }
 
 fn swish(x: Tile<F32>, slope: f64) -> Tile<F32> {

@@ -48,11 +48,11 @@ fn dense(
     #[shape(tokens, width)] out: &mut Tensor<F16>,
 ) {
     let rows = grid(tiles(tokens, 64));
-    let mut sum = bias.load(..).broadcast([64, width]);
+    let mut acc = bias.load(..).broadcast([64, width]);
     for inner in tiles(inputs, 32) {
-        sum = gemm(x.load((rows, inner)), w.load((inner, ..)), sum);
+        acc = gemm(x.load((rows, inner)), w.load((inner, ..)), acc);
     }
-    out.store((rows, ..), relu(sum).to::<F16>());
+    out.store((rows, ..), relu(acc).to::<F16>());
 }
 
 const WINDOW: i32 = 32;
@@ -72,18 +72,18 @@ fn attention_block(
     #[shape(tokens, WIDTH)] out: &mut Tensor<F16>,
 ) {
     let window = grid(tiles(tokens, WINDOW));
-    let mut sum = x.load((window, ..)).to::<F32>();
-    let unit = unit_rms(sum).to::<F16>();
+    let mut acc = x.load((window, ..)).to::<F32>();
+    let unit = unit_rms(acc).to::<F16>();
     let zero = scalar::<F32>(0.0);
     for head in range(HEADS) {
         let project = |part: i32| gemm(unit, qkv.load((part, head, .., ..)), zero).to::<F16>();
         let scores = gemm(project(0), project(1).transpose(), zero) / f64::from(HEAD).sqrt();
         let scores = select(window.column_numbers().lt(tokens), scores, -1e30);
-        let shares = trace("shares", softmax(scores, &[]));
-        let heard = trace("heard", gemm(shares.to::<F16>(), project(2), zero));
-        sum = gemm(heard.to::<F16>(), mix.load((head, .., ..)), sum);
+        let probabilities = trace("probabilities", softmax(scores, &[]));
+        let output = trace("output", gemm(probabilities.to::<F16>(), project(2), zero));
+        acc = gemm(output.to::<F16>(), mix.load((head, .., ..)), acc);
     }
-    out.store((window, ..), sum.to::<F16>());
+    out.store((window, ..), acc.to::<F16>());
 }
 
 fn leaky(x: Tile<F32>, slope: f64) -> Tile<F32> {
