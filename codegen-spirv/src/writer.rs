@@ -12,7 +12,6 @@ use rspirv::spirv::{
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use tilekiln_ir::emitter::Code;
-use tilekiln_ir::emitter::Code;
 use tilekiln_ir::lane::Function;
 use tilekiln_ir::lane::bytes::Computed;
 

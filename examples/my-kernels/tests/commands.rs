@@ -62,7 +62,9 @@ fn run_dumps_the_traced_tiles() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("my-kernels-trace");
     let report = output(kiln("run attention_block --device cpu --trace --out").arg(&folder));
     assert!(report.contains("f32 [3, 2, 32, 32]"), "{report}");
-    assert!(folder.join("trace_probabilities.npy").exists() && folder.join("trace_output.npy").exists());
+    assert!(
+        folder.join("trace_probabilities.npy").exists() && folder.join("trace_output.npy").exists()
+    );
 }
 
 #[test]
