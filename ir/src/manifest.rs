@@ -17,12 +17,15 @@ pub const VERSION: u32 = 1;
 /// The most that a binary which a manifest names may have.
 pub const LARGEST_FILE_BYTES: u64 = 256 << 20;
 
-/// The most that a manifest may have, which is enough for some 20,000 binaries. With
-/// [`MOST_OBJECTS`], it keeps what any text is parsed into under 1 GiB.
-pub const LARGEST_MANIFEST_BYTES: u64 = 32 << 20;
+/// The most that a manifest may have, which is some 8,000 binaries like the built-in ones. With the
+/// two limits below, it keeps what any text is parsed into under 1 GiB.
+pub const LARGEST_MANIFEST_BYTES: u64 = 64 << 20;
 
-/// The most `{` in a manifest. An object of a few bytes can take hundreds once it is parsed.
-pub const MOST_OBJECTS: usize = 1 << 19;
+/// The most commas. A value of a few bytes can take a hundred once it is parsed.
+const MOST_VALUES: usize = 1 << 22;
+
+/// The most `{`. An object can take four hundred.
+const MOST_OBJECTS: usize = 1 << 19;
 
 /// Why a text is not a manifest that this release reads.
 #[derive(Debug)]
@@ -40,8 +43,8 @@ impl fmt::Display for Refusal {
         match self {
             Refusal::TooLarge => write!(
                 f,
-                "it is too large; the limit is {LARGEST_MANIFEST_BYTES} bytes and {MOST_OBJECTS} \
-                 objects"
+                "it is too large; the limit is {LARGEST_MANIFEST_BYTES} bytes, {MOST_VALUES} \
+                 values and {MOST_OBJECTS} objects"
             ),
             Refusal::Version(version) => write!(
                 f,
@@ -57,8 +60,10 @@ impl std::error::Error for Refusal {}
 
 /// Refuses a text that is past the limits of a manifest.
 pub fn check_size(json: &str) -> Result<(), Refusal> {
+    let count = |sign| json.bytes().filter(|&byte| byte == sign).count();
     let fits = json.len() as u64 <= LARGEST_MANIFEST_BYTES
-        && json.bytes().filter(|&byte| byte == b'{').count() <= MOST_OBJECTS;
+        && count(b',') <= MOST_VALUES
+        && count(b'{') <= MOST_OBJECTS;
     if fits { Ok(()) } else { Err(Refusal::TooLarge) }
 }
 

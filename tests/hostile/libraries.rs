@@ -86,7 +86,7 @@ json.dump(m, open('without.json', 'w'))",
 fn manifests_and_binaries_without_end() {
     under_the_cap(|| {
         let folder = built("sm_80");
-        for (name, limit) in [("sm_80/tiny.ptx", 256 << 20), ("manifest.json", 32 << 20)] {
+        for (name, limit) in [("sm_80/tiny.ptx", 256 << 20), ("manifest.json", 64 << 20)] {
             std::fs::remove_file(folder.path(name)).unwrap();
             std::os::unix::fs::symlink("/dev/zero", folder.path(name)).unwrap();
             // SAFETY: only the emulator loads these binaries.

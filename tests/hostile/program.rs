@@ -216,9 +216,8 @@ fn weights_manifests_that_grow_as_they_are_parsed() {
     for (bytes, words) in [((4 << 20) - 40, "missing field"), (4 << 20, "far more than")] {
         let objects = repeated(r#"{"":0}"#, bytes);
         folder.write("w/manifest.json", format!(r#"{{"stages": [{{"id": [{objects}]}}]}}"#));
-        for command in ["nr --size 40x40 --weights w -o out.png", "inspect w"] {
-            folder.refuses(command, words);
-        }
+        folder.refuses("nr --size 40x40 --weights w -o out.png", words);
+        folder.refuses("inspect w", "it is too large");
     }
 }
 
@@ -229,19 +228,20 @@ fn manifests_that_grow_as_they_are_parsed() {
     let mut manifest: serde_json::Value =
         serde_json::from_slice(&folder.read("made/manifest.json")).unwrap();
     manifest["kernels"][0]["signature"]["test_cases"] = ["CASES"].into();
-    manifest["kernels"][0]["binaries"][0]["features"] = ["FEATURES"].into();
-    let write = |cases: usize, feature_bytes| {
-        let text = (manifest.to_string())
-            .replace("\"CASES\"", &repeated(r#"{"":0}"#, 7 * cases))
-            .replace("\"FEATURES\"", &repeated("\"a\"", feature_bytes));
-        folder.write("made/manifest.json", text.replace("\"sha256\"", "\"sha\""));
+    manifest["kernels"][0].as_object_mut().unwrap().remove("binaries");
+    let write = |objects: usize, keys: usize, digits: usize| {
+        let keys: String = (0..keys).map(|key| format!(r#""{key:0digits$x}":0,"#)).collect();
+        let cases = format!(r#"{}, {{{keys}"":0}}"#, repeated(r#"{"":0}"#, 7 * objects));
+        folder.write("made/manifest.json", manifest.to_string().replace("\"CASES\"", &cases));
     };
-    for (cases, feature_bytes, words) in [
-        ((1 << 19) - 100, 28 << 20, "missing field `sha256`"),
-        (1 << 19, 4, "the limit is 33554432 bytes and 524288 objects"),
-        (1, 32 << 20, "the limit is 33554432 bytes"),
+    let (most_objects, most_keys) = ((1 << 19) - 100, (7 << 19) - 1000);
+    for (objects, keys, digits, words) in [
+        (most_objects, most_keys, 12, "missing field `binaries`"),
+        (1 << 19, 0, 0, "the limit is 67108864 bytes, 4194304 values and 524288 objects"),
+        (1, 1 << 22, 1, "4194304 values"),
+        (1, 1 << 11, 1 << 15, "the limit is 67108864 bytes"),
     ] {
-        write(cases, feature_bytes);
+        write(objects, keys, digits);
         folder.refuses("inspect made/manifest.json", words);
         folder.refuses(build, words);
     }
