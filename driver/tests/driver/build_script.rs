@@ -122,7 +122,9 @@ fn a_users_crate_builds_and_its_mistakes_have_places() {
 fn the_program_and_its_build_script_use_the_same_features() {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["tree", "--offline", "--package=tilekiln", "--edges=no-dev", "--prefix=none"]);
-    let Output { status, stdout, stderr } = cargo.arg("--format={p}|{f}").output().unwrap();
+    // Without a target, it shows one merged set of features.
+    cargo.args(["--target=host-tuple", "--format={p}|{f}"]);
+    let Output { status, stdout, stderr } = cargo.output().unwrap();
     assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
     let (tree, mut seen) = (String::from_utf8(stdout).unwrap(), HashMap::new());
     for line in tree.lines() {
