@@ -6,6 +6,7 @@ use super::{spy, validated};
 use ash::vk::Handle;
 use serde_json::Value as Json;
 use tilekiln_ir::abi::{Abi, ArgumentKind};
+use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::expr::Expr;
 use tilekiln_ir::lane::Scalar::B32;
 use tilekiln_ir::lane::{self, Address, Barrier, Binary, Function, Inst, Op, Space, Value};
@@ -102,14 +103,12 @@ fn expected(grid: [u32; 3]) -> Vec<u8> {
 
 fn program(target: &str, slot_bytes: u32, grid: [u32; 3], change: fn(&mut Abi)) -> Program {
     let function = mirror(Target::named(target).unwrap(), slot_bytes, grid);
-    let (bytes, features) = match function.target.family {
-        Family::Amdgcn => (tilekiln_codegen_amdgcn::emit(&function).unwrap(), vec![]),
-        Family::Ptx => (tilekiln_codegen_ptx::emit(&function).unwrap().into_bytes(), vec![]),
-        Family::Spirv => {
-            let module = tilekiln_codegen_spirv::emit(&function).unwrap();
-            (module.bytes, module.features)
-        }
+    let emitter: &dyn Emitter = match function.target.family {
+        Family::Amdgcn => &tilekiln_codegen_amdgcn::Amdgcn,
+        Family::Ptx => &tilekiln_codegen_ptx::Ptx,
+        Family::Spirv => &tilekiln_codegen_spirv::Spirv,
     };
+    let Code { bytes, features } = emitter.emit(&function).unwrap();
     let mut entry = BinaryEntry::new(target.into(), Numerics::Fast, String::new(), function.abi);
     entry.features = features;
     change(&mut entry.abi);
