@@ -49,6 +49,10 @@ impl Binary {
 pub enum Stage {
     /// The tile IR, which is the same for every target.
     Tile,
+    /// The placed IR, in which every decision of lowering is written down.
+    Placed,
+    /// The placed IR after each pass, under a comment that names the pass.
+    Passes,
     /// The lane IR.
     Lane,
     /// An AMD target's LLVM IR, before LLVM optimises it.
@@ -63,11 +67,12 @@ impl FromStr for Stage {
     fn from_str(name: &str) -> Result<Stage, Diagnostic> {
         match name {
             "tile" => Ok(Stage::Tile),
+            "placed" => Ok(Stage::Placed),
             "lane" => Ok(Stage::Lane),
             "llvm" => Ok(Stage::Llvm),
             "asm" => Ok(Stage::Asm),
             _ => Err(Diagnostic::new(format!("unknown stage `{name}`"))
-                .with_help("the stages are tile, lane, llvm and asm")),
+                .with_help("the stages are tile, placed, lane, llvm and asm")),
         }
     }
 }

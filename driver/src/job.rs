@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tilekiln_ir::abi::Abi;
 use tilekiln_ir::emitter::Code;
-use tilekiln_ir::{Diagnostic, lane, tile};
+use tilekiln_ir::{Diagnostic, lane, placed, tile};
 use tilekiln_lower as lower;
 
 pub struct Job<'a> {
@@ -70,10 +70,21 @@ impl Job<'_> {
                 Product { abi: function.abi, features, bytes }
             }
             Some(Stage::Tile) => text(self.kernel.to_string()),
+            Some(Stage::Placed) => text(self.place(&mut |_, _| {})?.to_string()),
+            Some(Stage::Passes) => {
+                let mut all = String::new();
+                self.place(&mut |pass, kernel| all += &format!("// After {pass}\n{kernel}\n"))?;
+                text(all)
+            }
             Some(Stage::Lane) => text(self.lower()?.to_string()),
             Some(Stage::Llvm) => text(emitter.llvm_ir(&self.lower()?)?),
             Some(Stage::Asm) => text(emitter.assembly(&self.lower()?)?),
         })
+    }
+
+    fn place(&self, observe: &mut dyn FnMut(&str, &placed::Kernel)) -> Result<placed::Kernel, Diagnostic> {
+        let Options { target, numerics, schedule } = self.options;
+        lower::place(self.kernel, target, *numerics, schedule, observe)
     }
 
     fn lower(&self) -> Result<lane::Function, Diagnostic> {

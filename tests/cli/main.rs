@@ -7,6 +7,7 @@ mod errors;
 mod files;
 mod manual;
 mod phases;
+mod placement;
 mod plans;
 mod reports;
 mod safetensors;

@@ -53,14 +53,13 @@ fn transposed(#[shape(128, 96)] x: &Tensor<F32>, #[shape(96, 128)] out: &mut Ten
 }
 
 #[test]
-fn a_tile_too_large_for_shared_memory_is_named_with_the_limit() {
-    assert!(lowered(&transposed(), "gfx1201", None).is_ok());
-    let error = lowered(&transposed(), "spirv-portable", None).unwrap_err();
-    let source = std::fs::read_to_string(&*error.location.file).unwrap();
-    assert!(source.lines().nth(error.location.line as usize - 1).unwrap().contains("x.load"));
-    let text = error.to_string();
-    assert!(text.contains("49152 bytes") && text.contains("spirv-portable has 32768"), "{text}");
-    assert!(text.contains("f32[128x96]"), "{text}");
+fn a_tile_too_large_for_shared_memory_is_read_again_from_its_tensor() {
+    let abi = |target| lowered(&transposed(), target, None).unwrap().abi;
+    assert!(abi("gfx1201").shared_bytes >= 128 * 96 * 4);
+    assert_eq!((abi("spirv-portable").shared_bytes, abi("spirv-portable").workspace_bytes), (0, 0));
+    let wanted: Vec<u32> = (0..96 * 128).map(|at| at % 128 * 96 + at / 128).map(|it| (it as f32).to_bits()).collect();
+    let x = bytes(Element::F32, (0..128 * 96).map(|it| (it as f32).to_bits()));
+    assert!(run(&transposed(), &modelled("sim", &["spirv-portable"])[0], Numerics::Exact, &[x])[0] == wanted);
 }
 
 #[test]

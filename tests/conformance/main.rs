@@ -12,6 +12,7 @@ mod layer;
 mod layer_examples;
 mod layer_family;
 mod lowering;
+mod room;
 mod schedules;
 mod validators;
 mod worker;

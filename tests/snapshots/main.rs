@@ -86,6 +86,19 @@ fn later_stages() {
 }
 
 #[test]
+fn placed_ir() {
+    let shown = ["matmul_f16", "mlp_64", "attention", "k_mean", "k_swin_1h_32_fp8", "dec1"];
+    let kernels = tilekiln_kernels::all().into_iter().filter(|kernel| shown.contains(&kernel.name()));
+    for kernel in kernels.chain([chain()]) {
+        for (target, _) in TARGETS {
+            let options = Options::new(target, Numerics::Fast).unwrap();
+            let text = Compiler::new().emit(&kernel, &options, Stage::Placed).unwrap();
+            assert_snapshot(format!("{}.{target}.placed", kernel.name()), &text);
+        }
+    }
+}
+
+#[test]
 fn changing_a_constant_of_dec1_changes_a_few_lines() {
     let text = |default: &str| {
         let source =

@@ -36,7 +36,7 @@ pub fn execute(options: &Options) -> Result<()> {
         usage::refuse(&["numerics", "tuning"], why)?;
     }
     if options.stage != Stage::Placed {
-        usage::refuse(&["each_pass"], "without --stage placed, which is what the passes work on")?;
+        usage::refuse(&["each-pass"], "without --stage placed, which is what the passes work on")?;
     }
     let stage = if options.each_pass { Stage::Passes } else { options.stage };
     let kernel = catalog().source(&options.kernel)?;

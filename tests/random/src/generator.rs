@@ -45,6 +45,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
 
 pub(super) struct Generator {
     pub dice: Dice,
+    pub size: Size,
     pub builder: Builder,
     /// By value.
     facts: Vec<Facts>,
@@ -66,19 +67,31 @@ pub(super) struct Generator {
     pub weights: Vec<Vec<u8>>,
 }
 
-/// Whether a few such tiles of f32, padded to whole fragments, fit in shared memory.
-pub(super) fn is_small(shape: Shape) -> bool {
-    let [rows, columns] = shape.map(|extent| extent.next_multiple_of(16));
-    rows.max(columns) <= 128 && rows * columns <= 3072
+/// The most rows or columns, and the most elements, of tiles that are padded to whole fragments.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Size(u32, u32);
+
+impl Size {
+    /// A few such tiles of f32 fit in shared memory.
+    pub const SMALL: Size = Size(128, 3072);
+    /// Most such tiles fit neither there nor in registers.
+    pub const LARGE: Size = Size(8192, 1 << 17);
+
+    pub fn allows(self, shape: Shape) -> bool {
+        let [rows, columns] = shape.map(|extent| extent.next_multiple_of(16));
+        rows.max(columns) <= self.0 && rows * columns <= self.1
+    }
 }
 
 impl Generator {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: u64, size: Size) -> Self {
         let dice = Dice::new(seed);
         let mut signature = Signature::default();
         signature.name = format!("random_{seed}");
         let aligned_percent = dice.pick(&[20, 60, 100]);
         let extent = |_| match dice.percent(aligned_percent) {
+            true if size == Size::LARGE => dice.pick(&[16, 128, 256, 256, 512, 1024, 4096]),
+            false if size == Size::LARGE => dice.between(1, dice.pick(&[4, 300, 700, 8000])),
             true => dice.pick(&[8, 16, 16, 16, 24, 32, 32, 32, 48, 64, 64, 96]),
             false => dice.between(1, dice.pick(&[4, 20, 40, 100])),
         };
@@ -96,6 +109,7 @@ impl Generator {
             tensors: vec![],
             weights: vec![],
             dice,
+            size,
         }
     }
 
@@ -231,7 +245,7 @@ impl Generator {
 
     /// An extent that makes a small tile with `other`.
     pub fn extent(&self, other: u32) -> u32 {
-        let fitting = self.extents.iter().copied().filter(|&extent| is_small([extent, other]));
+        let fitting = self.extents.iter().copied().filter(|&extent| self.size.allows([extent, other]));
         let favourite = self.dice.try_pick(fitting).filter(|_| self.dice.percent(90));
         favourite.unwrap_or_else(|| self.dice.between(1, 16))
     }

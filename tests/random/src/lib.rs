@@ -30,6 +30,7 @@ pub use coverage::{all_operations, operations_used};
 pub use shrink::{check, check_once};
 pub use sweep::{chosen_seeds, chosen_targets, sweep};
 
+use generator::{Generator, Size};
 use tilekiln_interpret::Interpreter;
 use tilekiln_interpret::simulate;
 use tilekiln_ir::Schedule;
@@ -61,7 +62,12 @@ pub struct Case {
 impl Case {
     /// The case of this seed, which is the same on every machine.
     pub fn generate(seed: u64) -> Case {
-        generator::Generator::new(seed).finish()
+        Generator::new(seed, Size::SMALL).finish()
+    }
+
+    /// A case whose tiles go up to the largest that a kernel may have, in a mode.
+    pub fn generate_large(seed: u64, numerics: Numerics) -> Case {
+        Case { numerics, ..Generator::new(seed, Size::LARGE).finish() }
     }
 
     /// That case in a mode. In `fast`, every third one has some flags, on all or part of its kernel.

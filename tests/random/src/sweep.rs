@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
-use tilekiln_ir::{Numerics, Target};
+use tilekiln_ir::Target;
 
 /// How many kinds of failure are shrunk and shown whole. Shrinking is slow.
 const SHOWN: usize = 3;
@@ -17,7 +17,7 @@ const SHOWN: usize = 3;
 /// If any case fails, after printing all that did.
 pub fn sweep(
     seeds: Range<u64>,
-    numerics: Numerics,
+    generate: impl Fn(u64) -> Case + Sync,
     targets: &[&'static Target],
     run: impl Fn(&Case, &'static Target) -> Result<Outputs, String> + Sync,
 ) {
@@ -36,14 +36,14 @@ pub fn sweep(
         failures.entry(kind).or_default().push(format!("{seed} on {}", target.name));
         drop(failures);
         if is_shown && let Err(small) = check(case, |case| run(case, target)) {
-            println!("seed {seed} on {} in {numerics}: {small}", target.name);
+            println!("seed {seed} on {} in {}: {small}", target.name, case.numerics);
         }
     };
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(seed) = next() {
-                    let case = Case::generate_in(seed, numerics);
+                    let case = generate(seed);
                     targets.iter().for_each(|target| try_case(seed, &case, target));
                 }
             });

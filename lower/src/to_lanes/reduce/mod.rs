@@ -159,21 +159,28 @@ impl Writer<'_> {
         let fragment = region.layout.fragment_of(region.shape);
         let (count, whole) = (size * fragment.components(), region.shape[1] / (size * period));
         let array = self.filled(work.identity, count);
-        let fold = |this: &mut Self, first: Index| {
-            let Strip { values, factors, .. } = this.strip(work, row, Slots { first, count: size });
-            let before = this.get_all(array, values.len());
-            let after = match factors.is_empty() {
-                true => this.code.map_binary(work.function, element, &before, &values),
-                false => this.code.multiply_add(&values, &factors, &before),
-            };
-            this.set_all(array, &after);
+        // Folds in some slots, the first of which has this place in the strip.
+        let fold = |this: &mut Self, columns: Slots, place: u32| {
+            let Strip { values, factors, .. } = this.strip(work, row, columns);
+            let mut all = this.get_all(array, count as usize);
+            let part = &mut all[(place * fragment.components()) as usize..][..values.len()];
+            part.copy_from_slice(&match factors.is_empty() {
+                true => this.code.map_binary(work.function, element, part, &values),
+                false => this.code.multiply_add(&values, &factors, part),
+            });
+            this.set_all(array, &all);
         };
         self.repeat(true, whole, &[array], |this, number| {
             let first = this.code.scale(number, size);
-            fold(this, first);
+            fold(this, Slots { first, count: size }, 0);
         });
-        if whole * size * period < region.shape[1] {
-            fold(self, Index::fixed(whole * size));
+        let left = region.shape[1] / period - whole * size;
+        if left > 0 {
+            fold(self, Slots { first: Index::fixed(whole * size), count: left }, 0);
+        }
+        if !region.shape[1].is_multiple_of(period) {
+            let last = Slots { first: Index::fixed(whole * size + left), count: 1 };
+            self.in_last_slot(Axis::Column, |this| fold(this, last, left));
         }
         let place = |it: u32| {
             let [row, column] = fragment.apply(Input::Register, it % fragment.components());
