@@ -331,7 +331,7 @@ mod tests {
         let stored = layout.stored().unwrap();
         assert_eq!(
             stored.offset([4, 2], [3, 1]),
-            layout.solve(Input::Offset, [3, 1]).unwrap().into()
+            u64::from(layout.solve(Input::Offset, [3, 1]).unwrap())
         );
         assert_eq!(Layout::EMPTY.with(Input::Offset, [[1, 1], [0, 1]]).stored(), None);
     }
