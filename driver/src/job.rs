@@ -82,7 +82,10 @@ impl Job<'_> {
         })
     }
 
-    fn place(&self, observe: &mut dyn FnMut(&str, &placed::Kernel)) -> Result<placed::Kernel, Diagnostic> {
+    fn place(
+        &self,
+        observe: &mut dyn FnMut(&str, &placed::Kernel),
+    ) -> Result<placed::Kernel, Diagnostic> {
         let Options { target, numerics, schedule } = self.options;
         lower::place(self.kernel, target, *numerics, schedule, observe)
     }

@@ -19,7 +19,7 @@ pub struct Code {
 /// A function is assumed to pass [`verify`](crate::lane::verify), and one that was lowered for
 /// another family is an error. The same function and tools always give the same bytes. An emitter
 /// changes no layout, schedule or rounding.
-pub trait Emitter {
+pub trait Emitter: Sync {
     /// The family of the targets that it serves.
     fn family(&self) -> Family;
 

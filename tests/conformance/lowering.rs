@@ -57,9 +57,13 @@ fn a_tile_too_large_for_shared_memory_is_read_again_from_its_tensor() {
     let abi = |target| lowered(&transposed(), target, None).unwrap().abi;
     assert!(abi("gfx1201").shared_bytes >= 128 * 96 * 4);
     assert_eq!((abi("spirv-portable").shared_bytes, abi("spirv-portable").workspace_bytes), (0, 0));
-    let wanted: Vec<u32> = (0..96 * 128).map(|at| at % 128 * 96 + at / 128).map(|it| (it as f32).to_bits()).collect();
+    let wanted: Vec<u32> =
+        (0..96 * 128).map(|at| at % 128 * 96 + at / 128).map(|it| (it as f32).to_bits()).collect();
     let x = bytes(Element::F32, (0..128 * 96).map(|it| (it as f32).to_bits()));
-    assert!(run(&transposed(), &modelled("sim", &["spirv-portable"])[0], Numerics::Exact, &[x])[0] == wanted);
+    assert!(
+        run(&transposed(), &modelled("sim", &["spirv-portable"])[0], Numerics::Exact, &[x])[0]
+            == wanted
+    );
 }
 
 #[test]

@@ -20,13 +20,15 @@ fn count(function: &Function, is: fn(&Op) -> bool) -> usize {
 }
 
 fn places() -> Vec<Where> {
-    let kinds = if crate::is_long() { crate::targets() } else { vec!["spirv-rdna4", "gfx1201", "sm_89"] };
+    let kinds =
+        if crate::is_long() { crate::targets() } else { vec!["spirv-rdna4", "gfx1201", "sm_89"] };
     [real_devices(), modelled("emu", &kinds)].concat()
 }
 
 /// Small whole numbers, in no pattern that a wrong address would keep. Their sums never round.
 fn numbers(count: i32, seed: u32) -> Vec<f64> {
-    let number = |i: u32| f64::from((i + seed).wrapping_pow(2).wrapping_mul(0x9e37_79b9) >> 29) - 3.0;
+    let number =
+        |i: u32| f64::from((i + seed).wrapping_pow(2).wrapping_mul(0x9e37_79b9) >> 29) - 3.0;
     (0..count as u32).map(number).collect()
 }
 
@@ -34,11 +36,15 @@ fn numbers(count: i32, seed: u32) -> Vec<f64> {
 #[track_caller]
 fn check(kernel: &Kernel, numerics: Numerics, inputs: &[&[f64]], wanted: &[f64], error: f64) {
     let tensors = kernel.build().unwrap().signature.tensors;
-    let encoded = tensors.iter().zip(inputs).map(|(it, all)| bytes(it.element, all.iter().map(|&x| it.element.encode(x))));
+    let encoded = tensors
+        .iter()
+        .zip(inputs)
+        .map(|(it, all)| bytes(it.element, all.iter().map(|&x| it.element.encode(x))));
     let encoded: Vec<_> = encoded.collect();
     for place in places() {
         let found = &run(kernel, &place, numerics, &encoded)[0];
-        let is_near = |(&bits, wanted): (&u32, &f64)| (Element::F32.decode(bits) - wanted).abs() <= error;
+        let is_near =
+            |(&bits, wanted): (&u32, &f64)| (Element::F32.decode(bits) - wanted).abs() <= error;
         let wrong = found.iter().zip(wanted).position(|pair| !is_near(pair));
         assert_eq!((wrong, found.len()), (None, wanted.len()), "{place:?} in {numerics}");
     }
@@ -49,7 +55,11 @@ fn matmul(a: &[f64], b: &[f64], [m, n, k]: [usize; 3]) -> Vec<f64> {
 }
 
 #[kernel]
-fn centred_rows(#[constant] width: i32, #[shape(1, width)] x: &Tensor<F32>, #[shape(1, width)] out: &mut Tensor<F32>) {
+fn centred_rows(
+    #[constant] width: i32,
+    #[shape(1, width)] x: &Tensor<F32>,
+    #[shape(1, width)] out: &mut Tensor<F32>,
+) {
     let row = x.load((.., ..));
     out.store((.., ..), row - (row * row).row_sum() + row.row_max());
 }
@@ -65,7 +75,10 @@ fn a_long_row_passes_a_few_words_between_subgroups() {
         }
         for target in ["gfx1201", "sm_89"] {
             let abi = lowered(&kernel, target).abi;
-            assert!(abi.workgroup_lanes > 32 && abi.shared_bytes <= 128, "{width} on {target}: {abi:?}");
+            assert!(
+                abi.workgroup_lanes > 32 && abi.shared_bytes <= 128,
+                "{width} on {target}: {abi:?}"
+            );
         }
     }
 }
@@ -73,7 +86,8 @@ fn a_long_row_passes_a_few_words_between_subgroups() {
 #[test]
 fn code_does_not_grow_with_a_tile_that_is_worked_on_in_strips() {
     for target in ["gfx1201", "sm_89", "spirv-xe2", "spirv-portable"] {
-        let [long, longest] = [1 << 16, 1 << 17].map(|width| count(&lowered(&centred_rows(width), target), |_| true));
+        let [long, longest] =
+            [1 << 16, 1 << 17].map(|width| count(&lowered(&centred_rows(width), target), |_| true));
         assert!(longest <= long && long < 2000, "{target}: {long} and {longest}");
     }
 }
@@ -92,8 +106,10 @@ fn centred_columns(
 #[test]
 fn a_column_reduction_moves_no_whole_tile() {
     for [rows, columns] in [[128, 128], [75, 200], [1000, 96]] {
-        let (kernel, x, width) = (centred_columns(rows, columns), numbers(rows * columns, 2), columns as usize);
-        let sums: Vec<f64> = (0..width).map(|column| x[column..].iter().step_by(width).sum()).collect();
+        let (kernel, x, width) =
+            (centred_columns(rows, columns), numbers(rows * columns, 2), columns as usize);
+        let sums: Vec<f64> =
+            (0..width).map(|column| x[column..].iter().step_by(width).sum()).collect();
         let wanted: Vec<f64> = x.iter().enumerate().map(|(at, x)| x - sums[at % width]).collect();
         for &numerics in Numerics::COMPILED {
             check(&kernel, numerics, &[&x], &wanted, 0.0);
@@ -101,7 +117,10 @@ fn a_column_reduction_moves_no_whole_tile() {
         for target in ["gfx1201", "sm_89", "spirv-xe2"] {
             let abi = lowered(&kernel, target).abi;
             // At most a word for each column and subgroup, and padding.
-            assert!(abi.shared_bytes <= columns as u32 * 96 && abi.workspace_bytes == 0, "{rows}x{columns} on {target}: {abi:?}");
+            assert!(
+                abi.shared_bytes <= columns as u32 * 96 && abi.workspace_bytes == 0,
+                "{rows}x{columns} on {target}: {abi:?}"
+            );
         }
     }
 }
@@ -126,13 +145,17 @@ fn subgroups_split_k_where_m_and_n_are_small() {
     for (rows, step) in [(16, 64), (1, 128), (27, 64)] {
         let (kernel, a, b) = (flat(rows, step), numbers(rows * 1024, 3), numbers(1024 * 16, 4));
         let first: Vec<f64> = a.chunks(1024).flat_map(|row| &row[..256]).copied().collect();
-        let [all, part] = [(&a, 1024), (&first, 256)].map(|(a, k)| matmul(a, &b, [rows as usize, 16, k]));
+        let [all, part] =
+            [(&a, 1024), (&first, 256)].map(|(a, k)| matmul(a, &b, [rows as usize, 16, k]));
         let wanted: Vec<f64> = all.iter().zip(part).map(|(all, part)| all + part + 5.0).collect();
         check(&kernel, Numerics::Fast, &[&a, &b], &wanted, 0.0);
     }
     // The loop's 4 steps of K and the last GEMM's 16 are shared by 4 subgroups.
     let function = lowered(&flat(16, 64), "gfx1201");
-    assert_eq!((function.abi.workgroup_lanes, count(&function, |op| matches!(op, Op::Mma(..)))), (128, 5));
+    assert_eq!(
+        (function.abi.workgroup_lanes, count(&function, |op| matches!(op, Op::Mma(..)))),
+        (128, 5)
+    );
 }
 
 #[test]
@@ -140,7 +163,8 @@ fn decode_attention_uses_every_subgroup() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/decode_one_warp.toml");
     for (target, mmas) in [("sm_89", 32), ("gfx1201", 16)] {
         let function = lowered(&Kernel::from_descriptor_file(path), target);
-        let found = (function.abi.workgroup_lanes, count(&function, |op| matches!(op, Op::Mma(..))));
+        let found =
+            (function.abi.workgroup_lanes, count(&function, |op| matches!(op, Op::Mma(..))));
         assert_eq!(found, (128, mmas), "{target}");
     }
 }
@@ -175,30 +199,48 @@ fn flash<E: Float>(
 fn flash_attention_builds_for_every_target_with_wide_heads() {
     for (queries, width) in [(64, 128), (64, 256), (128, 128), (128, 256)] {
         for kernel in [flash::<F16>(queries, width), flash::<BF16>(queries, width)] {
-            all_targets().into_iter().for_each(|target| lane::verify(&lowered(&kernel, target)).unwrap());
+            all_targets()
+                .into_iter()
+                .for_each(|target| lane::verify(&lowered(&kernel, target)).unwrap());
         }
     }
 }
 
 #[test]
 fn flash_attention_is_right_with_wide_heads() {
-    for (queries, width, kernel) in [(64, 256, flash::<F16>(64, 256)), (64, 128, flash::<BF16>(64, 128)), (16, 128, flash::<F16>(16, 128))] {
-        let [q, k, v] = [(queries, 5), (KEYS, 6), (KEYS, 7)].map(|(rows, seed)| numbers(rows * width, seed << 20));
+    for (queries, width, kernel) in [
+        (64, 256, flash::<F16>(64, 256)),
+        (64, 128, flash::<BF16>(64, 128)),
+        (16, 128, flash::<F16>(16, 128)),
+    ] {
+        let [q, k, v] = [(queries, 5), (KEYS, 6), (KEYS, 7)]
+            .map(|(rows, seed)| numbers(rows * width, seed << 20));
         let (queries, width, keys) = (queries as usize, width as usize, KEYS as usize);
-        let transposed: Vec<f64> = (0..width * keys).map(|at| k[at % keys * width + at / keys]).collect();
+        let transposed: Vec<f64> =
+            (0..width * keys).map(|at| k[at % keys * width + at / keys]).collect();
         let mut probabilities = matmul(&q, &transposed, [queries, keys, width]);
         for row in probabilities.chunks_mut(keys) {
             let total: f64 = row.iter().map(|score| (score / 32.0).exp2()).sum();
             row.iter_mut().for_each(|score| *score = (*score / 32.0).exp2() / total);
         }
         // A bf16 probability is within 2^-9 of its value, and no element of `v` is over 4.
-        check(&kernel, Numerics::Fast, &[&q, &k, &v], &matmul(&probabilities, &v, [queries, width, keys]), 0.01);
+        check(
+            &kernel,
+            Numerics::Fast,
+            &[&q, &k, &v],
+            &matmul(&probabilities, &v, [queries, width, keys]),
+            0.01,
+        );
     }
 }
 
 /// The largest tile that there may be comes from a GEMM, so it cannot be loaded again.
 #[kernel]
-fn largest(#[shape(512, 16)] a: &Tensor<F16>, #[shape(16, 256)] b: &Tensor<F16>, #[shape(2, 256, 512)] out: &mut Tensor<F32>) {
+fn largest(
+    #[shape(512, 16)] a: &Tensor<F16>,
+    #[shape(16, 256)] b: &Tensor<F16>,
+    #[shape(2, 256, 512)] out: &mut Tensor<F32>,
+) {
     let number = grid(range(2));
     let mut sum = zeros::<F32>([512, 256]) + number.to::<F32>();
     for _ in range(number + 1) {
@@ -215,7 +257,13 @@ fn a_tile_that_fits_nowhere_else_goes_to_the_workspace() {
         let number = (at >> 17) as f64;
         number + (number + 1.0) * product[at % 512 * 256 + at / 512 % 256]
     };
-    check(&largest(), Numerics::Fast, &[&a, &b], &(0..2 << 17).map(wanted).collect::<Vec<_>>(), 0.0);
+    check(
+        &largest(),
+        Numerics::Fast,
+        &[&a, &b],
+        &(0..2 << 17).map(wanted).collect::<Vec<_>>(),
+        0.0,
+    );
     for target in all_targets() {
         assert_eq!(lowered(&largest(), target).abi.workspace_bytes, 4 << 17, "{target}");
     }

@@ -6,7 +6,6 @@
 
 use super::{Emitter, compile};
 use std::error::Error;
-use std::iter::repeat;
 use tilekiln_ir::Schedule;
 use tilekiln_ir::{Numerics, Target};
 use tilekiln_lower::lower;
@@ -51,29 +50,21 @@ pub fn check_random_kernels(
     count: u64,
     device: impl Fn(&Target) -> Device,
 ) {
-    let mut failures = Vec::new();
     for (first, target) in (0..).step_by(count as usize).zip(targets) {
         if random::chosen_targets().is_some_and(|chosen| !chosen.contains(&target)) {
             continue;
         }
-        let device = device(target);
-        let seeds = random::chosen_seeds().unwrap_or(first..first + count);
-        for (seed, &mode) in seeds.flat_map(|seed| repeat(seed).zip(Numerics::COMPILED)) {
-            let case = Case::generate_in(seed, mode);
-            let run = |case: &Case| {
-                run(emitter, case, (target, mode), &device).map_err(|e| e.to_string())
-            };
-            // Shrinking is slow, so only the first failure is made small.
-            let check = if failures.is_empty() { random::check } else { random::check_once };
-            if let Err(failure) = check(&case, &run) {
-                let simulate = |case: &Case| random::run_simulated(case, target, mode);
-                let also =
-                    random::check_once(&case, simulate).map_or(" and in the simulator", |()| "");
-                failures
-                    .push(format!("seed {seed} for {} in {mode}{also}: {failure}", target.name));
-                println!("{}", failures[failures.len() - 1]);
-            }
+        let (device, seeds) =
+            (device(target), random::chosen_seeds().unwrap_or(first..first + count));
+        for &mode in Numerics::COMPILED {
+            random::sweep(
+                seeds.clone(),
+                |seed| Case::generate_in(seed, mode),
+                &[target],
+                |case, target| {
+                    run(emitter, case, (target, mode), &device).map_err(|error| error.to_string())
+                },
+            );
         }
     }
-    assert!(failures.is_empty(), "{} kernels failed", failures.len());
 }

@@ -88,7 +88,8 @@ fn later_stages() {
 #[test]
 fn placed_ir() {
     let shown = ["matmul_f16", "mlp_64", "attention", "k_mean", "k_swin_1h_32_fp8", "dec1"];
-    let kernels = tilekiln_kernels::all().into_iter().filter(|kernel| shown.contains(&kernel.name()));
+    let kernels =
+        tilekiln_kernels::all().into_iter().filter(|kernel| shown.contains(&kernel.name()));
     for kernel in kernels.chain([chain()]) {
         for (target, _) in TARGETS {
             let options = Options::new(target, Numerics::Fast).unwrap();

@@ -30,9 +30,7 @@ pub fn store_down(window: &Window, z: Tile<F16>, next: &Tensor<E4M3>) {
     let channels = z.shape()[1];
     let down = matrix("down", &[channels, 2 * channels], 1.125);
     let strip = STRIP.min(channels);
-    // A slice alone is a view, and would put all of `z` in shared memory. Its product with 1 is
-    // a tile of its own.
-    let pool_strip = |start| (start, pool(window, z.slice(.., start..start + strip) * 1.0));
+    let pool_strip = |start| (start, pool(window, z.slice(.., start..start + strip)));
     let strips: Vec<_> = (0..channels).step_by(strip as usize).map(pool_strip).collect();
     let [y, x] = cells(window);
     for columns in tiles(2 * channels, STRIP) {

@@ -245,7 +245,8 @@ impl Generator {
 
     /// An extent that makes a small tile with `other`.
     pub fn extent(&self, other: u32) -> u32 {
-        let fitting = self.extents.iter().copied().filter(|&extent| self.size.allows([extent, other]));
+        let fitting =
+            self.extents.iter().copied().filter(|&extent| self.size.allows([extent, other]));
         let favourite = self.dice.try_pick(fitting).filter(|_| self.dice.percent(90));
         favourite.unwrap_or_else(|| self.dice.between(1, 16))
     }

@@ -20,7 +20,8 @@ impl Generator {
     pub fn reshape(&mut self, Type { element, shape }: Type) -> Option<Value> {
         let count = shape[0] * shape[1];
         let shapes = (1..=count).filter(|rows| count % rows == 0).map(|rows| [rows, count / rows]);
-        let from = self.dice.try_pick(shapes.filter(|&from| from != shape && self.size.allows(from)))?;
+        let from =
+            self.dice.try_pick(shapes.filter(|&from| from != shape && self.size.allows(from)))?;
         let a = self.tile(element, from);
         Some(self.push(Op::Reshape(a, shape)))
     }
@@ -28,7 +29,8 @@ impl Generator {
     pub fn slice(&mut self, Type { element, shape }: Type) -> Option<Value> {
         let margin = |extent| self.dice.pick(&[0, 0, extent, 16, self.dice.between(1, 20)]);
         let margins = shape.map(margin);
-        let whole = Some([0, 1].map(|i| shape[i] + margins[i])).filter(|&whole| self.size.allows(whole))?;
+        let whole =
+            Some([0, 1].map(|i| shape[i] + margins[i])).filter(|&whole| self.size.allows(whole))?;
         let start = margins.map(|most| self.dice.pick(&[0, most, self.dice.between(0, most)]));
         let tile = self.tile(element, whole);
         Some(self.push(Op::Slice { tile, start, shape }))

@@ -80,6 +80,11 @@ fn any_choices_give_the_right_answer() {
     let targets =
         random::chosen_targets().unwrap_or(TARGETS.map(|name| Target::named(name).unwrap()).into());
     for numerics in [Numerics::Exact, Numerics::Fast] {
-        random::sweep(random::chosen_seeds().unwrap_or(0..40), |seed| Case::generate_in(seed, numerics), &targets, simulate);
+        random::sweep(
+            random::chosen_seeds().unwrap_or(0..40),
+            |seed| Case::generate_in(seed, numerics),
+            &targets,
+            simulate,
+        );
     }
 }

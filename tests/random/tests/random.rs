@@ -56,7 +56,8 @@ fn fast_code_stays_within_its_bounds() {
 fn no_tile_is_too_large() {
     // Each case takes as long as a hundred small ones.
     let seeds = random::chosen_seeds().map_or(0..4, |it| it.start / 50..it.end.div_ceil(50));
-    let usual = ["sm_89", "gfx1201", "spirv-rdna4", "spirv-portable"].map(|it| Target::named(it).unwrap());
+    let usual =
+        ["sm_89", "gfx1201", "spirv-rdna4", "spirv-portable"].map(|it| Target::named(it).unwrap());
     let generate = |seed: u64| Case::generate_large(seed, Numerics::COMPILED[seed as usize % 2]);
     let run = |case: &Case, target| random::run_simulated(case, target, case.numerics);
     random::sweep(seeds, generate, &random::chosen_targets().unwrap_or(usual.into()), run);

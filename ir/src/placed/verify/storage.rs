@@ -91,7 +91,7 @@ fn check_memory(kernel: &Kernel, memory: &Memory, buffer: &Buffer) -> Check {
         "this buffer's strides are not whole elements"
     );
     require!(
-        memory.offset_bytes.unwrap_or(0) % 16 == 0,
+        memory.offset_bytes.unwrap_or(0).is_multiple_of(16),
         "a buffer starts at a multiple of 16 bytes"
     );
     let is_ring = |it: crate::placed::Ring| {

@@ -6,7 +6,7 @@ use tilekiln_ir::layout::Input;
 use tilekiln_ir::placed::{
     AccessMap, Along, BufferId, Placement, Read, Region, Sink, Storage, Variant,
 };
-use tilekiln_ir::tile::{Axis, Op, SCALAR, Shape, Value};
+use tilekiln_ir::tile::{Axis, Op, SCALAR, Shape, Source, Value};
 
 /// A region's need of a value.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +84,9 @@ impl Fuser<'_> {
             return self.demand(tile, Demand::new(demand.draft, map));
         }
         self.drafts[demand.draft].members.push(value);
+        if let &Op::Load(Source::Tile(tile), _) = op {
+            self.gathered.insert(tile);
+        }
         match *op {
             Op::Gemm { a, b, c, .. } => self.multiply(value, [a, b, c], demand),
             _ => self.pass_on(op, self.graph.shape(value), demand),

@@ -13,6 +13,7 @@ mod values;
 use super::assign_layouts;
 use crate::analysis::graph::Graph;
 use demands::Demand;
+use rustc_hash::FxHashSet;
 use tilekiln_ir::lane::Type;
 use tilekiln_ir::layout::Layout;
 use tilekiln_ir::placed::{Buffer, BufferId, Kernel, Memory, Placement, Region, Space, Storage};
@@ -48,6 +49,8 @@ struct Fuser<'a> {
     demands: Vec<Vec<Demand>>,
     /// For each value, the regions that take it as A from registers, and their GEMMs.
     as_operand: Vec<Vec<(usize, Value)>>,
+    /// The tiles that a gather reads.
+    gathered: FxHashSet<Value>,
     /// For each value, the longest chain of operations in one region that leads from it; and that of
     /// the value whose operands are being demanded.
     chains: Vec<u32>,
@@ -61,7 +64,7 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
     let is_spilled =
         |value: Value| matches!(kernel.notes(value).placement, Some(Placement::Spilled(_)));
     let (graph, count) = (Graph::keeping(&kernel.tile, is_spilled), kernel.notes.len());
-    let (drafts, buffers, added, chain, block, steps) = Default::default();
+    let (drafts, buffers, added, gathered, chain, block, steps) = Default::default();
     let (demands, as_operand, chains) =
         (vec![Vec::new(); count], vec![Vec::new(); count], vec![0; count]);
     let mut fuser = Fuser {
@@ -72,6 +75,7 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
         added,
         demands,
         as_operand,
+        gathered,
         chains,
         chain,
         block,

@@ -126,9 +126,22 @@ impl Fuser<'_> {
             Some(op) => {
                 let is_noted =
                     self.kernel.notes(value).placement == Some(Placement::Rematerialised);
-                is_view(op) || is_noted && !self.graph.is_pinned(value)
+                is_view(op) && !self.is_gathered_part(value, op)
+                    || is_noted && !self.graph.is_pinned(value)
             }
         }
+    }
+
+    /// Whether it is a slice that a gather reads, and that can go to memory without the rest of its
+    /// tile.
+    fn is_gathered_part(&self, value: Value, op: &Op) -> bool {
+        let (&Op::Slice { tile, shape, .. }, true) = (op, self.gathered.contains(&value)) else {
+            return false;
+        };
+        let (layout, whole) = (self.layout(value), self.graph.shape(tile));
+        let mut maps =
+            AccessMap::identity(shape).through(op, shape, &layout, self.kernel).into_iter();
+        shape != whole && maps.all(|(_, map)| map.stays_in_lane(&layout, &self.layout(tile), whole))
     }
 
     /// Whether the one region that needs a value can compute it, and repeat no work.
