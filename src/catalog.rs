@@ -3,7 +3,7 @@
 use anyhow::Result;
 use embedded::{FILES, MANIFEST};
 use std::sync::LazyLock;
-use tilekiln_commands::catalog::{Catalog, Entry};
+use tilekiln_cli::catalog::{Catalog, Entry};
 use tilekiln_driver::Tuning;
 use tilekiln_runtime::Library;
 

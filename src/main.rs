@@ -12,7 +12,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use commands::{bench, driver_stats, export, inspect, nr};
 use std::process::ExitCode;
-use tilekiln_commands::{cli, terminal, tuning, usage};
+use tilekiln_cli::{cli, terminal, tuning, usage};
 use tilekiln_ir::Target;
 
 /// A tile-kernel compiler: one kernel source for SPIR-V, AMDGCN and PTX

@@ -125,19 +125,25 @@ indices_from! {
     message = "`{Self}` is not a list of indices",
     note = "write a tuple such as `(rows, ..)`, of spans, ranges, `i32` and `Tile<I32>`"
 )]
-pub trait Indices {
-    #[doc(hidden)]
-    #[track_caller]
-    fn into_list(self) -> Vec<Index>;
-}
+pub trait Indices: IntoList {}
 
-impl<T: Into<Index>> Indices for T {
+mod sealed {
+    pub trait IntoList {
+        #[track_caller]
+        fn into_list(self) -> Vec<super::Index>;
+    }
+}
+use sealed::IntoList;
+
+impl<T: Into<Index>> Indices for T {}
+impl<T: Into<Index>> IntoList for T {
     fn into_list(self) -> Vec<Index> {
         vec![self.into()]
     }
 }
 
-impl<T: Into<Index>> Indices for Vec<T> {
+impl<T: Into<Index>> Indices for Vec<T> {}
+impl<T: Into<Index>> IntoList for Vec<T> {
     fn into_list(self) -> Vec<Index> {
         // A closure would lose the caller's place.
         let mut list = Vec::new();
@@ -148,7 +154,8 @@ impl<T: Into<Index>> Indices for Vec<T> {
     }
 }
 
-impl<T: Into<Index>, const N: usize> Indices for [T; N] {
+impl<T: Into<Index>, const N: usize> Indices for [T; N] {}
+impl<T: Into<Index>, const N: usize> IntoList for [T; N] {
     fn into_list(self) -> Vec<Index> {
         Vec::from(self).into_list()
     }
@@ -156,7 +163,8 @@ impl<T: Into<Index>, const N: usize> Indices for [T; N] {
 
 macro_rules! index_tuples {
     ($(($($name:ident $field:tt),*))*) => {$(
-        impl<$($name: Into<Index>),*> Indices for ($($name,)*) {
+        impl<$($name: Into<Index>),*> Indices for ($($name,)*) {}
+        impl<$($name: Into<Index>),*> IntoList for ($($name,)*) {
             fn into_list(self) -> Vec<Index> {
                 vec![$(self.$field.into()),*]
             }

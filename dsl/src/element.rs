@@ -3,15 +3,16 @@
 use tilekiln_ir as ir;
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed {
+        /// The IR's type, unless it is only known when the kernel is built.
+        const KNOWN: Option<tilekiln_ir::Element>;
+    }
 }
 
 /// The type of a tile's or tensor's elements.
 pub trait Element: sealed::Sealed + Copy + std::fmt::Debug + Send + Sync + 'static {
     /// Its size in memory; 0 for [`Any`].
     const BYTES: i32;
-    #[doc(hidden)]
-    const KNOWN: Option<ir::Element>;
 }
 
 /// An element type that mixes with `i32` literals.
@@ -28,10 +29,11 @@ macro_rules! elements {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub enum $name {}
-        impl sealed::Sealed for $name {}
+        impl sealed::Sealed for $name {
+            const KNOWN: Option<ir::Element> = $known;
+        }
         impl Element for $name {
             const BYTES: i32 = $bytes;
-            const KNOWN: Option<ir::Element> = $known;
         }
         $(impl $kind for $name {})*
     )*};

@@ -5,7 +5,7 @@
 
 use crate::context::refuse;
 use crate::tile::{constant, operation};
-use crate::{Element, F16, Float, Fold, Tile, select};
+use crate::{F16, Float, Fold, Tile, select};
 use tilekiln_ir::tile::Op;
 
 /// `x * (r * gain)`, where `r` is `1 / sqrt(sum of x * x + epsilon)` for each row.
@@ -14,7 +14,7 @@ use tilekiln_ir::tile::Op;
 #[track_caller]
 pub fn rms_norm(x: Tile<F16>, gain: Tile<F16>, epsilon: f64, order: &[Fold]) -> Tile<F16> {
     if !order.is_empty() {
-        let (epsilon, order) = (constant(F16::KNOWN, epsilon), x.order(order));
+        let (epsilon, order) = (constant(Some(tilekiln_ir::Element::F16), epsilon), x.order(order));
         return operation!(Op::RmsNorm {
             x: x.value?,
             gain: gain.value?,
@@ -68,8 +68,14 @@ pub fn softmax<E: Float>(x: Tile<E>, order: &[Fold]) -> Tile<E> {
 /// exponential has the bits `(bits of u << 5) & 0x7fe0`. All but a sum with no stated order is f16.
 #[track_caller]
 pub fn softmax_cubic(x: Tile<F16>, [scale, limit, c1, c0]: [f64; 4], order: &[Fold]) -> Tile<F16> {
-    let (scale, limit) = (constant(F16::KNOWN, scale).value, constant(F16::KNOWN, limit).value);
-    let (c1, c0) = (constant(F16::KNOWN, c1).value, constant(F16::KNOWN, c0).value);
+    let (scale, limit) = (
+        constant(Some(tilekiln_ir::Element::F16), scale).value,
+        constant(Some(tilekiln_ir::Element::F16), limit).value,
+    );
+    let (c1, c0) = (
+        constant(Some(tilekiln_ir::Element::F16), c1).value,
+        constant(Some(tilekiln_ir::Element::F16), c0).value,
+    );
     let order = if order.is_empty() { vec![] } else { x.order(order) };
     operation!(Op::SoftmaxCubic(x.value?, [scale?, limit?, c1?, c0?], order))
 }

@@ -3,6 +3,7 @@
 use crate::context::refuse;
 use crate::tile::{constant, operation};
 use crate::{Bool, Element, Float, Signed, Tile, Unsigned};
+use sealed::IntoTile;
 use std::ops;
 use tilekiln_ir as ir;
 use tilekiln_ir::tile::{Binary, Op, Unary};
@@ -12,26 +13,30 @@ use tilekiln_ir::tile::{Binary, Op, Unary};
     message = "`{Self}` cannot be combined with a tile of `{E}`",
     note = "convert a tile with `.to::<{E}>()`; a build-time number is an `i32` or an `f64`"
 )]
-pub trait Operand<E: Element>: Copy {
-    /// `element` is the type of the other operands.
-    #[doc(hidden)]
-    #[track_caller]
-    fn into_tile(self, element: Option<ir::Element>) -> Tile<E>;
+pub trait Operand<E: Element>: Copy + IntoTile<E> {}
 
-    /// The element type, if this is a tile.
-    #[doc(hidden)]
-    fn own_element(self) -> Option<ir::Element> {
-        None
-    }
+mod sealed {
+    use super::{Element, Tile, ir};
 
-    /// The value, if this is a number.
-    #[doc(hidden)]
-    fn as_number(&self) -> Option<f64> {
-        None
+    pub trait IntoTile<E: Element>: Sized {
+        /// `element` is the type of the other operands.
+        #[track_caller]
+        fn into_tile(self, element: Option<ir::Element>) -> Tile<E>;
+
+        /// The element type, if this is a tile.
+        fn own_element(self) -> Option<ir::Element> {
+            None
+        }
+
+        /// The value, if this is a number.
+        fn as_number(&self) -> Option<f64> {
+            None
+        }
     }
 }
 
-impl<E: Element> Operand<E> for Tile<E> {
+impl<E: Element> Operand<E> for Tile<E> {}
+impl<E: Element> IntoTile<E> for Tile<E> {
     fn into_tile(self, _: Option<ir::Element>) -> Tile<E> {
         self
     }
@@ -41,7 +46,8 @@ impl<E: Element> Operand<E> for Tile<E> {
     }
 }
 
-impl Operand<Bool> for bool {
+impl Operand<Bool> for bool {}
+impl IntoTile<Bool> for bool {
     fn into_tile(self, element: Option<ir::Element>) -> Tile<Bool> {
         constant(element, self.into()).retyped()
     }
@@ -49,7 +55,8 @@ impl Operand<Bool> for bool {
 
 macro_rules! literals {
     ($($number:ty: $kind:ident),*) => {$(
-        impl<E: $kind> Operand<E> for $number {
+        impl<E: $kind> Operand<E> for $number {}
+        impl<E: $kind> IntoTile<E> for $number {
             fn into_tile(self, element: Option<ir::Element>) -> Tile<E> {
                 constant(element, self.into()).retyped()
             }

@@ -11,7 +11,7 @@ pub use inspect::{inspect, weights};
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use tilekiln_commands::data::npy::{self, Array};
+use tilekiln_cli::data::npy::{self, Array};
 use tilekiln_driver::{Config, Error, KernelEntry, Manifest, Tuning};
 use tilekiln_dsl::Kernel;
 use tilekiln_ir::{Diagnostic, Element, pack, tile};

@@ -3,8 +3,8 @@
 use super::nr;
 use anyhow::Result;
 use tilekiln::nr::{Network, Size, Weights};
-use tilekiln_commands::commands::bench;
-use tilekiln_commands::usage;
+use tilekiln_cli::commands::bench;
+use tilekiln_cli::usage;
 
 #[derive(clap::Args)]
 #[group(skip)]

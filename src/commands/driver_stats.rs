@@ -4,8 +4,8 @@
 use anyhow::{Context, Result};
 use serde_json::json;
 use std::path::PathBuf;
-use tilekiln_commands::options::target_named;
-use tilekiln_commands::{terminal, usage};
+use tilekiln_cli::options::target_named;
+use tilekiln_cli::{terminal, usage};
 use tilekiln_runtime::{Device, ErrorKind, Library, Numerics, driver_statistics};
 
 #[derive(clap::Args)]

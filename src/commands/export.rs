@@ -3,7 +3,7 @@
 use super::nr;
 use anyhow::Result;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use tilekiln_commands::commands::export;
+use tilekiln_cli::commands::export;
 
 pub enum Options {
     Plan(export::Options),

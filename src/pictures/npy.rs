@@ -2,7 +2,7 @@
 
 use super::{Picture, Samples, SizeCheck, size_of, to_rgba};
 use anyhow::{Result, bail};
-use tilekiln_commands::data::npy::{self, Array};
+use tilekiln_cli::data::npy::{self, Array};
 use tilekiln_ir::Element;
 
 pub fn decode(file: &[u8], check: SizeCheck) -> Result<Picture> {

@@ -3,8 +3,8 @@
 #![allow(unsafe_code)]
 
 use tilekiln::catalog;
-use tilekiln_commands::auto::chooser;
-use tilekiln_commands::catalog::Entry;
+use tilekiln_cli::auto::chooser;
+use tilekiln_cli::catalog::Entry;
 use tilekiln_dsl::{E4M3, F16, F32, Float, Tensor, gemm, grid, kernel, select, tiles, zeros};
 use tilekiln_runtime::{Auto, Device, ErrorKind, LoadOptions, Numerics, RejectionKind};
 

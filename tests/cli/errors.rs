@@ -10,7 +10,7 @@ fn wrong_usage_gives_status_2() {
         ("run matmul_f16 --set m", "as in `m=128`"),
         ("run matmul_f16 --set m=1,k=2 --set m=3", "`m` twice, as 1 and as 3"),
         ("explain matmul_f16 --set m=1,m=1", "`m` twice"),
-        ("emit matmul_f16 --stage binary", "tile, lane, llvm, asm"),
+        ("emit matmul_f16 --stage binary", "tile, placed, lane, llvm, asm"),
         ("bench matmul_f16 --runs 0", "--runs"),
         ("stats matmul_f16", "--target"),
     ] {

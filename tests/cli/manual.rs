@@ -62,7 +62,8 @@ fn all_rust_in_the_manual_is_code_that_the_tests_build() {
 
 /// A folder with the files that the examples name.
 fn workplace() -> TempDir {
-    let (layer, new) = (blocks("docs/descriptors.md", "toml"), read("commands/schema/new.toml"));
+    let (layer, new) =
+        (blocks("docs/descriptors.md", "toml"), read("commands/cli/schema/new.toml"));
     let folder = folder(&[("feed_forward.toml", &layer[0]), ("my_layer.toml", &new)]);
     let inputs = blocks("docs/cli.md", "sh").into_iter().find(|block| block.starts_with("python3"));
     let script = inputs.unwrap().split_once("\ntilekiln").unwrap().0.to_owned();
@@ -140,4 +141,24 @@ fn links_lead_to_files_and_headings() {
             assert!(is_there, "{page:?} links to {link}");
         }
     }
+}
+
+#[test]
+fn the_architecture_shows_what_each_stage_prints_and_lists_the_passes() {
+    let page = "docs/architecture.md";
+    let folder = folder(&[("centre.toml", &blocks(page, "toml")[0])]);
+    let stages = ["tile", "placed --each-pass", "placed", "lane", "asm"];
+    assert_eq!(blocks(page, "text").len(), stages.len());
+    for (shown, stage) in blocks(page, "text").iter().zip(stages) {
+        let command = format!("emit centre.toml --target sm_89 --stage {stage}");
+        let printed = finish(&mut within(&folder, &command), 0).0;
+        let mut lines = printed.lines();
+        for wanted in shown.lines().filter(|line| line.trim() != "...") {
+            assert!(lines.any(|line| line == wanted), "`{wanted}` is not in\n{printed}");
+        }
+    }
+    let text = read(page);
+    let table = text.split_once("## The passes").unwrap().1.lines();
+    let listed = table.filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    assert!(listed.eq(tilekiln_lower::passes::all().map(|pass| pass.name)));
 }

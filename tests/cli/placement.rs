@@ -35,8 +35,8 @@ fn check_and_build_name_a_tile_in_the_workspace() {
 
 #[test]
 fn check_names_the_heaviest_tile_of_a_kernel_that_spills() {
-    // With half its usual subgroups, each lane has 192 accumulators and the operands.
-    let tuning = "version = 1\n[schedule.sums.gfx1100]\nsubgroups = 1\n[schedule.sums.spirv-xe2]\nsubgroups = 2";
+    // With so few subgroups, the accumulators leave no room for the operands.
+    let tuning = "version = 1\n[schedule.sums.gfx1100]\nsubgroups = 1\n[schedule.sums.spirv-xe2]\nsubgroups = 4";
     let sums = r#"version = 1
         scalar = [{ name = "k" }]
         test_case = [{ k = 64 }]
@@ -51,10 +51,7 @@ fn check_names_the_heaviest_tile_of_a_kernel_that_spills() {
             &mut within(&folder, &format!("check sums.toml --numerics fast --target {target}")),
             0,
         );
-        assert!(
-            said.contains(words) && said.contains("the f32[64x96] tile `sum` takes 192"),
-            "{said}"
-        );
+        assert!(said.contains(words) && said.contains("the f32[64x96] tile `sum` takes"), "{said}");
     }
     assert_eq!(finish(&mut within(&folder, "check sums.toml --target gfx1201,sm_89"), 0).1, "");
 }

@@ -53,8 +53,8 @@ fn descriptors(folder: &Path) -> Vec<PathBuf> {
 fn every_shipped_descriptor_is_accepted() {
     let schema = schema();
     let is_valid = |text: &str| accepts(&schema, &schema, &toml::from_str(text).unwrap());
-    let folders =
-        ["kernels/layers", "examples", "commands/schema"].map(|name| Path::new(ROOT).join(name));
+    let folders = ["kernels/layers", "examples", "commands/cli/schema"]
+        .map(|name| Path::new(ROOT).join(name));
     let paths: Vec<_> = folders.iter().flat_map(|folder| descriptors(folder)).collect();
     assert!(paths.len() > 11);
     for path in paths {

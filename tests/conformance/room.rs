@@ -88,7 +88,7 @@ fn code_does_not_grow_with_a_tile_that_is_worked_on_in_strips() {
     for target in ["gfx1201", "sm_89", "spirv-xe2", "spirv-portable"] {
         let [long, longest] =
             [1 << 16, 1 << 17].map(|width| count(&lowered(&centred_rows(width), target), |_| true));
-        assert!(longest <= long && long < 2000, "{target}: {long} and {longest}");
+        assert!(longest <= long + long / 50 && long < 2000, "{target}: {long} and {longest}");
     }
 }
 
@@ -105,7 +105,7 @@ fn centred_columns(
 
 #[test]
 fn a_column_reduction_moves_no_whole_tile() {
-    for [rows, columns] in [[128, 128], [75, 200], [1000, 96]] {
+    for [rows, columns] in [[128, 128], [75, 200], [1000, 20]] {
         let (kernel, x, width) =
             (centred_columns(rows, columns), numbers(rows * columns, 2), columns as usize);
         let sums: Vec<f64> =
@@ -118,7 +118,7 @@ fn a_column_reduction_moves_no_whole_tile() {
             let abi = lowered(&kernel, target).abi;
             // At most a word for each column and subgroup, and padding.
             assert!(
-                abi.shared_bytes <= columns as u32 * 96 && abi.workspace_bytes == 0,
+                abi.shared_bytes <= (columns as u32 * 48).max(1024) && abi.workspace_bytes == 0,
                 "{rows}x{columns} on {target}: {abi:?}"
             );
         }

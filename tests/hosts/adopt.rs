@@ -7,7 +7,7 @@ use ash::vk::{self, Handle};
 use std::process::Command;
 use std::sync::Arc;
 use tilekiln::nr;
-use tilekiln_commands::catalog::Entry;
+use tilekiln_cli::catalog::Entry;
 use tilekiln_runtime::ErrorKind::{Failed, Invalid, Unsupported};
 use tilekiln_runtime::{Buffer, Device, Kernel, LoadOptions, Result, VulkanDevice, Weights};
 

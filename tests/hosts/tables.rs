@@ -7,7 +7,7 @@ use ash::vk::Handle;
 use serde_json::Value;
 use std::path::Path;
 use std::process::Command;
-use tilekiln_commands::catalog::Entry;
+use tilekiln_cli::catalog::Entry;
 use tilekiln_runtime::{Arguments, Library, LoadOptions, Numerics};
 
 fn json(path: &Path) -> Value {

@@ -73,19 +73,25 @@ fn assign(carried: &mut dyn Carry, values: &[Value]) {
 }
 
 /// What a [`Range`] yields: a number or a [`Span`].
-pub trait Counter: Copy {
-    #[doc(hidden)]
-    #[track_caller]
-    fn nth(number: Tile<I32>, step: i32) -> Self;
-}
+pub trait Counter: Copy + Nth {}
 
-impl Counter for Tile<I32> {
+mod sealed {
+    pub trait Nth {
+        #[track_caller]
+        fn nth(number: crate::Tile<crate::I32>, step: i32) -> Self;
+    }
+}
+pub(crate) use sealed::Nth;
+
+impl Counter for Tile<I32> {}
+impl Nth for Tile<I32> {
     fn nth(number: Tile<I32>, _: i32) -> Self {
         number
     }
 }
 
-impl Counter for Span {
+impl Counter for Span {}
+impl Nth for Span {
     fn nth(number: Tile<I32>, step: i32) -> Self {
         span(number * step, step)
     }

@@ -6,10 +6,11 @@ use super::files::item_with_keys;
 use super::scope::{IT, Scope};
 use super::syntax::{Argument, Form, Term};
 use crate::context::{at, has_failed, peek};
+use crate::control::Nth;
 use crate::control::trace_loop;
 use crate::fast_math::with_flags;
 use crate::phase::{self, Round};
-use crate::{Any, Counter, I32, Span, Tile, range, tiles};
+use crate::{Any, I32, Span, Tile, range, tiles};
 use tilekiln_ir::tile::{FastMath, Type};
 
 const DEEPEST_REPEAT: usize = 4;

@@ -43,11 +43,7 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
 }
 
 fn block(kernel: &Kernel, statements: &mut Block, pending: &mut Pending) {
-    // A copy writes its buffer as late as the wait for it.
-    let copied =
-        placed::regions(statements).into_iter().filter(|it| matches!(it.sink, Sink::Copy(..)));
-    let copies: Pending =
-        copied.filter_map(|region| in_buffer(kernel, region.writes()?, true)).collect();
+    let mut has_waited = false;
     for mut statement in std::mem::take(statements) {
         // What came before a loop is waited for once, not in every iteration.
         let covered = match &statement {
@@ -61,7 +57,10 @@ fn block(kernel: &Kernel, statements: &mut Block, pending: &mut Pending) {
             .filter(|touch| pending.iter().any(|it| it.clashes(touch)))
             .map(|it| it.barrier())
             .max();
-        if let Some(needed) = needed {
+        // A copy's own write is never pending: a barrier after each wait covers every lane's.
+        let lands = std::mem::replace(&mut has_waited, statement == Statement::Wait);
+        let lands = lands && !matches!(statement, Statement::Barrier(_));
+        if let Some(needed) = needed.max(lands.then_some(Barrier::Workgroup)) {
             match statements.last_mut() {
                 Some(Statement::Barrier(scope)) => *scope = needed.max(*scope),
                 _ => statements.push(Statement::Barrier(needed)),
@@ -72,9 +71,8 @@ fn block(kernel: &Kernel, statements: &mut Block, pending: &mut Pending) {
             merge(pending, self::touches(kernel, region));
         }
         match &mut statement {
-            Statement::Region(_) => {}
+            Statement::Region(_) | Statement::Wait => {}
             Statement::Barrier(scope) => pending.retain(|touch| touch.barrier() > *scope),
-            Statement::Wait => merge(pending, copies.clone()),
             Statement::Ahead(_, inner) => perhaps(kernel, inner, pending),
             Statement::For(it) => {
                 block(kernel, &mut it.prologue, pending);

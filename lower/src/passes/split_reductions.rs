@@ -30,7 +30,9 @@ fn split(kernel: &mut Kernel, inst: &mut Inst) -> Option<Inst> {
     if kernel.is_ordered(function, tile) {
         return None;
     }
-    let info = ValueInfo::new(Type::new(kernel.ty(result).element, [rows, parts]));
+    let name = kernel.tile.values[result.index()].name.as_ref().map(|name| format!("{name}_parts"));
+    let info =
+        ValueInfo { name, ..ValueInfo::new(Type::new(kernel.ty(result).element, [rows, parts])) };
     let notes = Notes { layout: Some(layout), variant: Some(Variant::Partial), ..Notes::default() };
     let partial = kernel.add_value(info, notes);
     let op =

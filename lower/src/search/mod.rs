@@ -16,6 +16,7 @@ use plan::{Plan, Result, after};
 use registers::{lightened, relieved};
 use shared::{Room, fitted};
 use tilekiln_ir::placed::{Kernel, Mma, Rows};
+use tilekiln_ir::signature::Signature;
 use tilekiln_ir::tile::{Axis, Op};
 use tilekiln_ir::{Diagnostic, Numerics, Schedule};
 
@@ -27,6 +28,8 @@ const MATRIX_UNITS: u32 = 4;
 const SPARE_REGISTERS: u32 = 16;
 /// A subgroup that issues fewer MMA instructions would lose more to barriers than others could save it.
 const FEW_MMAS: u64 = 64;
+/// So many workgroups give every matrix unit of a large GPU some work, with one subgroup each.
+const MANY_WORKGROUPS: u64 = 256;
 
 /// The plan for a kernel that no pass has seen yet.
 pub fn choose(kernel: &Kernel, schedule: &Schedule) -> Result<Plan> {
@@ -118,7 +121,10 @@ impl Search<'_> {
         let mut gemms =
             kernel.tile.values.iter().zip(&kernel.notes).filter(|(_, notes)| notes.mma.is_some());
         let is_flat = gemms.all(|(info, _)| info.ty.shape[0].div_ceil(height) * 2 <= MATRIX_UNITS);
-        if !is_flat || plan.mma_count() < FEW_MMAS {
+        if !is_flat
+            || plan.mma_count() < FEW_MMAS
+            || usual_workgroups(&kernel.tile.signature) >= Some(MANY_WORKGROUPS)
+        {
             return Ok(plan);
         }
         let choices =
@@ -201,6 +207,15 @@ impl Search<'_> {
         });
         parts.unwrap_or(1).min(MATRIX_UNITS)
     }
+}
+
+/// The size of the grid in the kernel's benchmark case, or else in its first test case.
+fn usual_workgroups(signature: &Signature) -> Option<u64> {
+    let case = signature.bench_case.as_ref().or(signature.test_cases.first());
+    let scalar = |name: &str| Some(*case?.get(name)? as i32);
+    let mut extents =
+        signature.grid.iter().map(|extent| u64::try_from(extent.evaluate(&scalar)?).ok());
+    extents.try_fold(1, |all: u64, extent| Some(all.saturating_mul(extent?)))
 }
 
 /// Whether a plan fits with no tricks, and takes little more shared memory than its rival.

@@ -1,8 +1,8 @@
 //! The resources of our own binaries.
 
 use anyhow::Result;
-use tilekiln_commands::catalog::catalog;
-use tilekiln_commands::terminal::Progress;
+use tilekiln_cli::catalog::catalog;
+use tilekiln_cli::terminal::Progress;
 use tilekiln_inspect::compare::Wanted;
 use tilekiln_inspect::{Report, Resources, printable};
 use tilekiln_ir::abi::Abi;

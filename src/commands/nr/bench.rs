@@ -5,10 +5,10 @@ use anyhow::Result;
 use serde::Serialize;
 use std::time::Instant;
 use tilekiln::nr::{Frame, Network, Settings, Size, Timing};
-use tilekiln_commands::commands::Origin;
-use tilekiln_commands::commands::bench::{measure, rate, spread};
-use tilekiln_commands::options::Format;
-use tilekiln_commands::terminal::{self, Progress};
+use tilekiln_cli::commands::Origin;
+use tilekiln_cli::commands::bench::{measure, rate, spread};
+use tilekiln_cli::options::Format;
+use tilekiln_cli::terminal::{self, Progress};
 
 #[derive(Serialize)]
 struct Report {

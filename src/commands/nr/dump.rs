@@ -4,7 +4,7 @@ use crate::spool::Spool;
 use anyhow::{Context, Result};
 use std::path::Path;
 use tilekiln::nr::trace::{Observer, Tap};
-use tilekiln_commands::data::npy::{self, Array};
+use tilekiln_cli::data::npy::{self, Array};
 use tilekiln_ir::Element;
 
 /// Where a traced frame's arrays come from and go.

@@ -5,8 +5,8 @@ use super::options::{Look, Model, Shape, pair, size};
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tilekiln::nr::{Network, PixelFormat, Size};
-use tilekiln_commands::commands::export::Destination;
-use tilekiln_commands::usage;
+use tilekiln_cli::commands::export::Destination;
+use tilekiln_cli::usage;
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -6,7 +6,7 @@ use crate::pictures::{Kind, Picture, Samples, check_room};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 use tilekiln::nr::{Geometry, Settings, Size};
-use tilekiln_commands::data::npy::Array;
+use tilekiln_cli::data::npy::Array;
 
 /// Pairs of f32.
 pub struct Motion {

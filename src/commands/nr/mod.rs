@@ -19,9 +19,9 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 use tilekiln::nr::{Frame, Network, Session, Settings, Size};
-use tilekiln_commands::commands::Origin;
-use tilekiln_commands::data::npy;
-use tilekiln_commands::terminal::{self, Progress};
+use tilekiln_cli::commands::Origin;
+use tilekiln_cli::data::npy;
+use tilekiln_cli::terminal::{self, Progress};
 use tilekiln_ir::Element;
 
 pub fn execute(options: &Options) -> Result<()> {

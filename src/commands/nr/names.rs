@@ -3,7 +3,7 @@
 use super::numbers;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
-use tilekiln_commands::usage;
+use tilekiln_cli::usage;
 
 /// A path whose last part holds `%d`, or a form such as `%04d`.
 pub struct Pattern {

@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use std::path::PathBuf;
 use tilekiln::nr::{Forms, Frame, Rule, Settings, Size, Weights};
-use tilekiln_commands::options::{Mode, Placement};
+use tilekiln_cli::options::{Mode, Placement};
 
 #[derive(Args)]
 pub struct Options {

@@ -3,7 +3,7 @@
 use super::names::Names;
 use super::options::Options;
 use anyhow::Result;
-use tilekiln_commands::usage::{self, Usage};
+use tilekiln_cli::usage::{self, Usage};
 
 /// The options that only make the features.
 const CONTROLS: [&str; 6] = ["style", "tone", "structure", "skin", "auto-mask", "noise-seed"];

@@ -1,5 +1,6 @@
 //! The layout that suits a class.
 
+use super::LEAST_COLUMNS;
 use super::classes::{Class, SHORT_ROW};
 use tilekiln_ir::layout::{Input, Layout, units};
 use tilekiln_ir::placed::{Kernel, Mma, Rows};
@@ -52,7 +53,15 @@ pub(super) fn choose(kernel: &Kernel, class: &Class) -> Layout {
 /// For a class of which only columns are reduced: subgroups split those as far as they go, and the
 /// rows only where the reduction may be `reordered`.
 pub(super) fn with_whole_columns(kernel: &Kernel, class: &Class, reordered: bool) -> Layout {
-    let (fragment, subgroups) = (plain_fragment(kernel, class.extents), kernel.policy.subgroups);
+    let (subgroups, [rows, columns]) = (kernel.policy.subgroups, class.extents);
+    // A shuffle is cheaper than a word in shared memory, so lanes go down the rows before subgroups do.
+    let width = (columns.next_power_of_two() / subgroups)
+        .max(LEAST_COLUMNS)
+        .min(columns.next_power_of_two());
+    let fragment = match kernel.can_shuffle() {
+        true => coalesced(kernel, [rows, width], [1, (LONGEST_RUN / 2).min(width)]),
+        false => plain_fragment(kernel, class.extents),
+    };
     let across = if reordered {
         fragment.slots(class.extents)[1].next_power_of_two().min(subgroups)
     } else {

@@ -19,7 +19,7 @@ use tilekiln_ir::layout::Layout;
 use tilekiln_ir::placed::Kernel;
 use tilekiln_ir::tile::{Axis, Op, Shape, Value};
 
-/// The fewest columns of a GEMM that are worth a subgroup of their own.
+/// The fewest columns that are worth a subgroup of their own.
 pub const LEAST_COLUMNS: u32 = 16;
 
 pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {

@@ -33,7 +33,8 @@ pub(crate) struct Device {
     pub architecture: String,
     /// How often its primary context is retained.
     pub retains: u32,
-    queue: Vec<Work>,
+    /// Each piece of work, and the thread that queued it.
+    queue: Vec<(ThreadId, Work)>,
     /// The time that its kernels have taken.
     clock: Duration,
     /// After a kernel's fault, all work on the device gives the same error.
@@ -140,7 +141,17 @@ impl Machine {
     pub fn destroy(&mut self, handle: u64, is_right_kind: fn(&Object) -> bool) -> Answer {
         require(is_right_kind(self.object(handle)?), Code::HANDLE, "another kind of object")?;
         let here = self.here()?;
-        require(self.devices[here].queue.is_empty(), Code::NOT_READY, "queued work may use it")?;
+        // Another thread may be in the middle of launches that have nothing to do with a buffer.
+        let is_buffer = matches!(self.object(handle)?, Object::Allocation { .. });
+        let may_use = |(thread, work): &(ThreadId, Work)| match work {
+            _ if !is_buffer || *thread == thread::current().id() => true,
+            Work::Launch { arguments, .. } => {
+                arguments.windows(8).any(|it| it == handle.to_le_bytes())
+            }
+            _ => !matches!(work, Work::Record(_)),
+        };
+        let is_idle = !self.devices[here].queue.iter().any(may_use);
+        require(is_idle, Code::NOT_READY, "queued work may use it")?;
         // Only an allocation's handle is an address.
         let _ = self.memory.free(handle);
         self.objects.retain(|&other, (_, object)| match object {
@@ -247,13 +258,13 @@ impl Machine {
         }
         let here = self.here()?;
         self.devices[here].fault.clone().map_or(Ok(()), Err)?;
-        self.devices[here].queue.push(work);
+        self.devices[here].queue.push((thread::current().id(), work));
         Ok(())
     }
 
     pub fn wait(&mut self) -> Answer {
         let here = self.here()?;
-        for work in std::mem::take(&mut self.devices[here].queue) {
+        for (_, work) in std::mem::take(&mut self.devices[here].queue) {
             let start = Instant::now();
             if let Work::Record(event) = work {
                 *self.event(event)? = Some(self.devices[here].clock);
