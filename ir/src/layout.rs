@@ -223,6 +223,13 @@ impl Layout {
         self.with(Input::Subgroup, along(Axis::Row).chain(along(Axis::Column)))
     }
 
+    /// The layout in which subgroups that differ only along an axis hold the same.
+    #[must_use]
+    pub fn repeated_along(&self, axis: Axis) -> Layout {
+        let kept = |basis: &Basis| if basis[axis as usize] == 0 { *basis } else { ZERO };
+        self.with(Input::Subgroup, self.bases(Input::Subgroup).iter().map(kept))
+    }
+
     /// Into how many parts an input cuts an axis.
     pub fn parts(&self, input: Input, axis: Axis) -> u32 {
         1 << self.bases(input).iter().filter(|basis| basis[axis as usize] != 0).count()

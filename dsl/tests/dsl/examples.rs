@@ -126,6 +126,6 @@ fn the_page_names_every_operation() {
     let allowed = errors[0].help.as_ref().unwrap().strip_prefix("allowed: ").unwrap();
     for name in allowed.split(", ") {
         let named = ['(', '`'].iter().any(|end| DESCRIPTORS.contains(&format!("`{name}{end}")));
-        assert!(named, "{name}");
+        assert!(named, "docs/descriptors.md does not list `{name}`");
     }
 }

@@ -1,6 +1,7 @@
 //! Access maps: which elements of a value a region needs for each of its own.
 
-use super::{Kernel, Region, Sink, Storage};
+use super::{BufferId, Kernel, Region, Sink, Storage};
+use crate::lane::Role;
 use crate::layout::Layout;
 use crate::tile::{Axis, Op, Shape, Source, Value};
 use rustc_hash::FxHashMap;
@@ -43,8 +44,11 @@ impl AccessMap {
 
     /// Of the tile that a region writes to this storage.
     pub fn written_to(storage: &Storage, shape: Shape) -> AccessMap {
-        let mut map = AccessMap::identity(shape);
-        if matches!(storage, Storage::Operands(_, mma) if mma.chaining().is_none()) {
+        let mut map = match storage {
+            Storage::OperandsB(..) => AccessMap::FREE,
+            _ => AccessMap::identity(shape),
+        };
+        if matches!(storage, Storage::OperandsA(_, mma) if mma.chaining().is_none()) {
             (map.along[1], map.in_place) = (Along::Free, false);
         }
         map
@@ -145,12 +149,13 @@ impl AccessMap {
 }
 
 impl Region {
-    /// The maps with which it needs each value that its sink and its own operations read. An A that
-    /// it reads as fragments from registers has none.
+    /// The maps with which it needs each value that its sink and its own operations read. An operand
+    /// that it reads as fragments from registers has none.
     pub fn access_maps(&self, kernel: &Kernel) -> FxHashMap<Value, Vec<AccessMap>> {
         let mut maps = FxHashMap::<Value, Vec<AccessMap>>::default();
         let identity = AccessMap::identity(self.shape);
         let mut found = match &self.sink {
+            Sink::Write(..) if self.copied_operand(kernel).is_some() => vec![],
             Sink::Write(buffer, value) | Sink::Copy(buffer, value) => {
                 vec![(*value, AccessMap::written_to(&kernel.buffer(*buffer).storage, self.shape))]
             }
@@ -172,18 +177,34 @@ impl Region {
                 found.extend(map.through(&inst.op, kernel.shape(result), &self.layout, kernel));
             }
             if let Op::Gemm { a, b, .. } = inst.op {
-                found.push((b, AccessMap::operand_of(result, Axis::Row)));
-                if self.held_operand(kernel, result, a).is_none() {
-                    found.push((a, AccessMap::operand_of(result, Axis::Column)));
+                for (value, role, k) in [(b, Role::B, Axis::Row), (a, Role::A, Axis::Column)] {
+                    if self.held_operand(kernel, result, role, value).is_none() {
+                        found.push((value, AccessMap::operand_of(result, k)));
+                    }
                 }
             }
         }
     }
 
-    /// The buffer from which it reads `a` as the fragments that `gemm` takes, if there is one.
-    pub fn held_operand(&self, kernel: &Kernel, gemm: Value, a: Value) -> Option<super::BufferId> {
-        let suits = |storage: &Storage| matches!(storage, Storage::Operands(_, mma) if Some(mma) == kernel.notes(gemm).mma.as_ref());
-        let mut buffers = self.reads.iter().filter(|read| read.value == a).map(|read| read.buffer);
-        buffers.find(|&buffer| suits(&kernel.buffer(buffer).storage))
+    /// The buffer from which it reads an operand of `gemm` as fragments, if there is one.
+    pub fn held_operand(
+        &self,
+        kernel: &Kernel,
+        gemm: Value,
+        role: Role,
+        value: Value,
+    ) -> Option<BufferId> {
+        let wanted = Some((kernel.notes(gemm).mma.as_ref()?, role));
+        let mut buffers =
+            self.reads.iter().filter(|read| read.value == value).map(|read| read.buffer);
+        buffers.find(|&buffer| kernel.buffer(buffer).storage.operand() == wanted)
+    }
+
+    /// The buffer of B fragments that it copies to another, if that is all it does.
+    pub fn copied_operand(&self, kernel: &Kernel) -> Option<BufferId> {
+        let (&Sink::Write(to, value), &[read]) = (&self.sink, &self.reads[..]) else { return None };
+        let storage = &kernel.buffer(to).storage;
+        let is_copy = read.value == value && matches!(storage, Storage::OperandsB(..));
+        (is_copy && kernel.buffer(read.buffer).storage == *storage).then_some(read.buffer)
     }
 }

@@ -44,7 +44,9 @@ pub enum Storage {
     /// or cooperative matrices, whose layout only the driver knows.
     Accumulators(Layout, lane::Type),
     /// In registers, as the A fragments of this instruction. The layout is its accumulator's.
-    Operands(Layout, Arc<Mma>),
+    OperandsA(Layout, Arc<Mma>),
+    /// In registers, as its B fragments. Subgroups split the columns as the layout says.
+    OperandsB(Layout, Arc<Mma>),
     /// In memory that all lanes reach.
     Memory(Memory),
 }
@@ -105,12 +107,26 @@ impl Memory {
     }
 }
 
+impl Storage {
+    /// The instruction whose operand it holds, and which operand.
+    pub fn operand(&self) -> Option<(&Arc<Mma>, Role)> {
+        match self {
+            Storage::OperandsA(_, mma) => Some((mma, Role::A)),
+            Storage::OperandsB(_, mma) => Some((mma, Role::B)),
+            Storage::Registers(..) | Storage::Accumulators(..) | Storage::Memory(_) => None,
+        }
+    }
+}
+
 impl Buffer {
     /// Its place in memory, unless it is in registers.
     pub fn memory(&self) -> Option<&Memory> {
         match &self.storage {
             Storage::Memory(memory) => Some(memory),
-            Storage::Registers(..) | Storage::Accumulators(..) | Storage::Operands(..) => None,
+            Storage::Registers(..)
+            | Storage::Accumulators(..)
+            | Storage::OperandsA(..)
+            | Storage::OperandsB(..) => None,
         }
     }
 
@@ -128,28 +144,31 @@ impl Buffer {
         })
     }
 
-    /// If it is in registers: the type of its vectors or matrices, and how many of them a lane has
-    /// in each row of slots.
-    pub fn vectors(&self) -> Option<(lane::Type, u32)> {
-        let (shape, columns) = (self.ty.shape, self.layout().slots(self.ty.shape)[1]);
+    /// If it is in registers: the type of its vectors or matrices, and the rows and columns of them
+    /// that a lane has. Along K, operands have one for each step.
+    pub fn vectors(&self) -> Option<(lane::Type, [u32; 2])> {
+        let (shape, [rows, columns]) = (self.ty.shape, self.layout().slots(self.ty.shape));
         Some(match &self.storage {
             Storage::Registers(layout, ty) => {
-                (*ty, columns * layout.fragment_of(shape).components() / ty.components())
+                (*ty, [rows, columns * layout.fragment_of(shape).components() / ty.components()])
             }
-            Storage::Accumulators(_, ty) => (*ty, columns),
-            Storage::Operands(_, mma) => (mma.ty(Role::A), shape[1].div_ceil(mma.depth())),
+            Storage::Accumulators(_, ty) => (*ty, [rows, columns]),
+            Storage::OperandsA(_, mma) => (mma.ty(Role::A), [rows, shape[1].div_ceil(mma.depth())]),
+            Storage::OperandsB(_, mma) => {
+                (mma.ty(Role::B), [shape[0].div_ceil(mma.depth()), columns])
+            }
             Storage::Memory(_) => return None,
         })
     }
 
     /// The 32-bit registers that it takes in each lane.
     pub fn registers(&self) -> u32 {
-        let Some((ty, count)) = self.vectors() else { return 0 };
+        let Some((ty, [rows, columns])) = self.vectors() else { return 0 };
         let lanes = match ty {
             lane::Type::Vector(..) => 1,
             lane::Type::Matrix(..) => 1 << self.layout().bases(Input::Lane).len(),
         };
-        self.layout().slots(self.ty.shape)[0] * (count * ty.bytes() / lanes).div_ceil(4)
+        rows * (columns * ty.bytes() / lanes).div_ceil(4)
     }
 
     /// Its layout, in registers or in memory.
@@ -157,7 +176,8 @@ impl Buffer {
         match &self.storage {
             Storage::Registers(layout, _)
             | Storage::Accumulators(layout, _)
-            | Storage::Operands(layout, _)
+            | Storage::OperandsA(layout, _)
+            | Storage::OperandsB(layout, _)
             | Storage::Memory(Memory { layout, .. }) => layout,
         }
     }

@@ -98,6 +98,10 @@ impl Code {
         let sources: FxHashMap<Place, Place> =
             to.iter().copied().zip(from.iter().copied()).collect();
         let mut rest = Vec::new();
+        // With every address at hand, the copies issue back to back.
+        for (first, _) in self.runs(from, bytes) {
+            self.address(space, first.offset_bytes);
+        }
         for (first, count) in self.runs(to, bytes) {
             let run: Vec<Place> = (0..count).map(|i| first.plus(i * bytes)).collect();
             let read: Vec<Place> = run.iter().map(|place| sources[place]).collect();

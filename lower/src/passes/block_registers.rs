@@ -4,6 +4,7 @@
 //! code slowly they stay rolled, over private arrays. Elsewhere a large tile is worked through in
 //! strips, along each axis on which the region touches no registers, so its code stays short.
 
+use tilekiln_ir::lane::Role;
 use tilekiln_ir::layout::Input;
 use tilekiln_ir::placed::{Along, Kernel, Placement, Region, Rolled, Sink, Storage};
 use tilekiln_ir::tile::{Axis, Fold, Op};
@@ -20,6 +21,8 @@ const STRIP_ELEMENTS: u32 = 32;
 /// The most MMA instructions in a region's unrolled code, and the most plain multiply-adds.
 const UNROLLED_MMAS: u64 = 1024;
 const UNROLLED_FMAS: u64 = 1024;
+/// The most steps along K. LLVM's time grows with the square of one chain of them.
+const UNROLLED_STEPS: u32 = 128;
 
 pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
     kernel.change_regions(|kernel, region| {
@@ -46,7 +49,7 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
             let mut buffers = region.reads.iter().map(|read| &kernel.buffer(read.buffer).storage);
             region.rolled = Rolled {
                 axes: strips,
-                depth: is_deep && !buffers.any(|it| matches!(it, Storage::Operands(..))),
+                depth: is_deep && !buffers.any(|it| it.operand().is_some()),
             };
             if strips[1] && !region.multiplies() {
                 region.block[1] = region.block[1]
@@ -84,9 +87,11 @@ fn block(kernel: &Kernel, region: &Region, is_rolled: bool) -> [u32; 2] {
         }
     };
     match storage {
-        Some(Storage::Operands(_, mma)) => {
+        Some(Storage::OperandsA(_, mma)) => {
             [rows, columns.next_multiple_of((mma.depth() / width(region)).max(1))]
         }
+        // As a GEMM reads them.
+        Some(Storage::OperandsB(..)) => [1, 2],
         _ => [rows, columns],
     }
 }
@@ -111,6 +116,7 @@ fn is_deep(kernel: &Kernel, region: &Region) -> bool {
         };
         let depth = kernel.shape(*a)[1] / mma.split_k;
         match mma.step {
+            Some(_) if depth > UNROLLED_STEPS * mma.depth() => return true,
             Some(_) => mmas += fragments * u64::from(depth.div_ceil(mma.depth())),
             None => fmas += fragments * u64::from(depth * region.layout.components()),
         }
@@ -126,7 +132,9 @@ fn can_roll(kernel: &Kernel, region: &Region, has_private_arrays: bool) -> [bool
     }
     let maps = region.access_maps(kernel);
     for read in region.reads.iter().filter(|read| kernel.buffer(read.buffer).memory().is_none()) {
-        free[0] &= !matches!(kernel.buffer(read.buffer).storage, Storage::Operands(..));
+        if let Some((_, role)) = kernel.buffer(read.buffer).storage.operand() {
+            free[usize::from(role == Role::B)] = false;
+        }
         for along in maps.get(&read.value).into_iter().flatten().flat_map(|map| map.along) {
             if let Along::Offset(axis, _) = along {
                 free[axis as usize] = false;

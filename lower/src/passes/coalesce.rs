@@ -9,6 +9,8 @@ use tilekiln_ir::tile::{Axis, Op, Shape, Source};
 
 /// The widest access.
 const VECTOR_BYTES: u32 = 16;
+/// What a subgroup reads of each row, as it transposes a tile.
+const TRANSPOSED_BYTES: u32 = 64;
 
 pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
     kernel.change_regions(|kernel, region| {
@@ -41,13 +43,15 @@ fn fragment(kernel: &Kernel, region: &Region) -> Option<Layout> {
 fn for_copy(kernel: &Kernel, shape: Shape, bytes: u32, contiguous: Axis) -> Layout {
     let (share, word) = (lane_share(kernel, shape), 4 / bytes);
     let fit = |run: u32, extent: u32| run.min(VECTOR_BYTES / bytes).min(extent.next_power_of_two());
-    let run = if contiguous == Axis::Row {
-        let columns = fit((share / word).max(word), shape[1]);
-        [fit((share / columns).max(word), shape[0]), columns]
-    } else {
-        [1, fit(share.max(8 / bytes), shape[1])]
-    };
-    coalesced(kernel, shape, run)
+    if contiguous == Axis::Column {
+        return coalesced(kernel, shape, [1, fit(share.max(8 / bytes), shape[1])]);
+    }
+    let columns = fit((share / word).max(word), shape[1]);
+    let run = [fit((share / columns).max(word), shape[0]), columns];
+    // Lanes that differ in their columns write lines that are a multiple of all the banks apart. So
+    // no more of them do than it takes to read whole sectors.
+    let across = (TRANSPOSED_BYTES / (columns * bytes)).max(1);
+    coalesced(kernel, [shape[0], shape[1].min(across * columns)], run)
 }
 
 /// Each lane has one vector of the buffer, in its order there. The weights are packed to match.

@@ -2,21 +2,34 @@
 //! that its GEMMs hide their latency.
 //!
 //! Where the target can copy a tile as it is, its buffer becomes a ring of two stages. Otherwise it
-//! waits in registers, and is written to its buffer at the start of its own iteration.
+//! waits in registers, and is written to its buffer at the start of its own iteration. Weights that a
+//! GEMM reads straight from global memory wait in registers too, as its B fragments.
 
+use crate::analysis::graph::Graph;
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::Type;
 use tilekiln_ir::layout::{Input, Layout};
 use tilekiln_ir::placed::{
     Block, Buffer, BufferId, Kernel, Loop, Read, Region, Ring, Sink, Space, Statement, Storage,
 };
-use tilekiln_ir::placed::{carrier, in_memory};
-use tilekiln_ir::tile::{Axis, Op, Source, Value};
+use tilekiln_ir::placed::{carrier, in_memory, regions, walk};
+use tilekiln_ir::tile::{Axis, Inst, Op, Source, Value, ValueInfo};
+
+/// What is to be prefetched.
+struct Chosen {
+    buffers: Vec<BufferId>,
+    weights: Vec<Value>,
+}
 
 pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
     let loads = prefetchable(kernel).into_iter().flatten();
     let chosen: Vec<BufferId> =
         loads.filter(|&(load, _)| kernel.notes(load).prefetch).map(|it| it.1).collect();
+    let weights = streamed_weights(kernel).into_iter().flatten();
+    let chosen = Chosen {
+        buffers: chosen,
+        weights: weights.filter(|&it| kernel.notes(it).prefetch).collect(),
+    };
     let mut body = kernel.body.take();
     body.iter_mut().for_each(|body| block(kernel, body, &chosen));
     kernel.body = body;
@@ -62,7 +75,68 @@ pub fn prefetchable(kernel: &Kernel) -> Vec<Vec<(Value, BufferId)>> {
     loops.into_iter().map(|regions| regions.into_iter().filter_map(load).collect()).collect()
 }
 
-fn block(kernel: &mut Kernel, statements: &mut Block, chosen: &[BufferId]) {
+/// For each innermost loop: the loads of weights that move with a counter, and that one MMA
+/// instruction each takes as B.
+pub fn streamed_weights(kernel: &Kernel) -> Vec<Vec<Value>> {
+    let (graph, mut loops) = (Graph::new(&kernel.tile), Vec::new());
+    let weight = |inst: &Inst| {
+        let (&Op::Gemm { b, .. }, Some(mma)) = (&inst.op, &kernel.notes(inst.results[0]).mma)
+        else {
+            return None;
+        };
+        let is_streamed =
+            matches!(graph.op(b), Some(Op::Load(Source::Weight(_), _))) && graph.follows_counter(b);
+        (is_streamed && mma.step.is_some() && !mma.opaque && mma.split_k == 1).then_some(b)
+    };
+    walk(kernel.body.as_deref().unwrap_or_default(), &mut |statement| {
+        if let Statement::For(it) = statement
+            && !it.body.iter().any(|inner| matches!(inner, Statement::For(_) | Statement::If(..)))
+        {
+            loops.push(
+                regions(&it.body)
+                    .into_iter()
+                    .flat_map(|region| &region.insts)
+                    .filter_map(weight)
+                    .collect(),
+            );
+        }
+    });
+    let all: Vec<Value> =
+        kernel.regions().into_iter().flat_map(|region| &region.insts).filter_map(weight).collect();
+    loops.iter_mut().for_each(|loads: &mut Vec<Value>| {
+        loads.retain(|load| all.iter().filter(|&it| it == load).count() == 1)
+    });
+    loops
+}
+
+/// Has a region's GEMMs read the chosen weights from registers. Gives for each the region that loads
+/// it, and the one that moves it out of the next load's way.
+fn hold_weights(kernel: &mut Kernel, reader: &mut Region, chosen: &[Value]) -> Vec<[Region; 2]> {
+    let mut made = Vec::new();
+    for inst in &reader.insts {
+        let (&Op::Gemm { b, .. }, Some(mma)) =
+            (&inst.op, kernel.notes(inst.results[0]).mma.clone())
+        else {
+            continue;
+        };
+        if chosen.contains(&b) {
+            let (layout, ValueInfo { ty, name, .. }) =
+                (reader.layout.repeated_along(Axis::Row), kernel.tile.values[b.index()].clone());
+            let (storage, location) = (Storage::OperandsB(layout, mma), inst.location.clone());
+            let buffer =
+                Buffer { name, ty, storage, origin: Some(b), is_variable: false, location };
+            let [next, present] = [buffer.clone(), buffer].map(|it| kernel.add_buffer(it));
+            let [load, mut arrival] =
+                [next, present].map(|it| Region::new(ty.shape, layout, Sink::Write(it, b)));
+            arrival.reads.push(Read { value: b, buffer: next });
+            reader.reads.push(Read { value: b, buffer: present });
+            made.push([load, arrival]);
+        }
+    }
+    made
+}
+
+fn block(kernel: &mut Kernel, statements: &mut Block, chosen: &Chosen) {
     for statement in statements {
         statement.blocks_mut().into_iter().for_each(|inner| block(kernel, inner, chosen));
         if let Statement::For(it) = statement {
@@ -71,9 +145,9 @@ fn block(kernel: &mut Kernel, statements: &mut Block, chosen: &[BufferId]) {
     }
 }
 
-fn pipeline(kernel: &mut Kernel, it: &mut Loop, chosen: &[BufferId]) {
+fn pipeline(kernel: &mut Kernel, it: &mut Loop, chosen: &Chosen) {
     let is_chosen = |statement: &mut Statement| {
-        statement.region().and_then(Region::writes).is_some_and(|it| chosen.contains(&it))
+        statement.region().and_then(Region::writes).is_some_and(|it| chosen.buffers.contains(&it))
     };
     let (mut early, mut arrivals, mut waits) = (Block::new(), Block::new(), false);
     for statement in it.body.extract_if(.., is_chosen) {
@@ -107,6 +181,13 @@ fn pipeline(kernel: &mut Kernel, it: &mut Loop, chosen: &[BufferId]) {
             region.sink = Sink::Write(waiting, value);
         }
         early.push(Statement::Region(region));
+    }
+    for statement in &mut it.body {
+        let Statement::Region(reader) = statement else { continue };
+        for [load, arrival] in hold_weights(kernel, reader, &chosen.weights) {
+            early.push(load.into());
+            arrivals.push(arrival.into());
+        }
     }
     if !early.is_empty() {
         it.prologue.push(Statement::Ahead(0, early.clone()));

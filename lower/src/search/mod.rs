@@ -21,7 +21,7 @@ use tilekiln_ir::tile::{Axis, Op};
 use tilekiln_ir::{Diagnostic, Numerics, Schedule};
 
 /// With more shared memory than this for each subgroup, a compute unit holds too few of them.
-const SHARED_BYTES_PER_SUBGROUP: u32 = 8 * 1024;
+const SHARED_BYTES_PER_SUBGROUP: u32 = 9 * 1024;
 /// A compute unit has this many matrix units, and a small grid gives it only one workgroup.
 const MATRIX_UNITS: u32 = 4;
 /// A plan that leaves fewer of its target's tile registers than this is apt to spill.
@@ -102,20 +102,7 @@ impl Search<'_> {
     fn or_split(&self, plan: Plan) -> Result<Plan> {
         let (kernel, target) = (&self.prepared, plan.target());
         if plan.registers() > target.spill_registers || plan.workspace_bytes() > 0 {
-            let cost = |plan: &Plan| {
-                let variables =
-                    plan.choices.notes.iter().filter(|notes| notes.carried_in.is_some()).count();
-                (
-                    plan.workspace_bytes(),
-                    variables,
-                    plan.registers().saturating_sub(target.tile_registers),
-                )
-            };
-            let others =
-                [Rows::Unchained, Rows::Split].map(|rows| relieved(lightened(self.best(rows)?)?));
-            return others.into_iter().try_fold(relieved(plan)?, |best, other| {
-                Ok(std::cmp::min_by_key(best, other?, cost))
-            });
+            return self.roomiest(plan);
         }
         let height = Mma::fragment(target).period(Axis::Row);
         let mut gemms =
@@ -129,12 +116,36 @@ impl Search<'_> {
         }
         let choices =
             self.distributed(self.schedule.subgroups.unwrap_or(MATRIX_UNITS), Rows::Split)?;
-        let other = fitted(choices, Room { bytes: target.shared_bytes, evicts: false })?;
-        Ok(if 2 * other.mma_count() <= plan.mma_count() && is_comfortable(&other, &plan) {
+        let other = fitted(choices, Room { bytes: target.shared_bytes, evicts: true })?;
+        let fits = other.workspace_bytes() == 0 && other.registers() <= target.tile_registers;
+        let is_modest = is_comfortable(&other, &plan) || other.shared_bytes <= plan.shared_bytes;
+        Ok(if 2 * other.mma_count() <= plan.mma_count() && fits && is_modest {
             other
         } else {
             plan
         })
+    }
+
+    /// Of every way to split the work, the one that keeps least in memory, and then has least to do.
+    fn roomiest(&self, plan: Plan) -> Result<Plan> {
+        let target = plan.target();
+        let cost = |plan: &Plan| {
+            let variables = plan.choices.notes.iter().filter(|notes| notes.carried_in.is_some());
+            let excess = plan.registers().saturating_sub(target.tile_registers);
+            (plan.workspace_bytes(), variables.count(), excess, plan.mma_count())
+        };
+        let mut best = relieved(plan)?;
+        for rows in [Rows::Chained, Rows::Unchained, Rows::Split] {
+            if rows == Rows::Chained && self.schedule.chain_products == Some(false) {
+                continue;
+            }
+            for &subgroups in self.counts.iter().rev().take(2) {
+                let room = Room { bytes: target.shared_bytes, evicts: true };
+                let other = fitted(self.distributed(subgroups, rows)?, room)?;
+                best = std::cmp::min_by_key(best, relieved(lightened(other)?)?, cost);
+            }
+        }
+        Ok(best)
     }
 
     fn distributed(&self, subgroups: u32, rows: Rows) -> Result<Kernel> {
@@ -209,9 +220,9 @@ impl Search<'_> {
     }
 }
 
-/// The size of the grid in the kernel's benchmark case, or else in its first test case.
+/// The size of the grid in the kernel's benchmark case. Test cases are small, and never change code.
 fn usual_workgroups(signature: &Signature) -> Option<u64> {
-    let case = signature.bench_case.as_ref().or(signature.test_cases.first());
+    let case = signature.bench_case.as_ref();
     let scalar = |name: &str| Some(*case?.get(name)? as i32);
     let mut extents =
         signature.grid.iter().map(|extent| u64::try_from(extent.evaluate(&scalar)?).ok());

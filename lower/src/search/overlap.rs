@@ -3,7 +3,7 @@
 use super::plan::{Plan, Result};
 use super::{SHARED_BYTES_PER_SUBGROUP, SPARE_REGISTERS};
 use crate::analysis::graph::Graph;
-use crate::passes::pipeline::prefetchable;
+use crate::passes::pipeline::{prefetchable, streamed_weights};
 use tilekiln_ir::layout::Input;
 use tilekiln_ir::placed::{Placement, Space};
 use tilekiln_ir::tile::{Axis, Op, SCALAR, Source, Value};
@@ -50,16 +50,21 @@ pub(super) fn overlapped(mut plan: Plan, schedule: &Schedule) -> Result<Plan> {
         target.async_copies.then_some(true)
     };
     let stages = schedule.stage_weights.or(usual);
-    let readers = match stages {
-        Some(false) => return Ok(plan),
-        Some(true) => 2,
-        None => MANY_READERS,
-    };
-    for weight in stageable(&plan, readers).into_iter().take(MOST_TRIES) {
+    let readers = if stages == Some(true) { 2 } else { MANY_READERS };
+    for weight in
+        stageable(&plan, readers).into_iter().filter(|_| stages != Some(false)).take(MOST_TRIES)
+    {
         let is_prefetched = prefetches && attempt(&mut plan, Some(weight), &[weight])?;
         if !is_prefetched && stages == Some(true) {
             attempt(&mut plan, Some(weight), &[])?;
         }
+    }
+    for weights in streamed_weights(&plan.placed)
+        .into_iter()
+        .filter(|it| prefetches && !it.is_empty())
+        .take(MOST_TRIES)
+    {
+        attempt(&mut plan, None, &weights)?;
     }
     Ok(plan)
 }

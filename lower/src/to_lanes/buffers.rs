@@ -57,11 +57,11 @@ impl Writer<'_> {
 
     /// The array of a buffer in registers, and the index there of a vector in a row of slots.
     fn in_array(&mut self, buffer: BufferId, row: Index, vector: Index) -> (u32, Index) {
-        let held = self.kernel.buffer(buffer);
-        let (ty, count) = held.vectors().expect("this buffer is in registers");
-        let length = held.layout().slots(held.ty.shape)[0] * count;
-        let array = *self.arrays[buffer.index()].get_or_insert_with(|| self.code.array(ty, length));
-        (array, self.code.scale_add(row, count, vector))
+        let (ty, [rows, columns]) =
+            self.kernel.buffer(buffer).vectors().expect("this buffer is in registers");
+        let array =
+            *self.arrays[buffer.index()].get_or_insert_with(|| self.code.array(ty, rows * columns));
+        (array, self.code.scale_add(row, columns, vector))
     }
 
     pub(super) fn get(&mut self, buffer: BufferId, row: Index, vector: Index) -> Value {

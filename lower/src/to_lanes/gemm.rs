@@ -14,8 +14,8 @@ struct Work<'a> {
     mma: &'a Mma,
     a: tile::Value,
     b: tile::Value,
-    /// The buffer that holds A as fragments, if one does.
-    held: Option<BufferId>,
+    /// The buffers that hold A and B as fragments, where they do.
+    held: [Option<BufferId>; 2],
     block: Block,
     /// The first row of the subgroup's band, and the first K of its part, where K is split.
     origin: [Index; 2],
@@ -97,7 +97,8 @@ impl<'a> Writer<'a> {
             origin = [mma.band_rows(rows), depth].map(|size| self.code.scale(band, size));
         }
         let (ty, count) = (mma.ty(Role::Accumulator), block[0].count * block[1].count);
-        let held = region.held_operand(self.kernel, gemm, a);
+        let held = [(Role::A, a), (Role::B, b)]
+            .map(|(role, it)| region.held_operand(self.kernel, gemm, role, it));
         let work = Work { mma, a, b, held, block, origin, sums: self.code.array(ty, count) };
         for (number, sum) in self.accumulators(c, ty, block).into_iter().enumerate() {
             self.code.set(work.sums, Index::fixed(number as u32), sum);
@@ -150,8 +151,8 @@ impl<'a> Writer<'a> {
         let (Work { mma, block: [rows, columns], origin, .. }, region) = (*work, self.region());
         let corner = |this: &mut Self, slots| this.corner(&region.layout, region.shape, slots);
         let k = self.code.add(origin[1], k);
-        let a: Vec<Value> = if let Some(buffer) = work.held {
-            let step = self.code.divide(k, mma.depth()).0;
+        let step = self.code.divide(k, mma.depth()).0;
+        let a: Vec<Value> = if let Some(buffer) = work.held[0] {
             rows.iter().map(|row| self.get(buffer, row, step)).collect()
         } else {
             let in_band = |row| {
@@ -164,7 +165,15 @@ impl<'a> Writer<'a> {
         let corners: Vec<_> =
             columns.iter().map(|column| [k, corner(self, [Index::ZERO, column])[1]]).collect();
         for (pair, corners) in corners.chunks(2).enumerate() {
-            let b = self.operands(work.b, mma, Role::B, corners);
+            let b = match work.held[1] {
+                Some(buffer) => columns
+                    .iter()
+                    .skip(2 * pair)
+                    .take(2)
+                    .map(|it| self.get(buffer, step, it))
+                    .collect(),
+                None => self.operands(work.b, mma, Role::B, corners),
+            };
             for (column, b) in (2 * pair as u32..).zip(b) {
                 for (row, &a) in (0..).zip(&a) {
                     let number = Index::fixed(row * columns.count + column);
@@ -172,6 +181,34 @@ impl<'a> Writer<'a> {
                     let sum = self.multiply_add(work, a, b, sum);
                     self.code.set(work.sums, number, sum);
                 }
+            }
+        }
+    }
+
+    /// Writes all of a buffer of B fragments.
+    pub(super) fn write_b(&mut self, buffer: BufferId, value: tile::Value, mma: &Mma) {
+        let (region, copied) = (self.region(), self.region().copied_operand(self.kernel));
+        let columns: Vec<Index> =
+            (0..region.layout.slots(region.shape)[1]).map(Index::fixed).collect();
+        for step in 0..region.shape[0].div_ceil(mma.depth()) {
+            for slots in columns.chunks(region.block[1] as usize) {
+                let corner = |&slot: &Index| {
+                    [
+                        Index::fixed(step * mma.depth()),
+                        self.corner(&region.layout, region.shape, [Index::ZERO, slot])[1],
+                    ]
+                };
+                let corners: Vec<_> = slots.iter().map(corner).collect();
+                let fragments = match copied {
+                    Some(from) => {
+                        slots.iter().map(|&slot| self.get(from, Index::fixed(step), slot)).collect()
+                    }
+                    None => self.operands(value, mma, Role::B, &corners),
+                };
+                slots
+                    .iter()
+                    .zip(fragments)
+                    .for_each(|(&slot, it)| self.set(buffer, Index::fixed(step), slot, it));
             }
         }
     }

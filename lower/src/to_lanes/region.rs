@@ -16,9 +16,14 @@ impl<'a> Writer<'a> {
                 rows.iter().for_each(|row| this.reduce(buffer, function, tile, order, row));
             });
         }
+        if let Sink::Write(buffer, value) = region.sink
+            && let Storage::OperandsB(_, mma) = &self.kernel.buffer(buffer).storage
+        {
+            return self.write_b(buffer, value, mma);
+        }
         // An A fragment takes the columns of several slots.
         let granule = match region.writes().map(|buffer| &self.kernel.buffer(buffer).storage) {
-            Some(Storage::Operands(_, mma)) => mma.depth() / region.layout.period(Axis::Column),
+            Some(Storage::OperandsA(_, mma)) => mma.depth() / region.layout.period(Axis::Column),
             _ => 1,
         };
         self.along(Axis::Row, 1, &mut |this, rows| {
@@ -103,7 +108,8 @@ impl<'a> Writer<'a> {
 
     fn write(&mut self, buffer: BufferId, value: tile::Value, block: Block) {
         match &self.kernel.buffer(buffer).storage {
-            Storage::Operands(_, mma) => self.write_operands(buffer, value, mma, block),
+            Storage::OperandsA(_, mma) => self.write_operands(buffer, value, mma, block),
+            Storage::OperandsB(..) => unreachable!("B is written whole"),
             Storage::Accumulators(_, ty) => {
                 let all = self.accumulators(value, *ty, block);
                 fragments(block)

@@ -6,19 +6,23 @@ use super::generator::Generator;
 use tilekiln_ir::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
 use tilekiln_ir::tile::{Axis, Binary, Compare, Fold, Nan, Op, Shape, Type, Unary, Value};
 
-pub(super) const UNARY: &[Unary] = {
-    use Unary::*;
-    &[Not, Neg, Abs, Floor, Round, Sqrt, Rsqrt, Exp2, Log2, Sin, Cos, Tanh]
-};
+/// A list that rustc rejects unless it has every variant.
+macro_rules! every {
+    ($ty:ident: $($variant:ident),*) => {{
+        let _ = |it: $ty| match it { $($ty::$variant => ()),* };
+        &[$($ty::$variant),*]
+    }};
+}
 
-/// Those of floats come first, and those of truth values last.
-pub(super) const BINARY: &[Binary] = {
-    use Binary::*;
-    &[Add, Sub, Mul, Div, Min, Max, Minimum, Maximum, Rem, Shl, Shr, And, Or, Xor]
-};
+/// Those of integers come first. Add one of f32 at the end: the list is sliced by position.
+pub(super) const UNARY: &[Unary] =
+    every![Unary: Not, Neg, Abs, Floor, Round, Sqrt, Rsqrt, Exp2, Log2, Sin, Cos, Tanh];
 
-pub(super) const COMPARE: &[Compare] =
-    &[Compare::Equal, Compare::NotEqual, Compare::Less, Compare::LessEqual];
+/// Those of floats come first, and those of truth values last. It too is sliced by position.
+pub(super) const BINARY: &[Binary] =
+    every![Binary: Add, Sub, Mul, Div, Min, Max, Minimum, Maximum, Rem, Shl, Shr, And, Or, Xor];
+
+pub(super) const COMPARE: &[Compare] = every![Compare: Equal, NotEqual, Less, LessEqual];
 
 impl Generator {
     pub fn unary(&mut self, Type { element, shape }: Type) -> Option<Value> {

@@ -31,7 +31,7 @@ pub fn of(
         warn(
             Some(buffer),
             format!(
-                "keeps {} in the global workspace, since neither registers nor shared memory have room",
+                "keeps {} in the global workspace, since it found no room in registers or shared memory",
                 described(buffer)
             ),
         );
@@ -39,7 +39,8 @@ pub fn of(
     let Pressure { registers, live } = Pressure::of(&plan);
     // `ptxas` takes seconds, so it is not asked about a kernel whose tiles leave most registers free.
     let is_asked = target.family != Family::Ptx || 2 * registers > target.tile_registers;
-    let spills = match is_asked.then(|| Registers::of(target, binary)).transpose()?.flatten() {
+    // One that is too old for the target knows no more than one that is missing. `stats` shows its error.
+    let spills = match is_asked.then(|| Registers::of(target, binary).ok()?).flatten() {
         Some(known) => (known.spills > 0).then(|| format!("spills {} registers", known.spills)),
         None => (!target.rolled && registers > target.tile_registers).then(|| {
             format!(

@@ -104,14 +104,16 @@ impl Header {
         text: &mut Cursor,
         counter: impl Fn(&str) -> Option<Value>,
     ) -> Result<Storage> {
-        let unknown =
-            text.unexpected("`registers`, `accumulators`, `operands`, `shared` or `workspace`");
+        let unknown = text.unexpected(
+            "`registers`, `accumulators`, `a_operands`, `b_operands`, `shared` or `workspace`",
+        );
         let (word, layout) = (text.word()?, self.layout(text)?);
-        text.expect(if word == "operands" { "for" } else { "as" })?;
+        text.expect(if word.ends_with("_operands") { "for" } else { "as" })?;
         Ok(match word {
             "registers" => Storage::Registers(layout, lane_type(text)?),
             "accumulators" => Storage::Accumulators(layout, lane_type(text)?),
-            "operands" => Storage::Operands(layout, self.mma(text)?),
+            "a_operands" => Storage::OperandsA(layout, self.mma(text)?),
+            "b_operands" => Storage::OperandsB(layout, self.mma(text)?),
             _ => {
                 let (space, scalar) =
                     (meaning(&SPACES, word).ok_or(unknown)?, text.read("a scalar type", scalar)?);

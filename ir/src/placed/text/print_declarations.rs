@@ -62,7 +62,8 @@ pub fn buffer(buffer: &Buffer, layouts: &mut Layouts, value: impl Fn(Value) -> S
     let storage = match &buffer.storage {
         Storage::Registers(_, ty) => format!("registers {layout} as {ty}"),
         Storage::Accumulators(_, ty) => format!("accumulators {layout} as {ty}"),
-        Storage::Operands(_, of) => format!("operands {layout} for {}", mma(of)),
+        Storage::OperandsA(_, of) => format!("a_operands {layout} for {}", mma(of)),
+        Storage::OperandsB(_, of) => format!("b_operands {layout} for {}", mma(of)),
         Storage::Memory(Memory { space, scalar, strides_bytes, offset_bytes, ring, .. }) => {
             format!(
                 "{} {layout} as {scalar} strides {}{}{}",

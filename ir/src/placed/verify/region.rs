@@ -2,7 +2,7 @@
 
 use super::{Check, Verifier, is_pure, require, storage, undefined};
 use crate::lane::Role;
-use crate::placed::{BufferId, Region, Sink, Space, Storage, Variant};
+use crate::placed::{BufferId, Region, Sink, Space, Variant};
 use crate::tile::{Inst, Op, SCALAR, Source, Type, Value};
 use rustc_hash::FxHashSet;
 
@@ -177,7 +177,7 @@ impl Verifier<'_> {
                     .filter(|it| it.value == read.value)
                     .map(|it| kernel.buffer(it.buffer))
             };
-            let by_element = buffers().find(|it| !matches!(it.storage, Storage::Operands(..)));
+            let by_element = buffers().find(|it| it.storage.operand().is_none());
             let is_served = |map: &crate::placed::AccessMap| {
                 by_element
                     .is_some_and(|it| map.stays_in_lane(&region.layout, it.layout(), it.ty.shape))

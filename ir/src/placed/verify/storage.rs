@@ -61,7 +61,10 @@ fn check_buffer(kernel: &Kernel, buffer: &Buffer) -> Check {
                 || ty.components() == fragment.components();
             layout.without_subgroups() == fragment && is_whole
         }
-        Storage::Operands(layout, _) => {
+        Storage::OperandsB(layout, _) => {
+            layout.without_subgroups() == fragment && layout.parts(Input::Subgroup, Axis::Row) == 1
+        }
+        Storage::OperandsA(layout, _) => {
             layout.without_subgroups() == fragment
                 && layout.parts(Input::Subgroup, Axis::Column) == 1
         }

@@ -3,9 +3,8 @@
 use super::{Demand, Fuser};
 use crate::analysis::graph::{LONGEST_CHAIN, is_view};
 use tilekiln_ir::lane::{Role, Type};
-use tilekiln_ir::layout::ZERO;
 use tilekiln_ir::placed::{AccessMap, BufferId, Placement, Sink, Storage};
-use tilekiln_ir::tile::{Op, SCALAR, Value};
+use tilekiln_ir::tile::{Axis, Op, SCALAR, Value};
 
 impl Fuser<'_> {
     /// What is needed of a value, once the buffers that hold it as A are made.
@@ -14,10 +13,8 @@ impl Fuser<'_> {
         for (draft, gemm) in std::mem::take(&mut self.as_operand[value.index()]) {
             let Some(mma) = self.kernel.notes(gemm).mma.clone() else { continue };
             // Subgroups that split the GEMM's columns each hold all of their rows.
-            let (layout, input) = (self.region(draft).layout, tilekiln_ir::layout::Input::Subgroup);
-            let rows =
-                layout.bases(input).iter().map(|&basis| if basis[1] == 0 { basis } else { ZERO });
-            let storage = Storage::Operands(layout.with(input, rows), mma);
+            let storage =
+                Storage::OperandsA(self.region(draft).layout.repeated_along(Axis::Column), mma);
             let known =
                 made.iter().copied().find(|buffer| self.buffers[buffer.index()].storage == storage);
             let buffer = known.unwrap_or_else(|| {

@@ -87,9 +87,16 @@ impl<'a> Walker<'a> {
             (&Sink::Write(_, value), Some(&Storage::Accumulators(_, ty))) => {
                 self.accumulators(value, ty, &Points::new(layout, block, layout.shape()));
             }
-            (&Sink::Write(_, value), Some(Storage::Operands(_, mma))) => {
+            (&Sink::Write(_, value), Some(Storage::OperandsA(_, mma))) => {
                 let fragment = mma.chaining().map_or(*mma.layout(Role::A), |(own, _)| own);
                 self.operand(value, mma.operand, Points::new(&fragment, [1, 1], layout.shape()));
+            }
+            (&Sink::Write(_, value), Some(Storage::OperandsB(_, mma))) => {
+                self.operand(
+                    value,
+                    mma.operand,
+                    Points::new(mma.layout(Role::B), [1, block[1]], layout.shape()),
+                );
             }
             (sink, _) => {
                 sink.operands().into_iter().for_each(|value| self.elements(value, &points))

@@ -8,7 +8,7 @@ use tilekiln_ir::layout::{Input, Layout};
 use tilekiln_ir::placed::{Kernel, Region, Storage};
 use tilekiln_ir::tile::{self, Shape, Value};
 
-/// The most rows and columns that are drawn. Past them a layout only repeats.
+/// No more rows and columns are drawn than these, or than it takes for the layout to repeat.
 const MOST: Shape = [128, 256];
 /// A cell's width and height, and the room for the text above and to the left of the cells.
 const CELL: [u32; 2] = [44, 18];
@@ -48,10 +48,17 @@ fn holdings(kernel: &Kernel) -> Vec<(&str, Holding)> {
             Storage::Registers(layout, _) | Storage::Accumulators(layout, _) => {
                 (*layout, "kept in registers")
             }
-            Storage::Operands(layout, mma) => {
+            Storage::OperandsA(layout, mma) => {
                 let subgroups = layout.bases(Input::Subgroup).iter().copied();
                 let how = if mma.opaque { OPAQUE } else { "kept in registers, as the A of a GEMM" };
                 (mma.layout(Role::A).with(Input::Subgroup, subgroups), how)
+            }
+            Storage::OperandsB(layout, mma) => {
+                let subgroups = layout.bases(Input::Subgroup).iter().copied();
+                (
+                    mma.layout(Role::B).with(Input::Subgroup, subgroups),
+                    "prefetched into registers, as the B of a GEMM",
+                )
             }
             Storage::Memory(_) => return None,
         };
@@ -101,7 +108,8 @@ fn holders(Holding { ty, layout, .. }: &Holding, drawn: Shape) -> Vec<Option<[u3
 }
 
 fn fmt_svg(kernel: &Kernel, name: &str, holding: &Holding) -> Result<String, std::fmt::Error> {
-    let drawn = [0, 1].map(|axis| holding.ty.shape[axis].min(MOST[axis]));
+    let period = holding.layout.shape();
+    let drawn = [0, 1].map(|axis| holding.ty.shape[axis].min(MOST[axis].max(period[axis])));
     let (width, height) =
         ((MARGIN[0] + drawn[1] * CELL[0]).max(900) + 8, MARGIN[1] + drawn[0] * CELL[1] + 8);
     let part = if drawn == holding.ty.shape {
