@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::bytes::{ByteTable, Computed};
-use tilekiln_ir::lane::{self, Function, Op, Value};
+use tilekiln_ir::lane::{Function, Value};
 use tilekiln_ir::target::Family;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
@@ -176,14 +176,10 @@ impl<'a> Selector<'a> {
                 )
             })
             .collect();
-        // Left to guess, `ptxas` spills a little to fit one more workgroup. A kernel that hides its
-        // own waits has less need of that.
-        let mut occupancy = "";
-        lane::walk(&self.function.body, &mut |inst| {
-            if let Op::Copy { .. } = inst.op {
-                occupancy = ".minnctapersm 1\n";
-            }
-        });
+        let occupancy = self
+            .function
+            .resident
+            .map_or(String::new(), |count| format!(".minnctapersm {count}\n"));
         let mut text = format!(
             ".version {major}.{minor}\n.target {}\n.address_size 64\n\n\
              .visible .entry {name}({}\n)\n.reqntid {}, 1, 1\n{occupancy}{{\n",

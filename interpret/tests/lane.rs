@@ -27,8 +27,17 @@ impl Code {
         let (name, numerics, (types, arrays, body)) =
             ("test".into(), Numerics::Exact, Default::default());
         let fuses_narrowing = false;
-        let function =
-            Function { name, target, numerics, fuses_narrowing, abi, types, arrays, body };
+        let function = Function {
+            name,
+            target,
+            numerics,
+            fuses_narrowing,
+            resident: None,
+            abi,
+            types,
+            arrays,
+            body,
+        };
         let mut code = Code { function, id: Value(0) };
         let (subgroup, lane) = (code.value(B32, Op::Subgroup), code.value(B32, Op::Lane));
         let first = code.with(Binary::Mul, subgroup, lanes);

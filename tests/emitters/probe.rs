@@ -52,8 +52,17 @@ impl Probe {
         (0..2).for_each(|tensor| abi.push_argument(ArgumentKind::Tensor(tensor)));
         let (name, types, arrays, body) = ("probe".into(), vec![], vec![], vec![]);
         let fuses_narrowing = false;
-        let function =
-            Function { name, target, numerics, fuses_narrowing, abi, types, arrays, body };
+        let function = Function {
+            name,
+            target,
+            numerics,
+            fuses_narrowing,
+            resident: None,
+            abi,
+            types,
+            arrays,
+            body,
+        };
         let (lane, input, results) = (Value(0), vec![], vec![]);
         let mut probe = Probe { function, lane, offset_bytes: lane, input, results, state: seed };
         let [workgroup, subgroup, lane] =

@@ -62,6 +62,7 @@ fn mirror(target: &'static Target, slot_bytes: u32, grid: [u32; 3]) -> Function 
         target,
         numerics,
         fuses_narrowing: false,
+        resident: None,
         abi,
         types,
         arrays,

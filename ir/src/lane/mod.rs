@@ -147,6 +147,8 @@ pub struct Function {
     pub numerics: Numerics,
     /// Whether, even so, an F32 product may be narrowed to F16 without being rounded first.
     pub fuses_narrowing: bool,
+    /// The workgroups that a compute unit's registers are to hold, unless that is left to the driver.
+    pub resident: Option<u32>,
     /// The arguments, the workgroup's size and its shared memory.
     pub abi: Abi,
     /// The type of each value, by number.

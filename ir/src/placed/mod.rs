@@ -71,6 +71,8 @@ pub struct Policy {
     /// Whether shared memory is saved at the cost of speed: lines are not padded, and A is not
     /// staged there.
     pub unpadded: bool,
+    /// The workgroups that a compute unit's registers are to hold, unless that is left to the driver.
+    pub resident: Option<u32>,
 }
 
 /// Where a subgroup holds whole rows of a GEMM's result. Elsewhere subgroups may split N, and so
@@ -168,8 +170,13 @@ pub struct Loop {
 impl Kernel {
     /// A kernel of which nothing is decided yet.
     pub fn new(tile: tile::Kernel, target: &'static Target, numerics: Numerics) -> Kernel {
-        let policy =
-            Policy { subgroups: 1, keeps_types: false, rows: Rows::Chained, unpadded: false };
+        let policy = Policy {
+            subgroups: 1,
+            keeps_types: false,
+            rows: Rows::Chained,
+            unpadded: false,
+            resident: None,
+        };
         let notes = vec![Notes::default(); tile.values.len()];
         let (buffers, packed_weights, scratch_bytes, body) = Default::default();
         Kernel {

@@ -1,9 +1,11 @@
 //! Targets as data. Passes ask a target for a capability, never for its name.
 
+mod gpu;
 mod matrix;
 mod table;
 mod vulkan;
 
+pub use gpu::Gpu;
 pub use matrix::{Instruction, MatrixStep, StepLayouts};
 
 /// Which emitter makes a target's binaries.
@@ -46,6 +48,8 @@ pub struct Target {
     pub name: &'static str,
     /// The devices that it is for.
     pub devices: &'static str,
+    /// The GPU, or the nearest one in the table, for which plans are chosen.
+    pub gpu: &'static Gpu,
     /// Its emitter.
     pub family: Family,
     /// Lanes in a subgroup. Without matrix steps lanes never exchange registers, so this is only

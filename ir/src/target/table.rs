@@ -1,5 +1,6 @@
 //! One row for each target. `docs/targets.md` gives the reason for each driver rule.
 
+use super::gpu::{H100, MI300X, RTX_4090, RX_7900_XTX, RX_9070_XT};
 use super::matrix::{MFMA, MFMA_K32, MMA_K8, MMA_K16, MMA_K32, WMMA_GFX11, WMMA_GFX12};
 use super::{Family, Halves, Instruction, MatrixStep, StepLayouts, Target};
 use crate::lane::Scalar::{self, B8, B16, F16, F32};
@@ -31,6 +32,7 @@ const fn deep_mfma(operand: Scalar) -> MatrixStep {
 const PORTABLE: Target = Target {
     name: "spirv-portable",
     devices: "Vulkan 1.3 devices, with no extension and no matrix units",
+    gpu: &RX_7900_XTX,
     family: Family::Spirv,
     subgroup_lanes: 32,
     most_subgroups: 4,
@@ -89,6 +91,7 @@ const INTEL: Target = Target {
 const RDNA3: Target = Target {
     name: "gfx1100",
     devices: "Radeon RX 7900",
+    gpu: &RX_7900_XTX,
     family: Family::Amdgcn,
     subgroup_lanes: 32,
     most_subgroups: 8,
@@ -124,6 +127,7 @@ const RDNA3: Target = Target {
 };
 
 const RDNA4: Target = Target {
+    gpu: &RX_9070_XT,
     matrix_steps: &[
         amd(Instruction::Wmma, B8, &WMMA_GFX12),
         amd(Instruction::Wmma, F16, &WMMA_GFX12),
@@ -134,6 +138,7 @@ const RDNA4: Target = Target {
 };
 
 const CDNA: Target = Target {
+    gpu: &MI300X,
     subgroup_lanes: 64,
     most_subgroups: 4,
     matrix_steps: &[amd(Instruction::Mfma, F16, &MFMA), amd(Instruction::Mfma, B16, &MFMA)],
@@ -143,6 +148,7 @@ const CDNA: Target = Target {
 const AMPERE: Target = Target {
     name: "sm_80",
     devices: "NVIDIA Ampere",
+    gpu: &RTX_4090,
     family: Family::Ptx,
     matrix_steps: &[mma(16, F16, F16), mma(16, F16, F32), mma(16, B16, F32)],
     // More than this must be asked for at launch.
@@ -215,6 +221,7 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-rdna4",
         devices: "AMD RDNA4, with FP8",
+        gpu: &RX_9070_XT,
         lanes_hold_columns: true,
         narrows_roughly: true,
         slow_global_matrices: true,
@@ -225,6 +232,7 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-nvidia",
         devices: "NVIDIA Turing and later",
+        gpu: &RTX_4090,
         matrix_steps: &[cooperative([16, 16, 16], F16, F16), cooperative([16, 16, 16], F16, F32)],
         halves: Halves::Paired,
         requests_f16_subnormals: false,
@@ -233,6 +241,7 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-nvidia-fp8",
         devices: "NVIDIA Ada and later, with FP8",
+        gpu: &RTX_4090,
         matrix_steps: &[
             cooperative([16, 16, 32], B8, F16),
             cooperative([16, 16, 32], B8, F32),
@@ -295,6 +304,7 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "sm_90",
         devices: "NVIDIA Hopper, which only emulates the FP8 form of mma.sync",
+        gpu: &H100,
         matrix_steps: AMPERE.matrix_steps,
         ..ADA
     },

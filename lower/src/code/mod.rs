@@ -91,8 +91,17 @@ impl Code {
     pub fn finish(mut self, name: String, abi: Abi, fuses_narrowing: bool) -> lane::Function {
         let body = self.scopes.swap_remove(0).insts;
         let Code { target, numerics, types, arrays, .. } = self;
-        let mut function =
-            lane::Function { name, target, numerics, fuses_narrowing, abi, types, arrays, body };
+        let mut function = lane::Function {
+            name,
+            target,
+            numerics,
+            fuses_narrowing,
+            resident: None,
+            abi,
+            types,
+            arrays,
+            body,
+        };
         dead::remove(&mut function);
         function
     }

@@ -5,7 +5,7 @@ use super::{SHARED_BYTES_PER_SUBGROUP, SPARE_REGISTERS};
 use crate::analysis::graph::Graph;
 use crate::passes::pipeline::{prefetchable, streamed_weights};
 use tilekiln_ir::layout::Input;
-use tilekiln_ir::placed::{Placement, Space};
+use tilekiln_ir::placed::{Placement, Sink, Space};
 use tilekiln_ir::tile::{Axis, Op, SCALAR, Source, Value};
 use tilekiln_ir::{Numerics, Schedule};
 
@@ -13,6 +13,9 @@ use tilekiln_ir::{Numerics, Schedule};
 const MANY_READERS: u32 = 4;
 /// Each try makes a new plan, so a kernel with more loops than this gets no more tries.
 const MOST_TRIES: usize = 16;
+/// With so few registers in a lane, a compute unit holds so many subgroups.
+const LIGHT_REGISTERS: u32 = 128;
+const LIGHT_SUBGROUPS: u32 = 16;
 
 /// The plan with as many loads prefetched, and weights staged, as registers and memory allow.
 pub(super) fn overlapped(mut plan: Plan, schedule: &Schedule) -> Result<Plan> {
@@ -65,6 +68,15 @@ pub(super) fn overlapped(mut plan: Plan, schedule: &Schedule) -> Result<Plan> {
         .take(MOST_TRIES)
     {
         attempt(&mut plan, None, &weights)?;
+    }
+    // Left to guess, `ptxas` spills a little to fit one more workgroup. A kernel that hides its own
+    // waits has less need of that, unless its tiles leave room.
+    if plan.placed.regions().iter().any(|region| matches!(region.sink, Sink::Copy(..))) {
+        let many = (LIGHT_SUBGROUPS / subgroups).max(1);
+        let is_light = plan.registers() + SPARE_REGISTERS <= LIGHT_REGISTERS
+            && many * (plan.shared_bytes + target.gpu.reserved_bytes) <= target.gpu.shared_bytes
+            && plan.shared_bytes > SHARED_BYTES_PER_SUBGROUP / 2 * subgroups;
+        plan.choices.policy.resident = Some(if is_light { many } else { 1 });
     }
     Ok(plan)
 }

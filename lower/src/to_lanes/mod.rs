@@ -77,7 +77,9 @@ pub fn to_lanes(kernel: &Kernel) -> Result<lane::Function, Diagnostic> {
         .filter(narrows)
         .map(|inst| kernel.tile.allowed(inst.results[0]).has(FastMath::DROPPED_ROUNDINGS));
     let fuses_narrowing = may_drop.reduce(|a, b| a && b).unwrap_or(false);
-    Ok(writer.code.finish(kernel.tile.signature.name.clone(), writer.abi, fuses_narrowing))
+    let function =
+        writer.code.finish(kernel.tile.signature.name.clone(), writer.abi, fuses_narrowing);
+    Ok(lane::Function { resident: kernel.policy.resident, ..function })
 }
 
 impl<'a> Writer<'a> {

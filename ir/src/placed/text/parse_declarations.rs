@@ -33,7 +33,8 @@ impl Header {
         let subgroups = text.option("subgroups")?.unwrap_or(1);
         let rows = text.take(|word| meaning(&ROWS, word)).unwrap_or(Rows::Chained);
         let [keeps_types, unpadded] = ["keeps_types", "unpadded"].map(|it| text.eat(it));
-        let policy = Policy { subgroups, keeps_types, rows, unpadded };
+        let resident = text.option("resident")?;
+        let policy = Policy { subgroups, keeps_types, rows, unpadded, resident };
         let (scratch_bytes, mut layouts) = (text.option("scratch")?.unwrap_or(0), Vec::new());
         while text.eat("layout") {
             text.expect("#")?;

@@ -21,7 +21,7 @@ impl Layouts {
 }
 
 pub fn header(kernel: &Kernel) -> String {
-    let Policy { subgroups, keeps_types, rows, unpadded } = kernel.policy;
+    let Policy { subgroups, keeps_types, rows, unpadded, resident } = kernel.policy;
     let mut text = format!(
         "target {} {} subgroups {subgroups} {}",
         kernel.target.name,
@@ -30,6 +30,7 @@ pub fn header(kernel: &Kernel) -> String {
     );
     let flags = [(keeps_types, " keeps_types"), (unpadded, " unpadded")];
     text.extend(flags.into_iter().filter_map(|(is_set, word)| is_set.then_some(word)));
+    text.extend(resident.map(|count| format!(" resident {count}")));
     if kernel.scratch_bytes > 0 {
         text += &format!(" scratch {}", kernel.scratch_bytes);
     }
