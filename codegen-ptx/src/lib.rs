@@ -167,6 +167,12 @@ impl<'a> Selector<'a> {
     fn finish(self) -> String {
         let Function { name, target, abi, .. } = self.function;
         let (major, minor) = self.version;
+        // An array that the launch sizes must be declared outside the entry.
+        let is_dynamic = target.dynamic_shared_bytes(abi.shared_bytes) > 0;
+        let external = match is_dynamic {
+            true => format!(".extern .shared .align 16 .b8 {}[];\n\n", self.shared_name()),
+            false => String::new(),
+        };
         let parameters: Vec<_> = (abi.block_fields().enumerate())
             .map(|(field, argument)| {
                 format!(
@@ -182,7 +188,7 @@ impl<'a> Selector<'a> {
             .map_or(String::new(), |count| format!(".minnctapersm {count}\n"));
         let mut text = format!(
             ".version {major}.{minor}\n.target {}\n.address_size 64\n\n\
-             .visible .entry {name}({}\n)\n.reqntid {}, 1, 1\n{occupancy}{{\n",
+             {external}.visible .entry {name}({}\n)\n.reqntid {}, 1, 1\n{occupancy}{{\n",
             target.name,
             parameters.join(","),
             abi.workgroup_lanes,
@@ -192,7 +198,7 @@ impl<'a> Selector<'a> {
                 text += &format!("    .reg .{} {}<{count}>;\n", width.ty(), width.prefix());
             }
         }
-        if abi.shared_bytes > 0 {
+        if abi.shared_bytes > 0 && !is_dynamic {
             let (name, bytes) = (self.shared_name(), abi.shared_bytes);
             text += &format!("    .shared .align 16 .b8 {name}[{bytes}];\n");
         }

@@ -16,8 +16,12 @@ pub struct Abi {
     pub workgroup_lanes: u32,
     /// The subgroup size that the code needs, if it needs one.
     pub subgroup_lanes: Option<u32>,
-    /// Shared memory that the binary declares.
+    /// All the shared memory that a workgroup uses.
     pub shared_bytes: u32,
+    /// How much of that a launch must give, since the binary cannot declare it. It is zero in the
+    /// lane IR, and [`BinaryEntry::new`](crate::manifest::BinaryEntry::new) works it out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dynamic_shared_bytes: u32,
     /// The fields of the argument block and of the argument table, in the order of their offsets
     /// there. Each is at its natural alignment, and little-endian.
     pub arguments: Vec<Argument>,

@@ -1,18 +1,19 @@
 //! `manifest.json`: everything that a host needs to launch compiled kernels.
 //!
 //! Every later release reads what an earlier one wrote. A new field needs a serde default; any
-//! other change needs a new [`VERSION`] and a migration.
+//! other change needs a new [`VERSION`] and a migration. So does a field that a host cannot ignore,
+//! and a manifest states the oldest version that describes it.
 
 use crate::abi::Abi;
 use crate::lane::Scalar;
 use crate::signature::Signature;
 use crate::target::MatrixStep;
-use crate::{Element, Numerics};
+use crate::{Element, Numerics, Target};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// The version of the format that this release writes.
-pub const VERSION: u32 = 1;
+/// The newest version of the format. In version 2, a binary may need dynamic shared memory.
+pub const VERSION: u32 = 2;
 
 /// The most that a binary which a manifest names may have.
 pub const LARGEST_FILE_BYTES: u64 = 256 << 20;
@@ -96,9 +97,11 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// A manifest of the current version.
+    /// A manifest of the oldest version that describes these kernels.
     pub fn new(kernels: Vec<KernelEntry>) -> Self {
-        Manifest { version: VERSION, kernels }
+        let mut binaries = kernels.iter().flat_map(|kernel| &kernel.binaries);
+        let is_dynamic = binaries.any(|binary| binary.abi.dynamic_shared_bytes > 0);
+        Manifest { version: if is_dynamic { 2 } else { 1 }, kernels }
     }
 }
 
@@ -146,8 +149,12 @@ pub struct BinaryEntry {
 }
 
 impl BinaryEntry {
-    /// An entry that needs no features, and has no digest yet.
-    pub fn new(target: String, numerics: Numerics, file: String, abi: Abi) -> Self {
+    /// An entry that needs no features, and has no digest yet. It gets the target's
+    /// `dynamic_shared_bytes`.
+    pub fn new(target: String, numerics: Numerics, file: String, mut abi: Abi) -> Self {
+        if let Some(target) = Target::named(&target) {
+            abi.dynamic_shared_bytes = target.dynamic_shared_bytes(abi.shared_bytes);
+        }
         BinaryEntry {
             target,
             numerics,

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tilekiln_emulator::{self as emulator, Class, MatrixSums, Memory, amdgcn, ptx, spirv};
 use tilekiln_ir::Target;
+use tilekiln_ir::abi::Abi;
 use tilekiln_ir::target::Family;
 
 /// Chooses the hidden layout of cooperative matrices. No result may depend on it.
@@ -23,6 +24,7 @@ pub(crate) struct Emulated {
 struct Code {
     kernel: Box<dyn emulator::Kernel>,
     workgroup_lanes: u32,
+    dynamic_shared_bytes: u32,
 }
 
 struct EmulatedMemory {
@@ -90,7 +92,7 @@ impl Emulated {
                 grid: dispatch.grid,
                 workgroup: [code.workgroup_lanes, 1, 1],
                 arguments: &dispatch.arguments,
-                dynamic_shared_bytes: 0,
+                dynamic_shared_bytes: code.dynamic_shared_bytes,
             };
             let counts = code.kernel.run(&part, &mut memory).map_err(|e| launch.failure(e))?;
             for class in Class::ALL {
@@ -137,7 +139,8 @@ impl Backend for Emulated {
                 "the binary takes {read} bytes of arguments, but its ABI gives {given}"
             )));
         }
-        let code = Box::new(Code { kernel, workgroup_lanes: abi.workgroup_lanes });
+        let Abi { workgroup_lanes, dynamic_shared_bytes, .. } = abi;
+        let code = Box::new(Code { kernel, workgroup_lanes, dynamic_shared_bytes });
         Ok(Loaded { code, abi: Some(abi) })
     }
 

@@ -149,6 +149,7 @@ impl Program {
             }
         };
         check_abi(&binary.entry.abi, &self.signature)?;
+        check_dynamic_shared(&binary.entry)?;
         Ok(binary)
     }
 
@@ -229,6 +230,18 @@ fn check_abi(abi: &Abi, signature: &Signature) -> Result<()> {
         return Ok(());
     }
     Err(Error::invalid("the binary's ABI does not agree with the signature; build it again"))
+}
+
+/// A kernel that is given too little would reach past its shared memory.
+fn check_dynamic_shared(BinaryEntry { target, abi, .. }: &BinaryEntry) -> Result<()> {
+    let (all, given) = (abi.shared_bytes, abi.dynamic_shared_bytes);
+    match Target::named(target).map(|target| target.dynamic_shared_bytes(all)) {
+        Some(needed) if needed != given => Err(Error::invalid(format_args!(
+            "on {target}, {all} bytes of shared memory need a `dynamic_shared_bytes` of {needed}, \
+             but the binary's ABI has {given}; build it again"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 impl fmt::Debug for Program {

@@ -42,7 +42,7 @@ fn devices_lists_what_the_drivers_describe() {
         ("driver", json!("CUDA 12.8"), json!("HIP 6.4.43482")),
         ("discrete", json!(true), json!(true)),
         ("subgroup_lanes", json!([32]), json!([64])),
-        ("shared_bytes", json!(49_152), json!(65_536)),
+        ("shared_bytes", json!(101_376), json!(65_536)),
         ("workgroup_lanes", json!(1024), json!(1024)),
         ("grid", json!([i32::MAX, 65_535, 65_535]), json!([4_194_303, 65_535, 65_535])),
         ("allocation_bytes", json!(1 << 30), json!(1 << 30)),

@@ -27,6 +27,7 @@ NAMES = {
     "find": ("cuModuleGetFunction", "hipModuleGetFunction"),
     "launch": ("cuLaunchKernel", "hipModuleLaunchKernel"),
 }
+MAX_DYNAMIC_SHARED_SIZE = 8
 # How each type's elements are held here. E4M3 is its codes.
 TYPES = {"e4m3": "u1", "f16": "<f2", "f32": "<f4", "i32": "<i4", "u32": "<u4"}
 
@@ -62,17 +63,23 @@ class Driver:
         assert any(found.raw) and found.raw == np.load(expected).tobytes(), expected
         print("equal:", expected.name)
 
-    def load(self, path: Path, entry: str) -> c_void_p:
+    def load(self, path: Path, entry: str, abi: dict[str, Any]) -> c_void_p:
         module, function = c_void_p(), c_void_p()
         self.call("load", byref(module), ctypes.create_string_buffer(path.read_bytes()))
         self.call("find", byref(function), module, entry.encode())
+        if "dynamic_shared_bytes" in abi:
+            size = abi["dynamic_shared_bytes"]
+            assert self.library.cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_SIZE, size) == 0
         return function
 
-    def launch(self, function: c_void_p, grid: list[int], lanes: int, block: bytearray) -> None:
+    def launch(
+        self, function: c_void_p, grid: list[int], abi: dict[str, Any], block: bytearray
+    ) -> None:
+        lanes, shared = abi["workgroup_lanes"], abi.get("dynamic_shared_bytes", 0)
         copy, size = ctypes.create_string_buffer(bytes(block), 4096), c_size_t(len(block))
         end = 3 if self.is_hip else 0
         extra = (c_void_p * 5)(1, ctypes.addressof(copy), 2, ctypes.addressof(size), end)
-        self.call("launch", function, *grid, lanes, 1, 1, 0, None, None, extra)
+        self.call("launch", function, *grid, lanes, 1, 1, shared, None, None, extra)
 
 
 def put(block: bytearray, offset: int, size: int, value: int) -> None:
@@ -99,11 +106,11 @@ def replay(folder: Path, run: Path) -> None:
     for address, buffer in zip(addresses, export["buffers"], strict=True):
         if "arguments" in buffer:
             driver.write(address, bytes(filled(buffer["bytes"], buffer["arguments"])))
-    functions = [driver.load(folder / it["file"], it["entry"]) for it in export["kernels"]]
+    functions = [driver.load(folder / it["file"], it["entry"], it) for it in export["kernels"]]
     for launch in export["launches"]:
         kernel = export["kernels"][launch["kernel"]]
         block = filled(kernel["argument_bytes"], launch["arguments"])
-        driver.launch(functions[launch["kernel"]], launch["grid"], kernel["workgroup_lanes"], block)
+        driver.launch(functions[launch["kernel"]], launch["grid"], kernel, block)
     for port in export["outputs"]:
         driver.check(addresses[port["buffer"]], port["bytes"], run / f"out_{port['name']}.npy")
 
@@ -169,7 +176,7 @@ def from_manifest(folder: Path, run: Path, settings: list[str]) -> None:
             addresses.append(driver.upload(np.load(run / f"in_{name}.npy").tobytes()))
     image = np.load(run / "in_weights.npy").tobytes() if signature["weights"] else b""
     weights = driver.upload(pack(signature, abi, image)) if image else 0
-    function = driver.load(folder / binary["file"], signature["name"])
+    function = driver.load(folder / binary["file"], signature["name"], abi)
     grid = [*(evaluate(axis, scalars) for axis in signature["grid"]), 1, 1][:3]
     workspace_bytes = abi.get("workspace_bytes", 0) * math.prod(grid)
     workspace = driver.upload(bytes(workspace_bytes)) if workspace_bytes else 0
@@ -196,7 +203,7 @@ def from_manifest(folder: Path, run: Path, settings: list[str]) -> None:
     # One column of workgroups at a time, as if the device allowed no more.
     for first in range(grid[0]):
         block = filled(abi["argument_bytes"], False, table, first)
-        driver.launch(function, [1, *grid[1:]], abi["workgroup_lanes"], block)
+        driver.launch(function, [1, *grid[1:]], abi, block)
     for output in outputs:
         driver.check(*output)
 

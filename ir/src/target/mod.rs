@@ -59,8 +59,10 @@ pub struct Target {
     pub most_subgroups: u32,
     /// Its matrix steps, the preferred ones first. All have one accumulator shape and layout.
     pub matrix_steps: &'static [MatrixStep],
-    /// The most shared memory that a workgroup may declare.
+    /// The most shared memory that a workgroup may use.
     pub shared_bytes: u32,
+    /// The most that a binary can declare itself. A kernel with more gets all of it from its launch.
+    pub static_shared_bytes: u32,
     /// The shared memory that every one of its devices has. A kernel takes more only if it must.
     pub guaranteed_shared_bytes: u32,
     /// Whether shared memory can be accessed in any type. Otherwise it is one array of words.
@@ -131,6 +133,11 @@ impl Target {
             Halves::Packed => self.e4m3_conversion_width.is_some(),
             Halves::Emulated => true,
         }
+    }
+
+    /// What a launch must give a kernel that uses `shared_bytes`.
+    pub fn dynamic_shared_bytes(&self, shared_bytes: u32) -> u32 {
+        if shared_bytes > self.static_shared_bytes { shared_bytes } else { 0 }
     }
 
     /// The target of this name.

@@ -39,6 +39,7 @@ const PORTABLE: Target = Target {
     matrix_steps: &[],
     // AMD's Windows driver gives no more, so no module asks for more.
     shared_bytes: 32 * KIB,
+    static_shared_bytes: u32::MAX,
     // This and the push constants are the least in the Vulkan specification's "Required Limits".
     guaranteed_shared_bytes: 16 * KIB,
     explicit_shared_layout: false,
@@ -100,6 +101,7 @@ const RDNA3: Target = Target {
         amd(Instruction::Wmma, B16, &WMMA_GFX11),
     ],
     shared_bytes: 64 * KIB,
+    static_shared_bytes: u32::MAX,
     guaranteed_shared_bytes: 64 * KIB,
     explicit_shared_layout: true,
     argument_bytes: 4 * KIB,
@@ -151,8 +153,10 @@ const AMPERE: Target = Target {
     gpu: &RTX_4090,
     family: Family::Ptx,
     matrix_steps: &[mma(16, F16, F16), mma(16, F16, F32), mma(16, B16, F32)],
-    // More than this must be asked for at launch.
-    shared_bytes: 48 * KIB,
+    // PTX also runs on later devices, and sm_86, sm_89 and sm_120 allow no more, though sm_80 and
+    // sm_90 do (CUDA C++ Programming Guide, "Technical Specifications per Compute Capability").
+    shared_bytes: 99 * KIB,
+    static_shared_bytes: 48 * KIB,
     guaranteed_shared_bytes: 48 * KIB,
     tile_registers: 176,
     halves: Halves::Paired,
@@ -295,6 +299,7 @@ pub(super) static TARGETS: &[Target] = &[
         name: "sm_75",
         devices: "NVIDIA Turing",
         matrix_steps: &[mma(8, F16, F32)],
+        shared_bytes: 64 * KIB,
         async_copies: false,
         modest_shared_bytes: 32 * KIB,
         ..AMPERE

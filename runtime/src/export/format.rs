@@ -6,10 +6,15 @@
 use crate::{Api, Element, MatrixConfiguration, Numerics};
 use serde::Serialize;
 use std::collections::BTreeSet;
+use std::num::NonZero;
 use tilekiln_ir::storage::Storage;
 
-/// 2 if a host must put addresses in a buffer, and otherwise 1.
-pub fn version(buffers: &[Buffer]) -> u32 {
+/// 3 if a launch needs dynamic shared memory, or else 2 if a host must put addresses in a buffer,
+/// or else 1.
+pub fn version(buffers: &[Buffer], kernels: &[Kernel]) -> u32 {
+    if kernels.iter().any(|kernel| kernel.dynamic_shared_bytes.is_some()) {
+        return 3;
+    }
     let mut arguments = buffers.iter().flat_map(|buffer| &buffer.arguments);
     if arguments.any(|argument| matches!(argument.value, Value::Address { .. })) { 2 } else { 1 }
 }
@@ -58,6 +63,8 @@ pub struct Kernel<'a> {
     pub workgroup_lanes: u32,
     pub subgroup_lanes: Option<u32>,
     pub shared_bytes: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dynamic_shared_bytes: Option<NonZero<u32>>,
     pub argument_bytes: u32,
 }
 

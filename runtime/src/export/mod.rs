@@ -17,6 +17,7 @@ use format::Value;
 use std::any::Any;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZero;
 use tilekiln_ir::abi::{Argument, ArgumentKind};
 use tilekiln_ir::signature::BUFFER_ALIGNMENT;
 use tilekiln_ir::target::Family;
@@ -64,8 +65,9 @@ impl Graph {
         let features: BTreeSet<_> = entries().flat_map(|entry| &entry.features).collect();
         let matrices = entries().map(|entry| &entry.matrices[..]).find(|all| !all.is_empty());
         let buffers = numbered.save_buffers(&mut save)?;
+        let kernels = numbered.save_kernels(target.family.extension(), &mut save)?;
         let replay = format::Replay {
-            version: format::version(&buffers),
+            version: format::version(&buffers, &kernels),
             summary,
             api: match target.family {
                 Family::Spirv => Api::Vulkan,
@@ -81,7 +83,7 @@ impl Graph {
             carried,
             cleared,
             buffers,
-            kernels: numbered.save_kernels(target.family.extension(), &mut save)?,
+            kernels,
             launches,
         };
         let json = serde_json::to_string_pretty(&replay).map_err(Error::failed)? + "\n";
@@ -198,6 +200,7 @@ impl<'a> Numbered<'a> {
                 workgroup_lanes: abi.workgroup_lanes,
                 subgroup_lanes: abi.subgroup_lanes,
                 shared_bytes: abi.shared_bytes,
+                dynamic_shared_bytes: NonZero::new(abi.dynamic_shared_bytes),
                 argument_bytes: abi.argument_bytes,
             })
         });

@@ -24,11 +24,14 @@ pub(crate) static CUDA: Loader = Loader {
 // `CUdevice_attribute`.
 const MAX_THREADS_PER_BLOCK: c_int = 1;
 const MAX_GRID_DIM: [c_int; 3] = [5, 6, 7];
-const MAX_SHARED_MEMORY_PER_BLOCK: c_int = 8;
 const WARP_SIZE: c_int = 10;
 const INTEGRATED: c_int = 18;
 const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 const COMPUTE_CAPABILITY_MINOR: c_int = 76;
+const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
+
+// `CUfunction_attribute`.
+const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 
 // `CUjit_option`.
 const ERROR_LOG_BUFFER: c_int = 5;
@@ -49,6 +52,7 @@ functions! {
         pop: "cuCtxPopCurrent_v2" (*mut Handle) -> c_int;
         load: "cuModuleLoadDataEx"
             (*mut Handle, *const c_void, c_uint, *mut c_int, *mut *mut c_void) -> c_int;
+        set_attribute: "cuFuncSetAttribute" (Handle, c_int, c_int) -> c_int;
     }
 }
 
@@ -90,7 +94,7 @@ impl Vendor for Cuda {
             discrete: get(INTEGRATED)? == 0,
             architecture: Some(format!("sm_{major}{minor}")),
             subgroup_lanes: vec![get(WARP_SIZE)?],
-            shared_bytes: get(MAX_SHARED_MEMORY_PER_BLOCK)?,
+            shared_bytes: get(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
             workgroup_lanes: get(MAX_THREADS_PER_BLOCK)?,
             grid: [x?, y?, z?],
             // What every driver allows (CUDA C++ Programming Guide, "Function Parameters").
@@ -141,6 +145,13 @@ impl Vendor for Cuda {
             call!(self.load, &mut module, image, 2, options.as_mut_ptr(), values.as_mut_ptr())
         }
         .map(|()| module)
+    }
+
+    unsafe fn allow_dynamic_shared(&self, function: Handle, bytes: u32) -> Outcome {
+        // SAFETY: the caller vouches for the function.
+        unsafe {
+            call!(self.set_attribute, function, MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes as c_int)
+        }
     }
 
     fn end_of_extra(&self) -> usize {

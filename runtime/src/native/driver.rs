@@ -135,6 +135,15 @@ pub(super) trait Vendor: Send + Sync {
     /// `image` is a whole binary followed by a zero byte, and outlives the module.
     unsafe fn load_module(&self, image: *const c_void, log: &mut [u8]) -> Outcome<Handle>;
 
+    /// Lets a function's launches have this much dynamic shared memory, which the device has. Only
+    /// CUDA must be asked.
+    ///
+    /// # Safety
+    /// The function is loaded in the current context.
+    unsafe fn allow_dynamic_shared(&self, _function: Handle, _bytes: u32) -> Outcome {
+        Ok(())
+    }
+
     /// The marker that ends a launch's `extra` list.
     fn end_of_extra(&self) -> usize;
 }

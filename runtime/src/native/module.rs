@@ -25,6 +25,7 @@ pub(super) struct Module {
     handle: Handle,
     function: Handle,
     workgroup_lanes: u32,
+    dynamic_shared_bytes: u32,
     /// HIP does not promise to copy the image.
     _image: Vec<u64>,
 }
@@ -47,12 +48,17 @@ impl Module {
             context: context.clone(),
             function: Handle::NULL,
             workgroup_lanes: binary.entry.abi.workgroup_lanes,
+            dynamic_shared_bytes: binary.entry.abi.dynamic_shared_bytes,
             _image: image,
         };
         // SAFETY: the module is loaded, and the name is a C string.
         driver.check(unsafe {
             call!(driver.common.find_function, &mut module.function, module.handle, name.as_ptr())
         })?;
+        if let bytes @ 1.. = module.dynamic_shared_bytes {
+            // SAFETY: the function has just been found.
+            driver.check(unsafe { driver.vendor.allow_dynamic_shared(module.function, bytes) })?;
+        }
         Ok(module)
     }
 
@@ -71,7 +77,7 @@ impl Module {
             if dispatch.arguments.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() };
         let (function, lanes) = (self.function, self.workgroup_lanes);
         // SAFETY: `extra` and what it points to outlive the call, and the block has the layout
-        // that the binary's ABI states. The binary declares all its shared memory.
+        // that the binary's ABI states.
         driver.check(unsafe {
             call!(
                 driver.common.launch,
@@ -82,7 +88,7 @@ impl Module {
                 lanes,
                 1,
                 1,
-                0,
+                self.dynamic_shared_bytes,
                 stream,
                 ptr::null_mut(),
                 extra

@@ -12,9 +12,6 @@ use std::{ptr, slice};
 const FIRST_DEVICE: i32 = 70;
 const FIRST_CONTEXT: u64 = 0xc0;
 
-/// What a function may ask for on every device since sm_80.
-const MOST_SHARED_BYTES: i32 = 99 << 10;
-
 #[unsafe(no_mangle)]
 extern "C" fn cuInit(flags: u32) -> c_int {
     initialise(Api::Cuda, "cuInit", flags)
@@ -63,6 +60,7 @@ export! { Cuda, machine:
             18 => 0,
             75 => capability / 10,
             76 => capability % 10,
+            97 => most_shared_bytes(capability)?,
             _ => return Err(Refusal(Code::VALUE, format!("attribute {attribute} is not played"))),
         })
     }
@@ -118,7 +116,9 @@ export! { Cuda, machine:
 
     fn cuFuncSetAttribute(function: u64, attribute: i32, value: i32) {
         require(attribute == 8, Code::VALUE, "only the limit of dynamic shared memory is played")?;
-        require((0..=MOST_SHARED_BYTES).contains(&value), Code::VALUE, "the limit is too high")?;
+        let here = machine.here()?;
+        let most = most_shared_bytes(numbers(&machine.devices[here].architecture)[0])?;
+        require((0..=most).contains(&value), Code::VALUE, "the limit is too high")?;
         let Object::Function { dynamic_limit_bytes, .. } = machine.object(function)? else {
             return Err(bad_handle());
         };
@@ -136,6 +136,20 @@ fn load(machine: &mut Machine, text: &CStr) -> Answer<u64> {
 fn multiprocessors() -> Answer<i32> {
     let count = std::env::var("STAND_IN_MULTIPROCESSORS").map_or(Ok(128), |text| text.parse());
     count.map_err(|error| Refusal(Code::VALUE, format!("STAND_IN_MULTIPROCESSORS: {error}")))
+}
+
+/// What a function may ask for (CUDA C++ Programming Guide, "Technical Specifications").
+fn most_shared_bytes(capability: i32) -> Answer<i32> {
+    let kib = match capability {
+        ..70 => 48,
+        70 | 72 => 96,
+        75 => 64,
+        80 | 87 => 163,
+        90..120 => 227,
+        _ => 99,
+    };
+    let bytes = std::env::var("STAND_IN_SHARED_BYTES").map_or(Ok(kib << 10), |text| text.parse());
+    bytes.map_err(|error| Refusal(Code::VALUE, format!("STAND_IN_SHARED_BYTES: {error}")))
 }
 
 fn retained(machine: &Machine, context: u64) -> Answer<usize> {
