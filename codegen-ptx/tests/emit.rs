@@ -11,7 +11,7 @@ use tilekiln_ir::Numerics::{self, Exact, Fast};
 use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::Scalar::{B8, F16};
 use tilekiln_ir::lane::Type::Vector;
-use tilekiln_ir::lane::{Conversion, Function, Op};
+use tilekiln_ir::lane::{Address, Barrier, Binary, Conversion, Function, Op, Space};
 
 #[test]
 fn every_operation_matches_the_simulator() {
@@ -94,6 +94,33 @@ fn converted_pairs_are_packed_by_one_move() {
         opcodes[..6],
         ["ld.global.nc.v2.u32", convert, convert, "mad.wide.u32", "mov.b32", "st.global.u32"]
     );
+}
+
+/// `ptxas` refuses to declare over 48 KiB, and the emulator to reach past what a launch gives.
+#[test]
+fn shared_memory_beyond_48_kib_is_dynamic_and_reaches_the_targets_limit() {
+    for target in targets(&Ptx) {
+        for bytes in [48 << 10, (48 << 10) + 16, target.shared_bytes] {
+            let probe = probe(target.name, Exact, |p| {
+                p.function.abi.shared_bytes = bytes;
+                let lanes = p.function.abi.workgroup_lanes;
+                let other = p.with_number(Binary::Xor, p.lane, lanes - 1);
+                let [mine, theirs] = [p.lane, other].map(|lane| Address {
+                    space: Space::Shared,
+                    offset_bytes: p.with_number(Binary::Mul, lane, 16),
+                    constant_bytes: bytes - 16 * lanes,
+                });
+                let value = p.input(Vector(B8, 16));
+                p.effect(Op::Store(mine, value, None));
+                p.effect(Op::Barrier(Barrier::Workgroup));
+                let found = p.value(Vector(B8, 16), Op::Load(theirs, None));
+                p.output("the last bytes", found, Rule::Bits);
+            });
+            let text = Ptx.assembly(&probe.function).unwrap();
+            assert_eq!(text.contains(".extern .shared"), bytes > 48 << 10);
+            probe.check(&Ptx, &emulator(target)).unwrap();
+        }
+    }
 }
 
 #[test]

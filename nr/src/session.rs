@@ -114,8 +114,9 @@ impl Session {
         self.has_previous = false;
     }
 
-    /// Runs one frame, and waits for it. After a failure the history is reset.
-    pub fn run(&mut self, frame: &Frame) -> Result<Vec<Timing>> {
+    /// Runs one frame, and waits for it. After a failure the history is reset. On CUDA and HIP,
+    /// each frame after the first is one driver graph.
+    pub fn run(&mut self, frame: &Frame) -> Result<()> {
         self.run_with_progress(frame, |_, _| ())
     }
 
@@ -124,10 +125,19 @@ impl Session {
         &mut self,
         frame: &Frame,
         mut progress: impl FnMut(usize, usize),
-    ) -> Result<Vec<Timing>> {
+    ) -> Result<()> {
         self.write_frame(frame)?;
         let count = self.launches().len();
-        let reports = self.graph.run_with_progress(|done| progress(done, count))?;
+        self.graph.run_with_progress(|done| progress(done, count))?;
+        self.has_previous = true;
+        Ok(())
+    }
+
+    /// As [`Session::run`], and gives each launch's time. On CUDA and HIP that takes an event after
+    /// each, and no driver graph, so the frame is slower.
+    pub fn run_timed(&mut self, frame: &Frame) -> Result<Vec<Timing>> {
+        self.write_frame(frame)?;
+        let reports = self.graph.run_timed()?;
         self.has_previous = true;
         let names = self.launches().iter().map(|launch| launch.kernel().signature().name.clone());
         Ok(names
@@ -144,7 +154,7 @@ impl Session {
         self.written = None;
         let contents = contents.iter().map(Vec::as_slice);
         stream.write(&Vec::from_iter(self.ports.per_frame().into_iter().zip(contents)))?;
-        stream.launch(self.launches())?;
+        self.graph.enqueue(stream)?;
         self.has_previous = true;
         Ok(())
     }

@@ -107,7 +107,7 @@ pub(crate) fn run<O: Observer>(
     observer: &mut O,
 ) -> Result<(), O::Error> {
     let device = launches[0].kernel().device();
-    device.run(&launches[..blocks[0].launches.start])?;
+    device.run_untimed(&launches[..blocks[0].launches.start])?;
     for block in blocks {
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for tap in &block.taps {
@@ -122,10 +122,10 @@ pub(crate) fn run<O: Observer>(
                 (true, false) => outputs.push(tap),
             }
         }
-        device.run(&launches[block.launches.clone()])?;
+        device.run_untimed(&launches[block.launches.clone()])?;
         inputs.into_iter().try_for_each(|(tap, halves)| observer.see(tap, halves))?;
         outputs.into_iter().try_for_each(|tap| observer.see(tap, tap.read()?))?;
     }
-    device.run(&launches[blocks[blocks.len() - 1].launches.end..])?;
+    device.run_untimed(&launches[blocks[blocks.len() - 1].launches.end..])?;
     Ok(())
 }

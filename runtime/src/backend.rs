@@ -1,13 +1,13 @@
 //! What each kind of device implements.
 //!
 //! A back end checks nothing about its caller: sizes, ownership, aliasing and the fit of a binary
-//! are checked before it is called. Every call but an [`Adopter`]'s is complete when it returns, and
-//! any may come from any thread. Allocations and loaded code keep alive whatever they need in order
-//! to be destroyed.
+//! are checked before it is called. Every call but an [`Adopter`]'s or a [`DriverGraph`]'s is
+//! complete when it returns, and any may come from any thread. Allocations and loaded code keep
+//! alive whatever they need in order to be destroyed.
 
 use crate::{Description, Error, Launch, Numerics, Program, Report, Result};
 use std::any::Any;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tilekiln_ir::Target;
 use tilekiln_ir::abi::Abi;
 
@@ -39,8 +39,13 @@ pub(crate) trait Backend: Send + Sync {
     /// dispatch that `waits` overlap the one before.
     fn run(&self, launches: &[Launch]) -> Result<Vec<Report>>;
 
+    /// As [`Backend::run`], with nothing spent on times that can be saved.
+    fn run_untimed(&self, launches: &[Launch]) -> Result<()> {
+        self.run(launches).map(drop)
+    }
+
     /// Prepares the launches to run many times, if the device has a better way than `run`.
-    fn record(&self, _launches: &[Launch]) -> Result<Option<Box<dyn Recorded>>> {
+    fn record(&self, _launches: &Arc<[Launch]>) -> Result<Option<Box<dyn Recorded>>> {
         Ok(None)
     }
 
@@ -70,12 +75,41 @@ pub(crate) trait Adopter {
     /// # Safety
     /// As for [`Adopter::launch`]. The bytes are not empty, and fit.
     unsafe fn write(&self, stream: u64, writes: &[(&dyn Allocation, &[u8])]) -> Result<()>;
+
+    /// Fills one of this back end's own allocations with zeros.
+    ///
+    /// # Safety
+    /// As for [`Adopter::launch`]. `bytes` is its size, and is not zero.
+    unsafe fn clear(&self, stream: u64, allocation: &dyn Allocation, bytes: usize) -> Result<()>;
 }
 
 /// Launches in a device's own form. It keeps them alive.
+#[allow(unsafe_code)]
 pub(crate) trait Recorded: Send + Sync {
+    /// As [`Backend::run_untimed`].
+    fn run(&mut self) -> Result<()> {
+        self.run_timed().map(drop)
+    }
+
     /// As [`Backend::run`].
-    fn run(&mut self) -> Result<Vec<Report>>;
+    fn run_timed(&mut self) -> Result<Vec<Report>>;
+
+    /// The graph that is to run them on a caller's stream this time. With none, they are added one
+    /// by one.
+    ///
+    /// # Safety
+    /// `stream` is as `Device::adopt_stream` requires.
+    unsafe fn graph_for(&mut self, _stream: u64) -> Option<Arc<dyn DriverGraph>> {
+        None
+    }
+}
+
+/// Launches that a driver takes in one call. It keeps them alive.
+#[allow(unsafe_code)]
+pub(crate) trait DriverGraph: Send + Sync {
+    /// # Safety
+    /// As for [`Adopter::launch`]. The stream is not capturing, and this outlives the work.
+    unsafe fn launch(&self, stream: u64) -> Result<()>;
 }
 
 /// Device memory. Its own is freed when it is dropped. Ranges are inside it and not empty.

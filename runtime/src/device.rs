@@ -95,6 +95,15 @@ impl Device {
         self.backend.run(launches).map_err(|error| error.during(launches).about(&self.name))
     }
 
+    /// As [`Device::run`], but with no reports, so CUDA and HIP record no event.
+    pub fn run_untimed(&self, launches: &[Launch]) -> Result<()> {
+        self.check_can_run(launches)?;
+        if launches.is_empty() {
+            return Ok(());
+        }
+        self.backend.run_untimed(launches).map_err(|error| error.during(launches).about(&self.name))
+    }
+
     /// Prepares launches to be run together many times. Between runs, their buffers' contents may
     /// change, but not their scalars.
     pub fn record(&self, launches: Vec<Launch>) -> Result<Recording> {

@@ -3,7 +3,8 @@
 #![allow(unsafe_code)]
 
 use crate::adopt::Adopted;
-use crate::{Buffer, Device, Error, Launch, Result};
+use crate::backend::Owner;
+use crate::{Buffer, Device, Error, Launch, Recording, Result};
 use std::any::Any;
 use std::fmt;
 use std::mem::ManuallyDrop;
@@ -20,7 +21,8 @@ const MOST_WRITTEN_BYTES: usize = 256;
 pub struct Stream {
     device: Device,
     handle: u64,
-    in_flight: ManuallyDrop<(Vec<Launch>, Vec<Buffer>)>,
+    launches: usize,
+    in_flight: ManuallyDrop<Vec<Owner>>,
 }
 
 impl Device {
@@ -41,7 +43,7 @@ impl Device {
     ///   do not wait for it.
     pub unsafe fn adopt_stream(&self, handle: u64) -> Result<Stream> {
         self.adopter()?.check_stream(handle).map_err(|error| error.about(self.name()))?;
-        Ok(Stream { device: self.clone(), handle, in_flight: Default::default() })
+        Ok(Stream { device: self.clone(), handle, launches: 0, in_flight: Default::default() })
     }
 }
 
@@ -53,19 +55,61 @@ impl Stream {
     /// two seconds of one submission. [`Device::run`] gives each launch's time.
     pub fn launch(&mut self, launches: &[Launch]) -> Result<()> {
         self.device.check_can_run(launches)?;
-        // First, since a failure may leave some of them queued.
-        self.in_flight.0.extend_from_slice(launches);
+        self.keep(launches.to_vec());
+        self.launches += launches.len();
         // SAFETY: whoever adopted the handle vouches for it, and the launches are kept.
         let added = unsafe { self.device.adopter()?.launch(self.handle, launches) };
         added.map_err(|error| error.about(self.device.name()))
     }
 
+    /// Adds a recording's launches. On CUDA and HIP they are one driver graph from their second
+    /// run on, unless the stream is capturing: then they join your graph one by one.
+    pub fn replay(&mut self, recording: &mut Recording) -> Result<()> {
+        self.replay_after_clearing(recording, &[])
+    }
+
+    /// `cleared` have allocations of their own on the recording's device.
+    pub(crate) fn replay_after_clearing(
+        &mut self,
+        recording: &mut Recording,
+        cleared: &[Buffer],
+    ) -> Result<()> {
+        let (device, handle) = (self.device.clone(), self.handle);
+        if !recording.device.is(&device) {
+            let (there, here) = (recording.device.name(), device.name());
+            return Err(Error::invalid(format_args!(
+                "the launches were recorded on another device, a {there}, so they cannot run on \
+                 this {here}"
+            )));
+        }
+        let adopter = device.adopter()?;
+        for buffer in cleared.iter().filter(|buffer| buffer.bytes > 0) {
+            self.keep(buffer.clone());
+            // SAFETY: whoever adopted the handle vouches for it, and the buffer is kept.
+            let added = unsafe { adopter.clear(handle, buffer.allocation()?, buffer.bytes) };
+            added.map_err(|error| error.about(device.name()))?;
+        }
+        // SAFETY: likewise.
+        let graph = recording.recorded.as_mut().and_then(|it| unsafe { it.graph_for(handle) });
+        self.keep((graph.clone(), recording.launches.clone()));
+        self.launches += recording.launches.len();
+        // SAFETY: likewise, and there is no graph for a stream that is capturing.
+        let added = unsafe {
+            match graph {
+                Some(graph) => graph.launch(handle),
+                None => adopter.launch(handle, &recording.launches),
+            }
+        };
+        added.map_err(|error| recording.failure(error))
+    }
+
     /// Adds writes to the starts of buffers that are not adopted, for values that change with each
     /// frame. Each is whole 32-bit words, at most 256 bytes, and travels in the command itself.
     pub fn write(&mut self, writes: &[(&Buffer, &[u8])]) -> Result<()> {
-        let about = |error: Error| error.about(self.device.name());
+        let device = self.device.clone();
+        let about = |error: Error| error.about(device.name());
         writes.iter().try_for_each(|write| self.check(write)).map_err(about)?;
-        self.in_flight.1.extend(writes.iter().map(|&(buffer, _)| buffer.clone()));
+        self.keep(Vec::from_iter(writes.iter().map(|&(buffer, _)| buffer.clone())));
         let writes = writes.iter().filter(|(_, bytes)| !bytes.is_empty());
         let writes = writes.map(|&(buffer, bytes)| Ok((buffer.allocation()?, bytes)));
         let writes = writes.collect::<Result<Vec<_>>>()?;
@@ -80,6 +124,11 @@ impl Stream {
     /// graph that captured it is submitted after this.
     pub unsafe fn release(self) {
         drop(ManuallyDrop::into_inner(self.in_flight));
+    }
+
+    /// It comes before the work that uses it, since a failure may leave some of that queued.
+    fn keep(&mut self, used: impl Send + Sync + 'static) {
+        self.in_flight.push(Box::new(used));
     }
 
     fn check(&self, &(buffer, bytes): &(&Buffer, &[u8])) -> Result<()> {
@@ -101,6 +150,6 @@ impl Stream {
 
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Stream({} launches on {})", self.in_flight.0.len(), self.device.name())
+        write!(f, "Stream({} launches on {})", self.launches, self.device.name())
     }
 }

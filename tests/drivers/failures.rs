@@ -128,8 +128,13 @@ fn each_command_reports_a_failing_driver_and_auto_still_runs() {
     for ((device, machine), stages) in DEVICES.into_iter().zip(STAGES) {
         for call in stages.split_whitespace() {
             let failing = |mut command: Command| finish(command.env("STAND_IN_FAIL", call));
-            for name in &COMMANDS[1..] {
-                names_the_failure(&failing(command(machine, name, device)), call);
+            for &name in &COMMANDS[1..] {
+                let outcome = failing(command(machine, name, device));
+                if name == "verify" && call.contains("Event") {
+                    assert!(!outcome.ended(0).log.contains("Event"), "it gives no times");
+                } else {
+                    names_the_failure(&outcome, call);
+                }
             }
             assert_eq!(failing(command(machine, "run --json", "auto")).json()["device"], "cpu");
         }

@@ -9,11 +9,11 @@ use std::process::Command;
 
 const MACHINE: [&str; 2] = ["sm_89", "gfx1100"];
 
-fn program(folder: &Path, arguments: &str) {
+pub fn program(folder: &Path, arguments: &str) {
     finish(tilekiln(MACHINE, arguments).current_dir(folder)).ended(0);
 }
 
-fn python(folder: &Path) -> Command {
+pub fn python(folder: &Path) -> Command {
     let (mut python, tests) =
         (on_machine("python3", MACHINE), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests"));
     let modules = std::env::join_paths(["oracle", "drivers"].map(|name| tests.join(name)));
@@ -22,7 +22,7 @@ fn python(folder: &Path) -> Command {
 }
 
 #[track_caller]
-fn host(folder: &Path, arguments: &str, outputs: usize) {
+pub fn host(folder: &Path, arguments: &str, outputs: usize) {
     let outcome = finish(python(folder).args(["-m", "host"]).args(arguments.split(' ')));
     assert_eq!(outcome.status, Some(0), "{}{:?}", outcome.error, outcome.logged("misuse"));
     assert_eq!(outcome.out.matches("equal:").count(), outputs);

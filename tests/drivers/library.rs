@@ -17,23 +17,37 @@ const MACHINE: [&str; 2] = ["sm_80,sm_86", "gfx1100,gfx1100"];
 
 /// Runs `work` where the stand-ins are installed, with a folder that holds the compiled kernel.
 pub fn in_own_process(work: fn(&Path)) -> Option<super::Outcome> {
+    in_process_with(TINY, &[], work)
+}
+
+/// As [`in_own_process`], with any descriptor, and with these variables set.
+pub fn in_process_with(
+    descriptor: &str,
+    variables: &[(&str, &str)],
+    work: fn(&Path),
+) -> Option<super::Outcome> {
     if let Some(folder) = std::env::var_os(FOLDER_VARIABLE) {
         work(&PathBuf::from(folder));
         return None;
     }
     let folder = tempfile::tempdir().unwrap();
-    let build = format!("build {TINY} --target sm_80,gfx1100 --numerics fast --out");
+    let build = format!("build {descriptor} --target sm_80,gfx1100 --numerics fast --out");
     finish(tilekiln(MACHINE, &build).arg(folder.path())).ended(0);
     let mut test = on_machine(std::env::current_exe().unwrap(), MACHINE);
-    test.args(["--exact", std::thread::current().name().unwrap()]);
+    test.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]);
+    test.envs(variables.iter().copied());
     let outcome = finish(test.env(FOLDER_VARIABLE, folder.path()));
     outcome.says("1 passed");
     Some(outcome)
 }
 
 pub fn program(folder: &Path) -> Program {
+    named(folder, "tiny")
+}
+
+pub fn named(folder: &Path, kernel: &str) -> Program {
     // SAFETY: only stand-ins and the emulator load these binaries.
-    unsafe { Library::open(folder) }.unwrap().program("tiny").unwrap()
+    unsafe { Library::open(folder) }.unwrap().program(kernel).unwrap()
 }
 
 fn load(device: &str, folder: &Path) -> Result<Kernel> {

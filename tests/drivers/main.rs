@@ -4,12 +4,15 @@
 
 mod adopt;
 mod answers;
+mod application;
 mod failures;
 #[cfg(unix)]
 mod gpu_check;
+mod graphs;
 mod hosts;
 mod inexact;
 mod library;
+mod room;
 mod tiny;
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use tilekiln::nr;
 use tilekiln_cli::catalog::Entry;
 use tilekiln_runtime::ErrorKind::{Failed, Invalid, Unsupported};
-use tilekiln_runtime::{Buffer, Device, Kernel, LoadOptions, Result, VulkanDevice, Weights};
+use tilekiln_runtime::{Buffer, Device, GraphBuilder, Kernel, LoadOptions, Result};
+use tilekiln_runtime::{VulkanDevice, Weights};
 
 const BARRIER: &str = "vkCmdPipelineBarrier";
 const DISPATCH: &str = "vkCmdDispatchBase";
@@ -44,6 +45,30 @@ fn tiny(device: &Device, options: &LoadOptions) -> Result<Kernel> {
 fn part(device: &Device, application: &Application, offset: usize, bytes: usize) -> Result<Buffer> {
     // SAFETY: the tests' ranges are inside the arena.
     unsafe { device.adopt_buffer(application.address + offset as u64, bytes, ()) }
+}
+
+#[test]
+fn a_graph_is_cleared_in_the_applications_commands() {
+    in_own_process(|instance| {
+        let (application, device) = share(instance);
+        let kernel = tiny(&device, &LoadOptions::new()).unwrap();
+        let mut graph = GraphBuilder::new(&device);
+        let (cleared, out) = (graph.cleared(BYTES + 1).unwrap(), graph.persistent(BYTES).unwrap());
+        graph.push(doubling(&kernel, &cleared, &out).unwrap()).unwrap();
+        let mut graph = graph.build().unwrap();
+        cleared.write(0, &[0x3c; BYTES + 1]).unwrap();
+        out.write(0, &[1; BYTES]).unwrap();
+        let commands = application.begin();
+        // SAFETY: the command buffer is recording, and the stream is released after the wait.
+        unsafe {
+            let mut stream = device.adopt_stream(commands.as_raw()).unwrap();
+            graph.enqueue(&mut stream).unwrap();
+            application.submit(commands);
+            stream.release();
+        }
+        assert_eq!(cleared.download().unwrap(), [0; BYTES + 1]);
+        assert_eq!(out.download().unwrap(), [0; BYTES]);
+    });
 }
 
 #[test]

@@ -75,7 +75,7 @@ impl Mean {
     }
 
     pub fn run(&self) -> Result<f32> {
-        self.launches[0].kernel().device().run(&self.launches)?;
+        self.launches[0].kernel().device().run_untimed(&self.launches)?;
         Ok(self.mean.download()?[0])
     }
 }

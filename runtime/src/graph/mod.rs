@@ -8,7 +8,7 @@ mod builder;
 mod liveness;
 
 use crate::backend::host_bytes;
-use crate::{Buffer, Element, Launch, Recording, Report, Result};
+use crate::{Buffer, Element, Launch, Recording, Report, Result, Stream};
 pub use builder::GraphBuilder;
 use tilekiln_ir::storage::Storage;
 
@@ -56,24 +56,44 @@ pub struct Port {
 }
 
 impl Graph {
-    /// Its launches. They share memory, so whoever runs them one by one, or adds them to a
-    /// [`Stream`](crate::Stream), keeps their order, and zeroes any cleared buffer first.
+    /// Its launches. They share memory, so whoever runs them one by one keeps their order, and
+    /// zeroes any cleared buffer first.
     pub fn launches(&self) -> &[Launch] {
         self.recording.launches()
     }
 
-    /// Runs the launches, waits for the last, and gives one report for each.
-    pub fn run(&mut self) -> Result<Vec<Report>> {
+    /// Runs the launches, and waits for the last. On CUDA and HIP they are one driver graph from
+    /// the second run on.
+    pub fn run(&mut self) -> Result<()> {
         self.run_with_progress(|_| ())
     }
 
     /// As [`Graph::run`], with the `progress` of [`Recording::run_with_progress`].
-    pub fn run_with_progress(&mut self, progress: impl FnMut(usize)) -> Result<Vec<Report>> {
+    pub fn run_with_progress(&mut self, progress: impl FnMut(usize)) -> Result<()> {
+        self.clear()?;
+        self.recording.run_with_progress(progress)
+    }
+
+    /// As [`Graph::run`], with the reports and the cost of [`Recording::run_timed`].
+    pub fn run_timed(&mut self) -> Result<Vec<Report>> {
+        self.clear()?;
+        self.recording.run_timed()
+    }
+
+    /// Adds a run to a caller's command buffer or stream: it zeroes the cleared buffers there, and
+    /// goes on as [`Stream::replay`].
+    pub fn enqueue(&mut self, stream: &mut Stream) -> Result<()> {
+        // Even the first time, since the caller may submit these commands again.
+        self.has_run = true;
+        stream.replay_after_clearing(&mut self.recording, &self.cleared)
+    }
+
+    fn clear(&mut self) -> Result<()> {
         if std::mem::replace(&mut self.has_run, true) {
             for buffer in &self.cleared {
                 buffer.write(0, &host_bytes(buffer.bytes)?)?;
             }
         }
-        self.recording.run_with_progress(progress)
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 //! Unless it adopts one, it uses each device's primary context, which it shares with the CUDA
 //! runtime's users.
 
-use super::driver::{Handle, Loader, Outcome, Vendor, call, functions, text};
+use super::driver::{AddNode, Handle, KernelCall, Loader, Outcome, Vendor, call, functions, text};
 use crate::{Api, Description};
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr;
@@ -54,6 +54,17 @@ functions! {
             (*mut Handle, *const c_void, c_uint, *mut c_int, *mut *mut c_void) -> c_int;
         set_attribute: "cuFuncSetAttribute" (Handle, c_int, c_int) -> c_int;
     }
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v1`.
+#[repr(C)]
+struct KernelNode {
+    function: Handle,
+    grid: [c_uint; 3],
+    workgroup: [c_uint; 3],
+    dynamic_shared_bytes: c_uint,
+    parameters: *mut *mut c_void,
+    extra: *mut *mut c_void,
 }
 
 impl Cuda {
@@ -156,5 +167,13 @@ impl Vendor for Cuda {
 
     fn end_of_extra(&self) -> usize {
         0
+    }
+
+    fn with_node_parameters(&self, kernel: KernelCall, add: &mut AddNode<'_>) -> Outcome {
+        let KernelCall { function, grid, workgroup, dynamic_shared_bytes, extra } = kernel;
+        let parameters = ptr::null_mut();
+        let node =
+            KernelNode { function, grid, workgroup, dynamic_shared_bytes, parameters, extra };
+        add((&raw const node).cast())
     }
 }

@@ -3,12 +3,13 @@
 //! Signatures follow `cuda.h` of CUDA 13.1 and `hip_runtime_api.h` of HIP 7.1. A device address is
 //! an integer in one and a pointer in the other, which are passed alike on 64-bit hosts.
 
+use super::graph::GraphFunctions;
 use crate::{Description, Error, Result};
 use libloading::Library;
 use std::ffi::{CStr, OsString, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
-/// A context, module, function, event or stream. The driver lets any thread use it.
+/// A context, module, function, event, stream, graph or node. The driver lets any thread use it.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(super) struct Handle(pub usize);
@@ -61,7 +62,7 @@ macro_rules! functions {
         }
 
         impl $table {
-            fn bind(library: &'static libloading::Library, spelling: usize) -> $crate::Result<Self> {
+            pub fn bind(library: &'static libloading::Library, spelling: usize) -> $crate::Result<Self> {
                 use $crate::native::driver::Function;
                 // SAFETY: each type is the one that the vendor's header gives the name.
                 unsafe { Ok(Self { $($field: Function::find(library, [$($name),+][spelling])?,)* }) }
@@ -99,12 +100,23 @@ functions! {
             *mut *mut c_void, *mut *mut c_void
         ) -> c_int;
         set_words: "cuMemsetD32Async" | "hipMemsetD32Async" (u64, c_uint, usize, Handle) -> c_int;
+        set_bytes: "cuMemsetD8Async" | "hipMemsetD8Async" (u64, u8, usize, Handle) -> c_int;
         wait: "cuStreamSynchronize" | "hipStreamSynchronize" (Handle) -> c_int;
         create_event: "cuEventCreate" | "hipEventCreateWithFlags" (*mut Handle, c_uint) -> c_int;
         record_event: "cuEventRecord" | "hipEventRecord" (Handle, Handle) -> c_int;
         elapsed: "cuEventElapsedTime" | "hipEventElapsedTime" (*mut f32, Handle, Handle) -> c_int;
         destroy_event: "cuEventDestroy_v2" | "hipEventDestroy" (Handle) -> c_int;
     }
+}
+
+/// One dispatch as a driver takes it, for a stream or as a graph's node.
+pub(super) struct KernelCall {
+    pub function: Handle,
+    pub grid: [c_uint; 3],
+    pub workgroup: [c_uint; 3],
+    pub dynamic_shared_bytes: c_uint,
+    /// The list that names the argument block, or null.
+    pub extra: *mut *mut c_void,
 }
 
 /// Where the two drivers differ. A `number` is below the count of devices.
@@ -146,7 +158,12 @@ pub(super) trait Vendor: Send + Sync {
 
     /// The marker that ends a launch's `extra` list.
     fn end_of_extra(&self) -> usize;
+
+    /// Lends `add` the call as the parameters of a graph's kernel node.
+    fn with_node_parameters(&self, kernel: KernelCall, add: &mut AddNode<'_>) -> Outcome;
 }
+
+pub(super) type AddNode<'a> = dyn FnMut(*const c_void) -> Outcome + 'a;
 
 /// How to find one driver.
 pub(crate) struct Loader {
@@ -169,6 +186,8 @@ pub(crate) struct Loader {
 /// An initialised driver.
 pub(super) struct Driver {
     pub common: Common,
+    /// An old driver lacks some, and launches one kernel at a time.
+    pub graphs: Result<GraphFunctions>,
     pub vendor: Box<dyn Vendor>,
     /// At least one.
     pub devices: c_int,
@@ -192,7 +211,8 @@ impl Loader {
         let library = Box::leak(Box::new(self.open().map_err(unusable)?));
         let common = Common::bind(library, self.spelling).map_err(unusable)?;
         let vendor = (self.bind)(library).map_err(unusable)?;
-        let mut driver = Driver { common, vendor, devices: 0, version: 0 };
+        let graphs = GraphFunctions::bind(library, self.spelling);
+        let mut driver = Driver { common, graphs, vendor, devices: 0, version: 0 };
         driver.initialise().map_err(|cause| {
             Error::unavailable(format_args!(
                 "no {title} device ({cause}); check the GPU's driver, and your access to it"

@@ -3,10 +3,11 @@
 //! HIP has no contexts to keep: each thread has a current device, and a context's handle here is
 //! the device's number.
 
-use super::driver::{Handle, Loader, Outcome, Vendor, call, functions, text};
+use super::driver::{AddNode, Handle, KernelCall, Loader, Outcome, Vendor, call, functions, text};
 use crate::{Api, Description};
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::mem::offset_of;
+use std::ptr;
 use std::sync::OnceLock;
 
 pub(crate) static HIP: Loader = Loader {
@@ -66,6 +67,17 @@ const _: () = assert!(
         && offset_of!(Properties, integrated) == 396
         && offset_of!(Properties, architecture) == 1160
 );
+
+/// `hipKernelNodeParams`. Its function may be a module's, as in the nodes that HIP captures.
+#[repr(C)]
+struct KernelNode {
+    workgroup: [c_uint; 3],
+    extra: *mut *mut c_void,
+    function: Handle,
+    grid: [c_uint; 3],
+    parameters: *mut *mut c_void,
+    dynamic_shared_bytes: c_uint,
+}
 
 impl Vendor for Hip {
     fn error_strings(&self, code: c_int) -> [*const c_char; 2] {
@@ -135,5 +147,13 @@ impl Vendor for Hip {
 
     fn end_of_extra(&self) -> usize {
         3
+    }
+
+    fn with_node_parameters(&self, kernel: KernelCall, add: &mut AddNode<'_>) -> Outcome {
+        let KernelCall { function, grid, workgroup, dynamic_shared_bytes, extra } = kernel;
+        let parameters = ptr::null_mut();
+        let node =
+            KernelNode { workgroup, extra, function, grid, parameters, dynamic_shared_bytes };
+        add((&raw const node).cast())
     }
 }

@@ -10,28 +10,30 @@
 mod context;
 mod cuda;
 mod driver;
+mod graph;
 mod hip;
 mod memory;
 mod module;
+mod queue;
+mod sequence;
 mod timer;
 
-use crate::backend::{Adopter, Allocation, Backend, Loaded, Owner, lock, required};
+use crate::backend::{Adopter, Allocation, Backend, Loaded, Owner, Recorded, required};
 use crate::{Description, Error, Launch, Numerics, Program, Report, Result};
-use context::{Context, Current};
+use context::Context;
 pub(crate) use cuda::CUDA;
 use driver::{Handle, Loader, call};
 pub(crate) use hip::HIP;
 use memory::DeviceMemory;
 use module::Module;
-use std::sync::{Arc, Mutex};
+use queue::Queue;
+use sequence::Sequence;
+use std::sync::Arc;
 use tilekiln_ir::Target;
-use timer::Event;
 
 pub(crate) struct Native {
-    context: Arc<Context>,
+    queue: Queue,
     description: Description,
-    /// Keeps another thread's launches from between a run's events.
-    running: Mutex<()>,
 }
 
 /// Every device of one driver, in the order of their numbers.
@@ -51,8 +53,8 @@ impl Native {
         };
         let about = |error: Error| error.about(format_args!("{kind}:{number}"));
         let description = driver.describe(number).map_err(about)?;
-        let context = Arc::new(Context::new(driver, number).map_err(about)?);
-        Ok(Native { context, description, running: Mutex::default() })
+        let context = Context::new(driver, number).map_err(about)?;
+        Ok(Native { queue: Queue::new(context), description })
     }
 
     /// # Safety
@@ -65,7 +67,7 @@ impl Native {
         // SAFETY: the caller vouches for the context.
         let (context, number) = unsafe { Context::adopt(driver, Handle(context as usize), owner) }?;
         let description = driver.describe(number)?;
-        Ok(Native { context: Arc::new(context), description, running: Mutex::default() })
+        Ok(Native { queue: Queue::new(context), description })
     }
 }
 
@@ -75,7 +77,7 @@ impl Backend for Native {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        Ok(Box::new(DeviceMemory::new(&self.context, bytes)?))
+        Ok(Box::new(DeviceMemory::new(&self.queue.context, bytes)?))
     }
 
     fn load(
@@ -85,28 +87,20 @@ impl Backend for Native {
         numerics: Numerics,
     ) -> Result<Loaded> {
         let binary = program.binary_for(&self.description, required(target)?, numerics)?;
-        let code = Box::new(Module::new(&self.context, program.name(), &binary)?);
+        let code = Box::new(Module::new(&self.queue.context, program.name(), &binary)?);
         Ok(Loaded { code, abi: Some(binary.entry.abi) })
     }
 
     fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
-        let _running = lock(&self.running);
-        let current = self.context.enter()?;
-        let events = (0..=launches.len()).map(|_| Event::new(&current));
-        let events = events.collect::<Result<Vec<_>>>()?;
-        let queued = events[0].record().and_then(|()| {
-            launches.iter().zip(&events[1..]).try_for_each(|(launch, end)| {
-                queue(&current, Handle::DEFAULT_STREAM, launch)?;
-                end.record()
-            })
-        });
-        // Even after a failure, earlier launches may still be using their buffers.
-        let finished = current.wait().map_err(|error| match launches {
-            [only] => only.failure(error),
-            _ => error,
-        });
-        queued.and(finished)?;
-        events.windows(2).map(|pair| pair[1].since(&pair[0]).map(Report::timed)).collect()
+        self.queue.run_timed(launches)
+    }
+
+    fn run_untimed(&self, launches: &[Launch]) -> Result<()> {
+        self.queue.run(launches)
+    }
+
+    fn record(&self, launches: &Arc<[Launch]>) -> Result<Option<Box<dyn Recorded>>> {
+        Ok(Some(Box::new(Sequence::new(&self.queue, launches))))
     }
 
     fn adopter(&self) -> Option<&dyn Adopter> {
@@ -116,8 +110,7 @@ impl Backend for Native {
 
 impl Adopter for Native {
     unsafe fn launch(&self, stream: u64, launches: &[Launch]) -> Result<()> {
-        let current = self.context.enter()?;
-        launches.iter().try_for_each(|launch| queue(&current, Handle(stream as usize), launch))
+        queue::add(&self.queue.context.enter()?, Handle(stream as usize), launches)
     }
 
     // A copy from the host may wait, or read its source later. A fill takes its value at once.
@@ -126,17 +119,19 @@ impl Adopter for Native {
             (allocation.address()..).step_by(4).zip(bytes.as_chunks().0)
         });
         // SAFETY: the caller vouches for the stream, and each word is inside its allocation.
-        self.context.with(|driver| unsafe {
+        self.queue.context.with(|driver| unsafe {
             words.try_for_each(|(address, &word)| {
                 let (value, stream) = (u32::from_le_bytes(word), Handle(stream as usize));
                 call!(driver.common.set_words, address, value, 1, stream)
             })
         })
     }
-}
 
-fn queue(current: &Current, stream: Handle, launch: &Launch) -> Result<()> {
-    let module: &Module = launch.code()?;
-    let queue = |dispatch| module.launch(current, stream, dispatch);
-    launch.dispatches().iter().try_for_each(queue).map_err(|error| launch.failure(error))
+    unsafe fn clear(&self, stream: u64, allocation: &dyn Allocation, bytes: usize) -> Result<()> {
+        let (address, stream) = (allocation.address(), Handle(stream as usize));
+        // SAFETY: the caller vouches for the stream and for the size.
+        self.queue
+            .context
+            .with(|it| unsafe { call!(it.common.set_bytes, address, 0, bytes, stream) })
+    }
 }

@@ -1,7 +1,7 @@
 //! A binary that the driver has loaded, and its launches.
 
 use super::context::{Context, Current};
-use super::driver::{Driver, Failure, Handle, call, text};
+use super::driver::{Driver, Failure, Handle, KernelCall, Outcome, call, text};
 use crate::description::target_named;
 use crate::dispatch::Dispatch;
 use crate::{Binary, Error, Result};
@@ -64,7 +64,25 @@ impl Module {
 
     /// Queues one dispatch. The driver copies the arguments before it returns.
     pub fn launch(&self, current: &Current, stream: Handle, dispatch: &Dispatch) -> Result<()> {
-        let (driver, [x, y, z]) = (current.driver, dispatch.grid);
+        let (driver, launch) = (current.driver, &current.driver.common.launch);
+        driver.check(self.with_call(driver, dispatch, |kernel| {
+            let KernelCall { function, dynamic_shared_bytes: shared, extra, .. } = kernel;
+            let ([x, y, z], [a, b, c]) = (kernel.grid, kernel.workgroup);
+            // SAFETY: `extra` and what it points to outlive the call, and the block and the shared
+            // memory are what the binary's ABI states.
+            unsafe {
+                call!(launch, function, x, y, z, a, b, c, shared, stream, ptr::null_mut(), extra)
+            }
+        }))
+    }
+
+    /// Lends `work` a dispatch in the driver's form, whose pointers last until it returns.
+    pub fn with_call(
+        &self,
+        driver: &Driver,
+        dispatch: &Dispatch,
+        work: impl FnOnce(KernelCall) -> Outcome,
+    ) -> Outcome {
         let (mut block, mut block_bytes) = (aligned(&dispatch.arguments), dispatch.arguments.len());
         let mut extra: [*mut c_void; 5] = [
             ptr::without_provenance_mut(BUFFER_POINTER),
@@ -73,26 +91,12 @@ impl Module {
             (&raw mut block_bytes).cast(),
             ptr::without_provenance_mut(driver.vendor.end_of_extra()),
         ];
-        let extra =
-            if dispatch.arguments.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() };
-        let (function, lanes) = (self.function, self.workgroup_lanes);
-        // SAFETY: `extra` and what it points to outlive the call, and the block has the layout
-        // that the binary's ABI states.
-        driver.check(unsafe {
-            call!(
-                driver.common.launch,
-                function,
-                x,
-                y,
-                z,
-                lanes,
-                1,
-                1,
-                self.dynamic_shared_bytes,
-                stream,
-                ptr::null_mut(),
-                extra
-            )
+        work(KernelCall {
+            function: self.function,
+            grid: dispatch.grid,
+            workgroup: [self.workgroup_lanes, 1, 1],
+            dynamic_shared_bytes: self.dynamic_shared_bytes,
+            extra: if dispatch.arguments.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() },
         })
     }
 }

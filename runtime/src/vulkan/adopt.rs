@@ -132,14 +132,22 @@ impl Adopter for Vulkan {
 
     unsafe fn write(&self, stream: u64, writes: &[(&dyn Allocation, &[u8])]) -> Result<()> {
         for &(allocation, bytes) in writes {
-            let memory = (allocation as &dyn Any).downcast_ref::<DeviceMemory>();
-            let memory = memory.ok_or_else(|| Error::invalid("a buffer is not Vulkan's"))?;
             // Each has its own barrier, since two may write one buffer.
-            memory.update(&self.commands(stream), bytes);
+            own(allocation)?.update(&self.commands(stream), bytes);
         }
         self.commands(stream);
         Ok(())
     }
+
+    // The launches that follow begin with a barrier.
+    unsafe fn clear(&self, stream: u64, allocation: &dyn Allocation, _bytes: usize) -> Result<()> {
+        own(allocation).map(|memory| memory.clear(&self.commands(stream)))
+    }
+}
+
+fn own(allocation: &dyn Allocation) -> Result<&DeviceMemory> {
+    let memory = (allocation as &dyn Any).downcast_ref();
+    memory.ok_or_else(|| Error::invalid("a buffer is not Vulkan's"))
 }
 
 fn not_null(name: &str, handle: u64) -> Result<()> {

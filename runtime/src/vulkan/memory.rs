@@ -50,7 +50,8 @@ impl DeviceMemory {
         let device = &context.device;
         let usage = Usage::STORAGE_BUFFER | Usage::SHADER_DEVICE_ADDRESS;
         let info = vk::BufferCreateInfo::default()
-            .size(bytes.max(BUFFER_ALIGNMENT as usize) as u64)
+            // Only whole words can be cleared.
+            .size(bytes.max(BUFFER_ALIGNMENT as usize).next_multiple_of(4) as u64)
             .usage(usage | Usage::TRANSFER_SRC | Usage::TRANSFER_DST);
         // SAFETY: the size is not zero, and is within the device's limit.
         let buffer =
@@ -98,6 +99,12 @@ impl DeviceMemory {
     pub fn update(&self, commands: &Commands, bytes: &[u8]) {
         // SAFETY: the command buffer is being recorded, and the buffer can be a copy's destination.
         unsafe { commands.device.cmd_update_buffer(commands.buffer, self.buffer, 0, bytes) }
+    }
+
+    /// Records a fill of all of it with zeros.
+    pub fn clear(&self, Commands { device, buffer }: &Commands) {
+        // SAFETY: as in `update`.
+        unsafe { device.cmd_fill_buffer(*buffer, self.buffer, 0, vk::WHOLE_SIZE, 0) }
     }
 
     fn copy(&self, from: usize, other: &DeviceMemory, to: usize, bytes: usize) -> Result<()> {

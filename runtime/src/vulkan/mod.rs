@@ -91,10 +91,10 @@ impl Backend for Vulkan {
     }
 
     fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
-        Sequence::new(&self.context, &self.description, launches).run()
+        Sequence::new(&self.context, &self.description, launches).run_timed()
     }
 
-    fn record(&self, launches: &[Launch]) -> Result<Option<Box<dyn Recorded>>> {
+    fn record(&self, launches: &Arc<[Launch]>) -> Result<Option<Box<dyn Recorded>>> {
         Ok(Some(Box::new(Sequence::new(&self.context, &self.description, launches))))
     }
 

@@ -54,7 +54,8 @@ fn sizes(launch: &Launch) -> Vec<u32> {
 }
 
 impl Recorded for Sequence {
-    fn run(&mut self) -> Result<Vec<Report>> {
+    // Pacing needs the times, whoever else does.
+    fn run_timed(&mut self) -> Result<Vec<Report>> {
         let Sequence { context, latest, launches, totals, sizes, least_workgroups } = self;
         let pipelines = launches.iter().map(Launch::code).collect::<Result<Vec<&Pipeline>>>()?;
         let history = |launch: usize| lock(&pipelines[launch].history);

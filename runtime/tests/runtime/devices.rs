@@ -33,7 +33,7 @@ fn gives_known_answers(device: &str, options: &LoadOptions) {
     let mut recording = device.record(launches.to_vec()).unwrap();
     for value in [1.0, 7.0] {
         x.write(0, &bytes(&[value; 44])).unwrap();
-        assert_eq!(recording.run().unwrap().len(), 3);
+        assert_eq!(recording.run_timed().unwrap().len(), 3);
         assert_eq!(floats(&out)[40..44], BIAS.map(|bias| 2.0 * value - bias));
     }
 

@@ -31,7 +31,7 @@ fn a_chain_with_a_skip_connection_runs_in_three_allocations() {
         let mut graph = graph.build().unwrap();
         for values in [[0.0, 1.0, 2.0, 3.0], [-4.0, 0.5, 8.0, 1.0]] {
             input.write(0, &bytes(&values)).unwrap();
-            assert_eq!(graph.run().unwrap().len(), 7);
+            assert_eq!(graph.run_timed().unwrap().len(), 7);
             let expected = values.map(|x| 2.0 * ((64.0 * x + 63.0) - (2.0 * x + 1.0)) + 1.0);
             assert_eq!(floats(&output), expected, "{name}");
         }

@@ -21,7 +21,7 @@ fn a_grid_that_is_cut_gives_the_same_results() {
         let launch = kernel.bind(&arguments.scalar("depth", depth).tensor("out", &out)).unwrap();
         let mut recording = kernel.device().record(vec![launch; 2]).unwrap();
         for factor in [3, 15, 63] {
-            assert_eq!(recording.run().unwrap().len(), 2);
+            assert_eq!(recording.run_timed().unwrap().len(), 2);
             let wanted: Vec<_> = (0..count).flat_map(|n: i32| (n * factor).to_le_bytes()).collect();
             assert!(out.download().unwrap() == wanted, "{width}x{height}x{depth}, times {factor}");
         }

@@ -50,9 +50,9 @@ pub fn execute(
     session.motion().write(0, &[-2.0, -1.0].map(f32::to_le_bytes).concat())?;
     let origin = super::origin(&session);
     let progress = Progress::show(format_args!("timing nr on {}", origin.device));
-    let first = session.run(&Frame::default())?;
+    let first = session.run_timed(&Frame::default())?;
     let first_frame_seconds = start.elapsed().as_secs_f64();
-    let frames = measure(runs, || Ok(session.run(&Frame::default())?))?;
+    let frames = measure(runs, || Ok(session.run_timed(&Frame::default())?))?;
     drop(progress);
 
     let times = |kernel: Option<&str>| {

@@ -20,6 +20,7 @@
 mod binary;
 mod cuda;
 mod entry;
+mod graphs;
 mod hip;
 mod machine;
 mod shared;

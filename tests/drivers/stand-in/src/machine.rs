@@ -3,6 +3,7 @@
 
 use crate::binary::{Function, Image};
 use crate::entry::{append, log};
+use crate::graphs::Node;
 use crate::{Answer, Api, Code, Refusal, require};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -20,6 +21,8 @@ pub(crate) struct Machine {
     pub devices: Vec<Device>,
     /// Each thread's stack of current devices.
     pub current: HashMap<ThreadId, Vec<usize>>,
+    /// How many threads are in the relaxed mode of capture.
+    pub relaxed_threads: i32,
     memory: Memory,
     /// Page-locked memory, by its address.
     host_memory: BTreeMap<u64, Vec<u128>>,
@@ -56,7 +59,7 @@ pub(crate) enum Object {
         capture: Option<Vec<Work>>,
     },
     Graph {
-        work: Vec<Work>,
+        nodes: Vec<Node>,
         is_instantiated: bool,
     },
     /// The device's clock when it reached the event.
@@ -99,6 +102,7 @@ impl Machine {
             api,
             devices: names.split(',').map(device).collect(),
             current: HashMap::new(),
+            relaxed_threads: 0,
             memory: Memory::default(),
             host_memory: BTreeMap::new(),
             objects: BTreeMap::new(),
@@ -206,7 +210,8 @@ impl Machine {
         Ok((function.clone(), *dynamic_limit_bytes))
     }
 
-    pub fn launch(&mut self, stream: u64, function: u64, launch: &Launch<'_>) -> Answer {
+    /// Checks a launch, for a stream or for a graph.
+    pub fn work_of(&mut self, function: u64, launch: &Launch<'_>) -> Answer<Work> {
         let Launch { grid, workgroup, arguments, dynamic_shared_bytes } = *launch;
         let (function, dynamic_limit_bytes) = self.function(function)?;
         let kernel = &function.kernel;
@@ -224,7 +229,7 @@ impl Machine {
         let trial = kernel.run(&Launch { grid: [0; 3], ..*launch }, &mut self.memory);
         trial.map_err(|error| Refusal(Code::VALUE, error.0))?;
         let launch = Launch { arguments: &[], ..*launch };
-        self.queue(stream, Work::Launch { function, launch, arguments: arguments.into() })
+        Ok(Work::Launch { function, launch, arguments: arguments.into() })
     }
 
     pub fn event(&mut self, handle: u64) -> Answer<&mut Option<Duration>> {
@@ -240,6 +245,10 @@ impl Machine {
     pub fn capture(&mut self, stream: u64) -> Answer<&mut Option<Vec<Work>>> {
         let Object::Stream { capture } = self.object(stream)? else { return Err(bad_handle()) };
         Ok(capture)
+    }
+
+    pub fn has_capture(&self) -> bool {
+        self.objects.values().any(|(_, it)| matches!(it, Object::Stream { capture: Some(_) }))
     }
 
     /// Requires the default stream, or another that is not capturing.
@@ -294,6 +303,7 @@ impl Machine {
             Api::Hip => stack.iter().any(|&device| device != 0),
         };
         let threads = self.current.values().filter(changed).map(|_| "a thread's current device");
+        let threads = threads.chain((0..self.relaxed_threads).map(|_| "a thread's capture mode"));
         let host_memory = self.host_memory.keys().map(|_| "page-locked memory");
         objects.chain(host_memory).chain(contexts.map(|_| "a context")).chain(threads).collect()
     }

@@ -1,7 +1,6 @@
 //! The functions that the two APIs have in common, and helpers for their pointers.
 
 use crate::binary::Function;
-use crate::entry::export;
 use crate::machine::{Object, SHARED_BYTES, Work, bad_handle};
 use crate::{Answer, Api, Code, Refusal, require};
 use std::ffi::{CStr, c_char};
@@ -11,10 +10,11 @@ use tilekiln_emulator::Launch;
 /// Exports each function under its CUDA name and its HIP name.
 macro_rules! export_both {
     ($machine:ident: $(fn $cuda:ident | $hip:ident $parameters:tt $body:block)*) => {
-        export!(Cuda, $machine: $(fn $cuda $parameters $body)*);
-        export!(Hip, $machine: $(fn $hip $parameters $body)*);
+        $crate::entry::export!(Cuda, $machine: $(fn $cuda $parameters $body)*);
+        $crate::entry::export!(Hip, $machine: $(fn $hip $parameters $body)*);
     };
 }
+pub(crate) use export_both;
 
 export_both! { machine:
     fn cuDriverGetVersion | hipRuntimeGetVersion(version: *mut i32) {
@@ -63,7 +63,12 @@ export_both! { machine:
             gather(&machine.function(function)?.0, parameters)?
         };
         let (grid, workgroup) = ([grid_x, grid_y, grid_z], [x, y, z]);
-        machine.launch(stream, function, &Launch { grid, workgroup, arguments, dynamic_shared_bytes })
+        let launch = Launch { grid, workgroup, arguments, dynamic_shared_bytes };
+        machine.work_of(function, &launch).and_then(|work| machine.queue(stream, work))
+    }
+
+    fn cuMemsetD8Async | hipMemsetD8Async(to: u64, value: u8, bytes: usize, stream: u64) {
+        machine.queue(stream, Work::Fill { to, value, bytes })
     }
 
     fn cuMemsetD32Async | hipMemsetD32Async(to: u64, value: u32, words: usize, stream: u64) {
@@ -124,7 +129,7 @@ unsafe fn gather(function: &Function, parameters: *const *const u8) -> Answer<Ve
 
 /// # Safety
 /// `extra` is null or a launch's list, whose buffer outlives `'a`.
-unsafe fn arguments<'a>(api: Api, extra: *const [usize; 5]) -> Answer<&'a [u8]> {
+pub(crate) unsafe fn arguments<'a>(api: Api, extra: *const [usize; 5]) -> Answer<&'a [u8]> {
     // SAFETY: the caller vouches for the list, and the keys say what its pointers are.
     unsafe {
         match (api, extra.as_ref()) {

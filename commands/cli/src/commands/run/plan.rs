@@ -46,7 +46,7 @@ pub fn execute(plan: &Plan, options: &Options) -> Result<()> {
     let (load, seed) = (options.placement.load_options(options.mode.numerics), options.inputs.seed);
     let binder = Binder { device: &device, options: load, sources, seed, traces: options.trace };
     let (mut graph, buffers) = binder.bind(plan)?;
-    let times = graph.run()?;
+    let times = graph.run_timed()?;
     let origins = graph.launches().iter().map(|launch| Origin::of(launch.kernel()));
     drop(progress);
 

@@ -218,7 +218,7 @@ fn run(kernel: &Kernel, mut case: Case) -> Result<Vec<Vec<u8>>> {
         if matches!(api, Api::Cpu | Api::Simulator | Api::Emulator) { &[][..] } else { &GUARD };
     case.tensors.iter_mut().for_each(|bytes| bytes.extend(guard));
     let bound = case.bind(kernel)?;
-    bound.launch.run()?;
+    kernel.device().run_untimed(std::slice::from_ref(&bound.launch))?;
     let tensors = kernel.signature().tensors.iter().zip(&bound.buffers).map(|(tensor, buffer)| {
         let mut bytes = buffer.download()?;
         let after = bytes.split_off(bytes.len() - guard.len());
