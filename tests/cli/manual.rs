@@ -159,6 +159,7 @@ fn the_architecture_shows_what_each_stage_prints_and_lists_the_passes() {
     }
     let text = read(page);
     let table = text.split_once("## The passes").unwrap().1.lines();
-    let listed = table.filter_map(|line| line.split('|').nth(2)?.strip_prefix(" `")?.split('`').next());
+    let listed =
+        table.filter_map(|line| line.split('|').nth(2)?.strip_prefix(" `")?.split('`').next());
     assert!(listed.eq(tilekiln_lower::passes::all().map(|pass| pass.name)));
 }
