@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from context import Context
+from context import Context, settings_text
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -34,9 +34,9 @@ def encode(values: Array, element: str) -> Array:
 class Case:
     def __init__(self, context: Context, kernel: str, sizes: Sizes, shapes: Shapes) -> None:
         self.context, self.kernel = context, kernel
-        self.folder = context.scratch / kernel
+        self.sizes, self.settings = sizes, settings_text(sizes)
+        self.folder = context.scratch / f"{kernel}-{self.settings}"
         self.folder.mkdir(exist_ok=True)
-        self.settings = ",".join(f"{name}={value}" for name, value in sizes.items())
         signature = context.signatures[kernel]
         (self.output,) = (tensor for tensor in signature["tensors"] if tensor["writable"])
         self.weights = {weight["name"] for weight in signature["weights"]}

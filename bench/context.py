@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,15 @@ def output(*command: str | Path, environment: Mapping[str, str] | None = None) -
     return done.stdout
 
 
+def settings_text(values: Mapping[str, object]) -> str:
+    """As `--set` takes them."""
+    return ",".join(f"{name}={value}" for name, value in values.items())
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
 def cargo_build(*arguments: str) -> Path:
     """Builds one executable of the workspace in release mode, and gives its path."""
     manifest = ["--manifest-path", str(REPOSITORY / "Cargo.toml")]
@@ -53,10 +62,23 @@ class Context:
     kernels: list[str]
     targets: list[str]
     reuse_peers: bool
+    # What --gpu names; empty for all.
+    gpus: list[str] = field(default_factory=list)
+    # Of the NR frame: widths and heights.
+    frame_sizes: list[tuple[int, int]] = field(default_factory=list)
+    # Factors on the estimator's assumptions.
+    factors: dict[str, float] = field(default_factory=dict)
+    given_launcher: Path | None = None
 
     @cached_property
     def program(self) -> Path:
         return self.given_program or cargo_build("--bin", "tilekiln")
+
+    @cached_property
+    def launcher(self) -> Path:
+        """The program that runs another compiler's binary in our emulator."""
+        example = ["--package", "tilekiln-emulator", "--example", "launch"]
+        return self.given_launcher or cargo_build(*example)
 
     @cached_property
     def tools(self) -> Path:
@@ -83,19 +105,8 @@ class Context:
         """Runs a tilekiln command with --json, and gives its report."""
         return json.loads(output(self.program, *arguments, "--json", environment=environment))
 
-    def python_with(self, name: str, *packages: str) -> Path:
-        """The Python of a peer's own environment. `packages` are pip's arguments, with versions."""
-        folder = self.tools / name
-        installed, wanted = folder / "installed", " ".join(packages)
-        if not installed.exists() or installed.read_text() != wanted:
-            self.say(f"installing {wanted}")
-            output(sys.executable, "-m", "venv", "--clear", folder)
-            output(folder / "bin/pip", "install", "--disable-pip-version-check", *packages)
-            installed.write_text(wanted)
-        return folder / "bin/python"
-
     def conda_python_with(self, name: str, *packages: str) -> Path:
-        """As `python_with`, from conda-forge. `packages` include Python itself."""
+        """The Python of a peer's own environment, from conda-forge. `packages` include Python itself."""
         folder = self.tools / name
         installed, wanted = folder / "installed", " ".join(packages)
         if not installed.exists() or installed.read_text() != wanted:
@@ -109,14 +120,16 @@ class Context:
         return folder / "bin/python"
 
     def peer_result(self, key: Iterable[str], measure: Callable[[], Any]) -> Any:
-        """Measures a peer and keeps the JSON result; --reuse-peers takes one kept under `key`."""
-        digest = hashlib.sha256(json.dumps(list(key)).encode()).hexdigest()
-        path = self.tools / "results" / f"{digest}.json"
-        if self.reuse_peers and path.exists():
-            return json.loads(path.read_text())
-        text = json.dumps(measure())
-        path.parent.mkdir(exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}")
-        partial.write_text(text)
-        partial.replace(path)
-        return json.loads(text)
+        """Times a peer and keeps the JSON result; --reuse-peers takes one kept under `key`."""
+        return self.kept(f"results/{digest(*key)}", measure, reuse=self.reuse_peers)
+
+    def kept(self, name: str, compute: Callable[[], Any], reuse: bool = True) -> Any:
+        """A JSON result that later runs find again. `name` must stand for all that it depends on."""
+        path = self.tools / f"{name}.json"
+        if not (reuse and path.exists()):
+            text = json.dumps(compute())
+            path.parent.mkdir(exist_ok=True)
+            partial = path.with_suffix(f".{os.getpid()}")
+            partial.write_text(text)
+            partial.replace(path)
+        return json.loads(path.read_text())

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 JSON_VERSION = 1
+VERDICTS = {True: "yes", False: "no", None: "-"}
 
 
 class Source(enum.StrEnum):
     """Where a figure comes from."""
 
+    ESTIMATE = "estimate"
     COUNT = "count"
     SOFTWARE_DRIVER = "software driver"
     CPU = "CPU"
@@ -24,10 +26,13 @@ class Row:
     against: str
     goal: str
     figure: str
-    met: bool
+    # None where the goal is for other conditions.
+    met: bool | None
     source: Source
     # Markdown: the profile behind the figure.
     details: str = ""
+    # What a reader must know of the figure. Each is printed once, under the table.
+    notes: tuple[str, ...] = ()
 
 
 def grid(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
@@ -43,13 +48,11 @@ def grid(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
 def as_markdown(rows: Sequence[Row], details: bool) -> str:
     summary = grid(
         ["Measure", "Against", "Goal", "Figure", "Met", "Source"],
-        (
-            [r.measure, r.against, r.goal, r.figure, "yes" if r.met else "no", r.source]
-            for r in rows
-        ),
+        ([r.measure, r.against, r.goal, r.figure, VERDICTS[r.met], r.source] for r in rows),
     )
     profiles = [f"### {row.measure}\n\n{row.details}" for row in rows if details and row.details]
-    return "\n\n".join([summary, *profiles])
+    notes = "\n".join(dict.fromkeys(f"- {note}" for row in rows for note in row.notes))
+    return "\n\n".join(part for part in [summary, notes, *profiles] if part)
 
 
 def as_json(rows: Sequence[Row]) -> str:

@@ -6,6 +6,7 @@ life before it prints, and that stretch gives their processor time and memory wi
 
 import json
 import os
+import resource
 import select
 import subprocess
 import tempfile
@@ -51,6 +52,12 @@ def sample(process: int) -> Sample:
         (user + nice + system + sum(interrupts_and_steal)) * tick,
         int(own[21]) * os.sysconf("SC_PAGE_SIZE"),
     )
+
+
+def cpu_seconds() -> float:
+    """Of this process, and of its children that have ended."""
+    used = map(resource.getrusage, [resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN])
+    return sum(usage.ru_utime + usage.ru_stime for usage in used)
 
 
 def machine_ticks() -> list[str]:

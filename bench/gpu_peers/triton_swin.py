@@ -23,10 +23,9 @@ def upload(value: Any, place: torch.device) -> Any:
 def measure(context: Context, device: str, sizes: dict[str, int]) -> dict[str, Any]:
     place, workload = torch_device(device), SWIN.at(**sizes)
     target = triton.runtime.driver.active.get_current_target()
-    case, times, refused = workload.case(context), {}, {}
-    for config in workload.configs(
-        f"sm_{target.arch}" if target.backend == "cuda" else target.arch
-    ):
+    case, times, refused = workload.case(context, workload.sizes), {}, {}
+    name = f"sm_{target.arch}" if target.backend == "cuda" else target.arch
+    for config in workload.all_configs(name):
         arguments = {k: upload(it, place) for k, it in workload.arguments(case, config).items()}
         kernel = workload.function[workload.grid(workload.sizes, config)]
         try:

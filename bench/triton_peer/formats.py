@@ -1,7 +1,9 @@
 """E4M3 and f16 arithmetic for the Triton kernels.
 
-Triton converts E4M3 in software on AMD, so each kernel has three forms, and the sweep picks one:
+Triton converts E4M3 in software on AMD, and sm_90's `mma.sync` has no E4M3 products. So each kernel
+has four forms, and the sweep picks one:
 - `cast` uses Triton's conversions, and E4M3 products.
+- `wide` uses Triton's conversions, but keeps operands and weights as f16.
 - `bits` converts with f16 and integer arithmetic of its own, and has E4M3 products.
 - `half` rounds in the same way, but keeps operands and weights as f16.
 """
@@ -24,7 +26,7 @@ def clamp(x: tl.tensor, low: tl.constexpr, high: tl.constexpr) -> tl.tensor:
 @triton.jit
 def widen(x: tl.tensor, FORM: tl.constexpr) -> tl.tensor:
     """E4M3 to f16."""
-    if FORM == "cast":
+    if FORM == "cast" or FORM == "wide":
         wide = x.to(tl.float16)
     else:
         bits = (x.to(tl.int8, bitcast=True).to(tl.int16) << 7) & ~0x4000
@@ -35,7 +37,7 @@ def widen(x: tl.tensor, FORM: tl.constexpr) -> tl.tensor:
 @triton.jit
 def operand(x: tl.tensor, FORM: tl.constexpr) -> tl.tensor:
     """E4M3 from memory, as a product takes it."""
-    if FORM == "half":
+    if FORM == "half" or FORM == "wide":
         x = widen(x, FORM)
     return x
 
@@ -43,7 +45,7 @@ def operand(x: tl.tensor, FORM: tl.constexpr) -> tl.tensor:
 @triton.jit
 def narrow(x: tl.tensor, FORM: tl.constexpr) -> tl.tensor:
     """Rounds to E4M3, and saturates."""
-    if FORM == "cast":
+    if FORM == "cast" or FORM == "wide":
         code = x.to(tl.float8e4nv)
     else:
         # Scaled, E4M3's subnormals are f16's, and one integer sum rounds to the nearest even.
@@ -64,7 +66,7 @@ def quantise(x: tl.tensor, FORM: tl.constexpr) -> tl.tensor:
         large = tl.maximum(power, half(0.015625))
         rounded = tl.fma(large, half(-192.0), tl.fma(large, half(192.0), x))
     else:
-        rounded = narrow(x, FORM)
+        rounded = operand(narrow(x, FORM), FORM)
     return rounded
 
 

@@ -1,111 +1,107 @@
-"""Finds the configuration of a Triton kernel that executes the fewest non-matrix instructions.
+"""Finds the configuration of a Triton kernel with the least estimated time.
 
-PTX's moves are left out of that choice, since `ptxas` removes most of them.
+The search tries every choice on one axis, keeps the best, and goes on to the next axis. Its trials
+are kept, and only rank the configurations: the figure is always that of the present estimator.
 """
 
-import base64
-import functools
-import hashlib
-import inspect
-import json
 import math
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-import numpy as np
-import triton
-from case import Array, Case
-from context import Failure, cargo_build, output
-from counts import Counts
+import estimates
+from case import Case
+from context import Context, Failure, digest
+from estimator import workload as launches
+from estimator.gpus import GPUS, Gpu
+from estimator.workload import Json
 
-from . import compiler, formats
+from . import check
+from .compiler import Binary, compile_kernel
 from .workloads import Config, Workload, describe
 
 # The most shared memory that a workgroup can have.
-SHARED_BYTES = {"gfx1100": 64 << 10, "gfx1201": 64 << 10, "sm_89": 99 << 10}
+SHARED_BYTES = {"gfx1201": 64 << 10, "sm_89": 99 << 10, "sm_90": 227 << 10}
+# With varied assumptions, this many of the best configurations are compared again.
+FINALISTS = 3
 
 
-@dataclass
+@dataclass(frozen=True)
 class Trial:
     config: Config
-    # From `compile_kernel`.
-    kernel: dict[str, Any]
-    counts: Counts
-    # Why it cannot be the best.
-    objection: str | None
+    binary: Binary
+    launch: launches.Workload
+    # With no assumption varied. Infinite if it has too much shared memory.
+    microseconds: float
 
 
-@functools.cache
-def launcher() -> Path:
-    return cargo_build("--package", "tilekiln-emulator", "--example", "launch")
+@dataclass(frozen=True)
+class Sweep:
+    best: Config
+    # The estimator's summary of the best one.
+    estimate: Json
+    # From the fastest.
+    trials: list[Trial]
 
 
-def emulate(case: Case, kernel: Any, given: dict[str, Array | int], grid: Any) -> tuple[Any, Array]:
-    """What a launch executes, and its output."""
-    folder, code = case.folder, base64.b64decode(kernel["binary"])
-    binary = folder / ("peer.hsaco" if code.startswith(b"\x7fELF") else "peer.ptx")
-    binary.write_bytes(code)
-    arguments: list[int | str] = []
-    for name, value in given.items():
-        if not isinstance(value, int):
-            value.tofile(folder / f"{name}.bin")
-        arguments.append(value if isinstance(value, int) else str(folder / f"{name}.bin"))
-    launch = {
-        "binary": str(binary),
-        "entry": kernel["entry"],
-        "grid": grid,
-        "workgroup": [kernel["lanes"], 1, 1],
-        "dynamic_shared_bytes": kernel["shared_bytes"],
-        "arguments": arguments,
-    }
-    (folder / "launch.json").write_text(json.dumps(launch))
-    counts = json.loads(output(launcher(), folder / "launch.json"))
-    name = case.output["name"]
-    return counts, np.fromfile(folder / f"{name}.bin", case.arrays[name].dtype)
-
-
-def try_config(workload: Workload, case: Case, config: Config, target: str) -> Trial:
-    """Every workgroup executes the same instructions, so the first stands for all."""
-    context, arguments = case.context, workload.arguments(case, config)
-    modules = [inspect.getmodule(workload.function.fn), formats]
-    sources = [inspect.getsource(module) for module in modules if module]
-    key = [triton.__version__, *sources, workload.name, case.settings, target, json.dumps(config)]
-
-    def build() -> dict[str, Any]:
-        context.say(f"Triton: {workload.name} for {target}, {describe(config)}")
-        return compiler.compile_kernel(workload.function, arguments, config, target)
-
-    kernel = context.peer_result(key, build)
-    first = context.peer_result(
-        [kernel["binary"], case.settings, "first workgroup"],
-        lambda: emulate(case, kernel, arguments, [1, 1, 1])[0],
+def launch_of(workload: Workload, case: Case, config: Config, binary: Binary) -> launches.Workload:
+    """At the workload's full sizes. `case` gives only the types, and the weights."""
+    shapes, values = workload.shapes(workload.sizes), []
+    buffers: dict[int, launches.Buffer] = {}
+    for name, value in workload.arguments(case, config).items():
+        if isinstance(value, int):
+            values.append([4, workload.sizes[name]])
+        else:
+            size_bytes = math.prod(shapes.get(name, value.shape)) * value.itemsize
+            buffers[len(buffers) + 1] = launches.Buffer(size_bytes, name in case.weights)
+            values.append([8, len(buffers) << 32])
+    launch = launches.Launch(
+        binary.entry,
+        binary.file,
+        binary.lanes,
+        workload.grid(workload.sizes, config),
+        launches.recorded_arguments(values, buffers),
+        dynamic_shared_bytes=binary.dynamic_shared_bytes,
     )
-    objection = None
-    if kernel["shared_bytes"] > SHARED_BYTES[target]:
-        objection = "too much shared memory"
-    elif target.startswith("sm_") and kernel["scratch_bytes"]:
-        objection = "it spills, which PTX does not show"
-    workgroups = math.prod(workload.grid(workload.sizes, config))
-    return Trial(config, kernel, Counts.of(first, workgroups), objection)
+    return launches.Workload([launch], buffers)
 
 
-def search(workload: Workload, case: Case, target: str) -> tuple[Trial, list[Trial]]:
-    """The best trial, whose whole launch is counted and checked, and all of them."""
-    trials = [try_config(workload, case, config, target) for config in workload.configs(target)]
-    trials.sort(key=lambda trial: trial.counts.without_moves().non_matrix)
-    inputs = hashlib.sha256(b"".join(array.tobytes() for array in case.arrays.values())).hexdigest()
-    for trial in (trial for trial in trials if not trial.objection):
+def try_config(workload: Workload, case: Case, config: Config, gpu: Gpu) -> Trial:
+    context, arguments = case.context, workload.arguments(case, config)
+    binary = compile_kernel(context, workload.function, arguments, config, gpu.target)
+    launch = launch_of(workload, case, config, binary)
+    if binary.dynamic_shared_bytes > SHARED_BYTES[gpu.target]:
+        return Trial(config, binary, launch, math.inf)
 
-        def whole(trial: Trial = trial) -> dict[str, Any]:
-            grid = workload.grid(workload.sizes, trial.config)
-            arguments = workload.arguments(case, trial.config)
-            counts, found = emulate(case, trial.kernel, arguments, grid)
-            return {"counts": counts, "fault": case.fault(found)}
+    def measure() -> float:
+        time: float = estimates.of_launch(launch, gpu)["microseconds"]
+        context.say(f"Triton's {workload.name} on {gpu.name}, {describe(config)}: {time:.1f} µs")
+        return time
 
-        result = case.context.peer_result([trial.kernel["binary"], case.settings, inputs], whole)
-        trial.counts, trial.objection = Counts.of(result["counts"]), result["fault"]
-        if not trial.objection:
-            return trial, trials
-    objections = "".join(f"\n  {describe(t.config)}: {t.objection}" for t in trials)
-    raise Failure(f"no form of Triton's {workload.name} for {target} will do:{objections}")
+    key = digest(binary.file.name, workload.sizes, repr(gpu))
+    return Trial(config, binary, launch, context.kept(f"triton/trial-{key}", measure))
+
+
+def search(workload: Workload, case: Case, gpu: Gpu) -> list[Trial]:
+    """From the fastest."""
+    trials: list[Trial] = []
+    best = workload.all_configs(gpu.target)[0]
+    for axis in workload.axes(gpu.target):
+        for config in (best | choice for choice in axis):
+            if all(trial.config != config for trial in trials):
+                trials.append(try_config(workload, case, config, gpu))
+        trials.sort(key=lambda trial: trial.microseconds)
+        best = trials[0].config
+    return trials
+
+
+def sweep(context: Context, workload: Workload, gpu: Gpu) -> Sweep:
+    case = workload.case(context, workload.check_sizes)
+    trials = search(workload, case, GPUS[gpu.name])
+    finalists = [trial for trial in trials if math.isfinite(trial.microseconds)]
+    if not finalists:
+        raise Failure(f"every form of Triton's {workload.name} has too much shared memory")
+    finalists = finalists[: FINALISTS if context.factors else 1]
+    timed = [(estimates.of_launch(trial.launch, gpu), trial) for trial in finalists]
+    estimate, best = min(timed, key=lambda pair: pair[0]["microseconds"])
+    if fault := check.fault(workload, case, best.config, best.binary):
+        raise Failure(f"Triton's {workload.name} with {describe(best.config)} is wrong: {fault}")
+    return Sweep(best.config, estimate, trials)

@@ -1,5 +1,6 @@
 """The work that both sides do, and the configurations that Triton may choose from."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,12 +11,15 @@ from case import Array, Case, Shapes, Sizes, decode
 from context import Context
 
 from .attention import attention
+from .flash_attention import flash_attention
 from .matmul import matmul
 from .mlp import mlp
 from .swin import swin
 
 # A kernel's constants in capitals, and Triton's own options.
 Config = dict[str, Any]
+# The choices for some keys of a configuration. A search starts from the first.
+Axis = list[Config]
 
 
 @dataclass(frozen=True)
@@ -24,28 +28,38 @@ class Workload:
     name: str
     function: Any
     sizes: Sizes
+    # Few enough for the emulator, and with the same alignment, so that one binary serves both.
+    check_sizes: Sizes
     shapes: Callable[[Sizes], Shapes]
     grid: Callable[[Sizes, Config], tuple[int, int, int]]
-    configs: Callable[[str], list[Config]]
-    is_fused: bool = True
+    # For a target.
+    axes: Callable[[str], list[Axis]]
 
     def at(self, **sizes: int) -> "Workload":
         return replace(self, sizes=self.sizes | sizes)
 
-    def case(self, context: Context) -> Case:
-        return Case(context, self.name, self.sizes, self.shapes(self.sizes))
+    def case(self, context: Context, sizes: Sizes) -> Case:
+        return Case(context, self.name, sizes, self.shapes(sizes))
+
+    def all_configs(self, target: str) -> list[Config]:
+        """The first is where a search starts."""
+        return [
+            {name: value for choice in choices for name, value in choice.items()}
+            for choices in itertools.product(*self.axes(target))
+        ]
 
     def arguments(self, case: Case, config: Config) -> dict[str, Array | int]:
         """What the Triton kernel takes. Like ours, it may have its weights packed beforehand."""
         arguments: dict[str, Array | int] = {}
         for name in self.function.arg_names:
-            if name in self.sizes:
-                arguments[name] = self.sizes[name]
+            if name in case.sizes:
+                arguments[name] = case.sizes[name]
             elif name in case.arrays:
                 array = case.arrays[name]
                 if name in case.weights and array.dtype == np.uint8:
                     array = array.swapaxes(-1, -2)
-                    array = decode(array).astype(np.float16) if config["FORM"] == "half" else array
+                    if config["FORM"] in ("half", "wide"):
+                        array = decode(array).astype(np.float16)
                 arguments[name] = np.ascontiguousarray(array)
         return arguments
 
@@ -59,75 +73,85 @@ def keywords(config: Config) -> Config:
     return config | ({"SUM": tl.dtype(config["SUM"])} if "SUM" in config else {})
 
 
-def sweep(names: str, values: list[tuple[int, ...]], forms: list[Config]) -> list[Config]:
-    return [dict(zip(names.split(), row, strict=True)) | form for form in forms for row in values]
+def axis(names: str, *choices: object) -> Axis:
+    """Each choice is a value for the one name, or a tuple with one for each."""
+    rows = (choice if isinstance(choice, tuple) else (choice,) for choice in choices)
+    return [dict(zip(names.split(), row, strict=True)) for row in rows]
 
 
-def fused_forms(target: str) -> list[Config]:
-    """Each form of formats.py that can win on a target. NVIDIA can also sum in f16."""
+def forms(target: str) -> Axis:
+    """Each form of formats.py that can win on a target."""
     if target.startswith("sm_"):
-        return [{"FORM": "cast", "SUM": "fp16"}, {"FORM": "cast", "SUM": "fp32"}]
-    forms = ["half"] if target == "gfx1100" else ["half", "cast", "bits"]
-    return [{"FORM": form, "SUM": "fp32"} for form in forms]
+        return axis("FORM", "wide", "cast") if target == "sm_90" else axis("FORM", "cast")
+    return axis("FORM", "half") if target == "gfx1100" else axis("FORM", "bits", "half", "cast")
 
 
-def matmul_workload(element: str) -> Workload:
-    def configs(target: str) -> list[Config]:
-        step = 32 if element == "f16" else 64
-        stages = 3 if target.startswith("sm_") else 2
-        tiles: list[tuple[int, ...]] = [
-            (128, 128, step, 4, stages),
-            (128, 128, step, 4, stages - 1),
-            (128, 128, 2 * step, 4, 2),
-            (128, 128, 2 * step, 4, 1),
-            (128, 128, 2 * step, 8, 2),
-            (128, 256, step, 8, stages),
-            (256, 128, step, 8, 2),
-            (64, 128, 2 * step, 4, 2),
-        ]
-        form = "half" if (element, target) == ("e4m3", "gfx1100") else "cast"
-        return sweep("ROWS COLUMNS STEP num_warps num_stages", tiles, [{"FORM": form}])
-
-    return Workload(
-        f"matmul_{element}",
-        matmul,
-        {"m": 256, "n": 256, "k": 1024},
-        lambda s: {"a": (s["m"], s["k"]), "b": (s["k"], s["n"]), "c": (s["m"], s["n"])},
-        lambda s, c: (s["m"] // c["ROWS"], s["n"] // c["COLUMNS"], 1),
-        configs,
-        is_fused=False,
-    )
+def sums(target: str) -> Axis:
+    """For kernels of ours that may sum in f16, which is faster only on NVIDIA."""
+    return axis("SUM", "fp16", "fp32") if target.startswith("sm_") else axis("SUM", "fp32")
 
 
-def mlp_workload(width: int, tiles: list[tuple[int, ...]]) -> Workload:
-    def configs(target: str) -> list[Config]:
-        wide = [form for form in fused_forms(target) if form["SUM"] == "fp32"]
-        forms: list[Config] = [{"FORM": form["FORM"], "WIDTH": width} for form in wide]
-        return sweep("ROWS STEP num_warps num_stages", tiles[: 12 // len(forms)], forms)
+def stages(target: str) -> Axis:
+    return axis("num_stages", 3, 2, 4) if target.startswith("sm_") else axis("num_stages", 2, 1, 3)
 
+
+def matmul_workloads(element: str) -> list[Workload]:
+    def workload(
+        sizes: tuple[int, ...], check: tuple[int, ...], tiles: Axis, steps: list[int]
+    ) -> Workload:
+        def axes(target: str) -> list[Axis]:
+            form = "half" if (element, target) == ("e4m3", "gfx1100") else "cast"
+            depths = (step_bytes // (2 if element == "f16" else 1) for step_bytes in steps)
+            fixed = axis("FORM RAGGED", (form, sizes[2] % 256 != 0))
+            return [tiles, axis("STEP", *depths), stages(target), fixed]
+
+        return Workload(
+            f"matmul_{element}",
+            matmul,
+            dict(zip("mnk", sizes, strict=True)),
+            dict(zip("mnk", check, strict=True)),
+            lambda s: {"a": (s["m"], s["k"]), "b": (s["k"], s["n"]), "c": (s["m"], s["n"])},
+            lambda s, c: (-(-s["m"] // c["ROWS"]), -(-s["n"] // c["COLUMNS"]), 1),
+            axes,
+        )
+
+    names = "ROWS COLUMNS num_warps"
+    large = axis(names, (128, 128, 4), (256, 128, 8), (128, 256, 8), (128, 128, 8))
+    flat = axis(names, (16, 32, 2), (16, 32, 4), (16, 64, 4), (16, 128, 4))
+    middling = axis(names, (128, 64, 4), (64, 64, 4), (64, 128, 4), (128, 128, 8))
+    return [
+        workload((4096, 4096, 4096), (256, 256, 512), large, [64, 128]),
+        workload((16, 4096, 4096), (16, 256, 2048), flat, [256, 512, 128]),
+        workload((1000, 1000, 1000), (136, 136, 328), middling, [64, 128]),
+    ]
+
+
+def mlp_workload(width: int, tokens: int, tiles: Axis) -> Workload:
     return Workload(
         f"mlp_{width}",
         mlp,
-        {"tokens": 512},
+        {"tokens": tokens},
+        {"tokens": 256},
         lambda s: dict.fromkeys(["x", "out"], (s["tokens"], width)),
         lambda s, c: (s["tokens"] // c["ROWS"], 1, 1),
-        configs,
+        lambda target: [
+            forms(target),
+            tiles,
+            axis("STEP", 32, 64),
+            axis("num_stages", 2, 1, 3),
+            axis("WIDTH", width),
+        ],
     )
 
 
-def attention_configs(target: str) -> list[Config]:
-    tiles: list[tuple[int, ...]] = [
-        (128, 64, 4, 2),
-        (64, 64, 4, 2),
-        (128, 32, 2, 1),
-        (64, 64, 2, 1),
-    ]
-    return sweep("ROWS STEP num_warps num_stages", tiles, fused_forms(target))
+def attention_axes(target: str) -> list[Axis]:
+    tiles = axis("ROWS num_warps", (128, 4), (64, 4), (128, 8))
+    return [tiles, axis("STEP", 64, 32, 128), axis("num_stages", 2, 1, 3)]
 
 
-def swin_configs(target: str) -> list[Config]:
-    tiles: list[tuple[int, ...]] = [(1, 4, 1), (4, 4, 1), (1, 2, 1), (4, 2, 1)]
-    return sweep("WINDOWS num_warps num_stages", tiles, fused_forms(target))
+def swin_axes(target: str) -> list[Axis]:
+    runs = axis("WINDOWS num_stages", (4, 1), (1, 1), (4, 2), (8, 1))
+    return [forms(target), sums(target), axis("num_warps", 4, 2), runs]
 
 
 def swin_grid(sizes: Sizes, config: Config) -> tuple[int, int, int]:
@@ -138,28 +162,38 @@ def swin_grid(sizes: Sizes, config: Config) -> tuple[int, int, int]:
 SWIN = Workload(
     "k_swin_1h_32_fp8",
     swin,
-    {"height": 64, "width": 64, "shift_y": 0, "shift_x": 0},
+    # The first level of a 1920×1080 frame.
+    {"height": 576, "width": 960, "shift_y": 0, "shift_x": 0},
+    {"height": 16, "width": 64, "shift_y": 0, "shift_x": 0},
     lambda s: dict.fromkeys(["x", "out"], (s["height"], s["width"], 32)),
     swin_grid,
-    swin_configs,
+    swin_axes,
 )
-WORKLOADS = [
-    matmul_workload("f16"),
-    matmul_workload("e4m3"),
-    mlp_workload(
-        64, [(128, 64, 4, 2), (64, 64, 4, 2), (128, 32, 4, 1), (64, 32, 2, 1), (128, 128, 4, 1)]
-    ),
-    mlp_workload(
-        256, [(64, 32, 4, 2), (64, 64, 4, 1), (128, 32, 8, 1), (32, 64, 4, 1), (128, 64, 8, 2)]
+FUSED = [
+    SWIN,
+    mlp_workload(64, 262_144, axis("ROWS num_warps", (128, 4), (64, 4), (256, 8))),
+    mlp_workload(256, 65_536, axis("ROWS num_warps", (64, 4), (128, 8), (64, 8))),
+    Workload(
+        "attention",
+        flash_attention,
+        {"heads": 64, "queries": 1024, "keys": 1024},
+        {"heads": 2, "queries": 128, "keys": 384},
+        lambda s: (
+            dict.fromkeys(["q", "out"], (s["heads"], s["queries"], 64))
+            | dict.fromkeys("kv", (s["heads"], s["keys"], 64))
+        ),
+        lambda s, c: (s["queries"] // c["ROWS"], s["heads"], 1),
+        attention_axes,
     ),
     Workload(
         "k_attention2",
         attention,
-        # The bottleneck of a 1920×1080 frame.
-        {"tokens": 640},
+        # About the bottleneck of a 4K frame.
+        {"tokens": 2048},
+        {"tokens": 128},
         lambda s: dict.fromkeys("qkv", (32, s["tokens"], 32)) | {"out": (s["tokens"], 1024)},
         lambda s, c: (s["tokens"] // c["ROWS"], 32, 1),
-        attention_configs,
+        lambda target: [forms(target), sums(target), *attention_axes(target)],
     ),
-    SWIN,
 ]
+MATMULS = [*matmul_workloads("f16"), *matmul_workloads("e4m3")]

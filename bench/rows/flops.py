@@ -1,0 +1,30 @@
+"""The estimated rate of large matmuls on an RX 9070 XT."""
+
+import estimates
+from context import Context
+from estimator.gpus import Gpu
+from table import Row, Source
+
+SIDE = 4096
+# In TFLOP/s: AMD's peak, and the goal.
+RATES = {"matmul_f16": (195, 160), "matmul_e4m3": (389, 320)}
+
+
+def row(context: Context, kernel: str, gpu: Gpu) -> Row:
+    found = estimates.of_ours(context, kernel, dict.fromkeys("mnk", SIDE), gpu)
+    rate, (peak, goal) = 2 * SIDE**3 / found["microseconds"] / 1e6, RATES[kernel]
+    return Row(
+        f"`{kernel}` at {SIDE}³, {estimates.TITLES[gpu.name]}",
+        f"a peak of {peak} TFLOP/s",
+        "-" if context.factors else f"at least {goal} TFLOP/s",
+        f"{rate:.0f} TFLOP/s",
+        None if context.factors else rate >= goal,
+        Source.ESTIMATE,
+        f"{estimates.limit(found)}.\n\n{estimates.profile([found])}",
+        estimates.notes(context),
+    )
+
+
+def rows(context: Context) -> list[Row]:
+    gpus = [gpu for gpu in estimates.chosen_gpus(context) if gpu.name == "rx9070xt"]
+    return [row(context, kernel, gpu) for gpu in gpus for kernel in context.chosen_kernels(RATES)]

@@ -1,0 +1,71 @@
+"""One kernel on one GPU, by tilekiln and by Triton's best configuration."""
+
+import math
+from dataclasses import dataclass
+
+import estimates
+from context import Context, settings_text
+from estimator.gpus import Gpu
+from estimator.workload import Json
+from table import Row, Source, grid
+from triton_peer import compiler
+from triton_peer.sweep import Sweep, sweep
+from triton_peer.workloads import Workload, describe
+
+NO_WGMMA = (
+    "On the H100, Triton is held to `mma.sync`, since the model cannot see `wgmma`. "
+    "That flatters tilekiln: `mma.sync` peaks near 63% of `wgmma`'s rate."
+)
+
+
+@dataclass(frozen=True)
+class Match:
+    workload: Workload
+    gpu: Gpu
+    # The estimator's summary.
+    ours: Json
+    theirs: Sweep
+
+
+def matches(context: Context, workloads: list[Workload]) -> list[Match]:
+    return [
+        Match(
+            workload,
+            gpu,
+            estimates.of_ours(context, workload.name, workload.sizes, gpu),
+            sweep(context, workload, gpu),
+        )
+        for workload in workloads
+        if context.chosen_kernels([workload.name])
+        for gpu in estimates.chosen_gpus(context)
+    ]
+
+
+def details(match: Match) -> str:
+    peer = match.theirs.estimate | {"name": "Triton's"}
+    trials = (
+        [describe(trial.config), f"{time:.1f}" if math.isfinite(time) else "too much shared memory"]
+        for trial in match.theirs.trials
+        for time in [trial.microseconds]
+    )
+    limits = (
+        f"Ours: {estimates.limit(match.ours)}. "
+        f"Triton's, with {describe(match.theirs.best)}: {estimates.limit(peer)}."
+    )
+    others = grid(["Triton's configuration", "µs, with nothing varied"], trials)
+    return "\n\n".join([limits, estimates.profile([match.ours, peer]), others])
+
+
+def row(context: Context, match: Match, goal: float) -> Row:
+    ours, theirs = match.ours["microseconds"], match.theirs.estimate["microseconds"]
+    sizes = settings_text({name: size for name, size in match.workload.sizes.items() if size})
+    return Row(
+        f"`{match.workload.name}`, {sizes}, {estimates.TITLES[match.gpu.name]}",
+        f"{compiler.NAME}, best of {len(match.theirs.trials)}: {theirs:.1f} µs",
+        f"at most {goal}×",
+        f"{ours / theirs:.2f}× ({ours:.1f} µs)",
+        ours <= goal * theirs,
+        Source.ESTIMATE,
+        details(match),
+        estimates.notes(context) + ((NO_WGMMA,) if match.gpu.target == "sm_90" else ()),
+    )
