@@ -106,7 +106,7 @@ class Context:
         return json.loads(output(self.program, *arguments, "--json", environment=environment))
 
     def conda_python_with(self, name: str, *packages: str) -> Path:
-        """The Python of a peer's own environment, from conda-forge. `packages` include Python itself."""
+        """A peer's own Python, from conda-forge. `packages` include Python itself."""
         folder = self.tools / name
         installed, wanted = folder / "installed", " ".join(packages)
         if not installed.exists() or installed.read_text() != wanted:
@@ -124,7 +124,7 @@ class Context:
         return self.kept(f"results/{digest(*key)}", measure, reuse=self.reuse_peers)
 
     def kept(self, name: str, compute: Callable[[], Any], reuse: bool = True) -> Any:
-        """A JSON result that later runs find again. `name` must stand for all that it depends on."""
+        """A JSON result that later runs find again. `name` stands for all that it depends on."""
         path = self.tools / f"{name}.json"
         if not (reuse and path.exists()):
             text = json.dumps(compute())

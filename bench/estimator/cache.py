@@ -1,4 +1,6 @@
-"""Results kept by the content of their inputs, in the user's cache folder, which may be deleted at any time."""
+"""Results kept by the content of their inputs, in the user's cache folder, which may be deleted at
+any time.
+"""
 
 import functools
 import hashlib
@@ -31,7 +33,9 @@ def folder() -> Path:
 
 
 def file(name: str, write: Callable[[Path], object]) -> Path:
-    """The cached file of this name. `write` makes it if need be; other processes never see half of it."""
+    """The cached file of this name. `write` makes it if need be; other processes never see half of
+    it.
+    """
     path = folder() / name
     if not path.exists():
         draft = path.with_name(f"{name}.{threading.get_native_id()}.draft")

@@ -1,4 +1,4 @@
-"""Estimates GPU times from machine code, with no GPU. No figure is a measurement; estimator/README.md gives the method."""
+"""Estimates GPU times from machine code, with no GPU. estimator/README.md gives the method."""
 
 import argparse
 import json

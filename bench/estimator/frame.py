@@ -1,4 +1,6 @@
-"""A frame's time. It is taken to repeat, so the last cache starts with what the previous frame left."""
+"""A frame's time. It is taken to repeat, so the last cache starts with what the previous frame
+left.
+"""
 
 import math
 import os
@@ -29,7 +31,9 @@ class Timed:
 
 
 def cold_buffers(workload: Workload, gpu: Gpu) -> list[set[int]]:
-    """For each launch, the buffers that cross to or from DRAM: those unused while a cache's worth went by."""
+    """For each launch, the buffers that cross to or from DRAM: those unused while a cache's worth
+    went by.
+    """
     capacity, traffic = USABLE_CACHE_SHARE * gpu.last_cache, 0
     last_use: dict[int, float] = defaultdict(lambda: -math.inf)
     result = []

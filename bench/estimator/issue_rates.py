@@ -1,6 +1,7 @@
-"""The source of the costs in sass.py: the stalls that ptxas encodes between independent copies of an instruction.
+"""The source of the costs in sass.py: the stalls that ptxas encodes between copies of an operation.
 
-Run `python -m estimator.issue_rates` in bench/. A mix that takes no longer than its slowest part uses separate pipes.
+Run `python -m estimator.issue_rates` in bench/. A mix that takes no longer than its slowest part
+uses separate pipes.
 """
 
 import tempfile
@@ -37,8 +38,10 @@ def probe_ptx(probe: str, target: str) -> str:
     ]
     return "\n".join(
         [
-            f".version 8.7\n.target {target}\n.address_size 64\n.visible .entry probe(.param .u64 p, .param .u32 n) {{",
-            f".reg .b32 %r<{COPIES}>, %s<{COPIES}>, A, B, count; .reg .b16 t, u; .reg .b64 at; .reg .pred more;",
+            f".version 8.7\n.target {target}\n.address_size 64",
+            ".visible .entry probe(.param .u64 p, .param .u32 n) {",
+            f".reg .b32 %r<{COPIES}>, %s<{COPIES}>, A, B, count;",
+            ".reg .b16 t, u; .reg .b64 at; .reg .pred more;",
             "ld.param.u64 at, [p]; ld.param.u32 count, [n];",
             *(f"ld.volatile.global.b32 %r{i}, [at+{4 * i}];" for i in range(COPIES)),
             'again: .pragma "nounroll";',

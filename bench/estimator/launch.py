@@ -1,4 +1,6 @@
-"""One launch's time: traces one interior workgroup, and replays copies of it on the busiest multiprocessor."""
+"""One launch's time: traces one interior workgroup, and replays copies of it on the busiest
+multiprocessor.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -30,7 +32,9 @@ RESERVED_SHARED_BYTES = 1024  # For each workgroup, on NVIDIA.
 
 @dataclass(frozen=True)
 class Job:
-    """A launch whose buffers are renumbered 1, 2, ..., so that equal launches on other buffers are equal jobs."""
+    """A launch whose buffers are renumbered 1, 2, ..., so that equal launches on other buffers are
+    equal jobs.
+    """
 
     launch: Launch
     buffers: tuple[Buffer, ...]
@@ -39,7 +43,9 @@ class Job:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Times are in microseconds, on the busiest multiprocessor, without the launch gap or the bound by DRAM."""
+    """Times are in microseconds, on the busiest multiprocessor, without the launch gap or the bound
+    by DRAM.
+    """
 
     microseconds: float
     registers: int
@@ -72,7 +78,8 @@ def make_job(launch: Launch, buffers: dict[int, Buffer], cold: set[int]) -> Job:
 
 
 def interior_workgroup(launch: Launch) -> Workgroup:
-    # A short, flat grid may stride over its work, and its first workgroups then do a round more than its last.
+    # A short, flat grid may stride over its work, and its first workgroups then do a round more
+    # than its last.
     may_stride = launch.grid[1:] == (1, 1) and launch.grid[0] <= 1600
     position = tuple(extent // (3 if may_stride else 2) for extent in launch.grid)
     words = {
@@ -147,7 +154,9 @@ def describe_machine(gpu: Gpu, launch: Launch, shared_bytes: int, resident: int)
 
 
 def flag_sectors(trace: Trace, job: Job) -> Vector:
-    """Every workgroup reads the same weights if this one reads most of them; all other data is its own."""
+    """Every workgroup reads the same weights if this one reads most of them; all other data is its
+    own.
+    """
     flags = np.full(len(trace.sectors), PRIVATE)
     for number, (buffer, is_cold) in enumerate(zip(job.buffers, job.cold, strict=True), 1):
         is_common = buffer.is_table or (
@@ -227,8 +236,8 @@ def compute(job: Job, kernel: Resources, trace: Trace, gpu: Gpu) -> Estimate:
 def estimate(job: Job, gpu: Gpu) -> Estimate:
     launch = job.launch
     try:
-        kernel = toolchain.resources(launch.file, launch.entry, gpu.target)
-        listing = toolchain.listing(launch.file, launch.entry, gpu.target)
+        kernel = toolchain.resources(launch.file, launch.entry, gpu.target, launch.ptxas)
+        listing = toolchain.listing(launch.file, launch.entry, gpu.target, launch.ptxas)
         key = cache.digest(
             cache.source_digest("*.[cp]*"), listing, gpu.target, interior_workgroup(launch)
         )

@@ -1,4 +1,6 @@
-"""Finds the branches that decide how often a loop runs: guessing one could under-count without bound."""
+"""Finds the branches that decide how often a loop runs: guessing one could under-count without
+bound.
+"""
 
 from collections import defaultdict
 

@@ -1,4 +1,6 @@
-"""Walks RDNA4 machine code for one wave, which waits on its counters and on the vector registers that it reads."""
+"""Walks RDNA4 machine code for one wave, which waits on its counters and on the vector registers
+that it reads.
+"""
 
 import functools
 import re
@@ -14,18 +16,21 @@ NARROW = (
     r"(_(num|nc|co|ci|rtz|mix|mixlo|mixhi|iflag|[biuf](4|8|16|24|32)|fp8|bf8|bf16|ubyte\d))*(_dpp)?"
 )
 VECTOR_VERBS = (
-    "mov|cndmask|and|or|xor|xnor|not|and_or|or3|xor3|xad|bf[eim]|bfrev|alignbit|alignbyte|perm|pack|add|add3|sub|"
-    "subrev|add_lshl|lshl_add|lshl_or|lshlrev|lshrrev|ashrrev|mul|mul_lo|mad|fma|fmac|fmaak|fmamk|ldexp|dot2|cvt|"
-    "cvt_pk|floor|ceil|trunc|rndne|fract|frexp_(mant|exp)|(min|max|minimum|maximum){1,2}3?|med3|bcnt|clz|ctz|"
-    "mbcnt_lo|div_(scale|fmas|fixup)|cmpx?_[a-z]+|readfirstlane|readlane|writelane|permlanex?16(_var)?"
+    "mov|cndmask|and|or|xor|xnor|not|and_or|or3|xor3|xad|bf[eim]|bfrev|alignbit|alignbyte|perm|"
+    "pack|add|add3|sub|subrev|add_lshl|lshl_add|lshl_or|lshlrev|lshrrev|ashrrev|mul|mul_lo|mad|"
+    "fma|fmac|fmaak|fmamk|ldexp|dot2|cvt|cvt_pk|floor|ceil|trunc|rndne|fract|frexp_(mant|exp)|"
+    "(min|max|minimum|maximum){1,2}3?|med3|bcnt|clz|ctz|mbcnt_lo|div_(scale|fmas|fixup)|"
+    "cmpx?_[a-z]+|readfirstlane|readlane|writelane|permlanex?16(_var)?"
 )
 SCALAR_VERBS = (
-    "mov|movk|cmov|cselect|(and|or|xor|nand|nor|xnor)(_not[01])?(_saveexec)?|not|add|addk|sub|mul|mulk|mul_hi|fmac|"
-    "fmaak|fmamk|abs|absdiff|min|max|minimum|maximum|lshl|lshr|ashr|lshl[1-4]_add|bfe|bfm|brev|bcnt[01]|ctz|clz|sext|pack_[lh]{2}|"
-    "bitset[01]|bitcmp[01]|cmp_[a-z]+|cvt|trunc|floor|ceil|rndne"
+    "mov|movk|cmov|cselect|(and|or|xor|nand|nor|xnor)(_not[01])?(_saveexec)?|not|add|addk|sub|mul|"
+    "mulk|mul_hi|fmac|fmaak|fmamk|abs|absdiff|min|max|minimum|maximum|lshl|lshr|ashr|"
+    "lshl[1-4]_add|bfe|bfm|brev|bcnt[01]|ctz|clz|sext|pack_[lh]{2}|bitset[01]|bitcmp[01]|"
+    "cmp_[a-z]+|cvt|trunc|floor|ceil|rndne"
 )
-# Every known arithmetic instruction: its pipe, the cycles for which it holds it, and its latency. The first match
-# counts. A matrix instruction holds the vector unit: 8 cycles make AMD's rate for FP8, and 16 that for f16.
+# Every known arithmetic instruction: its pipe, the cycles for which it holds it, and its latency.
+# The first match counts. A matrix instruction holds the vector unit: 8 cycles make AMD's rate for
+# FP8, and 16 that for f16.
 COSTS = (
     (r"v_wmma_f32_16x16x16_[fb][pf]8_[fb][pf]8", (Pipe.ALU, 8, 16)),
     (r"v_wmma_(f32|f16|bf16)_16x16x16_b?f16", (Pipe.ALU, 16, 24)),

@@ -1,4 +1,6 @@
-"""What RDNA4 instructions compute, as far as addresses and branches need it. Any other result is unknown."""
+"""What RDNA4 instructions compute, as far as addresses and branches need it. Any other result is
+unknown.
+"""
 
 import functools
 import re

@@ -10,11 +10,12 @@ from .trace import SECTOR_BYTES
 from .workload import Json
 
 LEGEND = """\
-µs: of all launches, with their gaps. regs, shared, spill: a lane's registers; bytes. res: workgroups resident on a
-multiprocessor. grid: of the middle launch. fill: mean load over the busiest multiprocessor's. tensor..dram: µs that
-each would take alone. w:: shares of warps' time spent waiting. banks: shared cycles over those without conflicts.
-sect: sectors a load. ld, st: used share of sectors. narrow: accesses under 4 bytes a workgroup. code: KiB run.
-guess: places in the code with a guessed branch / an unknown address."""
+µs: of all launches, with their gaps. regs, shared, spill: a lane's registers; bytes. res:
+workgroups resident on a multiprocessor. grid: of the middle launch. fill: mean load over the
+busiest multiprocessor's. tensor..dram: µs that each would take alone. w:: shares of warps' time
+spent waiting. banks: shared cycles over those without conflicts. sect: sectors a load. ld, st:
+used share of sectors. narrow: accesses under 4 bytes a workgroup. code: KiB run. guess: places
+in the code with a guessed branch / an unknown address."""
 
 
 def ratio(counts: Counter[str], part: str, whole: str) -> float:
@@ -140,8 +141,11 @@ def render(summary: Json) -> str:
         sum(kernel[key] for kernel in kernels) for key in ("l2_bytes", "dram_bytes")
     )
     total = (
-        f"ESTIMATE for {summary['gpu']}: {summary['total_ms']:.3f} ms in {summary['launches']} launches, of which gaps "
-        f"{summary['launch_gaps_ms']:.2f}, uneven fill {summary['uneven_fill_ms']:.2f}, host transfers "
-        f"{summary['host_transfers_ms']:.2f}; L2 {l2_bytes / 1e9:.1f} GB, DRAM {dram_bytes / 1e6:.0f} MB"
+        f"ESTIMATE for {summary['gpu']}: {summary['total_ms']:.3f} ms "
+        f"in {summary['launches']} launches, "
+        f"of which gaps {summary['launch_gaps_ms']:.2f}, "
+        f"uneven fill {summary['uneven_fill_ms']:.2f}, "
+        f"host transfers {summary['host_transfers_ms']:.2f}; "
+        f"L2 {l2_bytes / 1e9:.1f} GB, DRAM {dram_bytes / 1e6:.0f} MB"
     )
     return "\n".join([*table(kernels), "", LEGEND, "", *guesses(kernels), total])

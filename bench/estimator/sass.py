@@ -17,31 +17,29 @@ from .sass_values import (
 )
 from .trace import MAX_STEPS, Findings, Kind, Pipe, Step, Workgroup, operands_of, result_of
 
-# Every known opcode, by its pipe and the cycles for which it holds it. Any other is an error when executed.
+# Every known opcode, by its pipe and the cycles for which it holds it. Any other is an error when
+# executed.
 GROUPS = {
-    (
-        Pipe.ALU,
-        2,
-    ): "MOV SEL FSEL PRMT LOP3 PLOP3 SHF LEA SGXT BMSK IADD3 VIADD IABS ISETP IMNMX VIMNMX VIADDMNMX "
-    "FSETP FSET FMNMX FCHK HMNMX2 VHMNMX F2FP I2FP P2R R2P CS2R VOTE",
+    (Pipe.ALU, 2): (
+        "MOV SEL FSEL PRMT LOP3 PLOP3 SHF LEA SGXT BMSK IADD3 VIADD IABS ISETP IMNMX VIMNMX "
+        "VIADDMNMX FSETP FSET FMNMX FCHK HMNMX2 VHMNMX F2FP I2FP P2R R2P CS2R VOTE"
+    ),
     (Pipe.HALF, 2): "HFMA2 HMUL2 HADD2 HSETP2 HSET2 IMAD IDP",
     (Pipe.FMA, 1): "FFMA FMUL FADD",
     (Pipe.SPECIAL, 8): "MUFU I2F F2I F2F FRND POPC FLO BREV",
-    (
-        Pipe.UNIFORM,
-        2,
-    ): "UMOV USEL UPRMT ULOP3 UPLOP3 USHF ULEA USGXT UBMSK UIADD3 UIMAD UISETP ULDC UFLO UPOPC "
-    "S2UR R2UR VOTEU",
+    (Pipe.UNIFORM, 2): (
+        "UMOV USEL UPRMT ULOP3 UPLOP3 USHF ULEA USGXT UBMSK UIADD3 UIMAD UISETP ULDC UFLO UPOPC "
+        "S2UR R2UR VOTEU"
+    ),
     (Pipe.MEMORY, 2): "LDS STS LDSM STSM LDG STG LDGSTS RED REDG ATOMG LDL STL LDC SHFL MOVM",
-    (
-        Pipe.CONTROL,
-        1,
-    ): "BRA CALL EXIT BAR BSSY BSYNC BREAK WARPSYNC ENDCOLLECTIVE YIELD NOP DEPBAR LDGDEPBAR "
-    "MEMBAR ERRBAR CGAERRBAR CCTL S2R",
+    (Pipe.CONTROL, 1): (
+        "BRA CALL EXIT BAR BSSY BSYNC BREAK WARPSYNC ENDCOLLECTIVE YIELD NOP DEPBAR LDGDEPBAR "
+        "MEMBAR ERRBAR CGAERRBAR CCTL S2R"
+    ),
 }
 COSTS = {opcode: cost for cost, opcodes in GROUPS.items() for opcode in opcodes.split()}
-# By opcode, shape and type of the sum. GeForce halves the rate of f32 sums. An H100's 16x8x16 would take 4 cycles
-# at wgmma's rate, of which mma.sync reaches about 63 %.
+# By opcode, shape and type of the sum. GeForce halves the rate of f32 sums. An H100's 16x8x16 would
+# take 4 cycles at wgmma's rate, of which mma.sync reaches about 63 %.
 MATRIX_CYCLES = {
     "sm_89": {
         "HMMA.1688.F16": 8,
@@ -53,7 +51,8 @@ MATRIX_CYCLES = {
     },
     "sm_90": {"HMMA.1688.F16": 3, "HMMA.1688.F32": 3, "HMMA.16816.F16": 6, "HMMA.16816.F32": 6},
 }
-# For f64 arithmetic, and for conversions of 64-bit types, from the CUDA programming guide's table of throughputs.
+# For f64 arithmetic, and for conversions of 64-bit types, from the CUDA programming guide's table
+# of throughputs.
 F64_CYCLES = {"sm_89": (64, 64), "sm_90": (2, 8)}
 LATENCY, CONSTANT_LATENCY, MATRIX_LATENCY = (
     20,
@@ -139,7 +138,9 @@ def cost(opcode: str, modifiers: tuple[str, ...], target: str) -> tuple[Pipe, in
 
 
 class Warp:
-    """Lanes that part at a branch wait at their next instruction; those at the lowest address run first."""
+    """Lanes that part at a branch wait at their next instruction; those at the lowest address run
+    first.
+    """
 
     def __init__(
         self, program: Program, target: str, workgroup: Workgroup, number: int, findings: Findings

@@ -1,4 +1,6 @@
-"""What SASS instructions compute, as far as addresses and branches need it. Any other result is unknown."""
+"""What SASS instructions compute, as far as addresses and branches need it. Any other result is
+unknown.
+"""
 
 import functools
 import re
@@ -120,7 +122,9 @@ def following(operand: str, words: int = 1) -> str:
 
 
 class State:
-    """One warp's registers. `lanes` and `is_unsure` describe the instruction that is being executed."""
+    """One warp's registers. `lanes` and `is_unsure` describe the instruction that is being
+    executed.
+    """
 
     def __init__(self, target: str, workgroup: Workgroup, warp: int) -> None:
         self.registers = Registers(
@@ -223,7 +227,8 @@ class State:
             )
 
 
-# Each operation returns values in the order of `Instruction.results`; those that it leaves out become unknown.
+# Each operation returns values in the order of `Instruction.results`; those that it leaves out
+# become unknown.
 Values = list[Value | None]
 
 

@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import EstimateError, cache
+from . import PTXAS, EstimateError, cache
 
 OLDEST_LLVM = 19
 CONSTANT_ZERO = 0x80  # As an operand of RDNA.
@@ -29,7 +29,8 @@ def run(*command: str | Path) -> str:
         raise EstimateError(f"{command[0]} is not on PATH")
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
-        raise EstimateError(f"`{' '.join(map(str, command))}` failed:\n{result.stderr.strip()}")
+        words = " ".join(map(str, command))
+        raise EstimateError(f"`{words}` gave status {result.returncode}:\n{result.stderr.strip()}")
     return result.stdout + result.stderr
 
 
@@ -52,17 +53,17 @@ def llvm(name: str) -> str:
     return program
 
 
-def programs(target: str) -> tuple[str, str]:
+def programs(target: str, ptxas: str = PTXAS) -> tuple[str, str]:
     is_amd = target.startswith("gfx")
-    return (llvm("llvm-objdump"), llvm("llvm-readelf")) if is_amd else ("ptxas", "nvdisasm")
+    return (llvm("llvm-objdump"), llvm("llvm-readelf")) if is_amd else (ptxas, "nvdisasm")
 
 
-def cache_key(file: Path, target: str) -> str:
-    versions = [version(program) for program in programs(target)]
+def cache_key(file: Path, target: str, ptxas: str) -> str:
+    versions = [version(program) for program in programs(target, ptxas)]
     return cache.digest(file.read_bytes(), target, versions, cache.source_digest("toolchain.py"))
 
 
-def assemble(file: Path, target: str) -> tuple[bytes, str]:
+def assemble(file: Path, target: str, ptxas: str) -> tuple[bytes, str]:
     """The machine code of a whole file, and the text that states its kernels' resources."""
 
     def build() -> tuple[bytes, str]:
@@ -70,10 +71,10 @@ def assemble(file: Path, target: str) -> tuple[bytes, str]:
             return file.read_bytes(), run(programs(target)[1], "--notes", file.resolve())
         with tempfile.TemporaryDirectory() as folder:
             cubin = Path(folder) / "kernel.cubin"
-            log = run("ptxas", f"-arch={target}", "-v", file.resolve(), "-o", cubin)
+            log = run(ptxas, f"-arch={target}", "-v", file.resolve(), "-o", cubin)
             return cubin.read_bytes(), log
 
-    return cache.value(f"binary-{cache_key(file, target)}", build)
+    return cache.value(f"binary-{cache_key(file, target, ptxas)}", build)
 
 
 def read_code_object(file: Path, target: str) -> str:
@@ -98,27 +99,27 @@ def read_code_object(file: Path, target: str) -> str:
     return text
 
 
-def disassemble(file: Path, target: str) -> str:
+def disassemble(file: Path, target: str, ptxas: str) -> str:
     def read() -> str:
         if target.startswith("gfx"):
             return read_code_object(file, target)
         with tempfile.TemporaryDirectory() as folder:
             cubin = Path(folder) / "kernel.cubin"
-            cubin.write_bytes(assemble(file, target)[0])
+            cubin.write_bytes(assemble(file, target, ptxas)[0])
             return run(
                 "nvdisasm", "--print-code", "--print-instruction-encoding", "--no-dataflow", cubin
             )
 
-    return cache.value(f"listing-{cache_key(file, target)}", read)
+    return cache.value(f"listing-{cache_key(file, target, ptxas)}", read)
 
 
-def resources(file: Path, entry: str, target: str) -> Resources:
-    _, notes = assemble(file, target)
+def resources(file: Path, entry: str, target: str, ptxas: str = PTXAS) -> Resources:
+    _, notes = assemble(file, target, ptxas)
     return amd_resources(notes) if target.startswith("gfx") else nvidia_resources(notes, entry)
 
 
-def listing(file: Path, entry: str, target: str) -> str:
-    text = disassemble(file, target)
+def listing(file: Path, entry: str, target: str, ptxas: str = PTXAS) -> str:
+    text = disassemble(file, target, ptxas)
     if target.startswith("gfx"):
         return section(text, f"<{entry}>:\n", ">:\n")
     return section(text, f"\n.text.{entry}:\n", "//------")

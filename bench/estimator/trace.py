@@ -1,4 +1,6 @@
-"""The steps that one workgroup executes, in the form that multiprocessor.c replays, and what its accesses cost."""
+"""The steps that one workgroup executes, in the form that multiprocessor.c replays, and what its
+accesses cost.
+"""
 
 import functools
 from collections import Counter
@@ -106,7 +108,7 @@ class Findings:
             graph.leaves_loop(index) or graph.skips_loop(index, chosen)
         ):
             raise EstimateError(
-                "how often a loop runs depends on memory, or on a value that the model does not compute"
+                "how often a loop runs depends on memory, or on a value that is not computed"
             )
         self.guessed_branches.add(address)
 
@@ -125,7 +127,9 @@ class Findings:
     def global_access(
         self, step: Step, index: int, addresses: Vector | None, size: int
     ) -> tuple[int, int]:
-        """Sets the step's sectors from the active lanes' addresses. Returns the lines and the bytes accessed."""
+        """Sets the step's sectors from the active lanes' addresses. Returns the lines and the bytes
+        accessed.
+        """
         if addresses is None:
             self.unknown_addresses.add(step.address)
             addresses = (STRAY_BUFFER << 32) + 512 * index + LANE * size
@@ -140,7 +144,9 @@ class Findings:
 
 @functools.cache
 def bank_cycles(address_bytes: bytes, lane_bytes: bytes, size: int) -> tuple[int, int]:
-    """The cycles of an access to 32 banks of 4 bytes, and those that it would take without conflicts."""
+    """The cycles of an access to 32 banks of 4 bytes, and those that it would take without
+    conflicts.
+    """
     addresses, lanes = np.frombuffer(address_bytes, np.int64), np.frombuffer(lane_bytes, bool)
     group = 32 if size <= 4 else 16 if size == 8 else 8
     if size > 4 and any((addresses == addresses[LANE ^ partner]).all() for partner in (1, 2)):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import EstimateError
+from . import PTXAS, EstimateError
 
 Json = dict[str, Any]
 ELEMENT_BYTES = {
@@ -57,6 +57,7 @@ class Launch:
     arguments: tuple[Argument, ...]
     written: frozenset[int] = frozenset()
     dynamic_shared_bytes: int = 0
+    ptxas: str = PTXAS  # The program that assembles `file`, if that is PTX.
 
     @property
     def warps(self) -> int:
@@ -178,7 +179,8 @@ def scalar_values(signature: Json, settings: dict[str, float]) -> dict[str, floa
             f"{name}={(signature.get('bench_case') or {}).get(name, 1):.10g}" for name in names
         )
         raise EstimateError(
-            f"--set must give exactly the scalars of {signature['name']}, such as: {example or 'none'}"
+            f"--set must give exactly the scalars of {signature['name']}, "
+            f"such as: {example or 'none'}"
         )
     for scalar in signature["scalars"]:
         value, low, high, step = (
@@ -234,10 +236,11 @@ def built_argument(argument: Json, signature: Json, scalars: dict[str, float]) -
 
 
 def read_launches(path: Path) -> Workload:
-    """Each line is one of these, where an argument is [bytes, bits] and `file` is PTX beside `path`:
+    """Each line is one of these. An argument is [bytes, bits], and `file` is PTX beside `path`.
 
     {"buffer": N, "bytes": N}    {"weights": BUFFER}    {"table": BUFFER}    {"transfer_bytes": N}
-    {"entry": NAME, "file": NAME, "grid": [X, Y, Z], "lanes": N, "shared_bytes": DYNAMIC, "arguments": [...]}
+    {"entry": NAME, "file": NAME, "grid": [X, Y, Z], "lanes": N, "shared_bytes": DYNAMIC,
+     "arguments": [...]}
     """
     workload = Workload()
     for number, line in enumerate(path.read_text().splitlines(), 1):

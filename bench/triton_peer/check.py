@@ -7,8 +7,11 @@ import numpy as np
 from case import Array, Case
 from context import digest, output
 
-from .compiler import Binary
+from .compiler import Binary, compile_kernel
 from .workloads import Config, Workload
+
+# The emulator lacks some instructions that Triton uses on sm_90.
+CHECKED_AS = {"sm_90": "sm_89"}
 
 
 def emulate(workload: Workload, case: Case, config: Config, binary: Binary) -> Array:
@@ -31,8 +34,10 @@ def emulate(workload: Workload, case: Case, config: Config, binary: Binary) -> A
     return np.fromfile(case.folder / f"{name}.bin", case.arrays[name].dtype)
 
 
-def fault(workload: Workload, case: Case, config: Config, binary: Binary) -> str | None:
+def fault(workload: Workload, case: Case, config: Config, target: str) -> str | None:
     """What is wrong with the output, by the tolerance that our kernel states."""
+    arguments, target = workload.arguments(case, config), CHECKED_AS.get(target, target)
+    binary = compile_kernel(case.context, workload.function, arguments, config, target)
     inputs = hashlib.sha256(b"".join(array.tobytes() for array in case.arrays.values())).hexdigest()
     key = digest(binary.file.name, case.settings, inputs, case.output["tolerance"])
     found: str | None = case.context.kept(

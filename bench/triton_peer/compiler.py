@@ -36,7 +36,9 @@ SETTINGS = {
     # The estimator cannot see `wgmma`.
     "DISABLE_MMA_V3": "1",
 }
-# One that the `ptxas` of scripts/tools reads. It assembles both sides' PTX.
+# The newer of Triton's two. The older, and that of scripts/tools, crash on some Swin blocks.
+PTXAS = str(triton.knobs.nvidia.ptxas_blackwell.path)
+# Triton would choose it by its older assembler.
 PTX_VERSION = 90
 os.environ |= SETTINGS
 

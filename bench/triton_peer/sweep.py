@@ -15,7 +15,7 @@ from estimator.gpus import GPUS, Gpu
 from estimator.workload import Json
 
 from . import check
-from .compiler import Binary, compile_kernel
+from .compiler import PTXAS, Binary, compile_kernel
 from .workloads import Config, Workload, describe
 
 # The most shared memory that a workgroup can have.
@@ -60,6 +60,7 @@ def launch_of(workload: Workload, case: Case, config: Config, binary: Binary) ->
         workload.grid(workload.sizes, config),
         launches.recorded_arguments(values, buffers),
         dynamic_shared_bytes=binary.dynamic_shared_bytes,
+        ptxas=PTXAS,
     )
     return launches.Workload([launch], buffers)
 
@@ -102,6 +103,6 @@ def sweep(context: Context, workload: Workload, gpu: Gpu) -> Sweep:
     finalists = finalists[: FINALISTS if context.factors else 1]
     timed = [(estimates.of_launch(trial.launch, gpu), trial) for trial in finalists]
     estimate, best = min(timed, key=lambda pair: pair[0]["microseconds"])
-    if fault := check.fault(workload, case, best.config, best.binary):
+    if fault := check.fault(workload, case, best.config, gpu.target):
         raise Failure(f"Triton's {workload.name} with {describe(best.config)} is wrong: {fault}")
     return Sweep(best.config, estimate, trials)

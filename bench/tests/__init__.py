@@ -1,0 +1,1 @@
+"""Tests of the benchmark's own code. scripts/test runs them."""
