@@ -110,6 +110,8 @@ class State:
             {"v0": LANE + 32 * warp, "ttmp9": x, "ttmp7": y | z << 16, "null": 0, "off": 0}
         )
         self.lanes = ALL
+        # Scalars that are spilled to the lanes of vector registers: by register and lane.
+        self.spilled: dict[str, dict[int, Value | None]] = {}
         self.write("ttmp8", warp << 25)  # The wave's number in its workgroup.
         self.write("s0", ARGUMENTS_ADDRESS)
         self.write("exec_lo", to_bits(LANE + 32 * warp < workgroup.lanes))
@@ -134,6 +136,7 @@ class State:
             kept = 0 if old is None else old & 0xFFFF_0000 >> shift
             self.write(name[:-2], None if value is None else kept | (value & 0xFFFF) << shift)
         elif name[0] == "v" and name[1].isdigit():
+            self.spilled.pop(name, None)
             self.registers.write(name, None if value is None else value & WORD, self.lanes)
         elif name != "null":
             bits = None if value is None else int(vector(value & WORD)[self.lanes.argmax()])
@@ -156,10 +159,19 @@ class State:
 
     def execute(self, operations: tuple[Operation, ...]) -> None:
         """Both halves of a pair read before either writes."""
+        if operations[0].name == "v_writelane_b32":
+            self.spill(*operations[0].operands)
+            return
         outcomes = [(operation.results, self.try_compute(operation)) for operation in operations]
         for names, values in outcomes:
             for index, name in enumerate(names):
                 self.write(name, values[index] if index < len(values) else None)
+
+    def spill(self, register: str, source: str, lane: str) -> None:
+        others, number = self.spilled.get(register, {}), self.try_read(lane)
+        self.write(register, None)
+        if number is not None:
+            self.spilled[register] = others | {number & 31: self.try_read(source)}
 
     def try_compute(self, operation: Operation) -> list[Value | None]:
         """Values in the order of `Operation.results`; those left out become unknown."""
@@ -223,6 +235,8 @@ class State:
                 return [x - y, to_bits(x < y) & read("exec_lo")]
             case "mad_co_u64_u32":
                 return [read(operands[2]) * read(operands[3]) + read(registers_of(operands[4])[0])]
+            case "readlane_b32" if operands[1] in self.spilled:
+                return [self.spilled[operands[1]].get(read(operands[2]) & 31)]
             case "readlane_b32":
                 return [vector(read(operands[1]))[read(operands[2]) & 31]]
         raise Unknown

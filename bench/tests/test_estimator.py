@@ -75,6 +75,13 @@ class Amd(KernelTest):
         found = self.estimate(RX_9070_XT, ".long 0xd72c0002, 0x02020100, 0xd59c0003, 0x02010100")
         self.assertAlmostEqual(found["pipe_microseconds"]["valu"], RX_9070_XT.microseconds(101))
 
+    def test_a_loop_counter_survives_a_spill_to_a_lane(self) -> None:
+        body = """v_writelane_b32 v9, s6, 3
+            v_writelane_b32 v9, s20, 4
+            v_readlane_b32 s6, v9, 3"""
+        found = self.estimate(RX_9070_XT, body)
+        self.assertAlmostEqual(found["pipe_microseconds"]["valu"], RX_9070_XT.microseconds(61))
+
     def test_an_unknown_instruction_is_refused(self) -> None:
         with self.assertRaisesRegex(EstimateError, "v_add_f64.*unknown instruction"):
             self.estimate(RX_9070_XT, "v_add_f64 v[2:3], v[2:3], v[4:5]")
