@@ -1,6 +1,5 @@
 """One kernel on one GPU, by tilekiln and by Triton's best configuration."""
 
-import math
 from dataclasses import dataclass
 
 import estimates
@@ -44,15 +43,14 @@ def matches(context: Context, workloads: list[Workload]) -> list[Match]:
 def details(match: Match) -> str:
     peer = match.theirs.estimate | {"name": "Triton's"}
     trials = (
-        [describe(trial.config), f"{time:.1f}" if math.isfinite(time) else "too much shared memory"]
+        [describe(trial.config), f"{trial.microseconds:.1f}", trial.objection or ""]
         for trial in match.theirs.trials
-        for time in [trial.microseconds]
     )
     limits = (
         f"Ours: {estimates.limit(match.ours)}. "
         f"Triton's, with {describe(match.theirs.best)}: {estimates.limit(peer)}."
     )
-    others = grid(["Triton's configuration", "µs, with nothing varied"], trials)
+    others = grid(["Triton's configuration", "µs, with nothing varied", "Objection"], trials)
     return "\n\n".join([limits, estimates.profile([match.ours, peer]), others])
 
 

@@ -24,13 +24,15 @@ SHARED_BYTES = {"gfx1201": 64 << 10, "sm_89": 99 << 10, "sm_90": 227 << 10}
 FINALISTS = 3
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trial:
     config: Config
     binary: Binary
     launch: launches.Workload
-    # With no assumption varied. Infinite if it has too much shared memory.
+    # With no assumption varied.
     microseconds: float
+    # Why it cannot be the best.
+    objection: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def try_config(workload: Workload, case: Case, config: Config, gpu: Gpu) -> Tria
     binary = compile_kernel(context, workload.function, arguments, config, gpu.target)
     launch = launch_of(workload, case, config, binary)
     if binary.dynamic_shared_bytes > SHARED_BYTES[gpu.target]:
-        return Trial(config, binary, launch, math.inf)
+        return Trial(config, binary, launch, math.inf, "too much shared memory")
 
     def measure() -> float:
         time: float = estimates.of_launch(launch, gpu)["microseconds"]
@@ -97,12 +99,14 @@ def search(workload: Workload, case: Case, gpu: Gpu) -> list[Trial]:
 def sweep(context: Context, workload: Workload, gpu: Gpu) -> Sweep:
     case = workload.case(context, workload.check_sizes)
     trials = search(workload, case, GPUS[gpu.name])
-    finalists = [trial for trial in trials if math.isfinite(trial.microseconds)]
+    finalists: list[Trial] = []
+    for trial in trials:
+        if not trial.objection and len(finalists) < (FINALISTS if context.factors else 1):
+            trial.objection = check.fault(workload, case, trial.config, gpu.target)
+            finalists += [] if trial.objection else [trial]
     if not finalists:
-        raise Failure(f"every form of Triton's {workload.name} has too much shared memory")
-    finalists = finalists[: FINALISTS if context.factors else 1]
+        reasons = "".join(f"\n  {describe(it.config)}: {it.objection}" for it in trials)
+        raise Failure(f"no form of Triton's {workload.name} for {gpu.name} will do:{reasons}")
     timed = [(estimates.of_launch(trial.launch, gpu), trial) for trial in finalists]
     estimate, best = min(timed, key=lambda pair: pair[0]["microseconds"])
-    if fault := check.fault(workload, case, best.config, gpu.target):
-        raise Failure(f"Triton's {workload.name} with {describe(best.config)} is wrong: {fault}")
     return Sweep(best.config, estimate, trials)
