@@ -21,9 +21,9 @@ def digest(*parts: object) -> str:
 
 
 @functools.cache
-def source_digest(pattern: str) -> str:
+def source_digest(*patterns: str) -> str:
     """Part of a key, so that an edit to this tool is never answered from the cache."""
-    return digest([path.read_bytes() for path in sorted(SOURCES.glob(pattern))])
+    return digest([path.read_bytes() for it in patterns for path in sorted(SOURCES.glob(it))])
 
 
 def folder() -> Path:

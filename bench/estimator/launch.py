@@ -28,6 +28,8 @@ SHARED_CARVEOUTS_KIB = (
     228,
 )  # What NVIDIA's driver may take from L1.
 RESERVED_SHARED_BYTES = 1024  # For each workgroup, on NVIDIA.
+# What a trace depends on, besides the vendor's own modules.
+TRACE_SOURCES = ("lanes.py", "launch.py", "loops.py", "trace.py")
 
 
 @dataclass(frozen=True)
@@ -238,16 +240,21 @@ def estimate(job: Job, gpu: Gpu) -> Estimate:
     try:
         kernel = toolchain.resources(launch.file, launch.entry, gpu.target, launch.ptxas)
         listing = toolchain.listing(launch.file, launch.entry, gpu.target, launch.ptxas)
-        key = cache.digest(
-            cache.source_digest("*.[cp]*"), listing, gpu.target, interior_workgroup(launch)
-        )
+        walker = cache.source_digest("rdna*.py" if gpu.is_amd else "sass*.py", *TRACE_SOURCES)
+        key = cache.digest(walker, listing, gpu.target, interior_workgroup(launch))
 
         def trace_and_compute() -> Estimate:
             trace = cache.value(f"trace-{key}", lambda: trace_workgroup(listing, launch, gpu))
             return compute(job, kernel, trace, gpu)
 
         full_key = cache.digest(
-            key, kernel, launch.dynamic_shared_bytes, job.buffers, job.cold, gpu
+            key,
+            cache.source_digest("*.c", "*.py"),
+            kernel,
+            launch.dynamic_shared_bytes,
+            job.buffers,
+            job.cold,
+            gpu,
         )
         return cache.value(f"estimate-{full_key}", trace_and_compute)
     except EstimateError as error:

@@ -85,10 +85,10 @@ def address_argument(offset_bytes: int, buffer: int) -> Argument:
     return Argument(offset_bytes, 8, buffer << 32, is_address=True)
 
 
-def read_versioned(path: Path) -> Json:
+def read_versioned(path: Path, newest: int) -> Json:
     document: Json = json.loads(path.read_text())
-    if document["version"] != 1:
-        raise EstimateError(f"{path} is of version {document['version']}; only 1 is known")
+    if not 1 <= document["version"] <= newest:
+        raise EstimateError(f"{path} is of version {document['version']}; 1 to {newest} are known")
     return document
 
 
@@ -98,7 +98,7 @@ def dynamic_shared_bytes(kernel: Json) -> int:
 
 
 def read_export(folder: Path, target: str) -> Workload:
-    replay = read_versioned(folder / "replay.json")
+    replay = read_versioned(folder / "replay.json", newest=3)
     if replay["target"] != target:
         raise EstimateError(
             f"{folder} was exported for {replay['target']}; this GPU needs --target {target}"
@@ -160,7 +160,7 @@ def read_build(folder: Path, target: str, name: str | None, settings: dict[str, 
 def find_binary(folder: Path, target: str, name: str | None) -> tuple[Json, Json]:
     kernels = {
         kernel["signature"]["name"]: kernel
-        for kernel in read_versioned(folder / "manifest.json")["kernels"]
+        for kernel in read_versioned(folder / "manifest.json", newest=2)["kernels"]
     }
     if name is None and len(kernels) == 1:
         (name,) = kernels

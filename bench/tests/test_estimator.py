@@ -1,7 +1,11 @@
 """The model must give what the vendors state, and refuse what it cannot know."""
 
+import json
+
 from estimator import EstimateError
+from estimator.frame import estimate_frame
 from estimator.gpus import H100, RTX_4090, RX_9070_XT, vary
+from estimator.workload import read_export
 
 from .kernels import KernelTest
 
@@ -39,6 +43,25 @@ class Nvidia(KernelTest):
 
         self.assertGreater(cycles_a_round(0), RTX_4090.l2_latency)
         self.assertLess(cycles_a_round(3), RTX_4090.l2_latency / 2)
+
+    def test_an_exports_dynamic_shared_memory_limits_occupancy(self) -> None:
+        file = self.binary(RTX_4090, "").name
+        kernel = {"entry": "probe", "file": file, "workgroup_lanes": 128}
+        arguments = [
+            {"name": "buffer", "offset_bytes": 0, "buffer": 0},
+            {"name": "rounds", "offset_bytes": 8, "bits": 1},
+        ]
+        replay = {
+            "version": 3,
+            "target": "sm_89",
+            "buffers": [{"bytes": 4096}],
+            "kernels": [kernel | {"dynamic_shared_bytes": 60_000}],
+            "launches": [{"kernel": 0, "grid": [1, 1, 1], "arguments": arguments}],
+        }
+        (self.folder / "replay.json").write_text(json.dumps(replay))
+        (timed,) = estimate_frame(read_export(self.folder, "sm_89"), RTX_4090, is_graph=True)
+        found = timed.estimate
+        self.assertEqual((found.resident_workgroups, found.occupancy_limit), (1, "shared"))
 
     def test_a_loop_on_data_is_refused(self) -> None:
         with self.assertRaisesRegex(EstimateError, "how often a loop runs"):
