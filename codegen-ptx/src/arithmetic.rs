@@ -185,11 +185,13 @@ impl Selector<'_> {
             // These saturate, and give 0 for NaN (PTX ISA, "cvt").
             Conversion::ToUnsigned => self.compute("cvt.rzi.u32.f32", result, &[a]),
             Conversion::ToSigned => self.compute("cvt.rzi.s32.f32", result, &[a]),
-            Conversion::ToE4m3 | Conversion::InRangeToE4m3 if from_f32 => {
+            Conversion::ToE4m3 | Conversion::InRangeToE4m3 | Conversion::FiniteToE4m3
+                if from_f32 =>
+            {
                 self.require_e4m3();
                 self.pack("cvt.rn.satfinite.e4m3x2.f32", result, &self.values.of(a));
             }
-            Conversion::ToE4m3 | Conversion::InRangeToE4m3 => {
+            Conversion::ToE4m3 | Conversion::InRangeToE4m3 | Conversion::FiniteToE4m3 => {
                 self.require_e4m3();
                 self.compute("cvt.rn.satfinite.e4m3x2.f16x2", result, &[a]);
             }

@@ -55,7 +55,13 @@ impl Selector<'_> {
             }
             Op::LoadRows { address, transposed } => self.load_rows(result()?, address, transposed),
             Op::Copy { to, from, bytes, read_bytes } => self.copy([to, from], bytes, read_bytes),
-            Op::AwaitCopies => self.put_effect("cp.async.wait_all", []),
+            Op::Saturate | Op::Pin(_) => {}
+            Op::GroupCopies => self.put_effect("cp.async.commit_group", []),
+            Op::AwaitCopies(0) => self.put_effect("cp.async.wait_all", []),
+            Op::AwaitCopies(pending) => {
+                self.put_effect("cp.async.commit_group", []);
+                self.put_effect("cp.async.wait_group", [pending.into()]);
+            }
             Op::Get(array, index) => self.get(result()?, array, index)?,
             Op::Set(array, index, value) => self.set(array, index, value)?,
             Op::Mma(step, operands) => self.matrix_step(result()?, step, operands),

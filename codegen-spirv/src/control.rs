@@ -82,7 +82,8 @@ impl Selector<'_> {
             Op::If(condition, ref then, ref otherwise) => {
                 self.branch(condition, then, otherwise)?
             }
-            Op::Copy { .. } | Op::AwaitCopies => {
+            Op::Saturate | Op::Pin(_) => {}
+            Op::Copy { .. } | Op::GroupCopies | Op::AwaitCopies(_) => {
                 return Err(Diagnostic::internal("SPIR-V has no asynchronous copies"));
             }
             // Vectors are only renamed, and matrices are never cast or composed.

@@ -13,6 +13,7 @@ impl Selector<'_> {
             Conversion::Float
             | Conversion::ToE4m3
             | Conversion::InRangeToE4m3
+            | Conversion::FiniteToE4m3
             | Conversion::FromE4m3 => {
                 self.convert_float(result, a);
                 return Ok(());

@@ -34,6 +34,12 @@ pub fn allow_ignoring_nan() {
     allow(FastMath::IGNORING_NAN);
 }
 
+/// Lets `fast` give ±65,504 for an f16 result that overflows, and NaN where an infinity is
+/// requantised. If all of a kernel's f16 arithmetic allows it, RDNA4 saturates E4M3 for free.
+pub fn allow_saturation() {
+    allow(FastMath::SATURATION);
+}
+
 /// Runs `body`, and confines to it what [`allow_half_sums`] and its like allow there.
 ///
 /// ```

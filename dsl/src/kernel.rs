@@ -22,6 +22,7 @@ pub struct Kernel {
     location: Location,
     body: Body,
     operations: Vec<Added>,
+    specialised: Vec<(String, i32)>,
     pub(crate) test_data: Vec<TestData>,
 }
 
@@ -113,7 +114,14 @@ impl Kernel {
     }
 
     fn new(name: String, location: Location, body: Body) -> Kernel {
-        Kernel { name, location, body, operations: Vec::new(), test_data: Vec::new() }
+        Kernel {
+            name,
+            location,
+            body,
+            operations: Vec::new(),
+            specialised: Vec::new(),
+            test_data: Vec::new(),
+        }
     }
 
     /// Its name, which is also its entry point.
@@ -125,6 +133,15 @@ impl Kernel {
     #[must_use]
     pub fn named(self, name: impl Into<String>) -> Kernel {
         Kernel { name: name.into(), ..self }
+    }
+
+    /// The kernel for just one value of an `i32` scalar, which the compiler takes for a constant. It may
+    /// then also resize tiles to suit the GPU. The name gains the scalar's, and the value: `matmul_m16`.
+    #[must_use]
+    pub fn specialised(mut self, scalar: &str, value: i32) -> Kernel {
+        self.specialised.push((scalar.into(), value));
+        let suffix = spelt_in_ascii(&format!("_{scalar}{value}").replace('-', "m"));
+        Kernel { name: self.name + &suffix, ..self }
     }
 
     /// Its tile IR, or what is wrong with it.
@@ -164,6 +181,10 @@ impl Kernel {
         check_outputs(&kernel, &self.body)?;
         if kernel.signature.test_cases.is_empty() {
             kernel.signature.test_cases = default_case(&kernel.signature).into_iter().collect();
+        }
+        if !self.specialised.is_empty() {
+            tile::specialise(&mut kernel, &self.specialised)
+                .map_err(|error| vec![error.at(&self.location)])?;
         }
         Ok(kernel)
     }

@@ -51,7 +51,7 @@ pub use element::{
 };
 pub use fast_math::{
     allow_approximate_division, allow_dropped_roundings, allow_half_sums, allow_ignoring_nan,
-    fast_math_scope,
+    allow_saturation, fast_math_scope,
 };
 pub use kernel::Kernel;
 pub use maths::{Fold, fma, gemm, gemm_in_steps, select};

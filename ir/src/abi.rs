@@ -38,6 +38,10 @@ pub struct Abi {
     /// The size of one workgroup's slot in the workspace, a multiple of 128. Most kernels have none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub workspace_bytes: u32,
+    /// For each axis, the workgroups to launch in place of the signature's. Only a specialised kernel's
+    /// binary has any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub grid: [Option<u32>; 3],
 }
 
 /// One field of the argument block, or of the argument table.
@@ -73,7 +77,7 @@ pub enum ArgumentKind {
     /// The 64-bit address of the workspace: device memory of under 2 GiB, in which a workgroup
     /// keeps the tiles for which it has no other room. What it holds before and after a launch
     /// means nothing. The workgroup at `[x, y, z]` of a launch, not counting `FirstWorkgroup`, uses
-    /// slot `x + X * (y + Y * z)`, where `X` and `Y` are the extents of the whole grid. So a host
+    /// slot `x + X * (y + Y * z)`, where `X` and `Y` are the extents of the whole launched grid. So a host
     /// bounds the size by cutting the grid into launches that do not overlap in time.
     Workspace,
 }
@@ -114,6 +118,11 @@ impl PackedWeight {
 }
 
 impl Abi {
+    /// The workgroups to launch, where the signature's formulas give these.
+    pub fn launched_grid(&self, signatures: [u32; 3]) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.grid[axis].unwrap_or(signatures[axis]))
+    }
+
     /// Appends a field to the argument block.
     pub fn push_argument(&mut self, kind: ArgumentKind) {
         self.push(kind, false);

@@ -230,6 +230,11 @@ impl Layout {
         self.with(Input::Subgroup, self.bases(Input::Subgroup).iter().map(kept))
     }
 
+    /// The subgroups that share it: the workgroup's, or a team's.
+    pub fn subgroups(&self) -> u32 {
+        1 << self.bases(Input::Subgroup).len()
+    }
+
     /// Into how many parts an input cuts an axis.
     pub fn parts(&self, input: Input, axis: Axis) -> u32 {
         1 << self.bases(input).iter().filter(|basis| basis[axis as usize] != 0).count()

@@ -23,7 +23,7 @@ pub mod tile;
 
 pub use diagnostic::{Diagnostic, Location};
 pub use element::{Element, Numerics};
-pub use schedule::Schedule;
+pub use schedule::{MOST_STAGES, Schedule};
 pub use target::Target;
 
 /// Where this crate was built from. The driver's cache is keyed on the sources there.

@@ -12,7 +12,8 @@ use crate::{Element, Numerics, Target};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// The newest version of the format. In version 2, a binary may need dynamic shared memory.
+/// The newest version of the format. In version 2, a binary may need dynamic shared memory, or have
+/// a grid of its own.
 pub const VERSION: u32 = 2;
 
 /// The most that a binary which a manifest names may have.
@@ -100,8 +101,8 @@ impl Manifest {
     /// A manifest of the oldest version that describes these kernels.
     pub fn new(kernels: Vec<KernelEntry>) -> Self {
         let mut binaries = kernels.iter().flat_map(|kernel| &kernel.binaries);
-        let is_dynamic = binaries.any(|binary| binary.abi.dynamic_shared_bytes > 0);
-        Manifest { version: if is_dynamic { 2 } else { 1 }, kernels }
+        let is_new = binaries.any(|it| it.abi.dynamic_shared_bytes > 0 || it.abi.grid != [None; 3]);
+        Manifest { version: if is_new { 2 } else { 1 }, kernels }
     }
 }
 

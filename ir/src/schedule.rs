@@ -3,6 +3,9 @@
 use crate::Target;
 use serde::{Deserialize, Serialize};
 
+/// The most stages of a pipelined loop.
+pub const MOST_STAGES: u32 = 8;
+
 /// How a kernel is spread over a workgroup. It never changes what a result means. The compiler
 /// chooses whatever is left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -17,6 +20,10 @@ pub struct Schedule {
     pub prefetch: Option<bool>,
     /// Whether weights that several subgroups read go through shared memory, where there is room.
     pub stage_weights: Option<bool>,
+    /// Into how many teams the subgroups divide, to run a loop's iterations side by side.
+    pub teams: Option<u32>,
+    /// The stages of a pipelined loop.
+    pub stages: Option<u32>,
 }
 
 impl Schedule {
@@ -24,21 +31,19 @@ impl Schedule {
     pub fn candidates(target: &Target) -> Vec<Schedule> {
         let counts = (0..=target.most_subgroups.ilog2()).map(|bits| Some(1 << bits));
         let (on, off) = (Some(true), Some(false));
-        let loads = [
-            (None, None, None),
-            (off, None, None),
-            (None, None, on),
-            (None, None, off),
-            (None, off, off),
-        ];
-        let loads = &loads[..if target.rolled { 2 } else { loads.len() }];
         let with = |subgroups| {
-            loads.iter().map(move |&(chain_products, prefetch, stage_weights)| Schedule {
-                subgroups,
-                chain_products,
-                prefetch,
-                stage_weights,
-            })
+            let plain = Schedule { subgroups, ..Schedule::default() };
+            let all = [
+                plain.clone(),
+                Schedule { chain_products: off, ..plain },
+                Schedule { stage_weights: on, ..plain },
+                Schedule { stage_weights: off, ..plain },
+                Schedule { prefetch: off, stage_weights: off, ..plain },
+                Schedule { teams: Some(1), ..plain },
+                Schedule { teams: subgroups, ..plain },
+                Schedule { stages: Some(4), ..plain },
+            ];
+            all.into_iter().take(if target.rolled { 2 } else { usize::MAX })
         };
         [None].into_iter().chain(counts).flat_map(with).collect()
     }

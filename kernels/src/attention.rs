@@ -15,7 +15,7 @@ const NO_SCORE: f64 = -1e30;
 #[test_case(heads = 2, queries = 37, keys = 75)]
 #[test_case(heads = 1, queries = 70, keys = 5)]
 #[test_case(heads = 1, queries = 3, keys = 0)]
-#[bench_case(heads = 4, queries = 256, keys = 256)]
+#[bench_case(heads = 16, queries = 2048, keys = 2048)]
 pub fn attention(
     #[shape(heads, queries, WIDTH)]
     #[synthetic(amplitude = 2.0)]

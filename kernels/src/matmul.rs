@@ -7,7 +7,7 @@ use tilekiln_dsl::*;
 #[test_case(m = 133, k = 70, n = 37)]
 #[test_case(m = 5, k = 64, n = 136)]
 #[test_case(m = 3, k = 0, n = 2)]
-#[bench_case(m = 1024, k = 256, n = 256)]
+#[bench_case(m = 2048, k = 2048, n = 2048)]
 pub fn matmul<E: Float>(
     #[shape(m, k)] a: &Tensor<E>,
     #[shape(k, n)] b: &Tensor<E>,

@@ -6,7 +6,7 @@ use tilekiln_dsl::*;
 #[kernel]
 #[test_case(tokens = 134)]
 #[test_case(tokens = 1)]
-#[bench_case(tokens = 512)]
+#[bench_case(tokens = 65536)]
 pub fn mlp(
     #[constant] width: i32,
     #[shape(tokens, width)] x: &Tensor<E4M3>,
@@ -23,6 +23,8 @@ pub fn mlp(
     #[tolerance(rms = 0.03, max = 0.75)]
     out: &mut Tensor<E4M3>,
 ) {
+    // No sum of E4M3 products reaches infinity.
+    allow_saturation();
     let rows = grid(tiles(tokens, if width <= 64 { 128 } else { 64 }));
     let input = x.load((rows, ..));
     let mut sum = input.to::<F32>();

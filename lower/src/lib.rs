@@ -8,6 +8,7 @@
 
 mod analysis;
 mod code;
+pub mod cost;
 pub mod passes;
 mod search;
 mod to_lanes;
@@ -16,6 +17,7 @@ pub use analysis::pressure::Pressure;
 pub use to_lanes::{abi, to_lanes};
 
 use passes::Pass;
+use tilekiln_ir::target::Gpu;
 use tilekiln_ir::{Diagnostic, Numerics, Schedule, Target, lane, placed, tile};
 
 /// Where this crate was built from. The driver's cache is keyed on the sources there.
@@ -52,6 +54,7 @@ pub fn place(
         })
     };
     placed.policy = chosen.policy;
+    run(passes::SIZE, &mut placed)?;
     run(passes::PREPARE, &mut placed)?;
     run(passes::DISTRIBUTE, &mut placed)?;
     placed.notes = chosen.notes;
@@ -61,6 +64,23 @@ pub fn place(
         verify("lowering", &placed)?;
     }
     Ok(placed)
+}
+
+/// What the cost model says of a launch of a kernel that [`place`] gave. `registers` are a lane's,
+/// where a driver's compiler has told.
+pub fn estimate(
+    kernel: &placed::Kernel,
+    gpu: &'static Gpu,
+    scalars: &cost::Scalars,
+    registers: Option<u32>,
+) -> Result<cost::Estimate, Diagnostic> {
+    let guess = || {
+        kernel.policy.resident.map_or_else(
+            || Pressure::of(kernel).with_temporaries(kernel),
+            |it| cost::most_registers(gpu, kernel.policy.subgroups, it),
+        )
+    };
+    cost::Model::new(kernel, gpu, scalars, registers.unwrap_or_else(guess)).map(|it| it.estimate())
 }
 
 /// The placed IR of `kernel` as the search judged it: with its buffers allocated, and each of its

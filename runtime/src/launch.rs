@@ -117,7 +117,11 @@ impl Launch {
     }
 
     fn partition(&self, abi: &Abi) -> Partition {
-        workspace::partition(abi, self.sizes.grid, self.kernel.device().description())
+        workspace::partition(
+            abi,
+            abi.launched_grid(self.sizes.grid),
+            self.kernel.device().description(),
+        )
     }
 
     /// Fills in the table and the dispatches, once the tensors and the workspace have memory.
@@ -136,8 +140,8 @@ impl Launch {
                 let table = Buffer::new(device, allocation, contents.len());
                 fields.table = self.table.insert(table).address();
             }
-            let most = self.partition(abi).most;
-            self.dispatches = dispatch::cut(abi, &fields, self.sizes.grid, most)?;
+            let (grid, most) = (abi.launched_grid(self.sizes.grid), self.partition(abi).most);
+            self.dispatches = dispatch::cut(abi, &fields, grid, most)?;
         }
         self.is_placed = true;
         Ok(())

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tilekiln_ir::Schedule;
 use tilekiln_ir::abi::{Abi, ArgumentKind, TABLE_MARGIN_BYTES};
 use tilekiln_ir::manifest::LARGEST_FILE_BYTES;
-use tilekiln_ir::signature::TENSOR_BYTES_LIMIT;
+use tilekiln_ir::signature::{LARGEST_EXTENT, TENSOR_BYTES_LIMIT};
 use tilekiln_ir::{Target, input, tile};
 
 /// One compiled form of a kernel.
@@ -226,7 +226,12 @@ fn check_abi(abi: &Abi, signature: &Signature) -> Result<()> {
             && abi.workspace_bytes.is_multiple_of(128)
             && u64::from(abi.workspace_bytes) < TENSOR_BYTES_LIMIT;
     let sound_memory = fields_exist && sound_table && sound_workspace;
-    if sound_memory && whole_words && whole_subgroups && abi.workgroup_lanes > 0 {
+    let sound_grid = abi
+        .grid
+        .iter()
+        .flatten()
+        .all(|&it| signature.is_specialised() && it <= LARGEST_EXTENT as u32);
+    if sound_memory && sound_grid && whole_words && whole_subgroups && abi.workgroup_lanes > 0 {
         return Ok(());
     }
     Err(Error::invalid("the binary's ABI does not agree with the signature; build it again"))

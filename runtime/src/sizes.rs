@@ -59,6 +59,11 @@ fn encode(scalar: &Scalar, value: Option<f64>) -> Result<u32> {
     if (least..=most).contains(&value) && value % f64::from(step) == 0.0 {
         return Ok(scalar.element.encode(value));
     }
+    if let Some(only) = scalar.only_value() {
+        return Err(Error::invalid(format_args!(
+            "scalar `{name}` is {value}, but the kernel is specialised for {only}"
+        )));
+    }
     let kind = if step == 1 { "whole number".into() } else { format!("multiple of {step}") };
     Err(Error::invalid(format_args!(
         "scalar `{name}` is {value}, but must be a {kind} from {least} to {most}"

@@ -12,6 +12,7 @@ mod plans;
 mod reports;
 mod safetensors;
 mod schema;
+mod speed;
 mod stored;
 mod tuning;
 mod verify;

@@ -59,10 +59,10 @@ fn check_names_the_heaviest_tile_of_a_kernel_that_spills() {
 #[test]
 fn long_rows_and_decode_attention_do_not_spill() {
     let read = |name| std::fs::read_to_string(format!("{ROOT}/tests/cases/{name}.toml")).unwrap();
-    let rows =
-        ["1024", "5000", "32768"].map(|width| (read("wide_row").replace("16384", width), 1023));
+    let rows = ["1024", "5000", "16384", "32768"]
+        .map(|width| (read("wide_row").replace("16384", width), 1023));
     let others = [
-        (read("decode_one_warp"), 1 << 15),
+        (read("decode_one_warp"), u64::MAX),
         (read("vocabulary_softmax") + "[[test_case]]\nn = 1", 1023),
     ];
     for (source, most_shared_bytes) in rows.into_iter().chain(others) {

@@ -25,19 +25,23 @@ fn tune_replaces_a_poor_schedule_with_the_one_that_later_commands_use() {
     let stored = || fs::read_to_string(folder.path().join(FILE)).unwrap();
     let tune = "tune scale.toml --device emu:gfx1201";
     let (text, _) = finish(within(&folder, tune).arg("--dry-run"), 0);
-    assert!(text.contains("ranked by counts, not times"), "{text}");
+    assert!(text.contains("ranked by estimates, not measured times"), "{text}");
     assert_eq!(stored(), old);
 
     let report = json(&folder, tune);
     let search = &report["searches"][0];
-    assert!(report["written"] == true && search["basis"] == "counts", "{report}");
+    assert!(report["written"] == true && search["basis"] == "estimates", "{report}");
     let candidates = search["candidates"].as_array().unwrap();
     assert_eq!(candidates.last().unwrap()["status"], "refused");
     assert!(candidates.iter().any(|one| one["status"] == "duplicate"));
-    let chosen = &candidates[search["chosen"].as_u64().unwrap() as usize]["counts"];
-    let mut costs = candidates.iter().filter_map(|one| one["counts"]["cost"].as_f64());
-    assert!(costs.all(|cost| cost >= 0.97 * chosen["cost"].as_f64().unwrap()), "{report}");
-    assert_eq!(lanes(&folder, "scale.toml", "gfx1201"), chosen["workgroup_lanes"]);
+    let chosen = &candidates[search["chosen"].as_u64().unwrap() as usize];
+    let time = |one: &Value| one["estimate"]["microseconds"].as_f64();
+    assert!(
+        candidates.iter().filter_map(time).all(|it| it >= 0.97 * time(chosen).unwrap()),
+        "{report}"
+    );
+    let lanes = lanes(&folder, "scale.toml", "gfx1201");
+    assert!(chosen["schedule"]["subgroups"].as_u64().is_none_or(|it| lanes == 32 * it), "{report}");
     let new = stored();
     assert!(new.contains("# Mine\n") && new.contains("other.sm_89]\nsubgroups = 2\n"), "{new}");
     assert_eq!(json(&folder, tune)["written"], false);

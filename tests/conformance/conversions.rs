@@ -176,3 +176,38 @@ fn every_half_that_a_rule_covers_is_requantised_rightly_on_every_target() {
         }
     }
 }
+
+#[kernel]
+fn overflow(
+    #[constant] is_allowed: i32,
+    #[shape(64)] x: &Tensor<F32>,
+    #[shape(64)] codes: &mut Tensor<E4M3>,
+    #[shape(64)] halves: &mut Tensor<F16>,
+) {
+    codes.store(
+        ..,
+        tilekiln_dsl::fast_math_scope(|| {
+            tilekiln_dsl::allow_saturation();
+            tilekiln_dsl::e4m3_requantise(x.load(..))
+        }),
+    );
+    halves.store(
+        ..,
+        tilekiln_dsl::fast_math_scope(|| {
+            if is_allowed == 1 {
+                tilekiln_dsl::allow_saturation();
+            }
+            x.load(..).to::<F16>()
+        }),
+    );
+}
+
+#[test]
+fn rdna4_saturates_by_its_mode_only_where_every_half_allows_it() {
+    let inputs = [bytes(Element::F32, [(-1e6f32).to_bits(); 64])];
+    for (is_allowed, half) in [(0, 0xfc00), (1, 0xfbff)] {
+        let outputs =
+            run(&overflow(is_allowed), &("emu:gfx1201".into(), None), Numerics::Fast, &inputs);
+        assert_eq!(outputs, [[0xfe; 64], [half; 64]]);
+    }
+}

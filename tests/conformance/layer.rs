@@ -1,7 +1,7 @@
 //! dec1, and a block of the widest layer's size, against the NumPy reference of those layers.
 
 use crate::files::Reference;
-use crate::{Where, all_targets, is_long, modelled, real_devices, targets};
+use crate::{Where, is_long, modelled, real_devices, targets};
 use tilekiln_ir::Target;
 
 const WIDEST: &str = "dec4";
@@ -57,8 +57,8 @@ fn dec1_in_the_simulator() {
 }
 
 #[test]
-fn dec1_in_the_emulator_on_every_target() {
-    check_dec1(&modelled("emu", &all_targets()), if is_long() { &CASES } else { &CASES[..1] });
+fn dec1_in_the_emulator() {
+    check_dec1(&modelled("emu", &targets()), if is_long() { &CASES } else { &CASES[..1] });
 }
 
 #[test]

@@ -15,9 +15,15 @@ fn lowered(kernel: &Kernel, target: &str, subgroups: Option<u32>) -> Result<Func
     lower(&kernel.build().unwrap(), Target::named(target).unwrap(), Numerics::Exact, &schedule)
 }
 
-fn built_in(name: &str, target: &str) -> Function {
+fn built_in(name: &str, target: &str, schedule: &Schedule) -> Function {
     let kernel = tilekiln_kernels::all().into_iter().find(|kernel| kernel.name() == name);
-    lowered(&kernel.unwrap(), target, None).unwrap()
+    lower(
+        &kernel.unwrap().build().unwrap(),
+        Target::named(target).unwrap(),
+        Numerics::Exact,
+        schedule,
+    )
+    .unwrap()
 }
 
 fn count(function: &Function, is: fn(&Op) -> bool) -> usize {
@@ -29,7 +35,10 @@ fn count(function: &Function, is: fn(&Op) -> bool) -> usize {
 #[test]
 fn a_product_feeds_the_next_in_registers() {
     for target in ["gfx1100", "gfx1201", "gfx942", "sm_75", "sm_80", "sm_89"] {
-        let function = built_in("mlp_64", target);
+        let mut schedule = Schedule::default();
+        (schedule.chain_products, schedule.stage_weights, schedule.teams) =
+            (Some(true), Some(false), Some(1));
+        let function = built_in("mlp_64", target, &schedule);
         assert_eq!(function.abi.shared_bytes, 0, "{target}");
         // Only RDNA3 wants each operand in both halves of a subgroup.
         let shuffles = count(&function, |op| matches!(op, Op::ShuffleXor(..)));
@@ -38,9 +47,11 @@ fn a_product_feeds_the_next_in_registers() {
 }
 
 #[test]
-fn dec1_needs_no_more_shared_memory_and_barriers_than_it_did() {
+fn without_teams_dec1_needs_little_shared_memory_and_few_barriers() {
+    let mut schedule = Schedule::default();
+    (schedule.teams, schedule.stage_weights) = (Some(1), Some(false));
     for target in ["gfx1201", "sm_89"] {
-        let function = built_in("dec1", target);
+        let function = built_in("dec1", target, &schedule);
         assert!(function.abi.shared_bytes <= 9792, "{target}: {}", function.abi.shared_bytes);
         assert!(count(&function, |op| matches!(op, Op::Barrier(_))) <= 8, "{target}");
     }
@@ -175,6 +186,7 @@ fn subgroups_share_an_operand_that_no_product_leads_to() {
             let (target, label) = (Target::named(name).unwrap(), (name, depth, centres));
             let abi = lowered(&prepared(depth as i32, centres), name, None).unwrap().abi;
             assert!(abi.workgroup_lanes >= 4 * target.subgroup_lanes, "{label:?}");
+            let abi = lowered(&prepared(depth as i32, centres), name, Some(4)).unwrap().abi;
             // Rows of A are padded, so that they start in different banks.
             let matrices = if name == "spirv-rdna4" { 4 * 1024 } else { 0 };
             assert_eq!(abi.shared_bytes, 32 * (2 * depth + 16) + matrices, "{label:?}");
@@ -182,4 +194,29 @@ fn subgroups_share_an_operand_that_no_product_leads_to() {
             assert!(found == case.interpret().unwrap(), "{label:?}");
         }
     }
+}
+
+#[kernel]
+fn constant_operand(
+    #[shape(16, 16)] a: &Tensor<E4M3>,
+    #[shape(16, 16)] b: &Weights<E4M3>,
+    #[shape(16, 16)] out: &mut Tensor<F32>,
+) {
+    out.store((.., ..), gemm(a.load((.., ..32)), b.load((..32, ..)), zeros::<F32>([16, 16])));
+}
+
+#[test]
+fn spirv_with_an_e4m3_constant_is_shown_as_text() {
+    let options = tilekiln_driver::Options::new("spirv-rdna4", Numerics::Fast).unwrap();
+    let text = tilekiln_driver::Compiler::new()
+        .emit(&constant_operand(), &options, tilekiln_driver::Stage::Asm)
+        .unwrap();
+    let float8 = text.lines().find(|line| line.contains("OpTypeFloat 8")).unwrap();
+    let name = float8.split_whitespace().next().unwrap();
+    assert!(
+        text.lines().any(
+            |line| line.contains("OpConstant ") && line.split_whitespace().any(|it| it == name)
+        ),
+        "{text}"
+    );
 }

@@ -14,6 +14,7 @@ mod layer_family;
 mod lowering;
 mod room;
 mod schedules;
+mod specialised;
 mod validators;
 mod worker;
 

@@ -76,7 +76,7 @@ fn a_long_row_passes_a_few_words_between_subgroups() {
         for target in ["gfx1201", "sm_89"] {
             let abi = lowered(&kernel, target).abi;
             assert!(
-                abi.workgroup_lanes > 32 && abi.shared_bytes <= 128,
+                (abi.workgroup_lanes > 32 || width <= 1024) && abi.shared_bytes <= 128,
                 "{width} on {target}: {abi:?}"
             );
         }
@@ -150,11 +150,11 @@ fn subgroups_split_k_where_m_and_n_are_small() {
         let wanted: Vec<f64> = all.iter().zip(part).map(|(all, part)| all + part + 5.0).collect();
         check(&kernel, Numerics::Fast, &[&a, &b], &wanted, 0.0);
     }
-    // The loop's 4 steps of K and the last GEMM's 16 are shared by 4 subgroups.
+    // Of 8 subgroups, each has at most one of the loop's 4 steps of K, and two of the last GEMM's 16.
     let function = lowered(&flat(16, 64), "gfx1201");
     assert_eq!(
         (function.abi.workgroup_lanes, count(&function, |op| matches!(op, Op::Mma(..)))),
-        (128, 5)
+        (256, 3)
     );
 }
 

@@ -132,7 +132,7 @@ fn count(target: &str, change: fn(&mut Schedule), is: fn(&Op) -> bool) -> usize 
 fn a_schedule_switches_early_loads_and_staging() {
     let is_copy = |op: &Op| matches!(op, Op::Copy { .. });
     let copies = [
-        count("sm_89", |_| {}, is_copy),
+        count("sm_89", |schedule| schedule.stage_weights = Some(true), is_copy),
         count("sm_89", |schedule| schedule.stage_weights = Some(false), is_copy),
         count("sm_89", |schedule| schedule.prefetch = Some(false), is_copy),
     ];

@@ -62,9 +62,19 @@ fn tile_ir() {
     }
 }
 
+// In two halves, which run side by side.
 #[test]
-fn later_stages() {
-    for kernel in tilekiln_kernels::all().into_iter().chain([chain()]) {
+fn later_stages_of_even_kernels() {
+    later_stages(0);
+}
+
+#[test]
+fn later_stages_of_odd_kernels() {
+    later_stages(1);
+}
+
+fn later_stages(first: usize) {
+    for kernel in tilekiln_kernels::all().into_iter().chain([chain()]).skip(first).step_by(2) {
         let (tile, mut text) = (kernel.build().unwrap(), String::new());
         for (target, stage) in TARGETS {
             let schedule = tilekiln_ir::Schedule::default();

@@ -70,6 +70,21 @@ impl<'c> Translator<'c, '_> {
         }
     }
 
+    /// The sum and the limits, if the lesser of `above` and `high` is a matrix step's result between two
+    /// constants. LLVM would first quiet it, though it cannot be a signalling NaN.
+    pub(super) fn clamped_sum(&self, above: Value, high: Value) -> Option<[Value; 3]> {
+        let &Op::Binary(Binary::Max, sum, low) = self.definitions[above.index()]? else {
+            return None;
+        };
+        let [least, most] = [low, high].map(|it| match self.definitions[it.index()] {
+            Some(&Op::Constant(bits)) => f32::from_bits(bits),
+            _ => f32::NAN,
+        });
+        let is_sum = matches!(self.definitions[self.origin(sum, 0).0.index()], Some(Op::Mma(..)));
+        (self.function.ty(sum) == Scalar::F32.into() && is_sum && least < most)
+            .then_some([sum, low, high])
+    }
+
     pub(super) fn compare(
         &self,
         how: Compare,
@@ -119,7 +134,7 @@ impl<'c> Translator<'c, '_> {
                 self.call("amdgcn.cvt.pkrtz", ty, &[self.extract(a, 0)?, self.extract(a, 1)?])
             }
             Conversion::ToE4m3 => self.encode_e4m3(self.saturate_to_e4m3(a, from)?, from),
-            Conversion::InRangeToE4m3 => self.encode_e4m3(a, from),
+            Conversion::InRangeToE4m3 | Conversion::FiniteToE4m3 => self.encode_e4m3(a, from),
             Conversion::FromE4m3 => self.decode_e4m3(value),
         }
     }

@@ -4,7 +4,7 @@ use super::{Operand, Result, Translator};
 use crate::llvm::raw;
 use inkwell::basic_block::BasicBlock;
 use inkwell::{AtomicOrdering, IntPredicate};
-use tilekiln_ir::lane::{self, Address, Barrier, Block, Op, Space, Value};
+use tilekiln_ir::lane::{self, Address, Barrier, Block, Op, Pin, Space, Value};
 
 impl<'c> Translator<'c, '_> {
     pub(super) fn new_block(&self, name: &str) -> BasicBlock<'c> {
@@ -81,6 +81,18 @@ impl<'c> Translator<'c, '_> {
         let merged = self.builder.build_phi(result.get_type(), "")?;
         merged.add_incoming(&[(&result, inside), (&result.get_type().const_zero(), before)]);
         Ok(Some(merged.as_basic_value()))
+    }
+
+    pub(super) fn pin(&self, pin: Pin) -> Result<()> {
+        // The masks of `llvm.amdgcn.sched.barrier` for what may pass: vector and scalar arithmetic,
+        // accesses to shared memory, and transcendental functions.
+        const PASSING: u32 = 0x2 | 0x4 | 0x80 | 0x100 | 0x200 | 0x400;
+        match pin {
+            Pin::Loads => {
+                self.invoke("amdgcn.sched.barrier", None, &[self.word(PASSING)]).map(drop)
+            }
+            Pin::Shared => self.barrier(Barrier::Subgroup),
+        }
     }
 
     pub(super) fn barrier(&self, barrier: Barrier) -> Result<()> {

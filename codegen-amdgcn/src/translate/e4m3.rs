@@ -68,6 +68,13 @@ impl<'c> Translator<'c, '_> {
         self.overloaded("minimum", &[a, self.constant(from, limit)?])
     }
 
+    /// Sets the `FP16_OVFL` bit of the `MODE` register.
+    pub(super) fn saturate(&self) -> Result<()> {
+        let (register, bit) = (1, 23);
+        self.invoke("amdgcn.s.setreg", None, &[self.word(register | bit << 6), self.word(1)])
+            .map(drop)
+    }
+
     /// On RDNA4 the instruction is named here, on whole registers. LLVM 22 selects its intrinsic
     /// with half a register as the result, and can then write the wrong half, lose one, or crash.
     pub(super) fn encode_e4m3(&self, a: Operand<'c>, from: Type) -> Result<Operand<'c>> {

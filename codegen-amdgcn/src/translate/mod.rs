@@ -18,7 +18,7 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::types::{BasicType, BasicTypeEnum};
 use inkwell::values::{BasicValueEnum, FunctionValue, InstructionOpcode, PointerValue};
-use tilekiln_ir::lane::{self, Block, Function, Inst, Op, Scalar, Type, Value};
+use tilekiln_ir::lane::{self, Binary, Block, Function, Inst, Op, Scalar, Type, Value};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -104,6 +104,9 @@ impl<'c> Translator<'c, '_> {
             Op::Subgroup => self.subgroup()?,
             Op::Lane => self.lane()?,
             Op::Unary(unary, a) => self.unary(unary, self.get(a))?,
+            Op::Binary(Binary::Min, a, high) if let Some(operands) = self.clamped_sum(a, high) => {
+                self.overloaded("amdgcn.fmed3", &operands.map(|it| self.get(it)))?
+            }
             Op::Binary(binary, a, b) => self.binary(binary, ty()?, self.get(a), self.get(b))?,
             Op::Fma(a, b, c) => self.overloaded("fma", &[a, b, c].map(|x| self.get(x)))?,
             Op::Compare(compare, a, b) => self.compare(compare, self.get(a), self.get(b))?,
@@ -125,6 +128,8 @@ impl<'c> Translator<'c, '_> {
                 return Ok(());
             }
             Op::Mma(step, operands) => self.matrix_step(step, operands.map(|x| self.get(x)))?,
+            Op::Saturate => return self.saturate(),
+            Op::Pin(pin) => return self.pin(pin),
             Op::Barrier(barrier) => return self.barrier(barrier),
             Op::Loop { counter, count, ref body } => return self.repeat(counter, count, body),
             Op::If(condition, ref then, ref otherwise) => {
@@ -132,7 +137,8 @@ impl<'c> Translator<'c, '_> {
             }
             Op::LoadRows { .. }
             | Op::Copy { .. }
-            | Op::AwaitCopies
+            | Op::GroupCopies
+            | Op::AwaitCopies(_)
             | Op::LoadMatrix(_)
             | Op::StoreMatrix(..)
             | Op::MapMatrix { .. } => {

@@ -4,6 +4,7 @@
 //! A schedule comes from the user's tuning file. Failing that, a built-in kernel has the one that
 //! `cargo build` read.
 
+use crate::files::has_extension;
 use anyhow::{Result, bail};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -65,12 +66,15 @@ impl Catalog {
         user_tuning().or(&self.tuning, given)
     }
 
-    /// A kernel that has not been checked yet.
+    /// A kernel that has not been checked yet. `KERNEL@m=16,n=64` is specialised for those scalars.
     pub fn source(&self, name: &str) -> Result<Kernel> {
         if let Some(kernel) = self.built_in(name) {
             return Ok(kernel.clone());
         }
         let path = Path::new(name);
+        if let Some((plain, values)) = specialisation(name, Path::new("")) {
+            return specialised(self.source(plain)?, values);
+        }
         if !path.exists() && path.extension().is_none() && path.components().count() < 2 {
             let names = self.kernels.iter().map(Kernel::name).collect::<Vec<_>>().join(", ");
             let plans = self.plans.iter().filter_map(|plan| Path::new(plan.0).file_stem());
@@ -141,6 +145,25 @@ impl Catalog {
         }
         Ok(entry)
     }
+}
+
+/// The two sides of `KERNEL@VALUES`, unless the name is that of a file in `folder`.
+pub fn specialisation<'a>(name: &'a str, folder: &Path) -> Option<(&'a str, &'a str)> {
+    let is_file = folder.join(name).exists() || has_extension(Path::new(name), "toml");
+    name.rsplit_once('@').filter(|it| !is_file && !it.1.contains(['/', '\\']))
+}
+
+/// The kernel for `values` such as `m=16,n=64`.
+pub fn specialised(kernel: Kernel, values: &str) -> Result<Kernel> {
+    let plain = kernel.name().to_owned();
+    values.split(',').try_fold(kernel, |kernel, setting| {
+        let parsed =
+            setting.split_once('=').and_then(|it| Some((it.0.trim(), it.1.trim().parse().ok()?)));
+        let Some((scalar, value)) = parsed else {
+            bail!("`{setting}` is not a name and a whole number, as in `{plain}@m=16,n=64`");
+        };
+        Ok(kernel.specialised(scalar, value))
+    })
 }
 
 /// The kernel's verified tile IR.

@@ -36,10 +36,18 @@ impl File {
         let beside = self.path().with_file_name(".").read_dir().into_iter().flatten().flatten();
         let beside = beside.map(|file| file.path());
         let files = beside.filter(|path| has_extension(path, "toml"));
-        let files = kernels.iter().map(PathBuf::from).chain(files);
+        let plain = |name| catalog::specialisation(name, Path::new("")).map_or(name, |it| it.0);
+        let files = kernels.iter().map(|name| PathBuf::from(plain(name.as_str()))).chain(files);
         let described: Vec<_> = files.map(Kernel::from_descriptor_file).collect();
         let names: Vec<_> = described.iter().chain(&catalog().kernels).map(Kernel::name).collect();
-        for unknown in tuning.check_kernels(&names).err().iter().flat_map(|e| e.diagnostics()) {
+        // The name of a specialised kernel is its own, a scalar's and a number.
+        let is_specialised = |entry: &str| {
+            let mut rests =
+                names.iter().filter_map(|name| entry.strip_prefix(name)?.strip_prefix('_'));
+            rests.any(|rest| rest.ends_with(|it: char| it.is_ascii_digit()))
+        };
+        let others = Tuning::default().or(&tuning, |entry| !is_specialised(entry));
+        for unknown in others.check_kernels(&names).err().iter().flat_map(|e| e.diagnostics()) {
             let help = unknown.help.as_deref().and_then(|help| help.split_once(" Allowed:"));
             let guess = help.map_or("this command does not use its schedule", |(guess, _)| guess);
             terminal::print_warning(format_args!(

@@ -221,7 +221,7 @@ impl<'a> Subgroup<'a> {
             Op::Copy { to, from, bytes, read_bytes } => {
                 self.copy(memory, [to, from], bytes as usize, read_bytes)?;
             }
-            Op::AwaitCopies => {}
+            Op::GroupCopies | Op::AwaitCopies(_) | Op::Saturate | Op::Pin(_) => {}
             Op::Get(array, index) => self.get(array, index, out)?,
             Op::Mma(step, operands) => {
                 program.step_places[step as usize].multiply(operands.map(words), out)?;

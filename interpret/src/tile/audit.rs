@@ -51,7 +51,8 @@ pub struct Race {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct IdleLoop {
-    counter: Value,
+    /// Its counter.
+    pub counter: Value,
     /// Where it is.
     pub location: Location,
     /// The numbers of the tensors that it may affect.

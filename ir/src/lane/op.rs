@@ -62,7 +62,7 @@ pub enum Op {
         transposed: bool,
     },
     /// Starts to copy from global to shared memory, on a target with `async_copies`. The
-    /// destination is undefined until the lane's next `AwaitCopies`.
+    /// destination is undefined until an `AwaitCopies` of the lane covers it.
     Copy {
         /// The destination, aligned to `bytes`.
         to: Address,
@@ -73,8 +73,10 @@ pub enum Op {
         /// A `B32`: `bytes`, or 0 to read nothing and write zeros.
         read_bytes: Value,
     },
-    /// Waits for the lane's own copies.
-    AwaitCopies,
+    /// Makes a group of the lane's copies that are in none, even if there are none.
+    GroupCopies,
+    /// As `GroupCopies`, and then waits until at most so many of the latest groups are under way.
+    AwaitCopies(u32),
     /// The element of the array of this number at a `B32` index.
     Get(u32, Value),
     /// Sets the element of the array of this number at an index (first) to a value (second).
@@ -100,6 +102,11 @@ pub enum Op {
         mapped: Value,
     },
 
+    /// From here on an `F16` result that overflows may be the largest finite one. It comes first, on a
+    /// target with a `saturation_mode`.
+    Saturate,
+    /// Does nothing, but the driver's compiler is to move nothing of this kind across it.
+    Pin(Pin),
     /// Waits for the other lanes of a scope, and makes their writes visible.
     Barrier(Barrier),
     /// Runs `body` with `counter` from 0 up to `count`, which is signed and alike in all lanes.
@@ -221,6 +228,8 @@ pub enum Conversion {
     ToE4m3,
     /// As `ToE4m3` for magnitudes up to 448. Any other input gives any code.
     InRangeToE4m3,
+    /// As `ToE4m3`, after `Saturate`, except that an infinity gives NaN.
+    FiniteToE4m3,
     /// Two E4M3 codes in `B8` to `F16`, on a target with an `e4m3_conversion_width`.
     FromE4m3,
 }
@@ -259,10 +268,19 @@ pub struct MatrixPlace {
     pub column_major: bool,
 }
 
+/// What stays on its side of an [`Op::Pin`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pin {
+    /// Global loads, and matrix steps.
+    Loads,
+    /// Accesses to shared memory. Nor is a load there to reuse an earlier one.
+    Shared,
+}
+
 /// Who waits at a barrier, and for which memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Barrier {
-    /// The subgroup, for shared memory. Only targets with cooperative matrices have it.
+    /// The subgroup, for shared memory. Only targets with matrix steps have it.
     Subgroup,
     /// The workgroup, for shared memory.
     Workgroup,
@@ -278,7 +296,7 @@ impl Op {
         };
         match self {
             Op::Constant(_) | Op::Argument(_) | Op::Workgroup(_) | Op::Subgroup | Op::Lane => {}
-            Op::Barrier(_) | Op::AwaitCopies => {}
+            Op::Saturate | Op::Pin(_) | Op::Barrier(_) | Op::GroupCopies | Op::AwaitCopies(_) => {}
             Op::Copy { to, from, read_bytes, .. } => {
                 all(&[to.offset_bytes, from.offset_bytes, *read_bytes], &None);
             }

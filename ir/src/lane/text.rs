@@ -70,7 +70,11 @@ pub(super) fn mnemonic(op: &Op) -> String {
         Op::Atomic(function, ..) => format!("atomic.{}", snake(function)),
         Op::LoadRows { .. } => "load_rows".into(),
         Op::Copy { .. } => "copy".into(),
-        Op::AwaitCopies => "await_copies".into(),
+        Op::GroupCopies => "group_copies".into(),
+        Op::Saturate => "saturate".into(),
+        Op::Pin(super::Pin::Loads) => "pin.loads".into(),
+        Op::Pin(super::Pin::Shared) => "pin.shared".into(),
+        Op::AwaitCopies(_) => "await_copies".into(),
         Op::Get(..) => "get".into(),
         Op::Set(..) => "set".into(),
         Op::Mma(step, _) => format!("mma.{step}"),
@@ -164,7 +168,14 @@ impl<'a> Printer<'a> {
             Op::Constant(bits) => format!("{bits:#x}"),
             Op::Argument(number) => self.argument(*number),
             Op::Workgroup(axis) => axis.to_string(),
-            Op::Subgroup | Op::Lane | Op::Barrier(_) | Op::AwaitCopies => String::new(),
+            Op::Subgroup
+            | Op::Lane
+            | Op::Barrier(_)
+            | Op::Saturate
+            | Op::Pin(_)
+            | Op::GroupCopies
+            | Op::AwaitCopies(0) => String::new(),
+            Op::AwaitCopies(pending) => pending.to_string(),
             Op::Copy { to, from, bytes, read_bytes } => {
                 let [to, from] = [to, from].map(|address| self.address(address));
                 format!("{to}, {from}, {} of {bytes}", name(read_bytes))

@@ -177,14 +177,18 @@ impl Verifier<'_> {
                 self.access(address, guard, true)
             }
             Op::Copy { to, from, bytes, read_bytes } => {
-                self.effect(&Op::AwaitCopies)?;
+                self.effect(&Op::GroupCopies)?;
                 let is_inward = to.space == Space::Shared && from.space != Space::Shared;
                 require!(is_inward, "a copy goes from global to shared memory")?;
                 require!(matches!(bytes, 4 | 8 | 16), "it does not copy {bytes} bytes")?;
                 self.all(&[read_bytes], B32)?;
                 self.access(to, None, true).and(self.access(from, None, false))
             }
-            Op::AwaitCopies => {
+            Op::Saturate => {
+                require!(self.function.target.saturation_mode, "the target has no such mode")
+            }
+            Op::Pin(_) => require!(self.function.target.needs_pins, "the target has no pins"),
+            Op::GroupCopies | Op::AwaitCopies(_) => {
                 require!(self.function.target.async_copies, "the target has no asynchronous copies")
             }
             // Nothing need use what was there.
@@ -192,9 +196,10 @@ impl Verifier<'_> {
             Op::Set(array, index, value) => self.array(array, index, self.ty(value)),
             Op::StoreMatrix(place, value) => self.matrix_place(place, self.ty(value), true),
             Op::Barrier(Barrier::Subgroup) => {
-                let steps = self.function.target.matrix_steps;
-                let cooperative = steps.iter().any(|step| step.layouts.is_none());
-                require!(cooperative, "the target has no subgroup barrier")
+                require!(
+                    !self.function.target.matrix_steps.is_empty(),
+                    "the target has no subgroup barrier"
+                )
             }
             Op::Barrier(Barrier::Workgroup | Barrier::WorkgroupGlobal) => Ok(()),
             Op::Loop { counter, count, .. } => self.all(&[counter, count], B32),
@@ -266,7 +271,9 @@ impl Verifier<'_> {
                 self.all(&[element], from).and(self.all(&[mapped], ty.scalar()))
             }
             Op::Store(..) | Op::Set(..) | Op::StoreMatrix(..) => Err("it has no result".into()),
-            Op::Copy { .. } | Op::AwaitCopies => Err("it has no result".into()),
+            Op::Copy { .. } | Op::GroupCopies | Op::AwaitCopies(_) | Op::Saturate | Op::Pin(_) => {
+                Err("it has no result".into())
+            }
             Op::Barrier(_) | Op::Loop { .. } | Op::If(..) => Err("it has no result".into()),
         }
     }
@@ -318,7 +325,7 @@ impl Verifier<'_> {
             Conversion::RoughHalves => {
                 (a, b, length) == (F32, F16, 2) && self.function.target.narrows_roughly
             }
-            Conversion::ToE4m3 | Conversion::InRangeToE4m3 => {
+            Conversion::ToE4m3 | Conversion::InRangeToE4m3 | Conversion::FiniteToE4m3 => {
                 matches!((a, b), (F16 | F32, B8)) && width == Some(length)
             }
             Conversion::FromE4m3 => (a, b, length) == (B8, F16, 2) && width.is_some(),

@@ -156,7 +156,7 @@ impl Region {
         let identity = AccessMap::identity(self.shape);
         let mut found = match &self.sink {
             Sink::Write(..) if self.copied_operand(kernel).is_some() => vec![],
-            Sink::Write(buffer, value) | Sink::Copy(buffer, value) => {
+            Sink::Write(buffer, value) | Sink::Copy(buffer, value) | Sink::Part(buffer, value) => {
                 vec![(*value, AccessMap::written_to(&kernel.buffer(*buffer).storage, self.shape))]
             }
             Sink::Store(inst, _) => identity.through(&inst.op, self.shape, &self.layout, kernel),

@@ -75,6 +75,8 @@ pub struct Memory {
     pub offset_bytes: Option<u32>,
     /// The stages, if the iterations of a loop each have their own.
     pub ring: Option<Ring>,
+    /// How many of all that follow one another: 1, or one for each team.
+    pub copies: u32,
 }
 
 /// Copies of a buffer, one after another. Iteration `i` of a loop uses number `i % stages`.
@@ -82,7 +84,7 @@ pub struct Memory {
 pub struct Ring {
     /// The loop's counter.
     pub counter: Value,
-    /// A power of two.
+    /// At least 2.
     pub stages: u32,
 }
 
@@ -141,6 +143,7 @@ impl Buffer {
             memory
                 .stage_bytes(self.ty.shape)
                 .saturating_mul(memory.ring.map_or(1, |ring| ring.stages))
+                .saturating_mul(memory.copies)
         })
     }
 

@@ -62,8 +62,17 @@ pub struct Kernel {
 /// The choices that hold for a whole kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
+    /// For each axis of the grid, the extent of a workgroup's tiles along it, in place of the kernel's.
+    pub tiles: [Option<u32>; 3],
+    /// How many of the kernel's iterations become one, in a loop that only sums products.
+    pub steps: u32,
+    /// How many workgroups' work each does in turn.
+    pub items: u32,
     /// Subgroups in the workgroup, a power of two.
     pub subgroups: u32,
+    /// Into how many *teams* they divide for a loop whose iterations can run side by side. With 1,
+    /// no loop is spread so.
+    pub teams: u32,
     /// Whether accumulators keep the types that the kernel wrote, though others would be faster.
     pub keeps_types: bool,
     /// Where a subgroup holds whole rows of a GEMM.
@@ -71,8 +80,36 @@ pub struct Policy {
     /// Whether shared memory is saved at the cost of speed: lines are not padded, and A is not
     /// staged there.
     pub unpadded: bool,
+    /// Whether lines in shared memory are swizzled, where they can be, in place of padding.
+    pub swizzled: bool,
+    /// Whether E4M3 operands stay bytes in memory, though the matrix units take halves.
+    pub narrow: bool,
+    /// The stages of a pipelined loop, at least 2.
+    pub stages: u32,
+    /// The registers that are kept filled with weights, which unrolled code loads so much earlier.
+    pub early_registers: u32,
     /// The workgroups that a compute unit's registers are to hold, unless that is left to the driver.
     pub resident: Option<u32>,
+}
+
+impl Default for Policy {
+    fn default() -> Policy {
+        Policy {
+            tiles: [None; 3],
+            steps: 1,
+            items: 1,
+            subgroups: 1,
+            teams: 1,
+            keeps_types: false,
+            rows: Rows::Chained,
+            unpadded: false,
+            swizzled: false,
+            narrow: false,
+            stages: 2,
+            early_registers: 0,
+            resident: None,
+        }
+    }
 }
 
 /// Where a subgroup holds whole rows of a GEMM's result. Elsewhere subgroups may split N, and so
@@ -92,6 +129,8 @@ pub enum Rows {
 pub struct Notes {
     /// Its layout, until fusion moves that to regions and buffers.
     pub layout: Option<Layout>,
+    /// Whether each team has its own. Its layout then has only a team's subgroups.
+    pub in_team: bool,
     /// Of a GEMM: how it is computed.
     pub mma: Option<Arc<Mma>>,
     /// Which of several ways computes it.
@@ -122,6 +161,10 @@ pub enum Variant {
     Partial,
     /// A reduction that each lane makes by itself, of a tile in memory.
     Serial,
+    /// An `iota` of one element that gives the number of the subgroup's team.
+    Team,
+    /// A concatenation of one value's columns, as each team in turn has them.
+    Gathered,
 }
 
 /// Where a tile is kept, in place of registers.
@@ -148,9 +191,11 @@ pub enum Statement {
     /// Runs the block with the innermost loop's counter so many iterations ahead, if the loop gets
     /// that far. In a prologue, they count from the first iteration.
     Ahead(u32, Block),
-    /// Waits for the lane's own asynchronous copies.
-    Wait,
-    /// Waits for the workgroup.
+    /// Makes a group of the lane's asynchronous copies that are in none.
+    Commit,
+    /// Commits, and waits until no more than so many of the latest groups are under way.
+    Wait(u32),
+    /// Waits for the workgroup, or only for the subgroup.
     Barrier(Barrier),
 }
 
@@ -170,13 +215,7 @@ pub struct Loop {
 impl Kernel {
     /// A kernel of which nothing is decided yet.
     pub fn new(tile: tile::Kernel, target: &'static Target, numerics: Numerics) -> Kernel {
-        let policy = Policy {
-            subgroups: 1,
-            keeps_types: false,
-            rows: Rows::Chained,
-            unpadded: false,
-            resident: None,
-        };
+        let policy = Policy::default();
         let notes = vec![Notes::default(); tile.values.len()];
         let (buffers, packed_weights, scratch_bytes, body) = Default::default();
         Kernel {
@@ -248,7 +287,10 @@ impl Kernel {
                 match statement {
                     Statement::Region(region) | Statement::If(region, ..) => change(region),
                     Statement::For(it) => change(&mut it.count),
-                    Statement::Ahead(..) | Statement::Wait | Statement::Barrier(_) => {}
+                    Statement::Ahead(..)
+                    | Statement::Commit
+                    | Statement::Wait(_)
+                    | Statement::Barrier(_) => {}
                 }
                 statement.blocks_mut().into_iter().for_each(|inner| visit(inner, change));
             }
@@ -256,6 +298,11 @@ impl Kernel {
         let mut body = self.body.take();
         body.iter_mut().for_each(|body| visit(body, &mut |region| change(self, region)));
         self.body = body;
+    }
+
+    /// The subgroups that share the work on `value`.
+    pub fn subgroups_of(&self, value: Value) -> u32 {
+        self.policy.subgroups / if self.notes(value).in_team { self.policy.teams } else { 1 }
     }
 
     /// Whether lanes can exchange registers. Without matrix units no subgroup size is asked for.
@@ -287,7 +334,10 @@ impl Statement {
         match self {
             Statement::Region(region) | Statement::If(region, ..) => Some(region),
             Statement::For(it) => Some(&it.count),
-            Statement::Ahead(..) | Statement::Wait | Statement::Barrier(_) => None,
+            Statement::Ahead(..)
+            | Statement::Commit
+            | Statement::Wait(_)
+            | Statement::Barrier(_) => None,
         }
     }
 
@@ -297,7 +347,10 @@ impl Statement {
             Statement::For(it) => vec![&it.prologue, &it.body],
             Statement::If(_, then, otherwise) => vec![then, otherwise],
             Statement::Ahead(_, block) => vec![block],
-            Statement::Region(_) | Statement::Wait | Statement::Barrier(_) => vec![],
+            Statement::Region(_)
+            | Statement::Commit
+            | Statement::Wait(_)
+            | Statement::Barrier(_) => vec![],
         }
     }
 
@@ -307,7 +360,10 @@ impl Statement {
             Statement::For(it) => vec![&mut it.prologue, &mut it.body],
             Statement::If(_, then, otherwise) => vec![then, otherwise],
             Statement::Ahead(_, block) => vec![block],
-            Statement::Region(_) | Statement::Wait | Statement::Barrier(_) => vec![],
+            Statement::Region(_)
+            | Statement::Commit
+            | Statement::Wait(_)
+            | Statement::Barrier(_) => vec![],
         }
     }
 }

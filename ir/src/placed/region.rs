@@ -1,6 +1,7 @@
 //! Fused loop nests.
 
 use super::{BufferId, Kernel};
+use crate::Location;
 use crate::layout::Layout;
 use crate::tile::{Access, Binary, Fold, Inst, Op, Shape, Source, Value};
 
@@ -57,8 +58,10 @@ pub struct Read {
 pub enum Sink {
     /// Puts a value in a buffer.
     Write(BufferId, Value),
-    /// As `Write`, of a load to shared memory, which is undefined until the lane's next `Wait`.
+    /// As `Write`, of a load to shared memory, which is undefined until a `Wait` covers it.
     Copy(BufferId, Value),
+    /// Puts each team's value in its own columns of a buffer in memory.
+    Part(BufferId, Value),
     /// Performs a store, or an atomic operation whose result may go to a buffer in memory.
     Store(Inst, Option<BufferId>),
     /// Folds each row of a value, and puts in a buffer one column for each part of the row:
@@ -108,6 +111,7 @@ impl Sink {
         match self {
             Sink::Write(_, value)
             | Sink::Copy(_, value)
+            | Sink::Part(_, value)
             | Sink::Reduce(_, _, value, _)
             | Sink::Yield(value) => {
                 vec![*value]
@@ -142,9 +146,10 @@ impl Region {
     /// The buffer that it writes.
     pub fn writes(&self) -> Option<BufferId> {
         match self.sink {
-            Sink::Write(buffer, _) | Sink::Copy(buffer, _) | Sink::Reduce(buffer, ..) => {
-                Some(buffer)
-            }
+            Sink::Write(buffer, _)
+            | Sink::Copy(buffer, _)
+            | Sink::Part(buffer, _)
+            | Sink::Reduce(buffer, ..) => Some(buffer),
             Sink::Store(_, buffer) => buffer,
             Sink::Yield(_) | Sink::Interior(_) => None,
         }
@@ -158,6 +163,16 @@ impl Region {
     /// Its operation that defines `value`.
     pub fn definition(&self, value: Value) -> Option<&Op> {
         self.insts.iter().rev().find(|inst| inst.results.contains(&value)).map(|inst| &inst.op)
+    }
+
+    /// Where the user wrote its GEMM, or else what it is there for.
+    pub fn location<'a>(&'a self, kernel: &'a Kernel) -> &'a Location {
+        let gemm = self.insts.iter().find(|inst| matches!(inst.op, Op::Gemm { .. }));
+        match (gemm, &self.sink, self.writes()) {
+            (Some(inst), ..) | (_, Sink::Store(inst, _), _) => &inst.location,
+            (.., Some(buffer)) => &kernel.buffer(buffer).location,
+            _ => &kernel.tile.location,
+        }
     }
 
     /// Whether it computes a GEMM.

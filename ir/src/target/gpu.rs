@@ -1,5 +1,6 @@
-//! GPUs as data, for the cost model. None of it was measured by us: `bench/estimate.md` has the
-//! sources. Times are in cycles, unless their names say otherwise.
+//! GPUs as data, for the cost model. None of it was measured by us: `bench/estimator/README.md` has
+//! the sources of the first three, and the last two are scaled from those by their specifications.
+//! Times are in cycles, unless their names say otherwise.
 
 use super::Target;
 
@@ -69,6 +70,12 @@ pub struct Gpu {
     pub vector_cycles: f64,
     /// For which its transcendental function does.
     pub special_cycles: f64,
+    /// About how many instructions a unit's cache holds.
+    pub cached_instructions: f64,
+    /// What each costs a subgroup that has to fetch it.
+    pub fetch_cycles: f64,
+    /// About how many registers its compiler fills with loads before they are needed.
+    pub hoisted_registers: u32,
 }
 
 pub(super) const RTX_4090: Gpu = Gpu {
@@ -102,6 +109,9 @@ pub(super) const RTX_4090: Gpu = Gpu {
     matrices_block_vectors: false,
     vector_cycles: 2.0,
     special_cycles: 8.0,
+    cached_instructions: 8192.0,
+    fetch_cycles: 3.75,
+    hoisted_registers: 32,
 };
 
 pub(super) const H100: Gpu = Gpu {
@@ -156,6 +166,9 @@ pub(super) const RX_9070_XT: Gpu = Gpu {
     matrices_block_vectors: true,
     vector_cycles: 1.0,
     special_cycles: 4.0,
+    cached_instructions: 4600.0,
+    fetch_cycles: 3.3,
+    hoisted_registers: 4,
 };
 
 pub(super) const RX_7900_XTX: Gpu = Gpu {

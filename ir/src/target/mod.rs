@@ -80,6 +80,11 @@ pub struct Target {
     pub rolled: bool,
     /// How many values one instruction converts to E4M3, if one does.
     pub e4m3_conversion_width: Option<u8>,
+    /// Whether a mode makes that conversion saturate finite values, and f16 arithmetic too.
+    pub saturation_mode: bool,
+    /// Whether its compiler, left to itself, waits for each load at once, and keeps what one GEMM read
+    /// for the next.
+    pub needs_pins: bool,
     /// What work on halves costs.
     pub halves: Halves,
     /// Whether it has f16 arithmetic. Otherwise its emitter computes in f32, and rounds.
@@ -98,8 +103,6 @@ pub struct Target {
     pub shared_row_loads: bool,
     /// Whether it copies from global to shared memory in the background, past the registers.
     pub async_copies: bool,
-    /// The most shared memory that leaves room for a second workgroup on a compute unit.
-    pub modest_shared_bytes: u32,
     /// Whether a module must ask for f16 subnormals to be kept.
     pub requests_f16_subnormals: bool,
     /// Whether a lane holds part of a column of a cooperative accumulator, whose shape is square.

@@ -49,6 +49,8 @@ const PORTABLE: Target = Target {
     spill_registers: 1024,
     rolled: true,
     e4m3_conversion_width: None,
+    saturation_mode: false,
+    needs_pins: false,
     halves: Halves::Emulated,
     f16_arithmetic: false,
     narrows_roughly: false,
@@ -58,7 +60,6 @@ const PORTABLE: Target = Target {
     ieee_division: false,
     shared_row_loads: false,
     async_copies: false,
-    modest_shared_bytes: 32 * KIB,
     requests_f16_subnormals: false,
     lanes_hold_columns: false,
     slow_global_matrices: false,
@@ -106,10 +107,13 @@ const RDNA3: Target = Target {
     explicit_shared_layout: true,
     argument_bytes: 4 * KIB,
     shared_sizes_bytes: &[],
-    tile_registers: 160,
+    // Both halves of a wave hold each operand.
+    tile_registers: 128,
     spill_registers: 200,
     rolled: false,
     e4m3_conversion_width: None,
+    saturation_mode: false,
+    needs_pins: true,
     halves: Halves::Packed,
     f16_arithmetic: true,
     narrows_roughly: true,
@@ -119,7 +123,6 @@ const RDNA3: Target = Target {
     ieee_division: true,
     shared_row_loads: false,
     async_copies: false,
-    modest_shared_bytes: 32 * KIB,
     requests_f16_subnormals: false,
     lanes_hold_columns: false,
     slow_global_matrices: false,
@@ -129,6 +132,7 @@ const RDNA3: Target = Target {
 };
 
 const RDNA4: Target = Target {
+    tile_registers: 160,
     gpu: &RX_9070_XT,
     matrix_steps: &[
         amd(Instruction::Wmma, B8, &WMMA_GFX12),
@@ -136,10 +140,12 @@ const RDNA4: Target = Target {
         amd(Instruction::Wmma, B16, &WMMA_GFX12),
     ],
     e4m3_conversion_width: Some(4),
+    saturation_mode: true,
     ..RDNA3
 };
 
 const CDNA: Target = Target {
+    tile_registers: 160,
     gpu: &MI300X,
     subgroup_lanes: 64,
     most_subgroups: 4,
@@ -157,14 +163,14 @@ const AMPERE: Target = Target {
     // sm_90 do (CUDA C++ Programming Guide, "Technical Specifications per Compute Capability").
     shared_bytes: 99 * KIB,
     static_shared_bytes: 48 * KIB,
-    guaranteed_shared_bytes: 48 * KIB,
+    guaranteed_shared_bytes: 99 * KIB,
     tile_registers: 176,
+    needs_pins: false,
     halves: Halves::Paired,
     narrows_roughly: false,
     mixed_fma: false,
     shared_row_loads: true,
     async_copies: true,
-    modest_shared_bytes: 48 * KIB,
     ..RDNA3
 };
 
@@ -283,6 +289,7 @@ pub(super) static TARGETS: &[Target] = &[
         subgroup_lanes: 64,
         most_subgroups: 4,
         matrix_steps: &[],
+        tile_registers: PORTABLE.tile_registers,
         rolled: true,
         spill_registers: PORTABLE.spill_registers,
         ..RDNA3
@@ -291,6 +298,7 @@ pub(super) static TARGETS: &[Target] = &[
         name: "gfx10-3-generic",
         devices: "AMD RDNA2, without matrix units",
         matrix_steps: &[],
+        tile_registers: PORTABLE.tile_registers,
         rolled: true,
         spill_registers: PORTABLE.spill_registers,
         ..RDNA3
@@ -300,8 +308,8 @@ pub(super) static TARGETS: &[Target] = &[
         devices: "NVIDIA Turing",
         matrix_steps: &[mma(8, F16, F32)],
         shared_bytes: 64 * KIB,
+        guaranteed_shared_bytes: 64 * KIB,
         async_copies: false,
-        modest_shared_bytes: 32 * KIB,
         ..AMPERE
     },
     AMPERE,

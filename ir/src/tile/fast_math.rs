@@ -20,13 +20,17 @@ impl FastMath {
     pub const HALF_SUMS: FastMath = FastMath(4);
     /// `Minimum` and `Maximum` may be `Min` and `Max`.
     pub const IGNORING_NAN: FastMath = FastMath(8);
+    /// An f16 result that overflows may be the largest finite one, and an infinity that is
+    /// requantised may give NaN.
+    pub const SATURATION: FastMath = FastMath(16);
 
     /// Each flag, and its name in descriptors and in the text form.
-    pub const NAMED: [(&str, FastMath); 4] = [
+    pub const NAMED: [(&str, FastMath); 5] = [
         ("approximate_division", FastMath::APPROXIMATE_DIVISION),
         ("dropped_roundings", FastMath::DROPPED_ROUNDINGS),
         ("half_sums", FastMath::HALF_SUMS),
         ("ignoring_nan", FastMath::IGNORING_NAN),
+        ("saturation", FastMath::SATURATION),
     ];
 
     /// Whether it has any of these flags.

@@ -75,8 +75,9 @@ impl Block {
         let yq = quantise_number(y);
         let seed = self.residual(y, yq) * self.attn_skip.load(..);
         self.sum_over_heads(seed, &self.proj, |head| {
-            let qkv = dot(yq, self.attention.qkv.load((.., Attention::columns(head))));
-            self.attention.attend(head, qkv)
+            let columns = |part| span(Attention::columns(head).start() + part * HEAD, HEAD);
+            self.attention
+                .attend(head, |part| dot(yq, self.attention.qkv.load((.., columns(part)))))
         })
     }
 

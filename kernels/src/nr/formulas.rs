@@ -9,10 +9,11 @@ const EPSILON: f64 = 1040.0 / (1 << 24) as f64;
 /// What [`exp_global`] makes of zero.
 pub const EXP_GLOBAL_OF_ZERO: f64 = 0.083984375;
 
-/// What every kernel of the network allows: its results end as E4M3, which hides both.
+/// What every kernel of the network allows: its results end as E4M3, which hides it all.
 pub fn allow_rough_halves() {
     allow_approximate_division();
     allow_dropped_roundings();
+    allow_saturation();
 }
 
 /// As `clamp`, but a NaN becomes `low`.

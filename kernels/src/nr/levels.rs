@@ -1,7 +1,7 @@
 //! Between levels: pooling on the way down, and merging with a skip on the way up.
 
 use super::formulas::quantise;
-use super::linear::{long_dot, matrix};
+use super::linear::{STEP, long_dot, matrix};
 use super::window::{TOKENS, Window};
 use tilekiln_dsl::*;
 
@@ -64,6 +64,10 @@ impl Merge {
     /// `double(coarse × up)`.
     pub fn upsample(&self, window: &Window, coarse: &Tensor<E4M3>) -> Tile<F16> {
         let (channels, load) = (self.channels, |inner| double(window, coarse, inner));
+        if 2 * channels < STEP {
+            return gemm(load(span(0, 2 * channels)), self.up.load((.., ..)), zeros::<F32>([1, 1]))
+                .to();
+        }
         long_dot(load, 2 * channels, &self.up, span(0, channels), zeros([TOKENS, channels]))
     }
 

@@ -5,8 +5,10 @@
 
 use tilekiln_dsl::*;
 
-/// Values of K in one step of a product whose A comes from memory.
-const STEP: i32 = 64;
+/// Values of K in one step of a product whose A comes from memory: a cache line of each row.
+pub const STEP: i32 = 128;
+/// And in one step of a slice of it.
+const SLICE_STEP: i32 = 64;
 
 /// An E4M3 matrix, or a stack of them. A synthetic one scales a vector's length by about `gain`.
 #[track_caller]
@@ -53,15 +55,27 @@ pub fn sliced_dot(
     columns: Span,
     seed: Tile<F16>,
 ) -> Tile<F16> {
-    let steps = depth / STEP / slices;
+    let in_slices = || add_slices(&a, [depth, slices], b, columns, seed);
+    branch(slices.eq(1), || long_dot(&a, depth, b, columns, seed), in_slices)
+}
+
+#[piece]
+fn add_slices(
+    a: impl Fn(Span) -> Tile<E4M3>,
+    [depth, slices]: [Tile<I32>; 2],
+    b: &Weights<E4M3>,
+    columns: Span,
+    seed: Tile<F16>,
+) -> Tile<F16> {
+    let steps = depth / SLICE_STEP / slices;
     // No step is further, but the compiler cannot tell, and would test every load.
-    let last = depth / STEP - 1;
+    let last = depth / SLICE_STEP - 1;
     let mut total = seed;
     for slice in range(slices) {
         let is_first = slice.eq(0);
         let mut sum = select(is_first, total, 0.0).to::<F32>();
         for step in range(steps) {
-            let inner = span((slice * steps + step).min(last).max(0) * STEP, STEP);
+            let inner = span((slice * steps + step).min(last).max(0) * SLICE_STEP, SLICE_STEP);
             sum = gemm(a(inner), b.load((inner, columns)), sum);
         }
         total = select(is_first, 0.0, total) + sum.to::<F16>();

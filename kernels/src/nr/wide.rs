@@ -4,7 +4,7 @@
 //! A name that ends in `2` spreads its work over more workgroups than its sibling does.
 
 use super::block::Paths;
-use super::formulas::{HEAD, allow_rough_halves, quantise, quantise_number};
+use super::formulas::{HEAD, allow_rough_halves, quantise, quantise_number, split_head};
 use super::levels::{Merge, pool};
 use super::linear::{gains, long_dot, matrix, sliced_dot};
 use super::window::{Attention, TOKENS, Window, halve};
@@ -138,7 +138,7 @@ fn attend(
     let qkv = long_dot(load, CHANNELS, &attention.qkv, columns, zeros([TOKENS, 3 * HEAD]));
     let attended = fast_math_scope(|| {
         allow_half_sums();
-        attention.attend(head, qkv)
+        attention.attend(head, |part| split_head(qkv)[part as usize])
     });
     window.store(out, span(head * HEAD, HEAD), attended);
 }

@@ -91,15 +91,14 @@ impl Attention {
         span(head * (3 * HEAD), 3 * HEAD)
     }
 
-    /// One head's output, from its columns of the `qkv` product. A token outside the level has
-    /// zeros there. It is not masked: its score is the prior alone.
+    /// One head's output, where `part` 0 gives its queries, 1 its keys and 2 its values. A token outside
+    /// the level has zeros there. It is not masked: its score is the prior alone.
     #[piece]
-    pub fn attend(&self, head: Tile<I32>, qkv: Tile<F16>) -> Tile<E4M3> {
-        let [q, k, v] = split_head(qkv);
-        let q = quantise_number(unit(q) * self.scale.load(head));
-        let k = quantise_small(unit(k));
+    pub fn attend(&self, head: Tile<I32>, part: impl Fn(i32) -> Tile<F16>) -> Tile<E4M3> {
+        let (v, k) = (quantise_number(part(2)), quantise_small(unit(part(1))));
+        let q = quantise_number(unit(part(0)) * self.scale.load(head));
         let e = exp_window(gemm(q, k.transpose(), self.prior.load((head, .., ..))));
         let p = quantise_small(e * reciprocal(sum64(e)));
-        quantise_number(dot(p, quantise_number(v)))
+        quantise_number(dot(p, v))
     }
 }

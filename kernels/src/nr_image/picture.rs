@@ -30,9 +30,8 @@ pub fn k_import(
     let is_light = mode.eq(TONE_MAPS);
     let pixel = Encoding { format, is_light }.load(source, y, x);
     let mapped = || map_colours(pixel, |light| tone_map(light, exposure.load(0)));
-    for (channel, codes) in (0..3).zip(branch(is_light, mapped, || pixel)) {
-        picture.store((row, run, channel), codes);
-    }
+    let [r, g, b, _] = branch(is_light, mapped, || pixel);
+    picture.store((row, run, ..), concat_rows([r, g, b]).transpose());
 }
 
 /// Encodes the result with the source's alpha; `mode` 1 transfers the edit onto the source's light,

@@ -3,3 +3,4 @@
 pub mod graph;
 pub mod pressure;
 mod products;
+pub mod tilings;

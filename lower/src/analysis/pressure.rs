@@ -1,9 +1,18 @@
 //! Estimates the registers that a fused kernel's tiles fill in each lane.
 
-use tilekiln_ir::placed::{Buffer, BufferId, Kernel, Life, Liveness};
+use tilekiln_ir::placed::{Buffer, BufferId, Kernel, Life, Liveness, Storage};
 
 /// The accumulators that a region unpacks at once, for each of its rows of slots.
 const UNPACKED_REGISTERS: u32 = 16;
+
+/// What addresses, operands and loads under way take.
+const TEMPORARIES: u32 = 56;
+/// With fewer, a kernel with GEMMs is apt to spill.
+const LEAST_REGISTERS: u32 = 80;
+const MOST_REGISTERS: u32 = 255;
+/// A compiler that is held to this many can do without a few, and a unit then holds more subgroups.
+const HALF_REGISTERS: u32 = 128;
+const LEEWAY: u32 = 8;
 
 /// The place in a kernel at which most registers are in use.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +24,30 @@ pub struct Pressure {
 }
 
 impl Pressure {
+    /// About how many registers the driver's compiler needs in all.
+    pub fn with_temporaries(&self, kernel: &Kernel) -> u32 {
+        if kernel.notes.iter().all(|notes| notes.mma.is_none()) {
+            return (self.registers + TEMPORARIES / 2).min(MOST_REGISTERS);
+        }
+        let has_weights = !kernel.tile.signature.weights.is_empty();
+        if kernel.target.shared_row_loads && !has_weights && !kernel.policy.narrow {
+            // Each operand comes by one instruction, and is used at once. Large accumulators have more.
+            let operands = self.registers.saturating_sub(LEAST_REGISTERS).max(TEMPORARIES / 2);
+            return (self.registers + operands).clamp(LEAST_REGISTERS, MOST_REGISTERS);
+        }
+        // Prefetched weights take the place of others, which are among the temporaries.
+        let live = self.live.iter().map(|&it| kernel.buffer(it));
+        let prefetched: u32 = live
+            .filter(|it| matches!(it.storage, Storage::OperandsB(..)))
+            .map(Buffer::registers)
+            .sum();
+        let tiles = self.registers.saturating_sub(prefetched / 3);
+        // Larger tiles come with larger blocks of operands.
+        let all = tiles + (tiles / 2 + LEEWAY).clamp(TEMPORARIES, TEMPORARIES + LEEWAY);
+        let is_just_over = (HALF_REGISTERS..=HALF_REGISTERS + LEEWAY).contains(&all);
+        if is_just_over { HALF_REGISTERS } else { all.clamp(LEAST_REGISTERS, MOST_REGISTERS) }
+    }
+
     /// Of a fused kernel.
     pub fn of(kernel: &Kernel) -> Pressure {
         let Liveness { regions, lives } = Liveness::new(kernel);

@@ -41,7 +41,9 @@ impl Liveness {
     fn is_needed(&self, inst: &Inst) -> bool {
         match inst.op {
             Op::Store(..) | Op::StoreMatrix(..) | Op::Atomic(..) | Op::Barrier(_) => true,
-            Op::Copy { .. } | Op::AwaitCopies => true,
+            Op::Copy { .. } | Op::Saturate | Op::Pin(_) | Op::GroupCopies | Op::AwaitCopies(_) => {
+                true
+            }
             Op::Set(array, index, _) => match self.constants.get(&index) {
                 Some(&at) => {
                     [Some(at), None].iter().any(|&at| self.elements.contains(&(array, at)))

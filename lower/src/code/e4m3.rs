@@ -36,6 +36,11 @@ impl Code {
         }
     }
 
+    /// As `requantise`, after `Op::Saturate`. An infinity gives NaN.
+    pub fn requantise_finite(&mut self, values: &[Value]) -> Vec<Value> {
+        self.encode_natively(Conversion::FiniteToE4m3, values)
+    }
+
     fn format(&self, values: &[Value]) -> Element {
         if self.scalar(values[0]) == Scalar::F16 { Element::F16 } else { Element::F32 }
     }

@@ -29,7 +29,7 @@ impl Range {
     }
 }
 
-fn evaluate(function: Binary, a: u32, b: u32) -> Option<u32> {
+pub fn evaluate(function: Binary, a: u32, b: u32) -> Option<u32> {
     Some(match function {
         Binary::Add => a.wrapping_add(b),
         Binary::Sub => a.wrapping_sub(b),

@@ -66,12 +66,14 @@ impl Code {
     /// The element at each place, or zero where its guard is false.
     pub fn load(&mut self, space: Space, scalar: Scalar, places: &[Place]) -> Vec<Value> {
         let bytes = scalar.bytes();
-        let mut loaded = FxHashMap::default();
-        if space == Space::Shared && self.target.shared_row_loads {
-            self.load_rows(scalar, places, &mut loaded);
+        if space == Space::Shared
+            && self.target.shared_row_loads
+            && let Some(values) = self.load_rows(scalar, places, |_, row| row)
+        {
+            return values;
         }
-        let rest: Vec<Place> = places.iter().filter(|p| !loaded.contains_key(p)).copied().collect();
-        for (first, count) in self.runs(&rest, bytes) {
+        let mut loaded = FxHashMap::default();
+        for (first, count) in self.runs(places, bytes) {
             let op = Op::Load(self.address(space, first.offset_bytes), self.guard(first.guard));
             let vector = self.pinned(op, Type::Vector(scalar, count as u8));
             loaded.extend((0..count).map(|i| (first.plus(i * bytes), self.component(vector, i))));
@@ -129,19 +131,25 @@ impl Code {
         }
     }
 
-    /// Loads by `LoadRows` if the places are words of 8×8 matrices, in either orientation.
-    fn load_rows(&mut self, scalar: Scalar, places: &[Place], into: &mut FxHashMap<Place, Value>) {
+    /// Loads by `LoadRows`, if the places are words of 8×8 matrices, in either orientation. `moved`
+    /// gives the place where a row really is.
+    pub fn load_rows(
+        &mut self,
+        scalar: Scalar,
+        places: &[Place],
+        moved: impl Fn(&mut Code, Index) -> Index,
+    ) -> Option<Vec<Value>> {
         let per_word = (4 / scalar.bytes()) as usize;
-        let Some(first) = places.first().map(|place| place.offset_bytes.variable()) else { return };
+        let first = places.first()?.offset_bytes.variable();
         let lanes: Vec<Value> = (0..5).map(|bit| self.lane_bit(bit)).collect();
         let times: Vec<i32> = lanes.iter().map(|&bit| self.coefficient(first, bit)).collect();
         // The distance between a word's elements, and what the three bits of a row's number add.
         let (transposed, next, rows) = match times[..] {
             [4, 8, a, b, c] => (false, scalar.bytes() as i32, [a, b, c]),
             [a, b, 2, 4, 8] if per_word == 2 && a % 2 == 0 => (true, a / 2, [a / 2, a, b]),
-            _ => return,
+            _ => return None,
         };
-        let Some(base) = self.uniform_without(first, &lanes) else { return };
+        let base = self.uniform_without(first, &lanes)?;
         let always = self.truth(true);
         let is_word = |word: &[Place]| {
             let start = word[0].offset_bytes.constant;
@@ -150,10 +158,14 @@ impl Code {
             start >= 0 && start % 16 == 0 && expected.eq(word.iter().copied())
         };
         let aligned = self.zero_bits(base) >= 4 && rows.iter().all(|row| row % 16 == 0 && *row > 0);
-        if !aligned || places.len() < 2 * per_word || !places.chunks(per_word).all(is_word) {
-            return;
+        let mut words = places.to_vec();
+        if !places.chunks(per_word).all(is_word) {
+            words.sort_by_key(|place| place.offset_bytes);
         }
-        let mut rest = places;
+        if !aligned || words.len() < 2 * per_word || !words.chunks(per_word).all(is_word) {
+            return None;
+        }
+        let (mut rest, mut into) = (&words[..], FxHashMap::default());
         while !rest.is_empty() {
             let starts = rest.iter().step_by(per_word).take(4).map(|p| p.offset_bytes.constant);
             let starts: Vec<i32> = starts.collect();
@@ -165,6 +177,7 @@ impl Code {
             let terms = lanes.iter().copied().zip(rows.into_iter().chain(steps)).collect();
             let row = self.sum(terms, starts[0]);
             let row = self.add(base, row);
+            let row = moved(self, row);
             let op = Op::LoadRows { address: self.address(Space::Shared, row), transposed };
             let words = self.pinned(op, Type::Vector(Scalar::B32, count as u8));
             let vector = self.bitcast(words, Type::Vector(scalar, (count * per_word) as u8));
@@ -172,5 +185,6 @@ impl Code {
             (taken, rest) = rest.split_at(count * per_word);
             into.extend(taken.iter().copied().zip(self.components(vector)));
         }
+        Some(places.iter().map(|place| into[place]).collect())
     }
 }

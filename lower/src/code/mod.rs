@@ -5,6 +5,7 @@
 //! that are taken apart and put together again are used whole, and an array element that was just
 //! set is not read back. What nobody uses is dropped at the end.
 
+pub mod advance;
 mod arithmetic;
 mod convert;
 mod dead;
@@ -15,6 +16,7 @@ mod fused;
 mod index;
 mod memory;
 
+pub use fold::evaluate;
 pub use index::Index;
 pub use memory::Place;
 

@@ -15,8 +15,9 @@ const TRANSPOSED_BYTES: u32 = 64;
 pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
     kernel.change_regions(|kernel, region| {
         if !region.multiplies() && region.reads_no_registers(kernel) {
-            region.layout = fragment(kernel, region)
-                .map_or(region.layout, |it| balanced(kernel, it, &[region.shape], 0));
+            region.layout = fragment(kernel, region).map_or(region.layout, |it| {
+                balanced(kernel, region.layout.subgroups(), it, &[region.shape], 0)
+            });
         }
     });
     Ok(())
@@ -28,20 +29,23 @@ fn fragment(kernel: &Kernel, region: &Region) -> Option<Layout> {
             let memory = kernel.buffer(buffer).memory()?;
             Some(match region.definition(value) {
                 Some(Op::Load(Source::Weight(_), _)) => for_weights(kernel, region.shape, memory),
-                _ => for_copy(kernel, region.shape, memory.scalar.bytes(), memory.contiguous()),
+                _ => for_copy(kernel, region, memory.scalar.bytes(), memory.contiguous()),
             })
         }
         Sink::Store(ref inst, _) => {
             let (Op::Store(.., value) | Op::Atomic(.., value)) = inst.op else { return None };
-            Some(for_copy(kernel, region.shape, kernel.ty(value).element.bytes(), Axis::Column))
+            Some(for_copy(kernel, region, kernel.ty(value).element.bytes(), Axis::Column))
         }
-        Sink::Copy(..) | Sink::Reduce(..) | Sink::Yield(_) | Sink::Interior(_) => None,
+        Sink::Copy(..) | Sink::Part(..) | Sink::Reduce(..) | Sink::Yield(_) | Sink::Interior(_) => {
+            None
+        }
     }
 }
 
 /// For elements of so many bytes, where the destination's neighbours lie along `contiguous`.
-fn for_copy(kernel: &Kernel, shape: Shape, bytes: u32, contiguous: Axis) -> Layout {
-    let (share, word) = (lane_share(kernel, shape), 4 / bytes);
+fn for_copy(kernel: &Kernel, region: &Region, bytes: u32, contiguous: Axis) -> Layout {
+    let shape = region.shape;
+    let (share, word) = (lane_share(kernel, region.layout.subgroups(), shape), 4 / bytes);
     let fit = |run: u32, extent: u32| run.min(VECTOR_BYTES / bytes).min(extent.next_power_of_two());
     if contiguous == Axis::Column {
         return coalesced(kernel, shape, [1, fit(share.max(8 / bytes), shape[1])]);

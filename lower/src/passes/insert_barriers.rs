@@ -6,18 +6,24 @@ use std::ops::Range;
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::Barrier;
 use tilekiln_ir::placed::{self, Block, BufferId, Kernel, Region, Sink, Space, Statement};
-use tilekiln_ir::tile::Op;
+use tilekiln_ir::tile::{Op, Value};
 
 /// An access to bytes of one of the workgroup's memories, or else to whole tensors by number.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 struct Touch {
     space: Option<Space>,
     range: Range<u32>,
     writes: bool,
+    buffer: Option<BufferId>,
+    /// Whether each subgroup has a copy of its own there, and whether its own barrier has come since.
+    is_private: bool,
+    is_settled: bool,
+    /// Of a ring: its loop's counter, and how many iterations ago it was. Any more count as 2.
+    age: Option<(Value, u32)>,
 }
 
 impl Touch {
-    /// The barrier that orders it.
+    /// The barrier that orders it for all lanes.
     fn barrier(&self) -> Barrier {
         if self.space == Some(Space::Shared) {
             Barrier::Workgroup
@@ -26,9 +32,20 @@ impl Touch {
         }
     }
 
-    fn clashes(&self, other: &Touch) -> bool {
-        let overlap = self.range.start < other.range.end && other.range.start < self.range.end;
-        self.space == other.space && overlap && (self.writes || other.writes)
+    /// The barrier that must stand between it and a later access, if any.
+    fn barrier_before(&self, later: &Touch, is_copy: bool) -> Option<Barrier> {
+        let overlap = self.range.start < later.range.end && later.range.start < self.range.end;
+        let is_same = self.buffer == later.buffer;
+        // A copy runs ahead, into the stage that the last iteration read.
+        let is_other_stage = is_same && !is_copy && matches!(self.age, Some((_, 1)));
+        if self.space != later.space || !overlap || !(self.writes || later.writes) || is_other_stage
+        {
+            None
+        } else if is_same && self.is_private && !is_copy {
+            (!self.is_settled).then_some(Barrier::Subgroup)
+        } else {
+            Some(later.barrier())
+        }
     }
 }
 
@@ -52,32 +69,51 @@ fn block(kernel: &Kernel, statements: &mut Block, pending: &mut Pending) {
             }
             _ => statement.region().into_iter().collect(),
         };
-        let touches = covered.into_iter().flat_map(|region| touches(kernel, region));
-        let needed = touches
-            .filter(|touch| pending.iter().any(|it| it.clashes(touch)))
-            .map(|it| it.barrier())
-            .max();
+        let needs = |region: &Region| {
+            let (later, is_copy) = (touches(kernel, region), matches!(region.sink, Sink::Copy(..)));
+            later
+                .iter()
+                .flat_map(|later| {
+                    pending.iter().filter_map(move |it| it.barrier_before(later, is_copy))
+                })
+                .max()
+        };
+        let needed = covered.into_iter().filter_map(needs).max();
         // A copy's own write is never pending: a barrier after each wait covers every lane's.
-        let lands = std::mem::replace(&mut has_waited, statement == Statement::Wait);
+        let lands = std::mem::replace(&mut has_waited, matches!(statement, Statement::Wait(_)));
         let lands = lands && !matches!(statement, Statement::Barrier(_));
         if let Some(needed) = needed.max(lands.then_some(Barrier::Workgroup)) {
             match statements.last_mut() {
                 Some(Statement::Barrier(scope)) => *scope = needed.max(*scope),
                 _ => statements.push(Statement::Barrier(needed)),
             }
-            pending.retain(|touch| touch.barrier() > needed);
+            pass(pending, needed);
         }
         if let Some(region) = statement.region().filter(|it| !matches!(it.sink, Sink::Copy(..))) {
-            merge(pending, self::touches(kernel, region));
+            merge(pending, touches(kernel, region));
         }
         match &mut statement {
-            Statement::Region(_) | Statement::Wait => {}
-            Statement::Barrier(scope) => pending.retain(|touch| touch.barrier() > *scope),
+            Statement::Region(_) | Statement::Commit | Statement::Wait(_) => {}
+            Statement::Barrier(scope) => pass(pending, *scope),
             Statement::Ahead(_, inner) => perhaps(kernel, inner, pending),
             Statement::For(it) => {
                 block(kernel, &mut it.prologue, pending);
-                // Barriers are only ever added, so a second iteration leaves nothing new for a third.
-                (0..2).for_each(|_| perhaps(kernel, &mut it.body, pending));
+                // Barriers are only ever added, so a second iteration leaves nothing new for a third,
+                // except in a ring.
+                let has_ring = kernel
+                    .buffers
+                    .iter()
+                    .filter_map(|it| it.memory()?.ring)
+                    .any(|ring| ring.counter == it.counter);
+                let mut inside = pending.clone();
+                for _ in 0..2 + u32::from(has_ring) {
+                    block(kernel, &mut it.body, &mut inside);
+                    grow_older(&mut inside, it.counter);
+                    // The loop may end here.
+                    merge(pending, inside.clone());
+                }
+                // Whatever comes next may use any stage.
+                (0..2).for_each(|_| grow_older(pending, it.counter));
             }
             Statement::If(_, then, otherwise) => {
                 let mut other = pending.clone();
@@ -87,6 +123,18 @@ fn block(kernel: &Kernel, statements: &mut Block, pending: &mut Pending) {
             }
         }
         statements.push(statement);
+    }
+}
+
+fn pass(pending: &mut Pending, barrier: Barrier) {
+    pending.retain(|touch| touch.barrier() > barrier);
+    pending.iter_mut().for_each(|touch| touch.is_settled = touch.is_private);
+}
+
+fn grow_older(pending: &mut Pending, counter: Value) {
+    for (_, age) in pending.iter_mut().filter_map(|it| it.age.as_mut()).filter(|it| it.0 == counter)
+    {
+        *age = (*age + 1).min(2);
     }
 }
 
@@ -108,7 +156,19 @@ fn merge(pending: &mut Pending, more: Pending) {
 fn in_buffer(kernel: &Kernel, buffer: BufferId, writes: bool) -> Option<Touch> {
     let (memory, bytes) = (kernel.buffer(buffer).memory()?, kernel.buffer(buffer).bytes());
     let start = memory.offset_bytes?;
-    Some(Touch { space: Some(memory.space), range: start..start.saturating_add(bytes), writes })
+    let is_private = memory.space == Space::Shared
+        && memory.copies > 1
+        && memory.copies == kernel.policy.subgroups
+        && kernel.can_shuffle();
+    Some(Touch {
+        space: Some(memory.space),
+        range: start..start.saturating_add(bytes),
+        writes,
+        buffer: Some(buffer),
+        is_private,
+        is_settled: false,
+        age: memory.ring.map(|ring| (ring.counter, 0)),
+    })
 }
 
 fn touches(kernel: &Kernel, region: &Region) -> Pending {
@@ -131,7 +191,7 @@ fn touches(kernel: &Kernel, region: &Region) -> Pending {
     let tensors = loads
         .map(|(_, tensor, _)| (tensor..tensor + 1, false))
         .chain(stored.map(|range| (range, true)));
-    let tensors = tensors.map(|(range, writes)| Touch { space: None, range, writes });
+    let tensors = tensors.map(|(range, writes)| Touch { range, writes, ..Touch::default() });
     buffers
         .filter_map(|(buffer, writes)| in_buffer(kernel, buffer, writes))
         .chain(tensors)

@@ -1,13 +1,18 @@
 //! Lays out each buffer in memory for the last GEMM that reads it: in that GEMM's type, with K
-//! contiguous and in its order, unless `ldmatrix` can transpose. Lines are padded against bank
-//! conflicts.
+//! contiguous and in its order, unless `ldmatrix` can transpose. Lines are padded or swizzled
+//! against bank conflicts.
 
 use rustc_hash::FxHashMap;
 use tilekiln_ir::Diagnostic;
-use tilekiln_ir::lane::Scalar;
+use tilekiln_ir::lane::{Role, Scalar};
 use tilekiln_ir::layout::{Input, Layout, unit};
 use tilekiln_ir::placed::{Buffer, Kernel, Memory, Mma, Space, Storage, carrier, in_memory};
 use tilekiln_ir::tile::Axis;
+
+const VECTOR_BYTES: u32 = 16;
+/// What all banks give at once.
+const BANKS_BYTES: u32 = 128;
+const SWIZZLED_LINES: u32 = BANKS_BYTES / VECTOR_BYTES;
 
 /// A GEMM's use of a buffer.
 #[derive(Clone, Copy)]
@@ -57,6 +62,11 @@ fn lay_out(kernel: &Kernel, buffer: &Buffer, operand: Option<Operand<'_>>) -> Op
     let (contiguous, k_order) = match operand {
         Some(Operand { mma, k, .. }) if mma.opaque && mma.exchanged => (k, &[][..]),
         Some(Operand { mma, k, .. })
+            if mma.step.is_some() && !mma.opaque && scalar.bytes() < mma.operand.bytes() =>
+        {
+            (k, &[][..])
+        }
+        Some(Operand { mma, k, .. })
             if mma.step.is_some() && !mma.opaque && !(transposes && mma.k_order.is_sorted()) =>
         {
             (k, &mma.k_order[..])
@@ -66,14 +76,49 @@ fn lay_out(kernel: &Kernel, buffer: &Buffer, operand: Option<Operand<'_>>) -> Op
     let line_bytes =
         buffer.ty.shape[contiguous as usize].next_multiple_of(1 << k_order.len()) * scalar.bytes();
     let permuted = if k_order.is_sorted() { &[] } else { k_order };
+    let span_bytes = 1 << line_bytes.trailing_zeros().min(BANKS_BYTES.ilog2());
+    let can_swizzle = memory.space == Space::Shared
+        && span_bytes >= 2 * VECTOR_BYTES
+        && span_bytes >= scalar.bytes() << permuted.len()
+        && buffer.ty.shape[contiguous.other() as usize] >= SWIZZLED_LINES
+        && operand.is_some_and(|it| !it.mma.opaque);
+    if kernel.policy.swizzled && can_swizzle {
+        let layout = swizzle(contiguous, permuted, span_bytes, scalar);
+        let mut strides_bytes = [SWIZZLED_LINES * span_bytes; 2];
+        strides_bytes[contiguous.other() as usize] = SWIZZLED_LINES * line_bytes;
+        return Some(Memory { scalar, layout, strides_bytes, ..memory.clone() });
+    }
+    // Lanes that each read 8 bytes of a line of their own are served 16 at a time.
+    let is_by_halves = !target.shared_row_loads
+        && operand.is_some_and(|it| {
+            !it.mma.opaque && it.mma.layout(Role::A).components() * scalar.bytes() == 8
+        });
     let layout =
         Layout::EMPTY.with(Input::Offset, permuted.iter().map(|&bit| unit(contiguous, bit)));
     let mut strides_bytes = [scalar.bytes() << permuted.len(); 2];
     strides_bytes[contiguous.other() as usize] = match line_bytes.div_ceil(16) {
         1 => line_bytes.next_power_of_two(),
         units if kernel.policy.unpadded || memory.space == Space::Workspace => 16 * units,
+        units if is_by_halves => 16 * units + 8,
         // With an odd number of 16-byte units in a line, eight lines cover all banks.
         units => 16 * (units | 1),
     };
     Some(Memory { scalar, layout, strides_bytes, ..memory.clone() })
+}
+
+/// A block of eight lines of `span_bytes`, whose low bits are in the order `permuted`. Each line's
+/// vectors are permuted by its number, so that one from each line covers all banks.
+fn swizzle(contiguous: Axis, permuted: &[u32], span_bytes: u32, scalar: Scalar) -> Layout {
+    let bits = permuted
+        .iter()
+        .copied()
+        .chain(permuted.len() as u32..(span_bytes / scalar.bytes()).ilog2());
+    let along: Vec<_> = bits.map(|bit| unit(contiguous, bit)).collect();
+    let vectors = &along[(VECTOR_BYTES / scalar.bytes()).ilog2() as usize..];
+    let unmixed = SWIZZLED_LINES.ilog2() as usize - vectors.len();
+    let flips = std::iter::repeat_n(&[0, 0], unmixed).chain(vectors);
+    let lines = (0..)
+        .zip(flips)
+        .map(|(bit, flip)| [0, 1].map(|i| unit(contiguous.other(), bit)[i] ^ flip[i]));
+    Layout::EMPTY.with(Input::Offset, along.iter().copied().chain(lines))
 }

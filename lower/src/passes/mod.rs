@@ -1,25 +1,33 @@
 //! The passes, in their order. Each changes a placed kernel, and leaves a valid one.
 //!
-//! They come in four stages, between which [`crate::search`] writes its choices into the kernel. A
+//! They come in five stages, between which [`crate::search`] writes its choices into the kernel. A
 //! pass's file tests are in `tests/passes`, in the folder of its name.
 
 mod allocate;
 mod assign_layouts;
 mod block_registers;
 mod coalesce;
+pub(crate) mod form_teams;
 mod fuse;
 mod insert_barriers;
 mod lay_out_memory;
+pub(crate) mod narrow_operands;
 mod pack_weights;
+pub(crate) mod persist;
 pub(crate) mod pipeline;
 mod precision;
+mod resize_tiles;
 mod select_mma;
 mod select_variants;
+mod specialise;
 mod split_k;
 mod split_reductions;
 mod version_edges;
 
-use tilekiln_ir::placed::{Kernel, Notes};
+pub use specialise::specialise;
+
+use crate::analysis::graph::{Graph, is_view};
+use tilekiln_ir::placed::{Kernel, Notes, Placement, Variant};
 use tilekiln_ir::{Diagnostic, Numerics, tile};
 
 /// One step of lowering.
@@ -34,6 +42,14 @@ macro_rules! passes {
     ($($name:ident = $run:expr),* $(,)?) => { &[$(Pass { name: stringify!($name), run: $run }),*] };
 }
 
+/// How much a workgroup and an iteration do. For a specialised kernel, the search has chosen `tiles`,
+/// `steps` and `items`.
+pub const SIZE: &[Pass] = passes![
+    specialise = specialise::run,
+    resize_tiles = resize_tiles::run,
+    persist = persist::run,
+];
+
 /// What is computed, in primitive operations. The search has chosen `keeps_types`.
 pub const PREPARE: &[Pass] = passes![
     expand = expand,
@@ -43,14 +59,16 @@ pub const PREPARE: &[Pass] = passes![
     select_mma = select_mma::run,
 ];
 
-/// Which lane computes what. The search has chosen `subgroups` and `rows`.
+/// Which lane computes what. The search has chosen `subgroups`, `teams`, `rows` and `narrow`.
 pub const DISTRIBUTE: &[Pass] = passes![
+    form_teams = form_teams::run,
+    narrow_operands = narrow_operands::run,
     split_k = split_k::run,
     assign_layouts = assign_layouts::run,
     split_reductions = split_reductions::run,
 ];
 
-/// Where tiles are kept. The search has chosen `unpadded`, and noted on some values that they are
+/// Where tiles are kept. The search has chosen the rest of the policy, and noted on some values that they are
 /// spilled, rematerialised, narrow or prefetched. It judges a plan by what this stage leaves.
 pub const PLACE: &[Pass] = passes![
     fuse = fuse::run,
@@ -70,7 +88,7 @@ pub const FINISH: &[Pass] = passes![
 
 /// Every pass, in order.
 pub fn all() -> impl Iterator<Item = &'static Pass> {
-    [PREPARE, DISTRIBUTE, PLACE, FINISH].into_iter().flatten()
+    [SIZE, PREPARE, DISTRIBUTE, PLACE, FINISH].into_iter().flatten()
 }
 
 /// Rewrites compound operations, and in `exact` the transcendental functions, as primitive ones.
@@ -112,4 +130,19 @@ fn change_blocks(block: &mut tile::Block, change: &mut impl FnMut(&mut tile::Blo
             _ => {}
         }
     }
+}
+
+/// The tile of which `value` is a view, if that is already known to be in memory.
+fn in_shared_memory(
+    kernel: &Kernel,
+    graph: &Graph<'_>,
+    mut value: tile::Value,
+) -> Option<tile::Value> {
+    while let Some(view) = graph.op(value).filter(|op| is_view(op)) {
+        value = view.operands()[0];
+    }
+    let notes = kernel.notes(value);
+    (matches!(notes.placement, Some(Placement::Spilled(_)))
+        || notes.variant == Some(Variant::Gathered))
+    .then_some(value)
 }

@@ -1,14 +1,16 @@
-//! Software-pipelines the loads that are noted `prefetch`: a loop makes them an iteration early, so
-//! that its GEMMs hide their latency.
+//! Software-pipelines the loads that are noted `prefetch`: a loop makes them early, so that its GEMMs
+//! hide their latency.
 //!
-//! Where the target can copy a tile as it is, its buffer becomes a ring of two stages. Otherwise it
-//! waits in registers, and is written to its buffer at the start of its own iteration. Weights that a
-//! GEMM reads straight from global memory wait in registers too, as its B fragments.
+//! Where the target can copy a tile as it is, its buffer becomes a ring, and all the policy's stages
+//! but one are under way. Otherwise it waits for one iteration in registers, and is written to its
+//! buffer at the start of its own. That is one of two stages. With more, the buffer is a ring of two,
+//! which saves a barrier. Weights that a GEMM reads straight from global memory wait in registers
+//! too, as its B fragments.
 
 use crate::analysis::graph::Graph;
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::Type;
-use tilekiln_ir::layout::{Input, Layout};
+use tilekiln_ir::layout::{Input, units};
 use tilekiln_ir::placed::{
     Block, Buffer, BufferId, Kernel, Loop, Read, Region, Ring, Sink, Space, Statement, Storage,
 };
@@ -149,7 +151,8 @@ fn pipeline(kernel: &mut Kernel, it: &mut Loop, chosen: &Chosen) {
     let is_chosen = |statement: &mut Statement| {
         statement.region().and_then(Region::writes).is_some_and(|it| chosen.buffers.contains(&it))
     };
-    let (mut early, mut arrivals, mut waits) = (Block::new(), Block::new(), false);
+    let ([mut copies, mut early, mut arrivals], stages) =
+        (<[Block; 3]>::default(), kernel.policy.stages);
     for statement in it.body.extract_if(.., is_chosen) {
         let Statement::Region(mut region) = statement else { continue };
         let Sink::Write(buffer, value) = region.sink else { continue };
@@ -157,17 +160,26 @@ fn pipeline(kernel: &mut Kernel, it: &mut Loop, chosen: &Chosen) {
         let (ty, target) = (kernel.ty(value), kernel.target);
         let Storage::Memory(memory) = &mut kernel.buffers[buffer.index()].storage else { continue };
         // Weights are packed as their buffer holds them.
+        let in_vector = units(Axis::Column, 0..(16 / memory.scalar.bytes()).ilog2());
+        let is_in_order =
+            memory.layout.bases(Input::Offset).iter().zip(in_vector).all(|(a, b)| *a == b);
         let is_as_stored = is_weight
-            || (memory.scalar, memory.contiguous(), memory.layout)
-                == (in_memory(ty.element), Axis::Column, Layout::EMPTY);
+            || (memory.scalar, memory.contiguous()) == (in_memory(ty.element), Axis::Column)
+                && is_in_order;
         if is_as_stored && target.async_copies {
-            memory.ring = Some(Ring { counter: it.counter, stages: 2 });
-            (region.sink, waits) = (Sink::Copy(buffer, value), true);
+            memory.ring = Some(Ring { counter: it.counter, stages });
+            region.sink = Sink::Copy(buffer, value);
+            copies.push(Statement::Region(region));
         } else {
+            memory.ring = (stages > 2).then_some(Ring { counter: it.counter, stages: 2 });
+            let scalar = memory.scalar;
             // Each vector waits as it was loaded.
             let fragment = region.layout.fragment_of(ty.shape);
             let vector = match is_weight {
-                true => Type::Vector(carrier(target, ty.element), fragment.components() as u8),
+                true => Type::Vector(
+                    std::cmp::min_by_key(carrier(target, ty.element), scalar, |it| it.bytes()),
+                    fragment.components() as u8,
+                ),
                 false => Type::Vector(
                     in_memory(ty.element),
                     fragment.parts(Input::Register, Axis::Column) as u8,
@@ -179,8 +191,8 @@ fn pipeline(kernel: &mut Kernel, it: &mut Loop, chosen: &Chosen) {
             arrival.reads.push(Read { value, buffer: waiting });
             arrivals.push(arrival.into());
             region.sink = Sink::Write(waiting, value);
+            early.push(Statement::Region(region));
         }
-        early.push(Statement::Region(region));
     }
     for statement in &mut it.body {
         let Statement::Region(reader) = statement else { continue };
@@ -189,13 +201,18 @@ fn pipeline(kernel: &mut Kernel, it: &mut Loop, chosen: &Chosen) {
             arrivals.push(arrival.into());
         }
     }
+    // Into a ring, tiles can arrive before the barrier that the copies need.
+    let mut start = if stages > 2 { std::mem::take(&mut arrivals) } else { Block::new() };
+    if !copies.is_empty() {
+        for ahead in 0..stages - 1 {
+            it.prologue.extend((ahead > 0).then_some(Statement::Commit));
+            it.prologue.push(Statement::Ahead(ahead, copies.clone()));
+        }
+        start.extend([Statement::Wait(stages - 2), Statement::Ahead(stages - 1, copies)]);
+    }
     if !early.is_empty() {
         it.prologue.push(Statement::Ahead(0, early.clone()));
-        let start = waits
-            .then_some(Statement::Wait)
-            .into_iter()
-            .chain(arrivals)
-            .chain([Statement::Ahead(1, early)]);
-        it.body.splice(..0, start);
+        start.extend(arrivals.into_iter().chain([Statement::Ahead(1, early)]));
     }
+    it.body.splice(..0, start);
 }

@@ -60,7 +60,12 @@ impl Splitter<'_> {
         let is_whole = depth.is_multiple_of(mma.depth())
             && depth >= least_steps * mma.depth()
             && down.is_power_of_two();
-        (parts > 1 && is_whole && mma.split_k == 1 && mma.step.is_some()).then(|| {
+        (parts > 1
+            && is_whole
+            && !self.kernel.notes(gemm.results[0]).in_team
+            && mma.split_k == 1
+            && mma.step.is_some())
+        .then(|| {
             let mut mma = mma.clone();
             mma.split_k = parts;
             (mma.into(), Type { shape: [parts * down * height, ty.shape[1]], ..ty })

@@ -33,7 +33,13 @@ fn split(kernel: &mut Kernel, inst: &mut Inst) -> Option<Inst> {
     let name = kernel.tile.values[result.index()].name.as_ref().map(|name| format!("{name}_parts"));
     let info =
         ValueInfo { name, ..ValueInfo::new(Type::new(kernel.ty(result).element, [rows, parts])) };
-    let notes = Notes { layout: Some(layout), variant: Some(Variant::Partial), ..Notes::default() };
+    let in_team = kernel.notes(result).in_team;
+    let notes = Notes {
+        layout: Some(layout),
+        in_team,
+        variant: Some(Variant::Partial),
+        ..Notes::default()
+    };
     let partial = kernel.add_value(info, notes);
     let op =
         std::mem::replace(&mut inst.op, Op::Reduce(function, partial, Fold::default_order(parts)));

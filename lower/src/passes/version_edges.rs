@@ -66,7 +66,7 @@ impl Versioner<'_> {
             Statement::Ahead(by, inner) => {
                 Statement::Ahead(by, self.block(inner, Context { is_ahead: true, ..context }))
             }
-            Statement::Wait | Statement::Barrier(_) => statement,
+            Statement::Commit | Statement::Wait(_) | Statement::Barrier(_) => statement,
         };
         block.into_iter().map(statement).collect()
     }
@@ -82,8 +82,11 @@ impl Versioner<'_> {
             !it.body.iter().any(|inner| matches!(inner, Statement::For(_) | Statement::If(..)));
         let tests = prefetches(&it.prologue).into_iter().flat_map(|region| self.tests(region));
         let bounds: Vec<Bounds> = tests.map(|(bounds, _)| bounds).collect();
-        let is_known =
-            bounds.iter().flat_map(|it| &it.ranges).all(|it| self.graph.is_rematerialisable(it.1));
+        // The loop has barriers, so all teams must run the same version.
+        let is_common = |&(_, start, _): &(u32, Value, u32)| {
+            self.graph.is_rematerialisable(start) && !self.kernel.notes(start).in_team
+        };
+        let is_known = bounds.iter().flat_map(|it| &it.ranges).all(is_common);
         match it.count.sink {
             Sink::Yield(count) if is_innermost && is_known && !bounds.is_empty() => {
                 let sink =

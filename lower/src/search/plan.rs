@@ -8,13 +8,23 @@ use tilekiln_ir::{Diagnostic, Target};
 
 pub(super) type Result<T> = std::result::Result<T, Diagnostic>;
 
+/// A plan that leaves fewer of its target's `tile_registers` may spill.
+pub(super) const SPARE_REGISTERS: u32 = 32;
+/// Being so many short of that counts as doubling the time.
+const DOUBLING_REGISTERS: f64 = 72.0;
+/// With more shared memory than this for each subgroup, a unit holds too few of them.
+const SHARED_BYTES_PER_SUBGROUP: u32 = 9 * 1024;
+
 /// A kernel before and after the passes that place its tiles.
+#[derive(Clone)]
 pub struct Plan {
     /// The kernel with its layouts, and with the choices in its policy and its notes.
     pub choices: Kernel,
     pub placed: Kernel,
     pub pressure: Pressure,
     pub shared_bytes: u32,
+    /// The registers that it saved by moving tiles to memory. A driver's compiler keeps some anyway.
+    pub shed_registers: u32,
 }
 
 /// The kernel after some passes.
@@ -28,6 +38,7 @@ impl Plan {
         Ok(Plan {
             pressure: Pressure::of(&placed),
             shared_bytes: placed.bytes_in(Space::Shared),
+            shed_registers: 0,
             choices,
             placed,
         })
@@ -49,12 +60,31 @@ impl Plan {
         self.choices.notes.iter().any(|notes| notes.mma.is_some())
     }
 
-    /// Whether a tile that fusion would have kept in registers or shared memory is somewhere else.
-    pub fn has_moved_tiles(&self) -> bool {
-        self.choices
-            .notes
-            .iter()
-            .any(|notes| notes.placement.is_some() || notes.carried_in.is_some())
+    /// Whether it would give the same code as a kernel that has been placed.
+    pub fn is_same(&self, other: &Kernel) -> bool {
+        let (own, widths) = (&self.placed, |kernel: &Kernel| {
+            kernel.notes.iter().map(|it| it.widest_bytes).collect::<Vec<_>>()
+        });
+        own.buffers == other.buffers && own.body == other.body && widths(own) == widths(other)
+    }
+
+    /// The factor by which it is taken to be slower, for the risk that the driver's compiler spills.
+    pub fn spilling(&self) -> f64 {
+        // Without weights, every operand comes from shared memory as it is needed.
+        let has_weights = !self.choices.tile.signature.weights.is_empty();
+        let spare = self.shed_registers / 2 + SPARE_REGISTERS / if has_weights { 1 } else { 2 };
+        let excess = (self.registers() + spare).saturating_sub(self.target().tile_registers);
+        1.0 + (f64::from(excess) / DOUBLING_REGISTERS).powi(2)
+    }
+
+    /// Orders plans that are equally light: those with the fewest subgroups first, unless a unit would
+    /// then hold too few, or a lane have too much to do.
+    pub fn wants_fewer_subgroups(&self) -> (bool, i64) {
+        let (subgroups, tiles) = (self.choices.policy.subgroups, self.choices.tile.values.iter());
+        let largest = tiles.map(|it| it.ty.shape[0] * it.ty.shape[1]).max().unwrap_or(1);
+        let is_slow = !self.has_gemms() && largest / (subgroups * self.target().subgroup_lanes) > 8;
+        let is_too_few = is_slow || self.shared_bytes > SHARED_BYTES_PER_SUBGROUP * subgroups;
+        (is_too_few, i64::from(subgroups) * if is_too_few { -1 } else { 1 })
     }
 
     /// About how many MMA instructions the busiest subgroup issues, if each loop runs a few times.

@@ -1,17 +1,20 @@
 //! Makes a plan fit its registers.
 
-use super::plan::{Plan, Result, spill};
+use super::plan::{Plan, Result, SPARE_REGISTERS, spill};
 use super::rematerialise;
 use super::shared::{Room, fitted};
 use crate::analysis::graph::Graph;
 use tilekiln_ir::placed::{Buffer, Space, Storage};
 use tilekiln_ir::tile::Op;
 
+/// With an A operand of so many, a GEMM leaves too few for the weights that a compiler loads early.
+const LARGE_OPERAND_REGISTERS: u32 = 112;
+
 /// The plan with long-lived tiles spilled to shared memory, while that has room and the rest are
 /// more than the registers hold comfortably.
 pub(super) fn lightened(mut plan: Plan) -> Result<Plan> {
     let target = plan.target();
-    while plan.registers() > target.tile_registers {
+    while plan.registers() + SPARE_REGISTERS > target.tile_registers {
         let graph = Graph::new(&plan.choices.tile);
         let is_plain = |buffer: &&Buffer| {
             let is_reduction =
@@ -22,6 +25,12 @@ pub(super) fn lightened(mut plan: Plan) -> Result<Plan> {
         };
         let mut choices = plan.choices.clone();
         let heaviest = plan.pressure.live.iter().map(|&it| plan.placed.buffer(it)).find(is_plain);
+        let is_large_operand = |it: &&Buffer| {
+            matches!(it.storage, Storage::OperandsA(..))
+                && it.registers() >= LARGE_OPERAND_REGISTERS
+        };
+        let heaviest =
+            heaviest.filter(|it| plan.registers() > target.tile_registers || is_large_operand(it));
         if !heaviest.is_some_and(|buffer| spill(&mut choices, buffer, Space::Shared)) {
             break;
         }

@@ -6,7 +6,7 @@ use crate::analysis::graph::Graph;
 use tilekiln_ir::placed::{Kernel, Liveness, Space};
 
 /// How much shared memory a plan may take, and what may be done to get there.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Room {
     pub bytes: u32,
     /// Whether tiles may leave shared memory, to be read again from their tensors or to go to the

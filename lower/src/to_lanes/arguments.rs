@@ -4,7 +4,7 @@ use super::{Index, Writer};
 use tilekiln_ir::abi::{Abi, ArgumentKind, PackedWeight};
 use tilekiln_ir::expr::Expr;
 use tilekiln_ir::lane::{Binary, Op, Scalar, Value};
-use tilekiln_ir::placed::{Kernel, Space};
+use tilekiln_ir::placed::{Kernel, Policy, Space};
 use tilekiln_ir::signature::{LARGEST_EXTENT, TENSOR_BYTES_LIMIT};
 use tilekiln_ir::{Diagnostic, Element, tile};
 
@@ -36,6 +36,10 @@ pub fn abi(kernel: &Kernel) -> Result<Abi, Diagnostic> {
     abi.subgroup_lanes = kernel.can_shuffle().then_some(target.subgroup_lanes);
     abi.shared_bytes = better.unwrap_or(shared_bytes);
     abi.workspace_bytes = workspace_bytes.next_multiple_of(SLOT_ALIGNMENT);
+    let Policy { tiles, items, .. } = kernel.policy;
+    if tiles != [None; 3] || items > 1 {
+        abi.grid = [0, 1, 2].map(|axis| signature.grid.get(axis)?.as_constant()?.try_into().ok());
+    }
     for part in &kernel.packed_weights {
         let layout = part.layout.stored().expect("the verifier has checked the layout");
         abi.packed_weights.push(PackedWeight::new(

@@ -4,9 +4,9 @@ use super::{Index, Point, Writer};
 use crate::code::{Code, Place};
 use rustc_hash::FxHashMap;
 use tilekiln_ir::abi::ArgumentKind;
-use tilekiln_ir::lane::{Binary, Space, Type, Value};
+use tilekiln_ir::lane::{Space, Type, Value};
 use tilekiln_ir::layout::{Input, Layout, unit};
-use tilekiln_ir::placed::{self, BufferId, Storage};
+use tilekiln_ir::placed::{self, Buffer, BufferId, Memory, Storage};
 use tilekiln_ir::tile::{self, Axis, Shape};
 
 /// A layout in memory, turned round: from a row and a column to an offset.
@@ -93,10 +93,7 @@ impl Writer<'_> {
         } else {
             let buffer = self.source_of(value)?;
             match self.kernel.buffer(buffer).memory() {
-                Some(memory) => {
-                    let (space, places) = self.memory_places(buffer, points);
-                    self.code.load(space, memory.scalar, &places)
-                }
+                Some(_) => self.read_memory(buffer, points),
                 None => self.read_registers(buffer, points),
             }
         };
@@ -148,13 +145,8 @@ impl Writer<'_> {
         (slots, fragment.solve(Input::Register, inside).expect("the point is this lane's"))
     }
 
-    pub(super) fn memory_places(
-        &mut self,
-        buffer: BufferId,
-        points: &[Point],
-    ) -> (Space, Vec<Place>) {
-        let held = self.kernel.buffer(buffer);
-        let memory = held.memory().expect("this buffer is in memory");
+    /// The memory of a buffer, and where it starts there for this team and iteration.
+    fn first_byte(&mut self, held: &Buffer, memory: &Memory) -> (Space, Index) {
         let (space, start) = match memory.space {
             placed::Space::Shared => (Space::Shared, Index::ZERO),
             placed::Space::Workspace => {
@@ -163,17 +155,86 @@ impl Writer<'_> {
         };
         let mut first = start.plus(memory.offset_bytes.expect("`allocate` has run"));
         if let Some(ring) = memory.ring {
-            let stage = self.code.with(Binary::And, self.counters[&ring.counter], ring.stages - 1);
-            let stage = self.code.index(stage);
+            let counter = self.counters[&ring.counter];
+            let counter = self.code.index(counter);
+            let stage = self.code.divide(counter, ring.stages).1;
             first = self.code.scale_add(stage, memory.stage_bytes(held.ty.shape), first);
         }
-        let order = Addressing::new(&memory.layout, memory.scalar.bytes(), memory.strides_bytes);
+        if memory.copies > 1 {
+            let team = self.team();
+            first = self.code.scale_add(team, held.bytes() / memory.copies, first);
+        }
+        (space, first)
+    }
+
+    fn places(&mut self, first: Index, order: &Addressing, points: &[Point]) -> Vec<Place> {
         let place = |&point: &Point| {
             let at = point.map(|coordinate| self.code.settle(coordinate.index));
             let inside = order.offset(&mut self.code, at);
             Place { offset_bytes: self.code.add(first, inside), guard: self.is_valid(point) }
         };
-        (space, points.iter().map(place).collect())
+        points.iter().map(place).collect()
+    }
+
+    pub(super) fn memory_places(
+        &mut self,
+        buffer: BufferId,
+        points: &[Point],
+    ) -> (Space, Vec<Place>) {
+        let held = self.kernel.buffer(buffer);
+        let memory = held.memory().expect("this buffer is in memory");
+        let (space, first) = self.first_byte(held, memory);
+        let order = Addressing::new(&memory.layout, memory.scalar.bytes(), memory.strides_bytes);
+        (space, self.places(first, &order, points))
+    }
+
+    /// The elements of a buffer in memory, in the type that it has them in.
+    pub(super) fn read_memory(&mut self, buffer: BufferId, points: &[Point]) -> Vec<Value> {
+        let held = self.kernel.buffer(buffer);
+        let memory = held.memory().expect("this buffer is in memory");
+        self.read_swizzled_rows(held, memory, points).unwrap_or_else(|| {
+            let (space, places) = self.memory_places(buffer, points);
+            self.code.load(space, memory.scalar, &places)
+        })
+    }
+
+    /// Finds the rows of `ldmatrix` as if there were no swizzle, and then swizzles their addresses.
+    fn read_swizzled_rows(
+        &mut self,
+        held: &Buffer,
+        memory: &Memory,
+        points: &[Point],
+    ) -> Option<Vec<Value>> {
+        let (bytes, along) = (memory.scalar.bytes(), memory.contiguous() as usize);
+        let plain = memory.layout.then(|mut basis| {
+            basis[along] *= u32::from(basis[1 - along] == 0);
+            basis
+        });
+        if plain == memory.layout
+            || memory.space != placed::Space::Shared
+            || !self.kernel.target.shared_row_loads
+        {
+            return None;
+        }
+        let moved = |basis: &[u32; 2]| Some(memory.layout.solve(Input::Offset, *basis)? * bytes);
+        let masks: Vec<u32> =
+            plain.bases(Input::Offset).iter().map(moved).collect::<Option<_>>()?;
+        let masks: Vec<u32> = (0..bytes.ilog2()).map(|bit| 1 << bit).chain(masks).collect();
+        let block_bytes = 1 << masks.len();
+        let keeps_rows = (0..)
+            .zip(&masks)
+            .all(|(bit, &mask)| if bit < 4 { mask == 1 << bit } else { mask % 16 == 0 });
+        if !keeps_rows || memory.strides_bytes.iter().any(|stride| stride % block_bytes != 0) {
+            return None;
+        }
+        let places =
+            self.places(Index::ZERO, &Addressing::new(&plain, bytes, memory.strides_bytes), points);
+        let (first, masks) = (self.first_byte(held, memory).1, [Vec::new(), masks]);
+        self.code.load_rows(memory.scalar, &places, |code, row| {
+            let ([_, block], inside) = code.swizzle([Index::ZERO, row], &masks);
+            let row = code.scale_add(block, block_bytes, inside);
+            code.add(first, row)
+        })
     }
 
     pub(super) fn write_memory(&mut self, buffer: BufferId, points: &[Point], values: &[Value]) {

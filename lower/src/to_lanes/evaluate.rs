@@ -2,9 +2,10 @@
 
 use super::{Coordinate, Index, Point, Writer};
 use rustc_hash::FxHashMap;
+use tilekiln_ir::Element;
 use tilekiln_ir::lane::{self, Scalar};
 use tilekiln_ir::placed::{Variant, carrier};
-use tilekiln_ir::tile::{Axis, Binary, FastMath, Op, Shape, Unary, Value};
+use tilekiln_ir::tile::{Axis, Binary, FastMath, Nan, Op, Shape, Unary, Value};
 
 impl Writer<'_> {
     pub(super) fn carrier(&self, value: Value) -> Scalar {
@@ -97,6 +98,10 @@ impl Writer<'_> {
             Op::Constant(of, bits) => vec![self.code.element_constant(of, bits); points.len()],
             Op::Argument(number) => vec![self.argument(number); points.len()],
             Op::Workgroup(axis) => vec![self.workgroup(axis); points.len()],
+            Op::Iota(..) if variant == Some(Variant::Team) => {
+                let team = self.team();
+                vec![self.code.materialise(team); points.len()]
+            }
             Op::Iota(axis, _) => points
                 .iter()
                 .map(|point| self.code.materialise(point[axis as usize].index))
@@ -143,6 +148,14 @@ impl Writer<'_> {
             Op::Convert(_, a) if variant == Some(Variant::TowardZero) => {
                 let a = self.broadcast(a, points);
                 self.code.narrow_roughly(&a)
+            }
+            Op::Requantise(Nan::Keep | Nan::Absent, a) | Op::Convert(Element::E4M3, a)
+                if self.saturates
+                    && allowed.has(FastMath::SATURATION)
+                    && matches!(element(a), Element::F16 | Element::F32) =>
+            {
+                let a = self.broadcast(a, points);
+                self.code.requantise_finite(&a)
             }
             Op::Requantise(nan, a) => {
                 let a = self.broadcast(a, points);

@@ -73,14 +73,14 @@ impl<'a> Writer<'a> {
         else {
             return self.multiply(value, block);
         };
-        // A region that makes an operand pads K with slots that the buffer lacks. Any one serves there.
-        let last = self.region().layout.slots(self.kernel.shape(value))[1] - 1;
-        let get = |[row, column]: [Index; 2]| {
-            let column =
-                column.as_constant().map_or(column, |slot| Index::fixed(last.min(slot as u32)));
-            self.get(buffer, row, column)
-        };
+        let get = |[row, column]: [Index; 2]| self.get(buffer, row, self.existing(value, column));
         fragments(block).map(get).collect()
+    }
+
+    /// A region that makes an operand pads K with slots that a value's buffer lacks. Any one serves there.
+    fn existing(&self, value: tile::Value, column: Index) -> Index {
+        let last = self.region().layout.slots(self.kernel.shape(value))[1] - 1;
+        column.as_constant().map_or(column, |slot| Index::fixed(last.min(slot as u32)))
     }
 
     fn multiply(&mut self, gemm: tile::Value, block: Block) -> Vec<Value> {
@@ -170,7 +170,7 @@ impl<'a> Writer<'a> {
                     .iter()
                     .skip(2 * pair)
                     .take(2)
-                    .map(|it| self.get(buffer, step, it))
+                    .map(|it| self.get(buffer, step, self.existing(work.b, it)))
                     .collect(),
                 None => self.operands(work.b, mma, Role::B, corners),
             };
@@ -248,10 +248,7 @@ impl<'a> Writer<'a> {
             self.kernel.buffer(it).memory().is_some_and(|it| it.scalar == mma.operand)
         };
         let values = match (self.source_of(base).filter(is_typed), self.op(base)) {
-            (Some(buffer), _) => {
-                let (space, places) = self.memory_places(buffer, &base_points);
-                self.code.load(space, mma.operand, &places)
-            }
+            (Some(buffer), _) => self.read_memory(buffer, &base_points),
             (_, Some(tile::Op::Load(Source::Weight(_), _))) => {
                 self.load_as(base, mma.operand, &base_points)
             }

@@ -18,14 +18,14 @@ mod statements;
 
 pub use arguments::abi;
 
-use crate::code::{Code, Index};
+use crate::code::{Code, Index, advance};
 use points::{Block, Coordinate, Point, Slots, fragments};
 use rustc_hash::FxHashMap;
 use tilekiln_ir::abi::Abi;
 use tilekiln_ir::lane::{self, Op, Value};
-use tilekiln_ir::placed::{Kernel, Region};
+use tilekiln_ir::placed::{Kernel, Region, Sink};
 use tilekiln_ir::tile::{self, FastMath};
-use tilekiln_ir::{Diagnostic, Element};
+use tilekiln_ir::{Diagnostic, Element, Location};
 
 /// The most values that one kernel may unroll to. The largest real kernels make a tenth of it.
 const MOST_VALUES: usize = 4 << 20;
@@ -47,10 +47,31 @@ struct Writer<'a> {
     unpacked: FxHashMap<tile::Value, (Block, Vec<Value>)>,
     /// What has been evaluated in that block.
     known: FxHashMap<(tile::Value, Vec<Point>), Vec<Value>>,
+    origins: Origins,
+    /// Whether the target's `saturation_mode` is on.
+    saturates: bool,
+}
+
+/// For each region in turn, the number of its first value, and where the user wrote its main work.
+pub(crate) struct Origins(Vec<(usize, Location)>);
+
+impl Origins {
+    /// The number of the region that made a value.
+    pub fn number_of(&self, value: Value) -> usize {
+        self.0.partition_point(|it| it.0 <= value.index()) - 1
+    }
+
+    pub fn location(&self, number: usize) -> &Location {
+        &self.0[number].1
+    }
 }
 
 /// One lane's program for a valid kernel that has been through all the passes.
 pub fn to_lanes(kernel: &Kernel) -> Result<lane::Function, Diagnostic> {
+    with_origins(kernel).map(|(function, _)| function)
+}
+
+pub(crate) fn with_origins(kernel: &Kernel) -> Result<(lane::Function, Origins), Diagnostic> {
     let regions = kernel.regions();
     let insts =
         || kernel.tile.body.insts.iter().chain(regions.iter().flat_map(|region| &region.insts));
@@ -59,8 +80,36 @@ pub fn to_lanes(kernel: &Kernel) -> Result<lane::Function, Diagnostic> {
     let (code, abi) = (Code::new(kernel.target, kernel.numerics), abi(kernel)?);
     let (arrays, (counters, loops, region, unpacked, known)) =
         (vec![None; kernel.buffers.len()], Default::default());
-    let mut writer =
-        Writer { kernel, definitions, code, abi, arrays, counters, loops, region, unpacked, known };
+    let origins = Origins(vec![(0, kernel.tile.location.clone())]);
+    let allows = |inst: &tile::Inst| kernel.tile.allowed(inst.results[0]).has(FastMath::SATURATION);
+    let sums = regions.iter().filter_map(|region| match region.sink {
+        Sink::Reduce(_, tile::Binary::Add, tile, _) => Some(tile),
+        _ => None,
+    });
+    let saturates = kernel.target.saturation_mode
+        && insts().any(|inst| requantises(&inst.op) && allows(inst))
+        && insts().filter(|inst| may_overflow(kernel, inst)).all(allows)
+        && sums.into_iter().all(|it| {
+            kernel.ty(it).element != Element::F16
+                || kernel.tile.allowed(it).has(FastMath::SATURATION)
+        });
+    let mut writer = Writer {
+        kernel,
+        definitions,
+        code,
+        abi,
+        arrays,
+        counters,
+        loops,
+        region,
+        unpacked,
+        known,
+        origins,
+        saturates,
+    };
+    if saturates {
+        writer.code.effect(Op::Saturate);
+    }
     writer.statements(kernel.body.as_deref().unwrap_or_default());
     if writer.is_too_long() {
         let found = format!("the kernel is too long for {} once unrolled", kernel.target.name);
@@ -77,9 +126,21 @@ pub fn to_lanes(kernel: &Kernel) -> Result<lane::Function, Diagnostic> {
         .filter(narrows)
         .map(|inst| kernel.tile.allowed(inst.results[0]).has(FastMath::DROPPED_ROUNDINGS));
     let fuses_narrowing = may_drop.reduce(|a, b| a && b).unwrap_or(false);
-    let function =
+    let mut function =
         writer.code.finish(kernel.tile.signature.name.clone(), writer.abi, fuses_narrowing);
-    Ok(lane::Function { resident: kernel.policy.resident, ..function })
+    advance::weights(&mut function, kernel.policy.early_registers);
+    Ok((lane::Function { resident: kernel.policy.resident, ..function }, writer.origins))
+}
+
+fn requantises(op: &tile::Op) -> bool {
+    matches!(op, tile::Op::Requantise(..) | tile::Op::Convert(Element::E4M3, _))
+}
+
+/// Whether it may round a finite number to an infinite half.
+fn may_overflow(kernel: &Kernel, inst: &tile::Inst) -> bool {
+    use tile::Op::{Binary, Convert, Fma, Gemm, Reduce};
+    let rounds = matches!(inst.op, Binary(..) | Convert(..) | Fma(..) | Gemm { .. } | Reduce(..));
+    rounds && kernel.ty(inst.results[0]).element == Element::F16
 }
 
 impl<'a> Writer<'a> {

@@ -47,6 +47,13 @@ impl Writer<'_> {
         subgroup
     }
 
+    /// The number of the subgroup's team.
+    pub(super) fn team(&mut self) -> Index {
+        let (subgroup, policy) = (self.subgroup(), self.kernel.policy);
+        let team = self.code.with(Binary::Shr, subgroup, (policy.subgroups / policy.teams).ilog2());
+        self.code.index(team)
+    }
+
     /// The subgroup's place along an axis, in fragments. It is a single term, so that a branch can
     /// narrow it.
     pub(super) fn subgroup_along(&mut self, layout: &Layout, axis: Axis) -> Value {

@@ -2,13 +2,14 @@
 
 use super::{Block, Index, Point, Slots, Writer, fragments};
 use crate::code::Place;
-use tilekiln_ir::lane::{Compare, Op, Role, Value};
+use tilekiln_ir::lane::{Compare, Op, Pin, Role, Value};
 use tilekiln_ir::layout::Input;
 use tilekiln_ir::placed::{BufferId, Mma, Region, Sink, Storage, in_memory};
 use tilekiln_ir::tile::{self, Axis, Inst};
 
 impl<'a> Writer<'a> {
     pub(super) fn write_region(&mut self, region: &'a Region) {
+        self.origins.0.push((self.code.size(), region.location(self.kernel).clone()));
         self.enter(region);
         if let Sink::Reduce(buffer, function, tile, ref order) = region.sink {
             return self.along(Axis::Row, 1, &mut |this, rows| {
@@ -87,6 +88,15 @@ impl<'a> Writer<'a> {
     fn write_block(&mut self, block: Block) {
         let region = self.region();
         self.enter(region);
+        let reads_shared =
+            region.reads.iter().any(|it| self.kernel.buffer(it.buffer).memory().is_some());
+        if self.kernel.target.needs_pins
+            && !self.kernel.target.rolled
+            && region.multiplies()
+            && reads_shared
+        {
+            self.code.effect(Op::Pin(Pin::Shared));
+        }
         for &value in &region.unpacked {
             let accumulators = self.own_accumulators(value, block);
             let fragments = self.unpack(&accumulators);
@@ -95,6 +105,7 @@ impl<'a> Writer<'a> {
         match region.sink {
             Sink::Write(buffer, value) => self.write(buffer, value, block),
             Sink::Copy(buffer, load) => self.copy(buffer, load, block),
+            Sink::Part(buffer, value) => self.write_part(buffer, value, block),
             Sink::Store(ref inst, result) => self.store(inst, result, block),
             Sink::Reduce(..) | Sink::Yield(_) | Sink::Interior(_) => {
                 unreachable!("these have no blocks")
@@ -131,6 +142,15 @@ impl<'a> Writer<'a> {
                 self.write_memory(buffer, &points, &values);
             }
         }
+    }
+
+    fn write_part(&mut self, buffer: BufferId, value: tile::Value, block: Block) {
+        let (points, team) = (self.own_points(block), self.team());
+        let (values, mut points) = (self.evaluate(value, &points), self.owned(points));
+        for [_, column] in &mut points {
+            column.index = self.code.scale_add(team, self.kernel.shape(value)[1], column.index);
+        }
+        self.write_memory(buffer, &points, &values);
     }
 
     fn write_operands(&mut self, buffer: BufferId, value: tile::Value, mma: &Mma, block: Block) {

@@ -1,7 +1,7 @@
 //! Loops, branches, waits and barriers.
 
 use super::Writer;
-use tilekiln_ir::lane::{Binary, Compare, Op, Value};
+use tilekiln_ir::lane::{Binary, Compare, Op, Pin, Value};
 use tilekiln_ir::placed::{self, Region, Sink, Statement};
 use tilekiln_ir::tile;
 
@@ -28,7 +28,8 @@ impl<'a> Writer<'a> {
                     });
                 }
                 Statement::Ahead(iterations, block) => self.ahead(*iterations, block),
-                Statement::Wait => self.code.effect(Op::AwaitCopies),
+                Statement::Commit => self.code.effect(Op::GroupCopies),
+                Statement::Wait(pending) => self.code.effect(Op::AwaitCopies(*pending)),
                 Statement::Barrier(scope) => self.code.effect(Op::Barrier(*scope)),
             }
         }
@@ -40,7 +41,11 @@ impl<'a> Writer<'a> {
         match &region.sink {
             Sink::Yield(value) => self.scalar(*value),
             Sink::Interior(test) => self.is_interior(test),
-            Sink::Write(..) | Sink::Copy(..) | Sink::Store(..) | Sink::Reduce(..) => {
+            Sink::Write(..)
+            | Sink::Copy(..)
+            | Sink::Part(..)
+            | Sink::Store(..)
+            | Sink::Reduce(..) => {
                 unreachable!("the verifier has checked that it yields")
             }
         }
@@ -66,14 +71,24 @@ impl<'a> Writer<'a> {
         let &Loop { counter, count, number } = self.loops.last().expect("`ahead` is inside a loop");
         let mut next = self.code.with(Binary::Add, number, iterations);
         let goes_on = self.code.compare(Compare::LessSigned, next, count);
-        if self.code.as_constant(next).is_none() {
+        let is_in_body = self.code.as_constant(next).is_none();
+        if is_in_body {
             // The same number where it matters, but known to stay in the counter's range.
             let last = self.code.with(Binary::Sub, count, 1);
             next = self.code.binary(Binary::Min, next, last);
             self.code.bound_as_counter(next, count);
         }
         self.counters.insert(counter, next);
-        self.branch(goes_on, true, |this, truth| this.statements(if truth { block } else { &[] }));
+        if is_in_body && self.kernel.target.needs_pins {
+            // After a branch LLVM would copy the registers, and so wait for them. The last iteration
+            // loads its own tiles again instead: such a target prefetches only into registers.
+            self.statements(block);
+            self.code.effect(Op::Pin(Pin::Loads));
+        } else {
+            self.branch(goes_on, true, |this, truth| {
+                this.statements(if truth { block } else { &[] })
+            });
+        }
         self.counters.insert(counter, number);
     }
 }

@@ -176,7 +176,7 @@ impl Generator {
     }
 
     /// A tile from an input or a weight. Unless it is `rough`, floats are [`Facts::QUARTERS`].
-    pub fn load(&mut self, Type { element, shape }: Type, rough: bool) -> Value {
+    pub fn load(&mut self, ty @ Type { element, shape }: Type, rough: bool) -> Value {
         let tensors = self.builder.signature.tensors.iter().zip(&self.tensors).zip(0..);
         let alike = tensors.filter(|((tensor, (_, facts)), _)| {
             !tensor.writable
@@ -192,12 +192,22 @@ impl Generator {
             let access = self.reading(shape, reaches, 4);
             return self.push_known(Op::Load(Source::Tensor(number), access), facts);
         }
+        self.load_new(ty, rough, 60)
+    }
+
+    /// A load of a new tensor, as often as `tensor_percent` says, or else of new weights.
+    pub fn load_new(
+        &mut self,
+        Type { element, shape }: Type,
+        rough: bool,
+        tensor_percent: u32,
+    ) -> Value {
         let least_rank = if shape.contains(&1) { 1 } else { 2 };
         let reaches =
             self.windows(self.dice.weighted(&[(6, least_rank), (6, 2), (4, 3), (1, 4)]), shape);
         let extents = self.extents_for(&reaches);
         let access = self.reading(shape, reaches, 4);
-        let (source, facts) = if self.has_room(false) && self.dice.percent(60) {
+        let (source, facts) = if self.has_room(false) && self.dice.percent(tensor_percent) {
             let (tensor, count) = self.declare(element, extents);
             let (data, facts) = self.data(element, count, rough);
             (Source::Tensor(self.add_tensor(tensor, data, facts)), facts)

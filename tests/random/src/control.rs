@@ -62,7 +62,17 @@ impl Generator {
         carried: &[(Value, Facts)],
         fill: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
     ) -> Vec<Value> {
-        let (count, most) = self.count();
+        let count = self.count();
+        self.repeat_times(count, carried, fill)
+    }
+
+    /// As `repeat`, with a count and the most that it can be.
+    pub fn repeat_times(
+        &mut self,
+        (count, most): (Value, u32),
+        carried: &[(Value, Facts)],
+        fill: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
         let mut params = vec![(self.ty(count), Facts::number(most.into()))];
         params.extend(carried.iter().map(|&(value, facts)| (self.ty(value), facts)));
         let body = self.block(&params, |this, params| {

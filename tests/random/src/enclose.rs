@@ -153,10 +153,26 @@ impl Machine<'_> {
             }
             _ => {
                 let shape = self.kernel.ty(results[0]).shape;
-                vec![places(shape).map(|at| self.element(op, results[0], at)).collect()]
+                let each = places(shape).map(|at| self.saturated(op, results[0], at));
+                vec![each.collect()]
             }
         };
         self.bind(results, tiles);
+    }
+
+    /// As `element`, with what saturation may make of it.
+    fn saturated(&self, op: &Op, result: Value, at: [u32; 2]) -> Interval {
+        let plain = self.element(op, result, at);
+        match *op {
+            _ if !self.kernel.allowed(result).has(FastMath::SATURATION) => plain,
+            Op::Requantise(_, a) | Op::Convert(E4M3, a) => {
+                Interval { nan: plain.nan || self.at(a, at).magnitude().is_infinite(), ..plain }
+            }
+            _ if self.kernel.ty(result).element == F16 && plain.low <= plain.high => {
+                Interval { low: plain.low.min(65504.0), high: plain.high.max(-65504.0), ..plain }
+            }
+            _ => plain,
+        }
     }
 
     /// One element of the result of an operation that has no effect.

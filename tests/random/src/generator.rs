@@ -34,6 +34,7 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (25, Generator::reduce),
     (16, Generator::gemm),
     (4, Generator::gemm_loop),
+    (3, Generator::sum_of_parts),
     (2, Generator::gather_from_tile),
     (2, Generator::store_and_load),
     (2, Generator::atomic),

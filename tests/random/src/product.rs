@@ -82,4 +82,32 @@ impl Generator {
         });
         Some(results[0])
     }
+
+    /// A loop that adds up products of weights and of other products, which teams can share.
+    pub fn sum_of_parts(&mut self, ty @ Type { shape: [m, n], .. }: Type) -> Option<Value> {
+        let (element, k, most) =
+            (self.operand_element(), self.dice.pick(&[32, 32, 64]), self.dice.pick(&[2, 4]));
+        let fits = m > 1 && self.size.allows([m, k]) && self.size.allows([k, n]);
+        if !matches!(ty.element, F16 | F32) || !fits || self.nesting > 1 {
+            return None;
+        }
+        let start = self.accumulator(ty);
+        let (start, count) = (self.fit(start, SMALL), self.constant(Element::I32, most));
+        let products = Facts::QUARTERS.times(Facts::QUARTERS).summed(k * most);
+        let results =
+            self.repeat_times((count, most), &[(start, products.plus(SMALL))], |this, carried| {
+                this.pool.retain(|&it| it != carried[0]);
+                let part = Type::new(this.dice.pick(&[F16, F32]), [m, k]);
+                let part =
+                    this.gemm(part).expect("a tile of several rows and columns can be a product");
+                let part = if this.dice.percent(50) { this.combine(part) } else { part };
+                let part = this.convert(part, element);
+                let (a, b) = (
+                    this.fit(part, Facts::QUARTERS),
+                    this.load_new(Type::new(element, [k, n]), false, 0),
+                );
+                vec![this.push(this.gemm_op([a, b, carried[0]]))]
+            });
+        Some(results[0])
+    }
 }

@@ -3,7 +3,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use tilekiln_ir::placed::{self, Kernel, Placement, Rows, Space};
-use tilekiln_ir::{Diagnostic, Numerics, Target};
+use tilekiln_ir::{Diagnostic, Element, Numerics, Target};
 use tilekiln_lower::passes::{self, Pass};
 use tilekiln_random::{self as random, Case, Outputs};
 
@@ -41,6 +41,22 @@ fn place(case: &Case, target: &'static Target) -> Result<Kernel, Diagnostic> {
     kernel.policy.rows =
         [Rows::Chained, Rows::Unchained, Rows::Split, Rows::Split][roll(case, "rows", 4) as usize];
     kernel.policy.unpadded = roll(case, "unpadded", 4) == 0;
+    kernel.policy.teams = kernel.policy.subgroups
+        >> roll(case, "teams", 3).min(kernel.policy.subgroups.ilog2().into());
+    kernel.policy.swizzled = roll(case, "swizzled", 2) == 0;
+    kernel.policy.narrow = roll(case, "narrow", 2) == 0;
+    kernel.policy.stages = 2 + roll(case, "stages", 3) as u32;
+    kernel.policy.early_registers = 8 * roll(case, "early", 3) as u32;
+    if roll(case, "specialised", 3) == 0 {
+        let scalars = kernel.tile.signature.scalars.iter_mut().zip(&case.scalars);
+        for (scalar, &bits) in scalars.filter(|it| it.0.element == Element::I32) {
+            (scalar.minimum, scalar.maximum) = (bits as i32, bits as i32);
+        }
+        kernel.policy.tiles = [0, 1, 2].map(|axis| Some(8 << roll(case, ("tiles", axis), 3)));
+        kernel.policy.steps = 1 + roll(case, "steps", 2) as u32;
+        kernel.policy.items = 1 + roll(case, "items", 3) as u32;
+    }
+    run(passes::SIZE, &mut kernel)?;
     run(passes::PREPARE, &mut kernel)?;
     run(passes::DISTRIBUTE, &mut kernel)?;
     let kernel = reparsed(&kernel)?;
@@ -87,4 +103,15 @@ fn any_choices_give_the_right_answer() {
             simulate,
         );
     }
+}
+
+/// Few kernels have a loop that teams share.
+#[test]
+fn so_do_those_with_teams() {
+    let targets = ["sm_89", "gfx1201"].map(|name| Target::named(name).unwrap());
+    let generate = |seed| Case::generate_in(seed, Numerics::COMPILED[seed as usize % 2]);
+    let has_teams =
+        |&seed: &u64| place(&generate(seed), targets[0]).unwrap().notes.iter().any(|it| it.in_team);
+    let seeds: Vec<u64> = (0..2000).filter(has_teams).take(6).collect();
+    random::sweep(0..6, |number| generate(seeds[number as usize]), &targets, simulate);
 }

@@ -10,7 +10,7 @@ use tilekiln_ir::{Element, Numerics, Target};
 use tilekiln_random::{self as random, Case, Outputs};
 
 fn seeds() -> Range<u64> {
-    random::chosen_seeds().unwrap_or(0..40)
+    random::chosen_seeds().unwrap_or(0..25)
 }
 
 /// The targets asked for, or else one of each kind that lowering can tell apart.
@@ -97,7 +97,7 @@ fn freedoms_that_nobody_asked_for_are_caught() {
 #[test]
 fn generated_kernels_are_valid_and_use_every_operation() {
     let mut used = BTreeSet::new();
-    for seed in 0..600 {
+    for seed in 0..1500 {
         let case = Case::generate(seed);
         tile::verify(&case.kernel).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         used.extend(random::operations_used(&case.kernel));

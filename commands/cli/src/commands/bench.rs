@@ -68,8 +68,7 @@ pub fn execute(options: &Options) -> Result<()> {
 fn bench(entry: &Entry, supply: &Supply, device: &Device, options: &Options) -> Result<Report> {
     let signature = entry.program.signature();
     let _progress = Progress::show(format_args!("timing {} on {}", signature.name, device.name()));
-    let defaults = signature.bench_case.as_ref().or(signature.test_cases.first());
-    let case = supply.case(&entry.ir, defaults)?;
+    let case = supply.case(&entry.ir, crate::data::timed_case(signature, device))?;
     let weights: Vec<_> = case.weights.iter().map(Vec::as_slice).collect();
     let flops =
         Interpreter::new(&entry.ir)?.flops(&case.sizes.scalar_bits, &case.tensors, &weights)?;

@@ -57,7 +57,7 @@ impl fmt::Display for Origin {
     }
 }
 
-fn runs_on(device: &Description) -> &'static str {
+pub(crate) fn runs_on(device: &Description) -> &'static str {
     match device.api {
         Api::Cpu | Api::Simulator | Api::Emulator => "CPU",
         _ if device.software => "software driver",

@@ -6,7 +6,6 @@ use crate::options::Scalars;
 use anyhow::{Context, Result, bail, ensure};
 use tilekiln_ir::signature::{Scalar, Signature};
 use tilekiln_ir::{Element, input, pack};
-use tilekiln_runtime::Sizes;
 
 /// The name of the array that holds a weight image.
 const IMAGE: &str = "weights";
@@ -20,7 +19,7 @@ pub fn case(signature: &Signature, source: &Source, set: Scalars) -> Result<Case
     });
     let arrays = arrays.collect::<Result<Vec<_>>>()?;
     let scalars = scalars(signature, source, &arrays, set)?;
-    let sizes = Sizes::new(signature, &scalars).with_context(|| signature.name.clone())?;
+    let sizes = super::sizes(signature, &scalars)?;
 
     let mut case = Case { scalars, sizes, tensors: Vec::new(), weights: Vec::new() };
     for (number, (tensor, array)) in signature.tensors.iter().zip(arrays).enumerate() {

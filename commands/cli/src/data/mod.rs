@@ -12,7 +12,9 @@ pub mod synthetic;
 use crate::options::Scalars;
 use anyhow::{Context, Result};
 use tilekiln_ir::signature::Signature;
-use tilekiln_runtime::{Arguments, Buffer, Kernel, Launch, Sizes, Weights};
+use tilekiln_runtime::{Arguments, Buffer, Device, Kernel, Launch, Sizes, Weights};
+
+const MOST_SOFTWARE_WORKGROUPS: u64 = 64;
 
 /// Everything for one launch. Lists are in the signature's order.
 #[derive(Clone)]
@@ -44,6 +46,26 @@ impl Case {
     pub fn stored_shape(&self, signature: &Signature, number: usize) -> Vec<u32> {
         signature.tensors[number].storage.stored_shape(&self.sizes.extents[number])
     }
+}
+
+/// The sizes that follow from scalars, which must be within their limits.
+pub fn sizes(signature: &Signature, scalars: &Scalars) -> Result<Sizes> {
+    Sizes::new(signature, scalars).with_context(|| signature.name.clone())
+}
+
+/// The benchmark case, or else the first test case.
+pub fn bench_case(signature: &Signature) -> Option<&Scalars> {
+    signature.bench_case.as_ref().or(signature.test_cases.first())
+}
+
+/// The case to time on a device. One that fills a GPU would take minutes on a CPU.
+pub fn timed_case<'a>(signature: &'a Signature, device: &Device) -> Option<&'a Scalars> {
+    let workgroups =
+        |case| Some(Sizes::new(signature, case).ok()?.grid.map(u64::from).iter().product::<u64>());
+    let is_large =
+        signature.bench_case.as_ref().and_then(workgroups) > Some(MOST_SOFTWARE_WORKGROUPS);
+    let is_software = crate::commands::runs_on(device.description()) != "hardware";
+    signature.test_cases.first().filter(|_| is_large && is_software).or(bench_case(signature))
 }
 
 /// The numbers of the tensors that the kernel writes.

@@ -7,13 +7,12 @@ use std::io;
 use tilekiln_ir::expr::Expr;
 use tilekiln_ir::signature::Synthetic;
 use tilekiln_ir::{Element, input, tile};
-use tilekiln_runtime::Sizes;
 
 /// Synthetic weights, and synthetic values in every tensor that the kernel reads. A pure output
 /// is all ones, which is NaN in every floating-point type.
 pub fn case(kernel: &tile::Kernel, scalars: Scalars, seed: u64) -> Result<Case> {
     let signature = &kernel.signature;
-    let sizes = Sizes::new(signature, &scalars).with_context(|| signature.name.clone())?;
+    let sizes = super::sizes(signature, &scalars)?;
     let stream = |number: usize| mix(mix(seed) ^ number as u64);
     let spread = |name: &str, bell, range| {
         Spread::new(bell, range, &scalars).with_context(|| {

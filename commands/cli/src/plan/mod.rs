@@ -3,7 +3,7 @@
 mod coverage;
 pub mod graph;
 
-use crate::catalog::{Entry, catalog};
+use crate::catalog::{Entry, catalog, specialisation, specialised};
 use crate::options::Scalars;
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -144,12 +144,16 @@ impl Wiring {
     }
 
     fn kernel(&mut self, kernel: &Word, folder: &Path) -> Option<Entry> {
-        let (name, path) = (&kernel.text, folder.join(&kernel.text));
-        let built_in = &catalog().kernels;
-        let found = if built_in.iter().any(|kernel| kernel.name() == name) {
-            catalog().find(name)
+        let (name, values) = match specialisation(&kernel.text, folder) {
+            Some((name, values)) => (name, Some(values)),
+            None => (&*kernel.text, None),
+        };
+        let (path, built_in) = (folder.join(name), &catalog().kernels);
+        let entry = |source| Entry::new(&values.into_iter().try_fold(source, specialised)?);
+        let found = if let Some(source) = catalog().built_in(name) {
+            if values.is_some() { entry(source.clone()) } else { catalog().find(name) }
         } else if path.is_file() {
-            Entry::new(&catalog().descriptor(&path))
+            entry(catalog().descriptor(&path))
         } else {
             let found =
                 format!("`{name}` is no built-in kernel, and there is no {}", path.display());

@@ -20,12 +20,14 @@ const PLACEMENTS: [(&str, Placement); 3] = [
     ("workspace", Placement::Spilled(Space::Workspace)),
 ];
 
-const VARIANTS: [(&str, Variant); 5] = [
+const VARIANTS: [(&str, Variant); 7] = [
     ("toward_zero", Variant::TowardZero),
     ("mixed_fma", Variant::MixedFma),
     ("fused_into_sum", Variant::FusedIntoSum),
     ("partial", Variant::Partial),
     ("serial", Variant::Serial),
+    ("team", Variant::Team),
+    ("gathered", Variant::Gathered),
 ];
 
 /// The word for `item` in a table of words.

@@ -179,11 +179,14 @@ impl<'a> Parser<'a> {
                 Statement::If(condition, self.block(depth)?, self.optional_block("else", depth)?)
             }
             "ahead" => Statement::Ahead(self.text().number()?, self.block(depth)?),
-            "wait" => Statement::Wait,
+            "commit" => Statement::Commit,
+            "wait" => Statement::Wait(self.text().option("pending")?.unwrap_or(0)),
             "barrier" => {
-                let scopes = [Barrier::Workgroup, Barrier::WorkgroupGlobal];
+                let scopes = [Barrier::Subgroup, Barrier::Workgroup, Barrier::WorkgroupGlobal];
                 let scope = |word| scopes.into_iter().find(|scope| mnemonic(scope) == word);
-                Statement::Barrier(self.text().read("`workgroup` or `workgroup_global`", scope)?)
+                Statement::Barrier(
+                    self.text().read("`subgroup`, `workgroup` or `workgroup_global`", scope)?,
+                )
             }
             _ => return Err(unknown),
         })
@@ -283,13 +286,14 @@ impl<'a> Parser<'a> {
         match word {
             "yield" => return Ok(Sink::Yield(self.tile.operand()?)),
             "interior" => return Ok(Sink::Interior(self.interior()?)),
-            "write" | "copy_async" | "reduce" => {}
+            "write" | "copy_async" | "write_part" | "reduce" => {}
             _ => return Err(unknown),
         }
         let buffer = self.buffer()?;
         self.text().expect(",")?;
         Ok(match word {
             "write" => Sink::Write(buffer, self.tile.operand()?),
+            "write_part" => Sink::Part(buffer, self.tile.operand()?),
             "copy_async" => Sink::Copy(buffer, self.tile.operand()?),
             _ => {
                 let (function, tile) =

@@ -31,10 +31,31 @@ impl Header {
         let mode = |word| Numerics::COMPILED.iter().copied().find(|mode| mode.to_string() == word);
         let numerics = text.read("`exact` or `fast`", mode)?;
         let subgroups = text.option("subgroups")?.unwrap_or(1);
+        let teams = text.option("teams")?.unwrap_or(1);
         let rows = text.take(|word| meaning(&ROWS, word)).unwrap_or(Rows::Chained);
-        let [keeps_types, unpadded] = ["keeps_types", "unpadded"].map(|it| text.eat(it));
-        let resident = text.option("resident")?;
-        let policy = Policy { subgroups, keeps_types, rows, unpadded, resident };
+        let [keeps_types, unpadded, swizzled, narrow] =
+            ["keeps_types", "unpadded", "swizzled", "narrow"].map(|it| text.eat(it));
+        let stages = text.option("stages")?.unwrap_or(2);
+        let (early_registers, resident) =
+            (text.option("early")?.unwrap_or(0), text.option("resident")?);
+        let tiles = [text.option("tile_x")?, text.option("tile_y")?, text.option("tile_z")?];
+        let (steps, items) =
+            (text.option("steps")?.unwrap_or(1), text.option("items")?.unwrap_or(1));
+        let policy = Policy {
+            tiles,
+            steps,
+            items,
+            subgroups,
+            teams,
+            keeps_types,
+            rows,
+            unpadded,
+            swizzled,
+            narrow,
+            stages,
+            early_registers,
+            resident,
+        };
         let (scratch_bytes, mut layouts) = (text.option("scratch")?.unwrap_or(0), Vec::new());
         while text.eat("layout") {
             text.expect("#")?;
@@ -85,6 +106,7 @@ impl Header {
                 }
                 "widest" => notes.widest_bytes = text.option("widest")?,
                 "packed" => notes.packed = text.option("packed")?,
+                "in_team" => notes.in_team = text.eat("in_team"),
                 "prefetch" => notes.prefetch = text.eat("prefetch"),
                 _ => match text.take(|word| meaning(&VARIANTS, word)) {
                     Some(variant) => notes.variant = Some(variant),
@@ -127,8 +149,17 @@ impl Header {
                     ["by", "%"].into_iter().try_for_each(|token| text.expect(token))?;
                     ring = Some(Ring { counter: text.read("a counter", counter)?, stages });
                 }
-                let offset_bytes = text.option("at")?;
-                Storage::Memory(Memory { space, scalar, layout, strides_bytes, offset_bytes, ring })
+                let (copies, offset_bytes) =
+                    (text.option("copies")?.unwrap_or(1), text.option("at")?);
+                Storage::Memory(Memory {
+                    space,
+                    scalar,
+                    layout,
+                    strides_bytes,
+                    offset_bytes,
+                    ring,
+                    copies,
+                })
             }
         })
     }

@@ -121,7 +121,9 @@ impl<'a> Printer<'a> {
                     write!(f, "ahead {iterations} ")?;
                     self.block(f, block, indent)?;
                 }
-                Statement::Wait => f.write_str("wait")?,
+                Statement::Commit => f.write_str("commit")?,
+                Statement::Wait(0) => f.write_str("wait")?,
+                Statement::Wait(groups) => write!(f, "wait pending {groups}")?,
                 Statement::Barrier(scope) => write!(f, "barrier {}", mnemonic(scope))?,
             }
             writeln!(f)?;
@@ -178,6 +180,9 @@ impl<'a> Printer<'a> {
             }
             Sink::Copy(buffer, value) => {
                 format!("copy_async {}, {}", self.buffer(buffer), self.value(value))
+            }
+            Sink::Part(buffer, value) => {
+                format!("write_part {}, {}", self.buffer(buffer), self.value(value))
             }
             Sink::Store(ref inst, result) => {
                 self.tile.inst(f, inst, indent)?;

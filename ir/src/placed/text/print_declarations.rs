@@ -21,20 +21,42 @@ impl Layouts {
 }
 
 pub fn header(kernel: &Kernel) -> String {
-    let Policy { subgroups, keeps_types, rows, unpadded, resident } = kernel.policy;
-    let mut text = format!(
-        "target {} {} subgroups {subgroups} {}",
-        kernel.target.name,
-        kernel.numerics,
-        word_for(&ROWS, rows)
-    );
-    let flags = [(keeps_types, " keeps_types"), (unpadded, " unpadded")];
+    let Policy {
+        tiles,
+        steps,
+        items,
+        subgroups,
+        teams,
+        keeps_types,
+        rows,
+        unpadded,
+        swizzled,
+        narrow,
+        stages,
+        early_registers,
+        resident,
+    } = kernel.policy;
+    let (target, numerics, rows) = (kernel.target.name, kernel.numerics, word_for(&ROWS, rows));
+    let teams = unless_usual("teams", teams, 1);
+    let mut text = format!("target {target} {numerics} subgroups {subgroups}{teams} {rows}");
+    let flags = [
+        (keeps_types, " keeps_types"),
+        (unpadded, " unpadded"),
+        (swizzled, " swizzled"),
+        (narrow, " narrow"),
+    ];
     text.extend(flags.into_iter().filter_map(|(is_set, word)| is_set.then_some(word)));
+    text += &unless_usual("stages", stages, 2);
+    text += &unless_usual("early", early_registers, 0);
     text.extend(resident.map(|count| format!(" resident {count}")));
-    if kernel.scratch_bytes > 0 {
-        text += &format!(" scratch {}", kernel.scratch_bytes);
-    }
-    text
+    let tiles = ["x", "y", "z"].into_iter().zip(tiles);
+    text.extend(tiles.filter_map(|(axis, extent)| Some(format!(" tile_{axis} {}", extent?))));
+    text += &(unless_usual("steps", steps, 1) + &unless_usual("items", items, 1));
+    text + &unless_usual("scratch", kernel.scratch_bytes, 0)
+}
+
+fn unless_usual(word: &str, number: u32, usual: u32) -> String {
+    if number == usual { String::new() } else { format!(" {word} {number}") }
 }
 
 fn mma(mma: &Mma) -> String {
@@ -46,6 +68,7 @@ fn mma(mma: &Mma) -> String {
 pub fn notes(notes: &Notes, layouts: &mut Layouts) -> Option<String> {
     let parts = [
         notes.layout.as_ref().map(|layout| layouts.name(layout)),
+        notes.in_team.then(|| "in_team".into()),
         notes.mma.as_deref().map(mma),
         notes.variant.map(|variant| word_for(&VARIANTS, variant).into()),
         notes.placement.map(|placement| word_for(&PLACEMENTS, placement).into()),
@@ -65,9 +88,17 @@ pub fn buffer(buffer: &Buffer, layouts: &mut Layouts, value: impl Fn(Value) -> S
         Storage::Accumulators(_, ty) => format!("accumulators {layout} as {ty}"),
         Storage::OperandsA(_, of) => format!("a_operands {layout} for {}", mma(of)),
         Storage::OperandsB(_, of) => format!("b_operands {layout} for {}", mma(of)),
-        Storage::Memory(Memory { space, scalar, strides_bytes, offset_bytes, ring, .. }) => {
+        Storage::Memory(Memory {
+            space,
+            scalar,
+            strides_bytes,
+            offset_bytes,
+            ring,
+            copies,
+            ..
+        }) => {
             format!(
-                "{} {layout} as {scalar} strides {}{}{}",
+                "{} {layout} as {scalar} strides {}{}{}{}",
                 word_for(&SPACES, *space),
                 join(strides_bytes),
                 ring.map_or(String::new(), |it| format!(
@@ -75,6 +106,7 @@ pub fn buffer(buffer: &Buffer, layouts: &mut Layouts, value: impl Fn(Value) -> S
                     it.stages,
                     value(it.counter)
                 )),
+                unless_usual("copies", *copies, 1),
                 offset_bytes.map_or(String::new(), |offset| format!(" at {offset}")),
             )
         }

@@ -4,7 +4,8 @@ mod overlap;
 mod region;
 mod storage;
 
-use super::{Block, Kernel, Sink, Statement, Variant};
+use super::{Block, Kernel, Policy, Sink, Statement, Variant};
+use crate::schedule::MOST_STAGES;
 use crate::tile::{self, Inst, Op, SCALAR, Type, Value, ValueInfo, check_results, result_type};
 use crate::{Diagnostic, Element};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -29,6 +30,7 @@ use require;
 ///   layout in memory gives each an offset of its own.
 /// - What a region reads from registers is in the lanes that need it, and a GEMM is computed in
 ///   place, in its instruction's fragment.
+/// - Only a region in a team's layout touches what each team has its own of.
 /// - Some region writes a buffer before any reads it, and none overwrites a buffer that has yet
 ///   to be read.
 ///
@@ -46,6 +48,12 @@ fn check(kernel: &Kernel) -> Check {
         "{} cannot have {subgroups} subgroups",
         target.name
     );
+    let Policy { teams, stages, .. } = kernel.policy;
+    require!(
+        teams.is_power_of_two() && teams <= subgroups,
+        "{subgroups} subgroups cannot form {teams} teams"
+    );
+    require!((2..=MOST_STAGES).contains(&stages), "a pipeline has 2 to {MOST_STAGES} stages");
     require!(
         kernel.notes.len() == kernel.tile.values.len(),
         "the values and their notes differ in number"
@@ -168,7 +176,11 @@ impl Verifier<'_> {
                 let gives = match region.sink {
                     Sink::Yield(value) => Some(self.kernel.ty(value)),
                     Sink::Interior(_) => Some(Type::new(Element::Bool, SCALAR)),
-                    Sink::Write(..) | Sink::Copy(..) | Sink::Store(..) | Sink::Reduce(..) => None,
+                    Sink::Write(..)
+                    | Sink::Copy(..)
+                    | Sink::Part(..)
+                    | Sink::Store(..)
+                    | Sink::Reduce(..) => None,
                 };
                 let wanted = match statement {
                     Statement::For(_) => Some(Type::new(Element::I32, SCALAR)),
@@ -200,7 +212,7 @@ impl Verifier<'_> {
                 Statement::If(_, then, otherwise) => {
                     [then, otherwise].into_iter().try_for_each(|it| self.block(it))?
                 }
-                Statement::Wait => require!(
+                Statement::Commit | Statement::Wait(_) => require!(
                     self.kernel.target.async_copies,
                     "the target has no copies to wait for"
                 ),

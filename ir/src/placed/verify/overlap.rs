@@ -3,7 +3,7 @@
 
 use super::Check;
 use crate::Diagnostic;
-use crate::placed::{Block, Buffer, BufferId, Kernel, Region, Space, Statement};
+use crate::placed::{Block, Buffer, BufferId, Kernel, Region, Sink, Space, Statement};
 use std::collections::BTreeSet;
 
 /// The buffers in memory that may be read before they are next written.
@@ -53,7 +53,10 @@ impl Walker<'_> {
                     self.block(inner, &mut taken)?;
                     live.extend(taken);
                 }
-                Statement::Region(_) | Statement::Wait | Statement::Barrier(_) => {}
+                Statement::Region(_)
+                | Statement::Commit
+                | Statement::Wait(_)
+                | Statement::Barrier(_) => {}
             }
             statement.region().into_iter().try_for_each(|region| self.region(region, live))?;
         }
@@ -62,10 +65,8 @@ impl Walker<'_> {
 
     fn region(&self, region: &Region, live: &mut Live) -> Check {
         let kernel = self.kernel;
-        // A ring's other stages stay as they are.
-        let replaced = region
-            .writes()
-            .filter(|&it| kernel.buffer(it).memory().is_some_and(|it| it.ring.is_none()));
+        // A copy fills another stage of its ring than the one that is read next.
+        let replaced = region.writes().filter(|_| !matches!(region.sink, Sink::Copy(..)));
         live.retain(|&buffer| Some(buffer) != replaced);
         live.extend(
             region

@@ -107,6 +107,13 @@ impl Verifier<'_> {
                 );
                 holds(buffer, kernel.ty(value)).map(|()| kernel.shape(value))?
             }
+            Sink::Part(buffer, value) => {
+                let (ty, [rows, columns]) = (kernel.ty(value), kernel.shape(value));
+                let is_common = kernel.buffer(buffer).memory().is_some_and(|it| it.copies == 1);
+                require!(is_common, "teams put their parts in memory that they all read");
+                let shape = [rows, columns.saturating_mul(kernel.policy.teams)];
+                holds(buffer, Type { shape, ..ty }).map(|()| ty.shape)?
+            }
             Sink::Store(ref inst, result) => {
                 self.types(inst)?;
                 for buffer in result.into_iter() {
@@ -167,6 +174,13 @@ impl Verifier<'_> {
                 "a region writes registers in another layout than its own"
             );
         }
+        let is_copied = |it: BufferId| kernel.buffer(it).memory().is_some_and(|it| it.copies > 1);
+        let needs_team = matches!(region.sink, Sink::Part(..)) || region.buffers().any(is_copied);
+        let is_team = region.layout.subgroups() * kernel.policy.teams == kernel.policy.subgroups;
+        require!(
+            is_team || !needs_team || matches!(region.sink, Sink::Interior(_)),
+            "this region needs a team's layout"
+        );
         let maps = region.access_maps(kernel);
         let maps_of = |value: Value| maps.get(&value).into_iter().flatten();
         for read in &region.reads {

@@ -3,18 +3,17 @@
 use super::{Check, require};
 use crate::lane::{Role, Type};
 use crate::layout::{Input, Layout, ZERO, unit};
-use crate::placed::{Buffer, Kernel, Memory, Mma, Storage};
+use crate::placed::{Buffer, Kernel, Memory, Mma, Policy, Storage};
 use crate::tile::Axis;
 
 /// Code is made for layouts in registers whose bases are single bits, with the subgroups' highest.
 pub(super) fn check_distributed(kernel: &Kernel, layout: &Layout) -> Check {
     let count = |input| 1u32 << layout.bases(input).len();
-    let wanted = (kernel.target.subgroup_lanes, kernel.policy.subgroups, 1);
+    let (lanes, Policy { subgroups, teams, .. }) = (kernel.target.subgroup_lanes, kernel.policy);
     require!(
-        (count(Input::Lane), count(Input::Subgroup), count(Input::Offset)) == wanted,
-        "`{layout}` is no layout for {} subgroups of {} lanes",
-        wanted.1,
-        wanted.0
+        (count(Input::Lane), count(Input::Offset)) == (lanes, 1)
+            && [subgroups, subgroups / teams].contains(&layout.subgroups()),
+        "`{layout}` is no layout for {subgroups} subgroups of {lanes} lanes"
     );
     let is_dense = |layout: &Layout| {
         let all = [Input::Register, Input::Lane, Input::Subgroup]
@@ -97,9 +96,12 @@ fn check_memory(kernel: &Kernel, memory: &Memory, buffer: &Buffer) -> Check {
         memory.offset_bytes.unwrap_or(0).is_multiple_of(16),
         "a buffer starts at a multiple of 16 bytes"
     );
-    let is_ring = |it: crate::placed::Ring| {
-        it.stages.is_power_of_two() && kernel.tile.body.params.contains(&it.counter)
-    };
-    require!(memory.ring.is_none_or(is_ring), "a ring has a counter, and a power of two of stages");
+    let is_ring =
+        |it: crate::placed::Ring| it.stages >= 2 && kernel.tile.body.params.contains(&it.counter);
+    require!(memory.ring.is_none_or(is_ring), "a ring has a counter, and two stages or more");
+    require!(
+        [1, kernel.policy.teams].contains(&memory.copies),
+        "a buffer has one copy, or one for each team"
+    );
     Ok(())
 }

@@ -14,8 +14,7 @@ const DEFAULT_STRIDE: u32 = 32;
 const LONG_ROW: u32 = 512;
 
 pub(super) fn choose(kernel: &Kernel, class: &Class) -> Layout {
-    let (target, subgroups, [rows, columns]) =
-        (kernel.target, kernel.policy.subgroups, class.extents);
+    let (target, subgroups, [rows, columns]) = (kernel.target, class.subgroups, class.extents);
     let reduces = class.reduced_rows > 1 || class.reduced_rows == rows;
     if !class.gemms.is_empty() {
         let fragment = Mma::fragment(target);
@@ -27,7 +26,7 @@ pub(super) fn choose(kernel: &Kernel, class: &Class) -> Layout {
             false if class.whole_rows || reduces && !splits_rows || !kernel.can_shuffle() => {
                 fragment.split_over([subgroups, 1])
             }
-            false => balanced(kernel, fragment, &class.gemms, class.cuts),
+            false => balanced(kernel, subgroups, fragment, &class.gemms, class.cuts),
         };
     }
     let whole_rows = reduces || class.whole_rows;
@@ -40,27 +39,27 @@ pub(super) fn choose(kernel: &Kernel, class: &Class) -> Layout {
     {
         Mma::row_per_lane(target, 2)
     } else if class.is_ordered && !class.has_own_order && columns >= LONG_ROW {
-        by_default_stride(kernel, rows)
+        by_default_stride(kernel, rows.div_ceil(subgroups))
     } else {
-        plain_fragment(kernel, class.extents)
+        plain_fragment(kernel, class)
     };
     match whole_rows {
         true => fragment.split_over([subgroups, 1]),
-        false => balanced(kernel, fragment, &[class.extents], class.cuts),
+        false => balanced(kernel, subgroups, fragment, &[class.extents], class.cuts),
     }
 }
 
 /// For a class of which only columns are reduced: subgroups split those as far as they go, and the
 /// rows only where the reduction may be `reordered`.
 pub(super) fn with_whole_columns(kernel: &Kernel, class: &Class, reordered: bool) -> Layout {
-    let (subgroups, [rows, columns]) = (kernel.policy.subgroups, class.extents);
+    let (subgroups, [rows, columns]) = (class.subgroups, class.extents);
     // A shuffle is cheaper than a word in shared memory, so lanes go down the rows before subgroups do.
     let width = (columns.next_power_of_two() / subgroups)
         .max(LEAST_COLUMNS)
         .min(columns.next_power_of_two());
     let fragment = match kernel.can_shuffle() {
         true => coalesced(kernel, [rows, width], [1, (LONGEST_RUN / 2).min(width)]),
-        false => plain_fragment(kernel, class.extents),
+        false => plain_fragment(kernel, class),
     };
     let across = if reordered {
         fragment.slots(class.extents)[1].next_power_of_two().min(subgroups)
@@ -70,13 +69,17 @@ pub(super) fn with_whole_columns(kernel: &Kernel, class: &Class, reordered: bool
     fragment.split_over([subgroups / across, across])
 }
 
-fn plain_fragment(kernel: &Kernel, shape: Shape) -> Layout {
-    coalesced(kernel, shape, [1, lane_share(kernel, shape).clamp(2, LONGEST_RUN)])
+fn plain_fragment(kernel: &Kernel, class: &Class) -> Layout {
+    coalesced(
+        kernel,
+        class.extents,
+        [1, lane_share(kernel, class.subgroups, class.extents).clamp(2, LONGEST_RUN)],
+    )
 }
 
 /// Where the rows are too few for the workgroup, a layout that cuts each into parts.
 fn with_split_rows(kernel: &Kernel, class: &Class) -> Option<Layout> {
-    let (subgroups, [rows, columns]) = (kernel.policy.subgroups, class.extents);
+    let (subgroups, [rows, columns]) = (class.subgroups, class.extents);
     let fragment = coalesced(kernel, class.extents, [1, LONGEST_RUN]);
     let [down, whole] = [
         fragment.slots(class.extents)[0].next_power_of_two(),
@@ -95,10 +98,10 @@ fn with_split_rows(kernel: &Kernel, class: &Class) -> Option<Layout> {
 }
 
 /// A fragment whose width is the default order's first stride. That stage is then a running sum in
-/// each lane.
+/// each lane. A subgroup has so many `rows`.
 fn by_default_stride(kernel: &Kernel, rows: u32) -> Layout {
     let (lane_bits, width_bits) = (kernel.target.subgroup_lanes.ilog2(), DEFAULT_STRIDE.ilog2());
-    let for_rows = rows.div_ceil(kernel.policy.subgroups).next_power_of_two().ilog2();
+    let for_rows = rows.next_power_of_two().ilog2();
     let across =
         lane_bits.saturating_sub(for_rows).clamp(width_bits - LONGEST_RUN.ilog2(), width_bits);
     let lanes = units(Axis::Column, width_bits - across..width_bits)
@@ -109,10 +112,8 @@ fn by_default_stride(kernel: &Kernel, rows: u32) -> Layout {
 }
 
 /// The elements of a tile that fall to each lane, as a power of two.
-pub fn lane_share(kernel: &Kernel, [rows, columns]: Shape) -> u32 {
-    (rows * columns)
-        .div_ceil(kernel.policy.subgroups * kernel.target.subgroup_lanes)
-        .next_power_of_two()
+pub fn lane_share(kernel: &Kernel, subgroups: u32, [rows, columns]: Shape) -> u32 {
+    (rows * columns).div_ceil(subgroups * kernel.target.subgroup_lanes).next_power_of_two()
 }
 
 /// A fragment in which each lane has `run` rows and columns, and neighbouring lanes have
@@ -130,8 +131,14 @@ pub fn coalesced(kernel: &Kernel, shape: Shape, run: Shape) -> Layout {
 
 /// The split in which the busiest subgroup has least to do, counting its operands too. A slice
 /// from any column in `cuts` stays in its lanes.
-pub fn balanced(kernel: &Kernel, fragment: Layout, shapes: &[Shape], cuts: u32) -> Layout {
-    let ([height, width], subgroups) = (fragment.shape(), kernel.policy.subgroups);
+pub fn balanced(
+    kernel: &Kernel,
+    subgroups: u32,
+    fragment: Layout,
+    shapes: &[Shape],
+    cuts: u32,
+) -> Layout {
+    let [height, width] = fragment.shape();
     // A rolled loop fetches both operands for each fragment, however the tile is split.
     // Otherwise B is the dearer operand: it is often weights, which each subgroup reads for itself.
     let [a_cost, b_cost] = if kernel.target.rolled { [0, 0] } else { [15, 17] };

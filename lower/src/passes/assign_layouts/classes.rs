@@ -2,6 +2,7 @@
 //! operations ask of the group's layout.
 
 use crate::analysis::graph::{Graph, is_elementwise};
+use crate::passes::in_shared_memory;
 use tilekiln_ir::placed::{Kernel, Mma, Rows};
 use tilekiln_ir::tile::{Axis, Fold, Inst, Op, Shape, Source, Value};
 
@@ -13,6 +14,8 @@ pub(super) const SHORT_ROW: u32 = 16;
 pub(super) struct Class {
     /// The most rows, and the most columns, of its tiles.
     pub extents: Shape,
+    /// The subgroups that share its tiles.
+    pub subgroups: u32,
     /// The shapes of its GEMMs.
     pub gemms: Vec<Shape>,
     /// Whether it is the stack of a GEMM whose K is split.
@@ -31,8 +34,13 @@ pub(super) struct Class {
 }
 
 impl Class {
-    pub fn of(extents: Shape) -> Class {
-        Class { extents, ..Class::default() }
+    /// Of a value that meets no other.
+    pub fn of(kernel: &Kernel, value: Value) -> Class {
+        Class {
+            extents: kernel.shape(value),
+            subgroups: kernel.subgroups_of(value),
+            ..Class::default()
+        }
     }
 
     fn absorb(&mut self, other: Class) {
@@ -70,7 +78,7 @@ impl<'a> Classes<'a> {
             }
         };
         let facts: Vec<Class> =
-            kernel.tile.values.iter().map(|info| Class::of(info.ty.shape)).collect();
+            (0..kernel.notes.len() as u32).map(|number| Class::of(kernel, Value(number))).collect();
         let mut classes =
             Classes { kernel, graph, parents: (0..facts.len()).collect(), facts, chained_rows };
         kernel.tile.body.walk(&mut |inst| classes.relate(inst));
@@ -102,6 +110,7 @@ impl<'a> Classes<'a> {
     fn merge(&mut self, a: Value, b: Value) {
         let (first, second) = (self.root(a), self.root(b));
         if first != second
+            && self.facts[first].subgroups == self.facts[second].subgroups
             && !self.graph.is_rematerialisable(a)
             && !self.graph.is_rematerialisable(b)
         {
@@ -129,7 +138,9 @@ impl<'a> Classes<'a> {
         let operands = match &inst.op {
             &Op::Gemm { a, c, .. } => {
                 let shape = self.graph.shape(result);
-                let whole_rows = shape[0] >= self.chained_rows
+                let whole_rows = (shape[0] >= self.chained_rows
+                    || self.kernel.notes(result).in_team)
+                    && in_shared_memory(self.kernel, self.graph, a).is_none()
                     && !self.graph.is_rematerialisable(a)
                     && !self.graph.is_fresh_load(a);
                 let is_stack =
@@ -146,13 +157,14 @@ impl<'a> Classes<'a> {
                 let (shape, is_ordered) =
                     (self.graph.shape(tile), self.kernel.is_ordered(function, tile));
                 let has_own_order = is_ordered && *order != Fold::default_order(shape[1]);
-                let (reduced_rows, whole_rows) = (shape[0], is_ordered);
+                let (reduced_rows, whole_rows, own) =
+                    (shape[0], is_ordered, Class::of(self.kernel, tile));
                 self.class(result).absorb(Class {
                     reduced_rows,
                     whole_rows,
                     is_ordered,
                     has_own_order,
-                    ..Class::of(shape)
+                    ..own
                 });
                 return self.merge(result, tile);
             }

@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::layout::Layout;
 use tilekiln_ir::placed::Kernel;
-use tilekiln_ir::tile::{Axis, Op, Shape, Value};
+use tilekiln_ir::tile::{Axis, Op, Value};
 
 /// The fewest columns that are worth a subgroup of their own.
 pub const LEAST_COLUMNS: u32 = 16;
@@ -37,8 +37,8 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
 }
 
 /// The layout of a tile that meets no other.
-pub fn alone(kernel: &Kernel, shape: Shape) -> Layout {
-    choose(kernel, &Class::of(shape))
+pub fn alone(kernel: &Kernel, value: Value) -> Layout {
+    choose(kernel, &Class::of(kernel, value))
 }
 
 /// The layouts of the classes on both sides of each transpose that can stay in its registers.
@@ -53,6 +53,7 @@ fn through_transposes(
         let (from, to) = (classes.root(tile), classes.root(inst.results[0]));
         let (source, class) = (&classes.facts[from], &classes.facts[to]);
         let is_free = from != to
+            && source.subgroups == class.subgroups
             && !layouts.contains_key(&to)
             && class.gemms.is_empty()
             && !graph.shape(tile).contains(&1);

@@ -38,6 +38,7 @@ impl Fuser<'_> {
             region.reads.reverse();
             region.reads.iter_mut().for_each(|read| renumber(&mut read.buffer));
             if let Sink::Write(buffer, _)
+            | Sink::Part(buffer, _)
             | Sink::Reduce(buffer, ..)
             | Sink::Store(_, Some(buffer)) = &mut region.sink
             {

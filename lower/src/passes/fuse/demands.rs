@@ -1,6 +1,7 @@
 //! What a region needs of a value, and what it then needs of that value's operands.
 
 use super::{Fuser, Step};
+use crate::passes::in_shared_memory;
 use tilekiln_ir::lane::{Role, Type};
 use tilekiln_ir::layout::Input;
 use tilekiln_ir::placed::{
@@ -129,6 +130,7 @@ impl Fuser<'_> {
         let is_own = region.layout.parts(Input::Subgroup, Axis::Column) == 1 || reads_again;
         let can_hold = mma.chaining().is_some() || graph.is_fresh_load(a) && mma.step.is_some();
         let is_placed = graph.is_rematerialisable(a)
+            || kernel.policy.teams > 1 && in_shared_memory(kernel, graph, a).is_some()
             || matches!(
                 kernel.notes(a).placement,
                 Some(Placement::Rematerialised | Placement::Spilled(_))

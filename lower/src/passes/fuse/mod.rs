@@ -88,10 +88,7 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
 
 impl Fuser<'_> {
     fn layout(&self, value: Value) -> Layout {
-        self.kernel
-            .notes(value)
-            .layout
-            .unwrap_or_else(|| assign_layouts::alone(self.kernel, self.kernel.shape(value)))
+        self.kernel.notes(value).layout.unwrap_or_else(|| assign_layouts::alone(self.kernel, value))
     }
 
     fn draft(&mut self, region: Region) -> usize {
@@ -145,6 +142,7 @@ impl Fuser<'_> {
             strides_bytes,
             offset_bytes: None,
             ring: None,
+            copies: self.kernel.policy.subgroups / self.kernel.subgroups_of(value),
         })
     }
 

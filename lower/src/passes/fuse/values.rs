@@ -1,9 +1,9 @@
 //! Decides for each value whether its readers compute it, or which buffers hold it.
 
-use super::{Demand, Fuser};
+use super::{Demand, Fuser, Step};
 use crate::analysis::graph::{LONGEST_CHAIN, is_view};
 use tilekiln_ir::lane::{Role, Type};
-use tilekiln_ir::placed::{AccessMap, BufferId, Placement, Sink, Storage};
+use tilekiln_ir::placed::{AccessMap, BufferId, Placement, Region, Sink, Storage, Variant};
 use tilekiln_ir::tile::{Axis, Op, SCALAR, Value};
 
 impl Fuser<'_> {
@@ -31,6 +31,9 @@ impl Fuser<'_> {
     /// Has a value computed where it is needed, or gives it buffers. `variable` is one that it has.
     pub(super) fn place(&mut self, value: Value, variable: Option<BufferId>) {
         let mut demands = self.take_demands(value);
+        if self.kernel.notes(value).variant == Some(Variant::Gathered) {
+            return self.gather(value, &demands);
+        }
         self.chain = self.chains[value.index()];
         if let Some(buffer) = variable.filter(|it| self.buffers[it.index()].memory().is_some()) {
             return self.serve(value, buffer, &demands);
@@ -62,6 +65,20 @@ impl Fuser<'_> {
             demands.push(demand);
         }
         self.place_in_registers(value, variable, demands);
+    }
+
+    /// Has each team put its part of a value in memory.
+    fn gather(&mut self, value: Value, demands: &[Demand]) {
+        let (Some(Op::Concat(_, parts)), false) = (self.graph.op(value), demands.is_empty()) else {
+            return;
+        };
+        let (buffer, part) =
+            (self.buffer(value, self.in_memory(value, self.spilled_to(value))), parts[0]);
+        self.serve(value, buffer, demands);
+        let shape = self.graph.shape(part);
+        let draft = self.draft(Region::new(shape, self.layout(part), Sink::Part(buffer, part)));
+        self.steps.push(Step::Region(draft));
+        self.demand(part, Demand::new(draft, AccessMap::identity(shape)));
     }
 
     fn place_in_registers(

@@ -26,7 +26,9 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
     for Use { load, weight, scalar, order } in uses {
         let declared = kernel.tile.signature.weights[weight as usize].element;
         let scalar = scalar.unwrap_or(carrier(kernel.target, declared));
+        let is_narrow = kernel.notes(load).widest_bytes.is_some_and(|it| it < scalar.bytes());
         let element = match scalar {
+            _ if is_narrow && matches!(order, Order::Lanes(_)) => declared,
             Scalar::F16 => Element::F16,
             Scalar::F32 => Element::F32,
             Scalar::Bool | Scalar::B8 | Scalar::B16 | Scalar::B32 => declared,

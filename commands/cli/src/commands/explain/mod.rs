@@ -7,7 +7,7 @@ use crate::options::{Format, Mode, Scalars, Settings, target_named};
 use crate::phases::{Phase, Phases};
 use crate::terminal::{self, table};
 use crate::usage;
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 use tilekiln_driver::{Error, Location, Numerics};
 use tilekiln_ir::placed::{self, Space};
@@ -75,6 +75,8 @@ struct Schedule {
     shared_bytes: u32,
     /// For each workgroup.
     workspace_bytes: u32,
+    /// The binary's own workgroups on each axis, where its tiles are resized.
+    grid: [Option<u32>; 3],
     tiles: Vec<Kept>,
 }
 
@@ -106,9 +108,8 @@ pub fn execute(options: &Options) -> Result<()> {
         return terminal::print(layout::draw(&plan(&ir, target, options)?, tile)?);
     }
     let signature = &ir.signature;
-    let defaults = signature.bench_case.as_ref().or(signature.test_cases.first());
-    let scalars = options.settings.scalars(defaults);
-    let sizes = Sizes::new(signature, &scalars).with_context(|| signature.name.clone())?;
+    let scalars = options.settings.scalars(crate::data::bench_case(signature));
+    let sizes = crate::data::sizes(signature, &scalars)?;
     let phases = Phases::of(&kernel, &sizes)?;
     let in_grid = |flops| sizes.grid.iter().fold(flops, |f: u64, &n| f.saturating_mul(n.into()));
     let target = options.target.as_deref();
@@ -167,6 +168,7 @@ fn schedule(ir: &tile::Kernel, name: &str, options: &Options) -> Result<Schedule
         workgroup_lanes: abi.workgroup_lanes,
         shared_bytes: abi.shared_bytes,
         workspace_bytes: abi.workspace_bytes,
+        grid: abi.grid,
         tiles: tiles.collect(),
     })
 }
@@ -233,8 +235,13 @@ fn weight_row(Stored { name, element, shape, bytes, offsets_bytes }: &Stored) ->
 }
 
 fn schedule_text(
-    Schedule { name, numerics, workgroup_lanes, shared_bytes, tiles, .. }: &Schedule,
+    Schedule { name, numerics, workgroup_lanes, shared_bytes, grid, tiles, .. }: &Schedule,
 ) -> String {
+    let counts = grid.map(|it| it.map_or("as above".into(), |count| count.to_string())).join(" x ");
+    let resized = match grid {
+        [None, None, None] => String::new(),
+        _ => format!(" The compiler has resized its work, so its grid is {counts}."),
+    };
     let rows = tiles.iter().map(|Kept { name, ty, location, home }| {
         let home = match home {
             Home::Registers { words } => format!("registers: {words} in each lane"),
@@ -245,7 +252,7 @@ fn schedule_text(
     });
     format!(
         "\nOn {name} in {numerics}, a workgroup has {workgroup_lanes} lanes and {shared_bytes} \
-         bytes of shared memory.\n{}Any other tile is computed where it is read. Tiles that do not \
+         bytes of shared memory.{resized}\n{}Any other tile is computed where it is read. Tiles that do not \
          live at the same time share room.\n",
         titled(["tile", "type", "kept in", "place"], rows)
     )

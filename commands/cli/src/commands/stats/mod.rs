@@ -1,5 +1,7 @@
-//! `tilekiln stats`: what a binary declares, and what it executes in the emulator.
+//! `tilekiln stats`: what a binary declares, and what it executes in the emulator or is estimated to
+//! take on a GPU.
 
+pub(super) mod estimate;
 pub(super) mod registers;
 
 use crate::catalog::{Entry, catalog};
@@ -8,20 +10,26 @@ use crate::data::supply::Supply;
 use crate::options::{Files, Format, Inputs, Mode, Scalars, targets_named};
 use crate::terminal::{self, Progress};
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use estimate::Estimate;
 use registers::Registers;
 use serde::Serialize;
 use std::collections::BTreeMap;
+use tilekiln_ir::target::Gpu;
 use tilekiln_ir::{Numerics, Target, lane};
-use tilekiln_lower::lower;
-use tilekiln_runtime::{Device, LoadOptions};
+use tilekiln_lower::{place, to_lanes};
+use tilekiln_runtime::{Binary, Device, LoadOptions};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Built-in names, or paths of descriptors [default: every built-in kernel]
     kernels: Vec<String>,
     /// Targets joined by commas, or `all`
-    #[arg(long, required = true, value_delimiter = ',')]
+    #[arg(long, required_unless_present = "gpu", value_delimiter = ',')]
     target: Vec<String>,
+    /// Estimate the time on this GPU at the benchmark's sizes, in place of counting
+    #[arg(long, conflicts_with_all = ["target", "input", "weights", "seed"], value_parser = gpu_parser())]
+    gpu: Option<&'static Gpu>,
     #[command(flatten)]
     mode: Mode,
     #[command(flatten)]
@@ -46,7 +54,10 @@ struct Report {
     registers: Option<Registers>,
     scalars: Scalars,
     workgroups: u64,
-    per_workgroup: Executed,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    per_workgroup: Option<Executed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    estimate: Option<Estimate>,
 }
 
 /// Means over the workgroups of one launch.
@@ -59,15 +70,26 @@ struct Executed {
     global_written_bytes: f64,
 }
 
+fn gpu_parser() -> impl TypedValueParser<Value = &'static Gpu> {
+    let named =
+        |name: String| Gpu::all().iter().find(|gpu| gpu.name == name).unwrap_or(&Gpu::all()[0]);
+    PossibleValuesParser::new(Gpu::all().iter().map(|gpu| gpu.name)).map(named)
+}
+
 pub fn execute(options: &Options) -> Result<()> {
-    let (targets, mut reports) = (targets_named(&options.target)?, Vec::new());
-    let entries = catalog().find_all(&options.kernels)?;
+    let targets =
+        options.gpu.map_or_else(|| targets_named(&options.target), |gpu| Ok(vec![gpu.target()]))?;
+    let (entries, mut reports) = (catalog().find_all(&options.kernels)?, Vec::new());
     let supply =
         Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
     for entry in &entries {
-        let case = supply.case(&entry.ir, entry.ir.signature.test_cases.first())?;
+        let case = options
+            .gpu
+            .is_none()
+            .then(|| supply.case(&entry.ir, entry.ir.signature.test_cases.first()))
+            .transpose()?;
         for target in &targets {
-            let report = measure(entry, &case, target, options)?;
+            let report = measure(entry, case.as_ref(), target, options)?;
             options.format.print_early(text(&report, target))?;
             reports.push(report);
         }
@@ -75,28 +97,29 @@ pub fn execute(options: &Options) -> Result<()> {
     options.format.print(&reports, "")
 }
 
+/// Counts on a case, if there is one.
 fn measure(
     entry: &Entry,
-    case: &Case,
+    case: Option<&Case>,
     target: &'static Target,
     options: &Options,
 ) -> Result<Report> {
     let (signature, numerics) = (entry.program.signature(), options.mode.numerics);
-    let _progress = Progress::show(format_args!("counting {} on {}", signature.name, target.name));
+    let _progress = Progress::show(format_args!("measuring {} on {}", signature.name, target.name));
+    let scalars = match case {
+        Some(case) => case.scalars.clone(),
+        None => options.inputs.scalars(crate::data::bench_case(signature)),
+    };
+    let grid = crate::data::sizes(signature, &scalars)?.grid;
     let binary = entry.program.binary(target.name, numerics)?;
-    let program = crate::catalog::with_own_binary(entry.program.clone(), binary.clone());
-
-    let device = Device::open(&format!("emu:{}", target.name))?;
-    let kernel = device.load(&program, &LoadOptions::new().numerics(numerics))?;
-    let counts = case.bind(&kernel)?.launch.run()?.counts.unwrap_or_default();
-    let workgroups = case.sizes.grid.into_iter().map(u64::from).product::<u64>();
-    let mean = |count: u64| count as f64 / workgroups.max(1) as f64;
-
+    let workgroups = binary.entry.abi.launched_grid(grid).map(u64::from).iter().product::<u64>();
     let (schedule, mut barriers) = (entry.tuning.schedule(&signature.name, target.name), 0);
-    lane::walk(&lower(&entry.ir, target, numerics, &schedule)?.body, &mut |inst| {
+    let placed = place(&entry.ir, target, numerics, &schedule, &mut |_, _| {})?;
+    lane::walk(&to_lanes(&placed)?.body, &mut |inst| {
         let waits = matches!(inst.op, lane::Op::Barrier(scope) if scope != lane::Barrier::Subgroup);
         barriers += usize::from(waits);
     });
+    let registers = Registers::of(target, &binary.bytes)?;
     Ok(Report {
         kernel: signature.name.clone(),
         target: target.name,
@@ -105,15 +128,28 @@ fn measure(
         workgroup_lanes: binary.entry.abi.workgroup_lanes,
         shared_bytes: binary.entry.abi.shared_bytes,
         barriers,
-        registers: Registers::of(target, &binary.bytes)?,
-        scalars: case.scalars.clone(),
         workgroups,
-        per_workgroup: Executed {
-            instructions: counts.instructions.iter().map(|(&class, &n)| (class, mean(n))).collect(),
-            moves: mean(counts.moves),
-            global_read_bytes: mean(counts.global_read_bytes),
-            global_written_bytes: mean(counts.global_written_bytes),
-        },
+        per_workgroup: case.map(|case| count(entry, &binary, case, workgroups)).transpose()?,
+        estimate: options
+            .gpu
+            .map(|gpu| Estimate::new(&placed, gpu, &scalars, registers.as_ref()))
+            .transpose()?,
+        registers,
+        scalars,
+    })
+}
+
+fn count(entry: &Entry, binary: &Binary, case: &Case, workgroups: u64) -> Result<Executed> {
+    let program = crate::catalog::with_own_binary(entry.program.clone(), binary.clone());
+    let device = Device::open(&format!("emu:{}", binary.entry.target))?;
+    let kernel = device.load(&program, &LoadOptions::new().numerics(binary.entry.numerics))?;
+    let counts = case.bind(&kernel)?.launch.run()?.counts.unwrap_or_default();
+    let mean = |count: u64| count as f64 / workgroups.max(1) as f64;
+    Ok(Executed {
+        instructions: counts.instructions.iter().map(|(&class, &n)| (class, mean(n))).collect(),
+        moves: mean(counts.moves),
+        global_read_bytes: mean(counts.global_read_bytes),
+        global_written_bytes: mean(counts.global_written_bytes),
     })
 }
 
@@ -122,21 +158,32 @@ fn text(report: &Report, target: &Target) -> String {
         report;
     let registers = report.registers.as_ref().map(ToString::to_string);
     let registers = registers.as_deref().unwrap_or(registers::why_unknown(target));
-    let Executed { instructions, global_read_bytes, global_written_bytes, .. } =
-        &report.per_workgroup;
-    let rows = instructions.iter().map(|(&class, &count)| (class, count)).chain([
-        ("all instructions", instructions.values().sum()),
-        ("global bytes read", *global_read_bytes),
-        ("global bytes written", *global_written_bytes),
-    ]);
-    let rows = rows.map(|(name, count)| [format!("    {name}"), format!("{count:10.0}")]);
-    format!(
+    let mut text = format!(
         "{kernel} for {}, {numerics}: {} bytes\n  \
-         {workgroup_lanes} lanes, {shared_bytes} shared bytes, {barriers} barriers\n  {registers}\n  \
-         executed per workgroup in the emulator (mean of {workgroups}, with {}):\n{}",
-        target.name,
-        report.binary_bytes,
-        terminal::settings(&report.scalars),
-        terminal::table(rows)
-    )
+         {workgroup_lanes} lanes, {shared_bytes} shared bytes, {barriers} barriers\n  {registers}\n",
+        target.name, report.binary_bytes,
+    );
+    let settings = terminal::settings(&report.scalars);
+    if let Some(Executed { instructions, global_read_bytes, global_written_bytes, .. }) =
+        &report.per_workgroup
+    {
+        let rows = instructions.iter().map(|(&class, &count)| (class, count)).chain([
+            ("all instructions", instructions.values().sum()),
+            ("global bytes read", *global_read_bytes),
+            ("global bytes written", *global_written_bytes),
+        ]);
+        let rows = terminal::table(
+            rows.map(|(name, count)| [format!("    {name}"), format!("{count:10.0}")]),
+        );
+        text += &format!(
+            "  executed per workgroup in the emulator (mean of {workgroups}, with {settings}):\n{rows}"
+        );
+    }
+    if let Some(estimate) = &report.estimate {
+        text += &format!(
+            "  estimated for {} ({workgroups} workgroups, with {settings}):\n{estimate}",
+            estimate.gpu
+        );
+    }
+    text
 }

@@ -1,6 +1,5 @@
 //! `tilekiln tune`: searches each kernel's schedules on one device, and records the best.
 
-mod cost;
 mod file;
 mod report;
 mod search;
@@ -44,7 +43,7 @@ pub fn execute(options: &Options, path: &Path) -> Result<()> {
         Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
     let device = options.placement.open()?;
     if device.description().api == Api::Emulator {
-        usage::refuse(&["runs"], "on `emu:`, where schedules are counted and not timed")?;
+        usage::refuse(&["runs"], "on `emu:`, where schedules are estimated and not timed")?;
     }
     for (number, name) in entries.iter().map(|entry| entry.program.name()).enumerate() {
         let is_new = entries[..number].iter().all(|entry| entry.program.name() != name);
@@ -53,7 +52,7 @@ pub fn execute(options: &Options, path: &Path) -> Result<()> {
     ensure!(
         !matches!(device.description().api, Api::Cpu | Api::Simulator),
         "`{}` runs no binary, so it cannot rank schedules; \
-         give a GPU with --device to time them, or `--device emu:TARGET` to count",
+         give a GPU with --device to time them, or `--device emu:TARGET` to estimate",
         device.name()
     );
     let target = options.placement.target().or(device.targets().first().copied());

@@ -1,9 +1,10 @@
 //! What a search found, as JSON and as text.
 
-use super::cost::Counted;
 use super::file::Choice;
 use super::timing::Timed;
 use crate::commands::Origin;
+use crate::commands::stats::estimate::Estimate;
+use crate::commands::stats::registers::Registers;
 use crate::options::Scalars;
 use crate::terminal;
 use serde::Serialize;
@@ -39,7 +40,7 @@ pub struct Outcome {
 #[serde(rename_all = "snake_case")]
 pub enum Basis {
     Times,
-    Counts,
+    Estimates,
 }
 
 #[derive(Serialize)]
@@ -49,7 +50,9 @@ pub struct Candidate {
     /// Why it is not ranked.
     pub reason: Option<String>,
     pub times: Option<Timed>,
-    pub counts: Option<Counted>,
+    pub estimate: Option<Estimate>,
+    /// Of an estimated one, unless only a driver or a missing tool could tell.
+    pub registers: Option<Registers>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -61,23 +64,30 @@ pub enum Status {
     Duplicate,
     /// It did not pass verification.
     Failed,
-    /// Its counts could mislead.
+    /// Its estimate could mislead.
     Unranked,
 }
 
 impl Candidate {
     pub fn new(schedule: Schedule) -> Candidate {
-        Candidate { schedule, status: Status::Ranked, reason: None, times: None, counts: None }
+        Candidate {
+            schedule,
+            status: Status::Ranked,
+            reason: None,
+            times: None,
+            estimate: None,
+            registers: None,
+        }
     }
 
     pub fn reject(&mut self, status: Status, reason: String) {
         (self.status, self.reason) = (status, Some(reason));
     }
 
-    /// Its median time or its cost.
+    /// Its median or estimated time.
     pub fn figure(&self) -> f64 {
         let time = self.times.as_ref().map(|times| times.median_seconds);
-        time.or(self.counts.as_ref().map(|counts| counts.cost)).unwrap_or(f64::INFINITY)
+        time.or(self.estimate.as_ref().map(|it| it.microseconds / 1e6)).unwrap_or(f64::INFINITY)
     }
 
     pub fn label(&self) -> String {
@@ -87,7 +97,7 @@ impl Candidate {
     }
 
     fn details(&self) -> String {
-        match (&self.reason, &self.times, &self.counts) {
+        match (&self.reason, &self.times, &self.estimate) {
             (Some(why), ..) if self.status == Status::Failed => format!("FAIL {why}"),
             (Some(why), ..) => format!("skipped: {why}"),
             (_, Some(Timed { runs, median_seconds, least_seconds, most_seconds, .. }), _) => {
@@ -95,13 +105,14 @@ impl Candidate {
                     [*median_seconds, *least_seconds, *most_seconds].map(terminal::time);
                 format!("median {median} ({least} to {most} in {runs} runs)")
             }
-            (.., Some(Counted { cost, instructions, global_bytes, registers, occupancy, .. })) => {
-                let registers = registers
+            (.., Some(Estimate { microseconds, occupancy, limit, .. })) => {
+                let registers = self
+                    .registers
                     .as_ref()
                     .map(|r| format!("{} registers, {} spills, ", r.vector, r.spills));
                 format!(
-                    "cost {cost:.0}: {instructions} instructions, {global_bytes} global bytes, \
-                     {}occupancy {occupancy}",
+                    "about {}: {}occupancy {occupancy}, limited by {limit}",
+                    terminal::time(microseconds / 1e6),
                     registers.unwrap_or_default()
                 )
             }
@@ -124,7 +135,7 @@ impl Outcome {
         let chosen = &self.candidates[number];
         let measure = match self.basis {
             Basis::Times => format!("time on {} ({})", origin.device_name, origin.runs_on),
-            Basis::Counts => "cost from counts".into(),
+            Basis::Estimates => "estimated time".into(),
         };
         let finding = match self.ratio(chosen) {
             _ if number == 0 => format!("nothing clearly beats the default's {measure}"),
@@ -154,7 +165,7 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let basis = match self.basis {
             Basis::Times => "times",
-            Basis::Counts => "counts, not times",
+            Basis::Estimates => "estimates, not measured times",
         };
         let rows = self.candidates.iter().enumerate().map(|(number, one)| {
             let mark = if self.chosen == Some(number) { '*' } else { ' ' };

@@ -1,18 +1,21 @@
 //! One kernel's search: every distinct binary is verified, then measured, and one is chosen.
 
-use super::cost::Counted;
 use super::report::{Basis, Candidate, Outcome, Status};
 use super::{Options, timing};
 use crate::catalog::Entry;
+use crate::commands::stats::estimate::Estimate;
+use crate::commands::stats::registers::Registers;
 use crate::commands::verify::{self, Reference};
 use crate::commands::{Origin, runs_on};
 use crate::data::supply::Supply;
 use crate::data::{self, Case};
+use crate::options::Scalars;
 use crate::terminal::Progress;
 use anyhow::{Result, bail};
 use tilekiln_driver::Compiler;
 use tilekiln_ir::Schedule;
 use tilekiln_ir::{Numerics, Target};
+use tilekiln_lower::place;
 use tilekiln_runtime::{Api, Binary, Device, Kernel, LoadOptions, Program};
 
 /// A smaller gain than this share is not worth an entry, whatever the noise.
@@ -44,9 +47,17 @@ impl Search<'_> {
     fn run_with(&self, compile: Compile) -> Result<Outcome> {
         let (signature, ir) = (self.entry.program.signature(), &self.entry.ir);
         let (name, numerics) = (&signature.name, self.options.mode.numerics);
-        let counts = self.device.description().api == Api::Emulator;
-        let timed_case = signature.bench_case.as_ref().filter(|_| !counts);
-        let case = self.supply.case(ir, timed_case.or(signature.test_cases.first()))?;
+        let estimates = self.device.description().api == Api::Emulator;
+        let timed_case = crate::data::timed_case(signature, self.device);
+        let case = self
+            .supply
+            .case(ir, if estimates { signature.test_cases.first() } else { timed_case })?;
+        // Nothing runs at these sizes, so they need no data.
+        let scalars = match estimates && !self.supply.has_inputs() {
+            true => self.options.inputs.scalars(crate::data::bench_case(signature)),
+            false => case.scalars.clone(),
+        };
+        crate::data::sizes(signature, &scalars)?;
         let stated = signature.test_cases.iter().zip(0..);
         let cases = stated.map(|(scalars, n)| self.supply.synthetic(ir, scalars.clone(), n));
         let mut cases = cases.collect::<Result<Vec<_>>>()?;
@@ -62,8 +73,8 @@ impl Search<'_> {
         let mut candidates: Vec<_> = schedules.into_iter().map(Candidate::new).collect();
         let verified = self.sift(&mut candidates, &references, compile);
         let progress = Progress::show(format_args!("measuring {name} on {}", self.device.name()));
-        if counts {
-            self.count(&mut candidates, &verified, &case)?;
+        if estimates {
+            self.estimate(&mut candidates, &verified, &scalars)?;
         } else {
             self.time(&mut candidates, &verified, &case)?;
         }
@@ -94,8 +105,8 @@ impl Search<'_> {
             target: Some(self.target.name),
             numerics,
         };
-        let basis = if counts { Basis::Counts } else { Basis::Times };
-        Ok(Outcome { origin, basis, scalars: case.scalars, previous, candidates, chosen })
+        let basis = if estimates { Basis::Estimates } else { Basis::Times };
+        Ok(Outcome { origin, basis, scalars, previous, candidates, chosen })
     }
 
     /// Rejects what does not compile, repeats an earlier binary, or gives wrong results.
@@ -138,24 +149,32 @@ impl Search<'_> {
         Ok(self.device.load(&program, &options)?)
     }
 
-    fn count(
+    fn estimate(
         &self,
         candidates: &mut [Candidate],
         verified: &[Verified],
-        case: &Case,
+        scalars: &Scalars,
     ) -> Result<()> {
-        let lanes = |one: &Verified| one.binary.entry.abi.workgroup_lanes;
-        let default_lanes = verified.first().filter(|first| first.number == 0).map_or(0, lanes);
+        let (target, numerics) = (self.target, self.options.mode.numerics);
+        // The default is the first. The model sees no spills, so none may have more than it has.
+        let mut allowed = None;
         for one in verified {
-            let counts = case.bind(&one.kernel)?.launch.run()?.counts.unwrap_or_default();
-            let counted = Counted::new(self.target, &one.binary, &counts)?;
             let candidate = &mut candidates[one.number];
-            // Fewer lanes nearly always count less, since each keeps more in its registers.
-            if counted.registers.is_none() && lanes(one) < default_lanes {
+            let placed =
+                place(&self.entry.ir, target, numerics, &candidate.schedule, &mut |_, _| {})?;
+            let registers = Registers::of(target, &one.binary.bytes)?;
+            candidate.estimate =
+                Some(Estimate::new(&placed, target.gpu, scalars, registers.as_ref())?);
+            let (spills, lanes) =
+                (registers.as_ref().map(|it| it.spills), one.binary.entry.abi.workgroup_lanes);
+            let (most_spills, least_lanes) = *allowed.get_or_insert((spills, lanes));
+            if spills > most_spills {
+                candidate.reject(Status::Unranked, "it spills more than the default".into());
+            } else if spills.is_none() && lanes < least_lanes {
                 let why = "it has fewer lanes than the default, and its spills cannot be seen";
                 candidate.reject(Status::Unranked, why.into());
             }
-            candidate.counts = Some(counted);
+            candidate.registers = registers;
         }
         Ok(())
     }
@@ -228,7 +247,7 @@ mod tests {
         assert_eq!(best(&[drifting(1.0), erratic]), Some(0));
     }
 
-    /// `out = factor × x`, where the time that it takes grows with `detours`.
+    /// `out = factor × x`, whose code grows with `detours`.
     #[kernel]
     fn scale(
         #[constant] factor: f64,
@@ -266,20 +285,22 @@ mod tests {
     #[test]
     fn a_schedule_with_wrong_results_is_never_chosen() {
         use Status::{Duplicate, Failed, Ranked, Refused};
-        let [slow, quick, quickest, wrong] = [(2.0, 40), (2.0, 10), (2.0, 0), (3.0, 0)];
+        // All have one estimate, so the first that is right wins.
+        let [right, other, wrong, worse] = [(2.0, 0), (2.0, 10), (3.0, 0), (4.0, 0)];
         let among = |kernels: [(f64, i32); 3]| search(|number, _| kernels[number]);
+        assert_eq!(among([right, wrong, other]), (Some(0), vec![Ranked, Failed, Ranked, Refused]));
+        assert_eq!(among([wrong, right, other]), (Some(1), vec![Failed, Ranked, Ranked, Refused]));
+        assert_eq!(among([wrong, worse, other]), (Some(2), vec![Failed, Failed, Ranked, Refused]));
         assert_eq!(
-            among([slow, quickest, quick]),
-            (Some(1), vec![Ranked, Ranked, Ranked, Refused])
+            among([wrong, right, right]),
+            (Some(1), vec![Failed, Ranked, Duplicate, Refused])
         );
-        assert_eq!(among([slow, wrong, quick]), (Some(2), vec![Ranked, Failed, Ranked, Refused]));
-        assert_eq!(among([wrong, slow, slow]), (Some(1), vec![Failed, Ranked, Duplicate, Refused]));
         assert_eq!(among([wrong; 3]), (None, vec![Failed, Duplicate, Duplicate, Refused]));
 
         let wrong_in_exact = search(|number, mode| match (number, mode) {
             (1, Numerics::Exact) => wrong,
-            _ => [slow, quickest, quick][number],
+            _ => [worse, right, other][number],
         });
-        assert_eq!(wrong_in_exact, (Some(2), vec![Ranked, Failed, Ranked, Refused]));
+        assert_eq!(wrong_in_exact, (Some(2), vec![Failed, Failed, Ranked, Refused]));
     }
 }

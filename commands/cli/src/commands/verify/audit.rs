@@ -74,9 +74,21 @@ pub fn examine(ir: &tile::Kernel, references: &mut [Reference]) -> Result<()> {
         idle.retain(|one| audit.idle_loops.contains(one));
         reference.racing = audit.tensors.into_iter().map(|tensor| tensor.racing).collect();
     }
-    let vacuous = vacuous(ir, references, &idle_in_all.unwrap_or_default());
+    let (mut idle, counters) = (idle_in_all.unwrap_or_default(), compiled_counters(ir));
+    idle.retain(|one| counters.contains(&one.counter));
+    let vacuous = vacuous(ir, references, &idle);
     references.iter_mut().for_each(|reference| reference.findings.extend(vacuous.clone()));
     Ok(())
+}
+
+/// Those of every loop but the ones in a branch that a specialised kernel never takes.
+fn compiled_counters(ir: &tile::Kernel) -> Vec<tile::Value> {
+    let (mut kernel, mut counters) = (ir.clone(), Vec::new());
+    tilekiln_lower::passes::specialise(&mut kernel);
+    kernel.body.walk(&mut |inst| {
+        counters.extend(inst.op.blocks().iter().filter_map(|it| it.params.first()))
+    });
+    counters
 }
 
 fn mistakes(ir: &tile::Kernel, case: &Case, audit: &Audit) -> Vec<Finding> {

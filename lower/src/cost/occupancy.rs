@@ -1,0 +1,37 @@
+//! How many workgroups a unit holds.
+
+use tilekiln_ir::target::Gpu;
+
+/// The workgroups that a unit holds at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Occupancy {
+    /// How many.
+    pub workgroups: u32,
+    /// What it has too little of for one more.
+    pub limit: &'static str,
+}
+
+impl Occupancy {
+    /// For workgroups of so many subgroups, whose lanes each have so many registers.
+    pub fn new(gpu: &Gpu, subgroups: u32, registers: u32, shared_bytes: u32) -> Occupancy {
+        let on_scheduler =
+            gpu.register_file / registers.max(1).next_multiple_of(gpu.register_granule);
+        let limits = [
+            (4 * on_scheduler / subgroups, "registers"),
+            (
+                gpu.shared_bytes / (shared_bytes.next_multiple_of(128) + gpu.reserved_bytes).max(1),
+                "shared memory",
+            ),
+            (gpu.most_subgroups / subgroups, "subgroup slots"),
+            (gpu.most_workgroups, "workgroup slots"),
+        ];
+        let (workgroups, limit) = limits.into_iter().min_by_key(|it| it.0).unwrap_or(limits[0]);
+        Occupancy { workgroups: workgroups.max(1), limit }
+    }
+}
+
+/// The most registers that a lane can have, if a unit is to hold so many workgroups.
+pub(crate) fn most_registers(gpu: &Gpu, subgroups: u32, workgroups: u32) -> u32 {
+    let share = gpu.register_file / (subgroups * workgroups).div_ceil(4);
+    (share / gpu.register_granule * gpu.register_granule).min(255)
+}

@@ -1,0 +1,180 @@
+//! How long one workgroup takes on a unit of its own, if each subgroup has a scheduler of its own.
+//!
+//! Steps issue in order, except that the driver's compiler moves loads up: by a few registers' worth,
+//! and past no barrier or loop.
+
+use super::trace::{Access, Kind, Source, Step, Steps, Trace};
+use super::work::{Resource, Work};
+use std::collections::VecDeque;
+use tilekiln_ir::lane::{Barrier, Value};
+use tilekiln_ir::target::Gpu;
+
+const START_CYCLES: f64 = 150.0;
+const BARRIER_CYCLES: f64 = 30.0;
+const BRANCH_CYCLES: f64 = 12.0;
+/// The iterations that an innermost loop is followed for, until its pipeline is steady. Of a loop
+/// around others two are, and of a deeper nest one.
+const FOLLOWED_ITERATIONS: u32 = 8;
+
+/// What a launch finds.
+#[derive(Clone, Copy)]
+pub(super) struct Conditions {
+    pub subgroups: f64,
+    /// What a unit gets of the second-level cache in a cycle.
+    pub l2_bytes: f64,
+    /// The share of common weights that the first-level cache does not keep for the next workgroup.
+    pub weight_misses: f64,
+    /// Workgroups on one unit read those as often as this power of their number.
+    pub sharing_power: f64,
+    pub weights_are_cold: bool,
+    pub tensors_are_cold: bool,
+}
+
+pub(super) struct Timeline<'a> {
+    gpu: &'a Gpu,
+    conditions: Conditions,
+    /// Is told of the cycles that each step takes or waits.
+    report: &'a mut dyn FnMut(Value, f64),
+    now: f64,
+    /// The cycles of the iterations that were not followed.
+    skipped: f64,
+    /// No load moves above this time.
+    fence: f64,
+    /// When shared memory, the first-level cache and the second are next free.
+    free: [f64; 3],
+    events: Vec<f64>,
+    /// For shared and for global memory: when each of the latest loads gave its registers back, and
+    /// how many those are.
+    hoisted: [VecDeque<(f64, u32)>; 2],
+    /// When each group of copies has arrived. The last is still open.
+    copies: VecDeque<f64>,
+}
+
+impl Timeline<'_> {
+    /// In cycles.
+    pub fn run(
+        trace: &Trace,
+        gpu: &Gpu,
+        conditions: Conditions,
+        report: &mut dyn FnMut(Value, f64),
+    ) -> f64 {
+        let (events, copies, (free, hoisted)) =
+            (vec![0.0; trace.events], [0.0].into(), Default::default());
+        let mut timeline = Timeline {
+            gpu,
+            conditions,
+            report,
+            now: START_CYCLES,
+            skipped: 0.0,
+            fence: START_CYCLES,
+            free,
+            events,
+            hoisted,
+            copies,
+        };
+        timeline.steps(&trace.steps, 1.0, 0);
+        timeline.free.into_iter().fold(timeline.now, f64::max) + timeline.skipped
+    }
+
+    fn steps(&mut self, steps: &Steps, times: f64, depth: u32) {
+        for (value, step) in steps {
+            let before = self.now;
+            match step {
+                Step::Compute(work) => self.now += self.duration(work),
+                Step::Access(access) => self.access(access),
+                Step::Await(event) => self.now = self.now.max(self.events[*event]),
+                Step::Hold(array, event) => {
+                    self.events[*array] = self.events[*array].max(self.events[*event])
+                }
+                Step::GroupCopies => self.copies.push_back(0.0),
+                Step::AwaitCopies(pending) => {
+                    let arrived = self.copies.len().saturating_sub(*pending as usize);
+                    self.now = self.copies.drain(..arrived).fold(self.now, f64::max);
+                    self.copies.push_back(0.0);
+                }
+                Step::Barrier(Barrier::Subgroup) => {
+                    self.hoisted[0].push_back((self.now, u32::from(u16::MAX)))
+                }
+                Step::Barrier(_) => self.stop(self.free[0].max(self.now) + BARRIER_CYCLES),
+                Step::Loop(count, body) => {
+                    self.repeat(*count, body, times, depth);
+                    continue;
+                }
+            }
+            (self.report)(*value, times * (self.now - before));
+        }
+    }
+
+    fn duration(&self, work: &Work) -> f64 {
+        let others = [Resource::Vector, Resource::Half, Resource::Special, Resource::Issue]
+            .map(|it| work[it]);
+        work[Resource::Matrix] + others.into_iter().fold(0.0, f64::max)
+    }
+
+    /// Goes on at `time`, with a new basic block.
+    fn stop(&mut self, time: f64) {
+        (self.now, self.fence) = (time, time);
+        self.hoisted.iter_mut().for_each(VecDeque::clear);
+    }
+
+    fn repeat(&mut self, count: u32, body: &Steps, times: f64, depth: u32) {
+        let is_innermost = !body.iter().any(|it| matches!(it.1, Step::Loop(..)));
+        let followed = count.min(if is_innermost {
+            FOLLOWED_ITERATIONS
+        } else if depth < 3 {
+            2
+        } else {
+            1
+        });
+        let mut middle = 0.0;
+        for number in 0..followed {
+            middle = if number == followed / 2 { self.now + self.skipped } else { middle };
+            self.stop(self.now + BRANCH_CYCLES);
+            self.steps(body, times * f64::from(count) / f64::from(followed), depth + 1);
+        }
+        let each = (self.now + self.skipped - middle) / f64::from(followed - followed / 2);
+        self.skipped += each * f64::from(count - followed);
+        self.stop(self.now);
+    }
+
+    fn access(&mut self, &Access { ref work, source, kind }: &Access) {
+        let (gpu, conditions, is_global) = (self.gpu, self.conditions, source != Source::Shared);
+        let mut start = self.now;
+        if let Kind::Load(_, registers) = kind {
+            let (mut held, mut latest) =
+                (registers, self.hoisted[usize::from(is_global)].iter().rev());
+            let freed = latest.find(|it| {
+                held += it.1;
+                held > gpu.hoisted_registers
+            });
+            start = freed.map_or(self.fence, |it| it.0).min(self.now);
+        }
+        let port = usize::from(is_global && gpu.separate_shared);
+        let cycles = (work[Resource::Shared] + work[Resource::L1])
+            * (conditions.subgroups / f64::from(gpu.l1_count)).max(1.0);
+        self.free[port] = self.free[port].max(start) + cycles;
+        let mut done =
+            self.free[port] + if is_global { gpu.l1_latency } else { gpu.shared_latency };
+        if is_global && !(source == Source::CommonWeights && conditions.weight_misses < 0.5) {
+            let is_cold = if source == Source::Tensor {
+                conditions.tensors_are_cold
+            } else {
+                conditions.weights_are_cold
+            };
+            self.free[2] =
+                self.free[2].max(self.free[port]) + work[Resource::L2] / conditions.l2_bytes;
+            done = self.free[2]
+                + gpu.l1_latency
+                + if is_cold { gpu.dram_latency } else { gpu.l2_latency };
+        }
+        match kind {
+            Kind::Load(event, registers) => {
+                self.events[event] = done;
+                self.hoisted[usize::from(is_global)].push_back((done.max(self.now), registers));
+            }
+            Kind::Copy => self.copies.back_mut().into_iter().for_each(|it| *it = it.max(done)),
+            Kind::Store => {}
+        }
+        self.now += 2.0;
+    }
+}
