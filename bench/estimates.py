@@ -51,7 +51,12 @@ def built(context: Context, kernel: str, target: str) -> Path:
 def of_ours(context: Context, kernel: str, sizes: Mapping[str, float], gpu: Gpu) -> Json:
     context.say(f"estimating {kernel} on {gpu.name}, {settings_text(sizes)}")
     folder = built(context, kernel, gpu.target)
-    return of_launch(read_build(folder, gpu.target, kernel, dict(sizes)), gpu)
+    return of_launch(read_build(folder, gpu.target, None, dict(sizes)), gpu)
+
+
+def of_specialised(context: Context, kernel: str, sizes: Mapping[str, float], gpu: Gpu) -> Json:
+    """As `of_ours`, with a binary that is built for just these sizes."""
+    return of_ours(context, f"{kernel}@{settings_text(sizes)}", sizes, gpu)
 
 
 def exported_frame(context: Context, size: tuple[int, int], target: str) -> Path:

@@ -21,8 +21,9 @@ NO_WGMMA = (
 class Match:
     workload: Workload
     gpu: Gpu
-    # The estimator's summary.
+    # The estimator's summaries: of our binary for these sizes, and of the one for any.
     ours: Json
+    general: Json
     theirs: Sweep
 
 
@@ -31,6 +32,7 @@ def matches(context: Context, workloads: list[Workload]) -> list[Match]:
         Match(
             workload,
             gpu,
+            estimates.of_specialised(context, workload.name, workload.sizes, gpu),
             estimates.of_ours(context, workload.name, workload.sizes, gpu),
             sweep(context, workload, gpu),
         )
@@ -51,7 +53,7 @@ def details(match: Match) -> str:
         f"Triton's, with {describe(match.theirs.best)}: {estimates.limit(peer)}."
     )
     others = grid(["Triton's configuration", "µs, with nothing varied", "Objection"], trials)
-    return "\n\n".join([limits, estimates.profile([match.ours, peer]), others])
+    return "\n\n".join([limits, estimates.profile([match.ours, match.general, peer]), others])
 
 
 def row(context: Context, match: Match, goal: float) -> Row:
@@ -61,7 +63,8 @@ def row(context: Context, match: Match, goal: float) -> Row:
         f"`{match.workload.name}`, {sizes}, {estimates.TITLES[match.gpu.name]}",
         f"{compiler.NAME}, best of {len(match.theirs.trials)}: {theirs:.1f} µs",
         f"at most {goal}×",
-        f"{ours / theirs:.2f}× ({ours:.1f} µs)",
+        f"{ours / theirs:.2f}× ({ours:.1f} µs); {match.general['microseconds'] / theirs:.2f}× "
+        "unspecialised",
         ours <= goal * theirs,
         Source.ESTIMATE,
         details(match),

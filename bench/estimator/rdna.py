@@ -156,6 +156,8 @@ class Wave:
                 following, step.gap = self.program.target(instruction), TAKEN_BRANCH_CYCLES
         elif name.startswith("s_wait_"):
             self.wait(operation, step)
+        elif name == "v_nop":
+            step.pipe, step.busy = Pipe.ALU, 1
         elif name in SETS_MODE:
             step.pipe, step.busy = Pipe.UNIFORM, 1
         elif name == "s_barrier_wait":

@@ -144,7 +144,11 @@ def read_build(folder: Path, target: str, name: str | None, settings: dict[str, 
         for index, tensor in enumerate(signature["tensors"])
     }
     buffers[len(buffers) + 1] = Buffer(abi["packed_weight_bytes"], is_weights=True)
-    grid = (*(evaluate(extent, scalars) for extent in signature["grid"]), 1, 1, 1)[:3]
+    written = (*(evaluate(extent, scalars) for extent in signature["grid"]), 1, 1, 1)[:3]
+    own = zip(abi.get("grid", [None] * 3), written, strict=True)
+    grid = tuple(count if count is not None else usual for count, usual in own)
+    if slot_bytes := abi.get("workspace_bytes"):
+        buffers[len(buffers) + 1] = Buffer(slot_bytes * math.prod(grid))
     arguments = tuple(built_argument(argument, signature, scalars) for argument in abi["arguments"])
     launch = Launch(
         signature["name"],
@@ -219,6 +223,8 @@ def built_argument(argument: Json, signature: Json, scalars: dict[str, float]) -
     match argument["kind"]:
         case "weights":
             return address_argument(offset, len(signature["tensors"]) + 1)
+        case "workspace":
+            return address_argument(offset, len(signature["tensors"]) + 2)
         case {"tensor": index}:
             return address_argument(offset, index + 1)
         case {"scalar": index}:

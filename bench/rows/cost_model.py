@@ -8,6 +8,7 @@ from pathlib import Path
 
 import estimates
 from context import Context, Failure, settings_text
+from estimator import EstimateError
 from estimator.gpus import GPUS, Gpu
 from estimator.workload import read_build
 from pairs import APART, Pair, Variant, pairs
@@ -96,7 +97,12 @@ def variants(context: Context, kernel: str, scalars: Scalars, gpu: Gpu) -> Itera
     context.say(f"schedules of {kernel} on {gpu.name}, {settings_text(scalars)}")
     for schedule, folder in distinct_builds(context, kernel, gpu.target):
         model = modelled(context, kernel, scalars, gpu, folder)
-        found = estimates.of_launch(read_build(folder, gpu.target, kernel, scalars), gpu)
+        try:
+            found = estimates.of_launch(read_build(folder, gpu.target, kernel, scalars), gpu)
+        except EstimateError as error:
+            # As where a loop's counter is spilled.
+            context.say(f"leaving out {schedule}: {error}")
+            continue
         yield Variant(kernel, gpu.name, schedule, found["microseconds"], model)
 
 

@@ -11,16 +11,18 @@ RATES = {"matmul_f16": (195, 160), "matmul_e4m3": (389, 320)}
 
 
 def row(context: Context, kernel: str, gpu: Gpu) -> Row:
-    found = estimates.of_ours(context, kernel, dict.fromkeys("mnk", SIDE), gpu)
-    rate, (peak, goal) = 2 * SIDE**3 / found["microseconds"] / 1e6, RATES[kernel]
+    sizes, (peak, goal) = dict.fromkeys("mnk", SIDE), RATES[kernel]
+    found = estimates.of_specialised(context, kernel, sizes, gpu)
+    both = [found, estimates.of_ours(context, kernel, sizes, gpu)]
+    rate, general = (2 * SIDE**3 / it["microseconds"] / 1e6 for it in both)
     return Row(
         f"`{kernel}` at {SIDE}³, {estimates.TITLES[gpu.name]}",
         f"a peak of {peak} TFLOP/s",
         "-" if context.factors else f"at least {goal} TFLOP/s",
-        f"{rate:.0f} TFLOP/s",
+        f"{rate:.0f} TFLOP/s; {general:.0f} unspecialised",
         None if context.factors else rate >= goal,
         Source.ESTIMATE,
-        f"{estimates.limit(found)}.\n\n{estimates.profile([found])}",
+        f"{estimates.limit(found)}.\n\n{estimates.profile(both)}",
         estimates.notes(context),
     )
 
