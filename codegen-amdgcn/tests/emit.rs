@@ -290,3 +290,12 @@ fn only_gfx12_pairs_instructions() {
         }
     });
 }
+
+#[test]
+fn e4m3_is_decoded_from_any_register() {
+    // This kernel decodes the low half of a register beyond the first 128.
+    let case = Case::generate(3402);
+    let target = Target::named("gfx1201").unwrap();
+    let function = tilekiln_lower::lower(&case.kernel, target, case.numerics, &<_>::default());
+    assert!(Amdgcn.assembly(&function.unwrap()).unwrap().contains("v_cvt_pk_f32_fp8_e64"));
+}

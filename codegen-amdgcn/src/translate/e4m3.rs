@@ -29,9 +29,13 @@ impl<'c> Translator<'c, '_> {
             self.get(codes)
         };
         let is_high = is_in_place && byte % 4 == 2;
-        if is_high && self.processor.names_half_registers() {
-            // With the intrinsic, LLVM 22 cuts a constant word to its low half.
-            let text = "v_cvt_pk_f32_fp8_e64 $0, $1.h op_sel:[1,0]";
+        if self.processor.names_half_registers() {
+            // With the intrinsic, LLVM 22 cuts a constant word to its low half. For that half it takes
+            // an encoding that reaches only 128 registers, and then fails on any other.
+            let text = match is_high {
+                true => "v_cvt_pk_f32_fp8_e64 $0, $1.h op_sel:[1,0]",
+                false => "v_cvt_pk_f32_fp8_e64 $0, $1.l",
+            };
             return self.instruction(text, "=v,v", ty, &[word]);
         }
         self.call("amdgcn.cvt.pk.f32.fp8", ty, &[word, self.truth(is_high)])
