@@ -1,5 +1,6 @@
 //! The walk over a function: control flow, and where a lane is.
 
+use crate::maps::Map;
 use crate::memory::guard_of;
 use crate::needs::Need;
 use crate::types::{Declaration, Kind, Native};
@@ -21,9 +22,9 @@ fn share_guard(a: &Inst, b: &Inst) -> bool {
 
 impl Selector<'_> {
     pub fn block(&mut self, block: &[Inst]) -> Result {
-        self.out.computed.enter();
+        self.out.body.computed.enter();
         self.instructions(block)?;
-        self.out.computed.leave();
+        self.out.body.computed.leave();
         Ok(())
     }
 
@@ -71,11 +72,12 @@ impl Selector<'_> {
             }
             Op::Get(array, index) => self.get(result()?, array, index)?,
             Op::Set(array, index, value) => self.set(array, index, value)?,
-            Op::Mma(_, operands) => self.matrix_step(result()?, operands)?,
+            Op::Mma(step, operands) => self.matrix_step(result()?, step, operands)?,
             Op::LoadMatrix(place) => self.load_matrix(result()?, place),
             Op::StoreMatrix(place, matrix) => self.store_matrix(place, matrix)?,
-            Op::MapMatrix { matrix, element, ref body, mapped } => {
-                self.map_matrix(result()?, matrix, [element, mapped], body)?;
+            Op::MapMatrix { ref matrices, ref parameters, ref body, mapped } => {
+                let map = Map { result: result()?, matrices, parameters, body, mapped };
+                self.map_matrix(map, op.captured())?;
             }
             Op::Barrier(barrier) => self.barrier(barrier),
             Op::Loop { counter, count, ref body } => self.count_up(counter, count, body)?,
@@ -99,13 +101,14 @@ impl Selector<'_> {
         self.define(result, Kind::U32.into(), &[id]);
     }
 
-    fn built_in(&mut self, built_in: BuiltIn, native: Native) -> Word {
+    pub fn built_in(&mut self, built_in: BuiltIn, native: Native) -> Word {
         let ty = self.out.ty(native);
         let variable = self.out.declare(Declaration::BuiltIn(built_in), |out| {
             let variable = out.variable(StorageClass::Input, ty);
             out.builder.decorate(variable, Decoration::BuiltIn, [built_in.into()]);
             variable
         });
+        self.out.uses(variable);
         self.out.once(Code::Load, ty, ids(&[variable]))
     }
 
@@ -136,14 +139,16 @@ impl Selector<'_> {
 
     fn count_up(&mut self, counter: Value, count: Value, body: &[Inst]) -> Result {
         let may_skip = self.values.number(count).is_none_or(|count| count as i32 <= 0);
+        // Behind a branch, a loop's variables would be live twice: for it, and for the way round it.
+        let tests_first = may_skip && self.function.target.copies_carried_accumulators;
         let count = self.operand(count);
-        let end = may_skip.then(|| {
+        let end = (may_skip && !tests_first).then(|| {
             let (zero, inside, end) = (self.out.number(0), self.out.id(), self.out.id());
             let any = self.out.scalar(Code::SLessThan, Kind::Bool, &[zero, count]);
             self.choose(any, [inside, end], end);
             end
         });
-        self.repeat(count, LoopControl::DONT_UNROLL, |this, index| {
+        self.iterate(count, LoopControl::DONT_UNROLL, tests_first, |this, index| {
             this.define_word(counter, |_| index);
             this.instructions(body)
         })?;
@@ -159,20 +164,39 @@ impl Selector<'_> {
         control: LoopControl,
         body: impl FnOnce(&mut Self, Word) -> Result,
     ) -> Result {
+        self.iterate(count, control, false, body)
+    }
+
+    /// As `repeat`, or if it `tests_first`, for any count.
+    fn iterate(
+        &mut self,
+        count: Word,
+        control: LoopControl,
+        tests_first: bool,
+        body: impl FnOnce(&mut Self, Word) -> Result,
+    ) -> Result {
         let [header, inside, latch, end, next] = [(); 5].map(|()| self.out.id());
         let [word, truth] = [Kind::U32, Kind::Bool].map(|kind| self.out.ty(kind.into()));
         let (zero, one, before) = (self.out.number(0), self.out.number(1), self.out.label());
         self.out.branch(header, header);
         let counter = self.out.compute(Code::Phi, word, ids(&[zero, before, next, latch]));
-        self.out.effect(Code::LoopMerge, [ids(&[end, latch]), vec![control.into()]].concat());
-        self.out.branch(inside, inside);
-        self.out.computed.enter();
+        let leave = |this: &mut Self, tested: Option<Word>, to: Word, merge: Option<Vec<_>>| {
+            let more = tested.map(|it| this.out.compute(Code::SLessThan, truth, ids(&[it, count])));
+            merge.into_iter().for_each(|merge| this.out.effect(Code::LoopMerge, merge));
+            match more {
+                Some(more) => this.out.effect(Code::BranchConditional, ids(&[more, to, end])),
+                None => this.out.effect(Code::Branch, ids(&[to])),
+            }
+        };
+        let merge = [ids(&[end, latch]), vec![control.into()]].concat();
+        leave(self, tests_first.then_some(counter), inside, Some(merge));
+        self.out.start(inside);
+        self.out.body.computed.enter();
         body(self, counter)?;
-        self.out.computed.leave();
+        self.out.body.computed.leave();
         self.out.branch(latch, latch);
         self.out.define(next, Code::IAdd, word, ids(&[counter, one]));
-        let more = self.out.compute(Code::SLessThan, truth, ids(&[next, count]));
-        self.out.effect(Code::BranchConditional, ids(&[more, header, end]));
+        leave(self, (!tests_first).then_some(next), header, None);
         self.out.start(end);
         Ok(())
     }

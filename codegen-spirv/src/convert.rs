@@ -10,12 +10,15 @@ use tilekiln_ir::lane::{Conversion, Value};
 impl Selector<'_> {
     pub fn convert(&mut self, conversion: Conversion, result: Value, a: Value) -> Result {
         let (op, signed) = match conversion {
+            Conversion::FiniteToE4m3 => {
+                self.finite_to_e4m3(result, a);
+                return Ok(());
+            }
             Conversion::Float
             | Conversion::ToE4m3
             | Conversion::InRangeToE4m3
-            | Conversion::FiniteToE4m3
             | Conversion::FromE4m3 => {
-                self.convert_float(result, a);
+                self.convert_float(result, a, conversion != Conversion::InRangeToE4m3);
                 return Ok(());
             }
             Conversion::RoughHalves => {
@@ -65,7 +68,7 @@ impl Selector<'_> {
         self.out.scalar(Op::Select, Kind::U32, &[is_nan, zero, whole])
     }
 
-    fn convert_float(&mut self, result: Value, a: Value) {
+    fn convert_float(&mut self, result: Value, a: Value, may_overflow: bool) {
         if self.is_emulated(a) {
             let floats = self.widened(a);
             return self.define(result, Kind::F32.into(), &floats);
@@ -83,21 +86,46 @@ impl Selector<'_> {
             Native(Kind::float(ty.scalar()), ty.components())
         });
         let (a, ty) = (self.read(a, from), self.out.ty(to));
-        let mut converted = Register(self.change_format(a, ty, to.0), to);
-        if (from.0, to.0) == (Kind::F32, Kind::F16) && self.function.target.folds_round_trips {
+        let mut converted = Register(self.change_format(a, ty), to);
+        if to.0 == Kind::E4m3 && may_overflow {
+            self.out.decorate(converted.0, Decoration::SaturatedToLargestFloat8NormalConversionEXT);
+        }
+        if (from.0, to.0) == (Kind::F32, Kind::F16) && self.widened.contains(&result) {
             converted = self.hide(converted);
         }
         self.define(result, converted.1, &[converted.0]);
     }
 
-    /// Converts floats to the type `ty`, a scalar, vector or matrix of `kind`.
-    pub fn change_format(&mut self, a: Word, ty: Word, kind: Kind) -> Word {
+    /// RADV knows a saturating conversion of an f32 whose infinities were made NaN for what the hardware
+    /// does by itself, and clamps nothing.
+    fn finite_to_e4m3(&mut self, result: Value, a: Value) {
+        let ty = self.function.ty(a);
+        let (from, wide) =
+            (Native(ty.scalar().into(), ty.components()), Native(Kind::F32, ty.components()));
+        let [wide_type, truths, codes] =
+            [Kind::F32, Kind::Bool, Kind::E4m3].map(|kind| self.out.ty(Native(kind, wide.1)));
+        let mut floats = self.read(a, from);
+        if from != wide {
+            floats = self.change_format(floats, wide_type);
+        }
+        let nan = self.out.constant(Kind::F32, f32::NAN.to_bits());
+        let nans = self.out.plain(
+            Op::ConstantComposite,
+            Some(wide_type),
+            ids(&vec![nan; wide.1 as usize]),
+        );
+        let is_infinite = self.out.compute(Op::IsInf, truths, ids(&[floats]));
+        let finite = self.out.compute(Op::Select, wide_type, ids(&[is_infinite, nans, floats]));
+        let converted = self.change_format(finite, codes);
+        self.out.decorate(converted, Decoration::SaturatedToLargestFloat8NormalConversionEXT);
+        self.define(result, Native(Kind::E4m3, wide.1), &[converted]);
+    }
+
+    /// Converts floats to the type `ty`: a scalar, a vector or a matrix.
+    pub fn change_format(&mut self, a: Word, ty: Word) -> Word {
         let id = self.out.compute(Op::FConvert, ty, ids(&[a]));
         // Mesa drops a narrowing and a widening that follow one another, unless both have this.
         self.out.decorate(id, Decoration::NoContraction);
-        if kind == Kind::E4m3 {
-            self.out.decorate(id, Decoration::SaturatedToLargestFloat8NormalConversionEXT);
-        }
         id
     }
 

@@ -6,29 +6,34 @@
 mod arithmetic;
 mod control;
 mod convert;
+mod fragments;
 mod halves;
+mod maps;
 mod matrix;
 mod memory;
 mod needs;
+mod probe;
 mod shared_words;
 mod text;
 mod types;
 mod values;
+mod widened;
 mod writer;
 
 pub use text::disassemble;
 
 use rspirv::spirv::Word;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::bytes::ByteTable;
-use tilekiln_ir::lane::{Function, Value};
+use tilekiln_ir::lane::{Function, Type, Value};
 use tilekiln_ir::target::Family;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
-/// Emits a compute module with one entry point, as little-endian words.
+/// Emits a compute module, as little-endian words. Its first entry point is the kernel. Any others are
+/// the probes of the layouts that it assumes.
 pub struct Spirv;
 
 impl Emitter for Spirv {
@@ -46,10 +51,17 @@ impl Emitter for Spirv {
             out: writer::Writer::new(),
             values: ByteTable::new(function),
             matrices: FxHashMap::default(),
+            accumulators: fragments::arrays_of_accumulators(function),
+            widened: widened::values(function),
             packed: FxHashMap::default(),
             written_buffers: function.written_buffers(),
         };
         selector.block(&function.body)?;
+        selector.out.end_entry(&function.name, function.abi.workgroup_lanes);
+        for number in function.used_steps() {
+            let step = &function.target.matrix_steps[number as usize];
+            step.layouts.map_or(Ok(()), |_| selector.probe(step))?;
+        }
         Ok(selector.out.finish(function))
     }
 
@@ -62,8 +74,12 @@ struct Selector<'a> {
     function: &'a Function,
     out: writer::Writer,
     values: ByteTable<values::Register>,
-    /// The id of each value that is a cooperative matrix.
+    /// The id of each value that is a cooperative matrix, or a lane's part of one.
     matrices: FxHashMap<Value, Word>,
+    /// The type of the matrices in each array of accumulators.
+    accumulators: FxHashMap<u32, Type>,
+    /// The halves whose rounding must be hidden from the driver.
+    widened: FxHashSet<Value>,
     /// For each word that was packed from two f32, those.
     packed: FxHashMap<Word, [Word; 2]>,
     written_buffers: Vec<bool>,

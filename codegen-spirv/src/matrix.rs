@@ -1,7 +1,4 @@
 //! Cooperative matrices (SPV_KHR_cooperative_matrix), at subgroup scope.
-//!
-//! Matrices of two scalar types may be laid out differently, so a component's number never passes
-//! from one type to another: only a conversion of a whole matrix changes its type.
 
 use crate::needs::Need;
 use crate::types::{Kind, Native};
@@ -9,11 +6,10 @@ use crate::writer::ids;
 use crate::{Result, Selector};
 use rspirv::dr::Operand;
 use rspirv::spirv::{
-    CooperativeMatrixLayout as Layout, CooperativeMatrixUse as Use, LoopControl, Op, Scope,
-    StorageClass, Word,
+    CooperativeMatrixLayout as Layout, CooperativeMatrixUse as Use, Op, Scope, Word,
 };
 use tilekiln_ir::Diagnostic;
-use tilekiln_ir::lane::{self, Conversion, Inst, MatrixPlace, Role, Type, Value};
+use tilekiln_ir::lane::{MatrixPlace, Role, Type, Value};
 
 /// What [`MatrixPlace`] promises of its address and stride.
 const ALIGNMENT_BYTES: u32 = 16;
@@ -24,8 +20,10 @@ impl Selector<'_> {
         let component = self.out.ty(kind.into());
         let Type::Matrix(role, _, [rows, columns]) = ty else { return component };
         self.out.need(Need::Matrices);
-        if kind == Kind::E4m3 {
-            self.out.need(Need::Float8Matrices);
+        match kind {
+            Kind::E4m3 => self.out.need(Need::Float8Matrices),
+            Kind::Bf16 => self.out.need(Need::Bfloat16Matrices),
+            _ => {}
         }
         let role = match role {
             Role::A => Use::MatrixAKHR,
@@ -61,9 +59,13 @@ impl Selector<'_> {
         self.define_matrix(result, id);
     }
 
-    pub fn matrix_step(&mut self, result: Value, [a, b, c]: [Value; 3]) -> Result {
-        let operands = ids(&[self.matrix(a)?, self.matrix(b)?, self.matrix(c)?]);
-        self.compute_matrix(result, Op::CooperativeMatrixMulAddKHR, operands);
+    pub fn matrix_step(&mut self, result: Value, number: u32, operands: [Value; 3]) -> Result {
+        let types = self.function.target.matrix_steps[number as usize].matrices();
+        let matrices = (0..3).map(|i| self.as_matrix(operands[i], types[i]));
+        let operands = ids(&matrices.collect::<Result<Vec<_>>>()?);
+        let ty = self.matrix_type(types[2]);
+        let sum = self.out.compute(Op::CooperativeMatrixMulAddKHR, ty, operands);
+        self.define_by_matrix(result, sum);
         Ok(())
     }
 
@@ -71,7 +73,7 @@ impl Selector<'_> {
     fn place(&mut self, place: MatrixPlace, matrix: Value) -> Vec<Operand> {
         // The pointer's type is only the stride's unit. Words need no 8-bit access.
         let unit = Native::from(match Kind::from(self.function.ty(matrix).scalar()) {
-            Kind::U8 => Kind::U32,
+            Kind::U8 | Kind::U16 => Kind::U32,
             kind => kind,
         });
         let layout = if place.column_major { Layout::ColumnMajorKHR } else { Layout::RowMajorKHR };
@@ -94,83 +96,5 @@ impl Selector<'_> {
         operands.insert(1, Operand::IdRef(self.matrix(matrix)?));
         self.out.effect(Op::CooperativeMatrixStoreKHR, operands);
         Ok(())
-    }
-
-    /// Converts a matrix or a scalar, unless it has that type.
-    fn retype(&mut self, id: Word, from: Type, to: Type) -> Word {
-        if from == to {
-            return id;
-        }
-        let ty = self.matrix_type(to);
-        self.change_format(id, ty, Kind::float(to.scalar()))
-    }
-
-    /// Maps the components in the wider of the two types, which holds the other's values exactly.
-    pub fn map_matrix(
-        &mut self,
-        result: Value,
-        matrix: Value,
-        [element, mapped]: [Value; 2],
-        body: &[Inst],
-    ) -> Result {
-        let (from, to) = (self.function.ty(matrix), self.function.ty(result));
-        let wide = if from.bytes() < to.bytes() { to } else { from };
-        let (body, mapped) = self.without_last_conversion(body, mapped, from, to);
-        let mut id = self.retype(self.matrix(matrix)?, from, wide);
-        if !body.is_empty() || mapped != element {
-            id = self.map_components(id, wide, [element, mapped], body)?;
-        }
-        let id = self.retype(id, wide, to);
-        self.define_matrix(result, id);
-        Ok(())
-    }
-
-    /// Leaves a body's last step to the conversion of the whole matrix, if that does the same.
-    fn without_last_conversion<'b>(
-        &self,
-        body: &'b [Inst],
-        mapped: Value,
-        from: Type,
-        to: Type,
-    ) -> (&'b [Inst], Value) {
-        let narrows = to.bytes() < from.bytes();
-        if let [rest @ .., Inst { result, op: lane::Op::Convert(Conversion::Float, a) }] = body
-            && *result == Some(mapped)
-            && self.function.ty(*a).scalar() == from.scalar()
-            && (if narrows { !self.function.target.folds_round_trips } else { rest.is_empty() })
-        {
-            return (rest, *a);
-        }
-        (body, mapped)
-    }
-
-    fn map_components(
-        &mut self,
-        matrix: Word,
-        ty: Type,
-        [element, mapped]: [Value; 2],
-        body: &[Inst],
-    ) -> Result<Word> {
-        let (whole, scalar) = (self.matrix_type(ty), Type::from(ty.scalar()));
-        let (component, variable) = (self.matrix_type(scalar), self.out.local(whole));
-        self.out.effect(Op::Store, ids(&[variable, matrix]));
-        let length = self.out.scalar(Op::CooperativeMatrixLengthKHR, Kind::U32, &[whole]);
-        // On a GPU the components are registers, whose numbers are needed at compile time.
-        let rolled = self.function.target.rolled;
-        let control = if rolled { LoopControl::DONT_UNROLL } else { LoopControl::UNROLL };
-        self.repeat(length, control, |this, index| {
-            let [element_type, mapped_type] =
-                [element, mapped].map(|value| this.function.ty(value));
-            let pointer = this.chain(StorageClass::Function, component, &[variable, index]);
-            let old = this.out.compute(Op::Load, component, ids(&[pointer]));
-            let old = this.retype(old, scalar, element_type);
-            this.define(element, Kind::float(element_type.scalar()).into(), &[old]);
-            this.instructions(body)?;
-            let new = this.read(mapped, Kind::float(mapped_type.scalar()).into());
-            let new = this.retype(new, mapped_type, scalar);
-            this.out.effect(Op::Store, ids(&[pointer, new]));
-            Ok(())
-        })?;
-        Ok(self.out.compute(Op::Load, whole, ids(&[variable])))
     }
 }

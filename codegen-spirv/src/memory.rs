@@ -156,7 +156,16 @@ impl Selector<'_> {
     /// A pointer to a buffer from `offset` on, as an array of `element`.
     fn buffer_view(&mut self, field: u32, offset: Option<Word>, element: Native) -> Word {
         self.need_narrow(element, [Need::Global8, Need::Global16]);
-        let written = self.written_buffers[field as usize];
+        let mut address = self.argument(field);
+        if let Some(offset) = offset {
+            let wide = self.out.scalar(Op::UConvert, Kind::U64, &[offset]);
+            address = self.out.scalar(Op::IAdd, Kind::U64, &[address, wide]);
+        }
+        self.buffer_at(address, element, self.written_buffers[field as usize])
+    }
+
+    /// A pointer to the array of `element` at an address.
+    pub fn buffer_at(&mut self, address: Word, element: Native, written: bool) -> Word {
         let block = self.out.declare(Declaration::Buffer(element, written), |out| {
             let block = out.array_block(element, None);
             if !written {
@@ -165,11 +174,6 @@ impl Selector<'_> {
             }
             block
         });
-        let mut address = self.argument(field);
-        if let Some(offset) = offset {
-            let wide = self.out.scalar(Op::UConvert, Kind::U64, &[offset]);
-            address = self.out.scalar(Op::IAdd, Kind::U64, &[address, wide]);
-        }
         let pointer = self.out.pointer(StorageClass::PhysicalStorageBuffer, block);
         self.out.once(Op::ConvertUToPtr, pointer, ids(&[address]))
     }
@@ -301,13 +305,17 @@ impl Selector<'_> {
         }
     }
 
+    fn element_type(&self, array: u32) -> Type {
+        self.accumulators.get(&array).copied().unwrap_or(self.function.arrays[array as usize].ty)
+    }
+
     /// The type of an array's variables, and a pointer to each part of an element: a whole matrix,
     /// or 16 bytes of a vector.
     fn element(&mut self, array: u32, index: Value) -> Result<(Word, Vec<Word>)> {
-        let lane::Array { ty, length } = self.function.arrays[array as usize];
+        let (ty, length) = (self.element_type(array), self.function.arrays[array as usize].length);
         let (part_type, parts) = match ty {
             Type::Matrix(..) => (self.matrix_type(ty), 1),
-            Type::Vector(..) => (self.out.ty(self.holding(ty)), ty.bytes().div_ceil(16) as usize),
+            Type::Vector(..) => (self.out.ty(self.keeping(ty)), ty.bytes().div_ceil(16) as usize),
         };
         let alone = match self.values.number(index) {
             _ if length == 1 => Some(0),
@@ -337,19 +345,19 @@ impl Selector<'_> {
         let (ty, pointers) = self.element(array, index)?;
         let load = |pointer| self.out.compute(Op::Load, ty, ids(&[pointer]));
         let parts: Vec<_> = pointers.into_iter().map(load).collect();
-        match self.function.ty(result) {
-            Type::Matrix(..) => self.define_matrix(result, parts[0]),
-            Type::Vector(..) => self.define(result, self.native(result), &parts),
+        match self.element_type(array) {
+            Type::Matrix(..) => self.define_by_matrix(result, parts[0]),
+            Type::Vector(..) => self.define(result, self.keeping(self.function.ty(result)), &parts),
         }
         Ok(())
     }
 
     pub fn set(&mut self, array: u32, index: Value, value: Value) -> Result {
         let (_, pointers) = self.element(array, index)?;
-        let parts = match self.function.ty(value) {
-            Type::Matrix(..) => vec![self.matrix(value)?],
-            Type::Vector(..) => {
-                let (bytes, native) = (self.values.of(value), self.native(value));
+        let parts = match self.element_type(array) {
+            ty @ Type::Matrix(..) => vec![self.as_matrix(value, ty)?],
+            ty @ Type::Vector(..) => {
+                let (bytes, native) = (self.values.of(value), self.keeping(ty));
                 bytes.chunks(16).map(|part| self.gather(part, native)).collect()
             }
         };

@@ -13,6 +13,7 @@ pub enum Need {
     Int64,
     Float16,
     Float8,
+    Bfloat16,
     Global8,
     Global16,
     Shared,
@@ -23,6 +24,9 @@ pub enum Need {
     Shuffles,
     Matrices,
     Float8Matrices,
+    Bfloat16Matrices,
+    MatrixConversions,
+    MatrixMaps,
     SpecialValues16,
     SpecialValues32,
     NearestEven16,
@@ -46,6 +50,11 @@ impl Need {
             Need::Float8 => {
                 (C::Float8EXT, Some("SPV_EXT_float8"), &["VK_EXT_shader_float8", "shaderFloat8"])
             }
+            Need::Bfloat16 => (
+                C::BFloat16TypeKHR,
+                Some("SPV_KHR_bfloat16"),
+                &["VK_KHR_shader_bfloat16", "shaderBFloat16Type"],
+            ),
             Need::Global8 => (C::StorageBuffer8BitAccess, None, &["storageBuffer8BitAccess"]),
             Need::Global16 => (C::StorageBuffer16BitAccess, None, &["storageBuffer16BitAccess"]),
             Need::Shared => (
@@ -81,6 +90,19 @@ impl Need {
             Need::Float8Matrices => {
                 (C::Float8CooperativeMatrixEXT, None, &["shaderFloat8CooperativeMatrix"])
             }
+            Need::Bfloat16Matrices => {
+                (C::BFloat16CooperativeMatrixKHR, None, &["shaderBFloat16CooperativeMatrix"])
+            }
+            Need::MatrixConversions => (
+                C::CooperativeMatrixConversionsNV,
+                Some("SPV_NV_cooperative_matrix2"),
+                &["VK_NV_cooperative_matrix2", "cooperativeMatrixConversions"],
+            ),
+            Need::MatrixMaps => (
+                C::CooperativeMatrixPerElementOperationsNV,
+                Some("SPV_NV_cooperative_matrix2"),
+                &["VK_NV_cooperative_matrix2", "cooperativeMatrixPerElementOperations"],
+            ),
             Need::SpecialValues16 => {
                 (C::SignedZeroInfNanPreserve, None, &["shaderSignedZeroInfNanPreserveFloat16"])
             }

@@ -15,6 +15,7 @@ pub enum Kind {
     U32,
     U64,
     E4m3,
+    Bf16,
     F16,
     F32,
 }
@@ -23,7 +24,7 @@ impl Kind {
     pub fn bytes(self) -> u32 {
         match self {
             Kind::Bool | Kind::U8 | Kind::E4m3 => 1,
-            Kind::U16 | Kind::F16 => 2,
+            Kind::U16 | Kind::Bf16 | Kind::F16 => 2,
             Kind::U32 | Kind::F32 => 4,
             Kind::U64 => 8,
         }
@@ -38,9 +39,13 @@ impl Kind {
         }
     }
 
-    /// The type of a scalar that is known to be a float, so that `B8` is E4M3.
+    /// The type of a scalar that is known to be a float, so that `B8` is E4M3 and `B16` is bf16.
     pub fn float(scalar: Scalar) -> Kind {
-        if scalar == Scalar::B8 { Kind::E4m3 } else { scalar.into() }
+        match scalar {
+            Scalar::B8 => Kind::E4m3,
+            Scalar::B16 => Kind::Bf16,
+            _ => scalar.into(),
+        }
     }
 }
 
@@ -57,7 +62,8 @@ impl From<Scalar> for Kind {
     }
 }
 
-/// A scalar, or a vector of the at most four components that Vulkan allows.
+/// A scalar, or a vector of the at most four components that Vulkan allows. With more, it is a lane's
+/// part of an accumulator, from which components can only be extracted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Native(pub Kind, pub u32);
 
@@ -99,6 +105,8 @@ pub enum Declaration {
     Plain(Vec<Word>),
     BuiltIn(BuiltIn),
     Arguments,
+    /// The argument block of the layout probes.
+    ProbeArguments,
     /// The type of a block that is one array of unknown length; and whether it may be written.
     Buffer(Native, bool),
     /// The variable that shows shared memory as an array.
@@ -153,6 +161,7 @@ impl Writer {
             Kind::U16 => Some(Need::Int16),
             Kind::U64 => Some(Need::Int64),
             Kind::E4m3 => Some(Need::Float8),
+            Kind::Bf16 => Some(Need::Bfloat16),
             Kind::F16 => Some(Need::Float16),
         });
         let bits = Operand::from(kind.bytes() * 8);
@@ -160,6 +169,7 @@ impl Writer {
             Kind::Bool => (Op::TypeBool, vec![]),
             Kind::U8 | Kind::U16 | Kind::U32 | Kind::U64 => (Op::TypeInt, vec![bits, 0u32.into()]),
             Kind::E4m3 => (Op::TypeFloat, vec![bits, FPEncoding::Float8E4M3EXT.into()]),
+            Kind::Bf16 => (Op::TypeFloat, vec![bits, FPEncoding::BFloat16KHR.into()]),
             Kind::F16 | Kind::F32 => (Op::TypeFloat, vec![bits]),
         };
         self.global(op, None, operands)
@@ -194,8 +204,15 @@ impl Writer {
     pub fn variable(&mut self, class: StorageClass, ty: Word) -> Word {
         let pointer = self.pointer(class, ty);
         let variable = self.global(Op::Variable, Some(pointer), vec![class.into()]);
-        self.interface.push(variable);
+        self.uses(variable);
         variable
+    }
+
+    /// Says that the present entry point uses a variable of the module.
+    pub fn uses(&mut self, variable: Word) {
+        if !self.interface.contains(&variable) {
+            self.interface.push(variable);
+        }
     }
 
     pub fn constant(&mut self, kind: Kind, bits: u32) -> Word {

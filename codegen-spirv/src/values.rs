@@ -40,6 +40,13 @@ impl Selector<'_> {
         Native::holding(self.declarable(ty))
     }
 
+    /// What holds a vector, or each 16 bytes of it, in an array. Where that is registers, a driver may
+    /// give each half of a vector one of its own.
+    pub fn keeping(&self, ty: Type) -> Native {
+        let is_words = ty.scalar() == Scalar::F16 && !self.function.target.rolled;
+        if is_words { Native::moving(ty) } else { self.holding(ty) }
+    }
+
     /// What carries a value through memory.
     pub fn moving(&self, value: Value) -> Native {
         Native::moving(self.declarable(self.function.ty(value)))
@@ -133,6 +140,13 @@ impl Selector<'_> {
                 let word = self.merge(bytes);
                 self.half_of(word, 0)
             }
+            (_, Kind::U32) if let Some(word) = self.half_and_its_shift(bytes) => word,
+            // A driver sees that these make up a word again, as it does not after shifts.
+            (Some((source, at)), Kind::E4m3 | Kind::Bf16) => {
+                let (word, parts) = (self.word_around(source, at), Native(kind, 4 / size));
+                let word = self.cast(Register(word, Kind::U32.into()), parts);
+                self.extract(Register(word, parts), at % 4 / size).0
+            }
             (_, Kind::U32 | Kind::F32) if bytes.chunks(2).all(is_half) => {
                 self.gather_as(bytes, Native(Kind::F16, 2), kind.into())
             }
@@ -143,6 +157,23 @@ impl Selector<'_> {
                 self.cast(Register(cut, integer.into()), kind.into())
             }
         }
+    }
+
+    /// A word whose high half is an aligned one, and whose low half is that shifted left by a byte, if
+    /// these are its bytes. One instruction on a pair of halves makes it.
+    fn half_and_its_shift(&mut self, bytes: &[Byte]) -> Option<Word> {
+        let (source, at) = Byte::run(&bytes[2..])?;
+        let is_such = at % 2 == 0 && bytes[..2] == [Byte::Known(0), bytes[2]];
+        (is_such && !self.function.target.rolled).then(|| {
+            let (word, pair) = (self.word_around(source, at.into()), Native(Kind::U16, 2));
+            let (halves, ty) =
+                (self.cast(Register(word, Kind::U32.into()), pair), self.out.ty(pair));
+            let half = self.extract(Register(halves, pair), u32::from(at) % 4 / 2).0;
+            let twice = self.out.once(Op::CompositeConstruct, ty, ids(&[half, half]));
+            let shifts = self.gather(&[8, 0, 0, 0].map(Byte::Known), pair);
+            let shifted = self.out.once(Op::ShiftLeftLogical, ty, ids(&[twice, shifts]));
+            self.cast(Register(shifted, pair), Kind::U32.into())
+        })
     }
 
     fn half_of(&mut self, word: Word, at: u32) -> Word {

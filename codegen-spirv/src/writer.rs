@@ -18,18 +18,32 @@ use tilekiln_ir::lane::bytes::Computed;
 pub struct Writer {
     pub builder: Builder,
     pub declared: FxHashMap<Declaration, Word>,
-    /// Results without effects, by their instruction's words.
-    pub computed: Computed<Vec<Word>, Word>,
+    /// The function that is being written.
+    pub body: Body,
     pub needs: BTreeSet<Need>,
-    /// The module's variables.
+    /// The variables of the module that its present entry point uses.
     pub interface: Vec<Word>,
     /// The views of shared memory.
     pub shared_views: Vec<Word>,
-    /// The function's variables.
+    /// The functions that are entry points.
+    entries: Vec<Word>,
+    glsl: Word,
+}
+
+/// The inside of a function.
+pub struct Body {
+    /// Results without effects, by their instruction's words.
+    pub computed: Computed<Vec<Word>, Word>,
     locals: Vec<Instruction>,
     finished_blocks: Vec<dr::Block>,
     block: dr::Block,
-    glsl: Word,
+}
+
+impl Body {
+    fn new(label: Word) -> Body {
+        let (computed, locals, finished_blocks) = Default::default();
+        Body { computed, locals, finished_blocks, block: labelled(label) }
+    }
 }
 
 /// Operands that are all ids.
@@ -46,17 +60,15 @@ impl Writer {
     pub fn new() -> Self {
         let mut builder = Builder::new();
         builder.set_version(1, 6);
-        let (glsl, block) = (builder.ext_inst_import("GLSL.std.450"), labelled(builder.id()));
+        let (glsl, body) = (builder.ext_inst_import("GLSL.std.450"), Body::new(builder.id()));
         Writer {
             builder,
             declared: FxHashMap::default(),
-            computed: Computed::default(),
+            body,
             needs: BTreeSet::from([Need::MemoryModel, Need::DeviceAddresses]),
             interface: Vec::new(),
             shared_views: Vec::new(),
-            locals: Vec::new(),
-            finished_blocks: Vec::new(),
-            block,
+            entries: Vec::new(),
             glsl,
         }
     }
@@ -75,12 +87,12 @@ impl Writer {
 
     /// Appends an instruction without a result.
     pub fn effect(&mut self, op: Op, operands: Vec<Operand>) {
-        self.block.instructions.push(Instruction::new(op, None, None, operands));
+        self.body.block.instructions.push(Instruction::new(op, None, None, operands));
     }
 
     /// Appends an instruction whose result's id is already chosen.
     pub fn define(&mut self, id: Word, op: Op, ty: Word, operands: Vec<Operand>) -> Word {
-        self.block.instructions.push(Instruction::new(op, Some(ty), Some(id), operands));
+        self.body.block.instructions.push(Instruction::new(op, Some(ty), Some(id), operands));
         id
     }
 
@@ -94,9 +106,9 @@ impl Writer {
     pub fn once(&mut self, op: Op, ty: Word, operands: Vec<Operand>) -> Word {
         let mut key = vec![op as Word, ty];
         operands.iter().for_each(|operand| operand.assemble_into(&mut key));
-        self.computed.get(&key).unwrap_or_else(|| {
+        self.body.computed.get(&key).unwrap_or_else(|| {
             let id = self.compute(op, ty, operands);
-            self.computed.insert(key, id);
+            self.body.computed.insert(key, id);
             id
         })
     }
@@ -135,18 +147,18 @@ impl Writer {
     pub fn local(&mut self, ty: Word) -> Word {
         let (pointer, id) = (self.pointer(StorageClass::Function, ty), self.id());
         let class = vec![StorageClass::Function.into()];
-        self.locals.push(Instruction::new(Op::Variable, Some(pointer), Some(id), class));
+        self.body.locals.push(Instruction::new(Op::Variable, Some(pointer), Some(id), class));
         id
     }
 
     /// The present block's label.
     pub fn label(&self) -> Word {
-        self.block.label_id().unwrap_or_default()
+        self.body.block.label_id().unwrap_or_default()
     }
 
     /// Starts a block. The present one has its terminator.
     pub fn start(&mut self, label: Word) {
-        self.finished_blocks.push(std::mem::replace(&mut self.block, labelled(label)));
+        self.body.finished_blocks.push(std::mem::replace(&mut self.body.block, labelled(label)));
     }
 
     /// Ends the present block with a branch to `target`, and starts the block `next`.
@@ -155,17 +167,47 @@ impl Writer {
         self.start(next);
     }
 
+    /// Starts another function, and gives what there is of the present one.
+    pub fn suspend(&mut self) -> Body {
+        let label = self.id();
+        std::mem::replace(&mut self.body, Body::new(label))
+    }
+
+    /// Ends the present function, whose last block has its terminator, and starts an empty one. Each
+    /// parameter is an id and its type.
+    pub fn end_function(&mut self, result: Word, parameters: &[(Word, Word)]) -> Word {
+        let Body { locals, finished_blocks: mut blocks, block, .. } = self.suspend();
+        blocks.push(block);
+        blocks[0].instructions.splice(..0, locals);
+        let ty = self.builder.type_function(result, parameters.iter().map(|it| it.1));
+        let (id, operands) = (self.id(), vec![FunctionControl::NONE.into(), Operand::IdRef(ty)]);
+        let parameter =
+            |&(id, ty)| Instruction::new(Op::FunctionParameter, Some(ty), Some(id), vec![]);
+        self.builder.module_mut().functions.push(dr::Function {
+            def: Some(Instruction::new(Op::Function, Some(result), Some(id), operands)),
+            end: Some(Instruction::new(Op::FunctionEnd, None, None, vec![])),
+            parameters: parameters.iter().map(parameter).collect(),
+            blocks,
+        });
+        id
+    }
+
+    /// Ends the present function as an entry point, whose workgroups have so many lanes.
+    pub fn end_entry(&mut self, name: &str, lanes: u32) {
+        self.effect(Op::Return, vec![]);
+        let void = self.builder.type_void();
+        let (entry, interface) =
+            (self.end_function(void, &[]), std::mem::take(&mut self.interface));
+        self.builder.entry_point(ExecutionModel::GLCompute, entry, name, interface);
+        self.builder.execution_mode(entry, ExecutionMode::LocalSize, [lanes, 1, 1]);
+        self.entries.push(entry);
+    }
+
     pub fn finish(mut self, function: &Function) -> Code {
-        let entry = self.finish_function();
-        let Writer { builder, interface, .. } = &mut self;
-        builder.memory_model(AddressingModel::PhysicalStorageBuffer64, MemoryModel::Vulkan);
-        builder.entry_point(ExecutionModel::GLCompute, entry, &function.name, interface);
-        builder.execution_mode(
-            entry,
-            ExecutionMode::LocalSize,
-            [function.abi.workgroup_lanes, 1, 1],
-        );
-        self.control_floats(entry, function);
+        self.builder.memory_model(AddressingModel::PhysicalStorageBuffer64, MemoryModel::Vulkan);
+        for entry in std::mem::take(&mut self.entries) {
+            self.control_floats(entry, function);
+        }
         if function.abi.subgroup_lanes.is_some() {
             self.need(Need::Subgroups);
         }
@@ -177,23 +219,6 @@ impl Writer {
         let features = self.declare_needs();
         let words = self.builder.module().assemble();
         Code { bytes: words.into_iter().flat_map(u32::to_le_bytes).collect(), features }
-    }
-
-    fn finish_function(&mut self) -> Word {
-        self.effect(Op::Return, vec![]);
-        self.start(0);
-        let mut blocks = std::mem::take(&mut self.finished_blocks);
-        blocks[0].instructions.splice(..0, self.locals.drain(..));
-        let void = self.builder.type_void();
-        let (ty, id) = (self.builder.type_function(void, []), self.id());
-        let operands = vec![FunctionControl::NONE.into(), Operand::IdRef(ty)];
-        self.builder.module_mut().functions.push(dr::Function {
-            def: Some(Instruction::new(Op::Function, Some(void), Some(id), operands)),
-            end: Some(Instruction::new(Op::FunctionEnd, None, None, vec![])),
-            parameters: Vec::new(),
-            blocks,
-        });
-        id
     }
 
     /// Without these modes a driver may round toward zero, and assume that there is no NaN.
@@ -218,13 +243,16 @@ impl Writer {
     /// Declares the capabilities and extensions, and gives Vulkan's names for them.
     fn declare_needs(&mut self) -> Vec<String> {
         let (mut capabilities, mut features) = (vec![Capability::Shader], BTreeSet::new());
+        let mut extensions = Vec::new();
         for need in &self.needs {
             let (capability, extension, names) = need.spelling();
             capabilities.push(capability);
-            extension.into_iter().for_each(|extension| self.builder.extension(extension));
+            extensions.extend(extension);
             features.extend(names.iter().map(|name| name.to_string()));
         }
         capabilities.dedup();
+        extensions.dedup();
+        extensions.into_iter().for_each(|extension| self.builder.extension(extension));
         capabilities.into_iter().for_each(|capability| self.builder.capability(capability));
         features.into_iter().collect()
     }

@@ -18,8 +18,9 @@ use tilekiln_ir::emitter::{Code, Emitter};
 use tilekiln_ir::lane::{Function, Scalar};
 use tilekiln_runtime::Device;
 
-fn lavapipe_targets() -> [&'static Target; 2] {
-    ["spirv-portable", "spirv-lavapipe"].map(|name| Target::named(name).unwrap())
+fn lavapipe_targets() -> [&'static Target; 4] {
+    ["spirv-portable", "spirv-lavapipe", "spirv-lavapipe-known", "spirv-lavapipe-matrix2"]
+        .map(|name| Target::named(name).unwrap())
 }
 
 #[test]
@@ -120,6 +121,8 @@ fn the_device_check_covers_what_modules_declare() {
         target.vulkan_features().for_each(|feature| _ = unchecked.remove(feature));
         // Few kernels add floats atomically, so that is checked for each binary.
         let atomics = ["VK_EXT_shader_atomic_float", "shaderBufferFloat32AtomicAdd"];
+        // So are bf16 matrices.
+        unchecked.retain(|feature| !feature.to_lowercase().contains("bfloat16"));
         assert_eq!(Vec::from_iter(unchecked), atomics, "{}", target.name);
     }
 }

@@ -1,6 +1,6 @@
 //! Compiles one kernel: verification, the cache, and the choice of process.
 
-use crate::cache::{Cache, Key, sha256};
+use crate::cache::{self, sha256};
 use crate::job::{Job, Product};
 use crate::{BinaryEntry, Error, Options, Resources, Tuning, worker};
 use serde::{Deserialize, Serialize};
@@ -9,9 +9,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::{env, thread};
 use tilekiln_dsl::Kernel;
-use tilekiln_ir::manifest::MatrixConfiguration;
 use tilekiln_ir::signature::Signature;
 use tilekiln_ir::{Diagnostic, tile};
+use tilekiln_system::cache::Cache;
 
 /// Compiles kernels. It keeps nothing between calls, except in its cache.
 #[derive(Clone, Debug)]
@@ -95,7 +95,7 @@ impl Compiler {
     /// Keeps binaries in `folder`, up to 256 MiB. Any number of processes may share it.
     #[must_use]
     pub fn with_cache(self, folder: impl Into<PathBuf>) -> Compiler {
-        Compiler { cache: Some(Cache { folder: folder.into() }), ..self }
+        Compiler { cache: Some(Cache::new(folder.into())), ..self }
     }
 
     /// Compiles each kernel with the schedule that `tuning` gives its name, if there is one.
@@ -131,20 +131,18 @@ impl Compiler {
         options: &Options,
     ) -> Result<Binary, Error> {
         let options = &self.tuned(kernel, options);
-        let key = Key::new(kernel, options)?;
-        let cached = self.cache.as_ref().and_then(|cache| cache.get(&key));
+        let key = cache::key(kernel, options)?;
+        let cached = self.cache.as_ref().and_then(|cache| Product::decode(&cache.get(&key)?));
         let reused = cached.is_some();
         let product = cached.map_or_else(|| self.run(&Job { kernel, options, stage: None }), Ok)?;
-        self.cache.iter().filter(|_| !reused).for_each(|cache| cache.put(&key, &product));
+        self.cache.iter().filter(|_| !reused).for_each(|cache| cache.put(&key, &product.encode()));
 
         let (target, signature) = (options.target, kernel.signature.clone());
         let (stem, extension) = (file_stem(&signature.name), target.family.extension());
         let file = format!("{}/{stem}.{extension}", target.name);
         let mut entry = BinaryEntry::new(target.name.into(), options.numerics, file, product.abi);
         (entry.features, entry.sha256) = (product.features, sha256(&product.bytes));
-        if entry.features.iter().any(|name| name == "cooperativeMatrix") {
-            entry.matrices = target.matrix_steps.iter().map(MatrixConfiguration::of_step).collect();
-        }
+        entry.declare_steps(&product.steps);
         Ok(Binary { signature, entry, bytes: product.bytes, reused })
     }
 

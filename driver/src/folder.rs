@@ -1,6 +1,6 @@
 //! Compiles many kernels for many targets, into a folder with a manifest.
 
-use crate::cache::{Cache, sha256};
+use crate::cache::sha256;
 use crate::compiler::verified;
 use crate::{Binary, Compiler, Error, KernelEntry, Manifest, Options, earlier};
 use std::collections::BTreeSet;
@@ -11,6 +11,7 @@ use std::{panic, thread};
 use tilekiln_dsl::Kernel;
 use tilekiln_ir::manifest::check_size;
 use tilekiln_ir::{Diagnostic, Numerics, tile};
+use tilekiln_system::cache::Cache;
 use tilekiln_system::files::Outputs;
 
 pub(crate) const MANIFEST_FILE: &str = "manifest.json";

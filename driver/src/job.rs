@@ -2,6 +2,7 @@
 
 use crate::{Options, Stage};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tilekiln_ir::abi::Abi;
 use tilekiln_ir::emitter::Code;
@@ -20,6 +21,8 @@ pub struct Job<'a> {
 pub struct Product {
     pub abi: Abi,
     pub features: Vec<String>,
+    /// The numbers of the target's matrix steps that it uses.
+    pub steps: BTreeSet<u32>,
     #[serde(skip)]
     pub bytes: Vec<u8>,
 }
@@ -67,7 +70,7 @@ impl Job<'_> {
             None => {
                 let function = self.lower()?;
                 let Code { bytes, features } = emitter.emit(&function)?;
-                Product { abi: function.abi, features, bytes }
+                Product { steps: function.used_steps(), abi: function.abi, features, bytes }
             }
             Some(Stage::Tile) => text(self.kernel.to_string()),
             Some(Stage::Placed) => text(self.place(&mut |_, _| {})?.to_string()),

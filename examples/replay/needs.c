@@ -30,6 +30,10 @@ static const Flag FEATURES[] = {
     FEATURE(atomic, shaderBufferFloat32AtomicAdd),
     FEATURE(float8, shaderFloat8),
     FEATURE(float8, shaderFloat8CooperativeMatrix),
+    FEATURE(bfloat16, shaderBFloat16Type),
+    FEATURE(bfloat16, shaderBFloat16CooperativeMatrix),
+    FEATURE(matrix2, cooperativeMatrixConversions),
+    FEATURE(matrix2, cooperativeMatrixPerElementOperations),
 };
 
 /* A device has these or not; they are not enabled. */
@@ -55,6 +59,9 @@ static const struct {
     {"VK_EXT_shader_atomic_float", offsetof(Features, atomic),
      TYPE(SHADER_ATOMIC_FLOAT_FEATURES_EXT)},
     {"VK_EXT_shader_float8", offsetof(Features, float8), TYPE(SHADER_FLOAT8_FEATURES_EXT)},
+    {"VK_KHR_shader_bfloat16", offsetof(Features, bfloat16), TYPE(SHADER_BFLOAT16_FEATURES_KHR)},
+    {"VK_NV_cooperative_matrix2", offsetof(Features, matrix2),
+     TYPE(COOPERATIVE_MATRIX_2_FEATURES_NV)},
 };
 
 static VkBool32 *find_flag(const Flag *flags, size_t count, void *owner, const char *name) {
@@ -126,6 +133,7 @@ static const char *missing_feature(VkPhysicalDevice device, const Json *names,
 
 static VkComponentTypeKHR component(const char *element) {
     if (strcmp(element, "f16") == 0) return VK_COMPONENT_TYPE_FLOAT16_KHR;
+    if (strcmp(element, "bf16") == 0) return VK_COMPONENT_TYPE_BFLOAT16_KHR;
     if (strcmp(element, "f32") == 0) return VK_COMPONENT_TYPE_FLOAT32_KHR;
     if (strcmp(element, "e4m3") == 0) return VK_COMPONENT_TYPE_FLOAT8_E4M3_EXT;
     fail("a matrix has the unknown type %s", element);

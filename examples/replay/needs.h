@@ -7,7 +7,7 @@
 
 #include <vulkan/vulkan.h>
 
-enum { EXTENSION_COUNT = 4 };
+enum { EXTENSION_COUNT = 6 };
 
 /* The structs point to each other, so this must not be moved. */
 typedef struct {
@@ -19,6 +19,8 @@ typedef struct {
     VkPhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR layout;
     VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomic;
     VkPhysicalDeviceShaderFloat8FeaturesEXT float8;
+    VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
+    VkPhysicalDeviceCooperativeMatrix2FeaturesNV matrix2;
 } Features;
 
 /* What to make a logical device with. */

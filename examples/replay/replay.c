@@ -83,6 +83,47 @@ static Kernel load_kernel(const Replay *replay, const Json *described) {
     return kernel;
 }
 
+static void free_kernel(const Replay *replay, const Kernel *kernel) {
+    vkDestroyPipeline(replay->gpu.device, kernel->pipeline, NULL);
+    vkDestroyPipelineLayout(replay->gpu.device, kernel->layout, NULL);
+}
+
+/* Whether the driver has a layout of matrices that the kernels assume. If not, they are wrong. */
+static int passes_probe(const Replay *replay, const Json *probe) {
+    size_t bytes, after_bytes;
+    char *words = read_file(replay->folder, json_string(probe, "before"), &bytes);
+    char *after = read_file(replay->folder, json_string(probe, "after"), &after_bytes);
+    if (bytes == 0 || bytes != after_bytes) fail("a probe's files are not of one size");
+    Kernel kernel = load_kernel(replay, probe);
+    Buffer buffer = buffer_make(&replay->gpu, bytes);
+    buffer_write(&replay->gpu, &buffer, words, bytes);
+
+    VkCommandBuffer commands = commands_begin(&replay->gpu);
+    vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, kernel.pipeline);
+    vkCmdPushConstants(commands, kernel.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                       sizeof buffer.address, &buffer.address);
+    vkCmdDispatch(commands, 1, 1, 1);
+    commands_end(commands);
+    commands_run(&replay->gpu, commands);
+
+    buffer_read(&replay->gpu, &buffer, words, bytes);
+    int passes = memcmp(words, after, bytes) == 0;
+    buffer_free(&replay->gpu, &buffer);
+    free_kernel(replay, &kernel);
+    free(words);
+    free(after);
+    return passes;
+}
+
+static void check_layouts(const Replay *replay) {
+    if (!json_find(&replay->json, "probes")) return;
+    const Json *probes = json_list(&replay->json, "probes");
+    for (size_t i = 0; i < probes->count; i++)
+        if (!passes_probe(replay, &probes->items[i]))
+            fail("this driver has other layouts than %s assumes; export for %s",
+                 json_string(&replay->json, "target"), json_string(&replay->json, "fallback"));
+}
+
 static const Buffer *buffer_of(const Replay *replay, const Json *object) {
     return &replay->buffers[json_index(object, "buffer", replay->buffer_count)];
 }
@@ -180,6 +221,7 @@ static void load(Replay *replay) {
     const Json *buffers = json_list(&replay->json, "buffers");
     const Json *kernels = json_list(&replay->json, "kernels");
     replay->gpu = gpu_open(&replay->json);
+    check_layouts(replay);
     replay->buffers = allocate(replay->buffer_count = buffers->count, sizeof(Buffer));
     replay->kernels = allocate(replay->kernel_count = kernels->count, sizeof(Kernel));
     for (size_t i = 0; i < buffers->count; i++)
@@ -191,10 +233,7 @@ static void load(Replay *replay) {
 }
 
 static void unload(Replay *replay) {
-    for (size_t i = 0; i < replay->kernel_count; i++) {
-        vkDestroyPipeline(replay->gpu.device, replay->kernels[i].pipeline, NULL);
-        vkDestroyPipelineLayout(replay->gpu.device, replay->kernels[i].layout, NULL);
-    }
+    for (size_t i = 0; i < replay->kernel_count; i++) free_kernel(replay, &replay->kernels[i]);
     for (size_t i = 0; i < replay->buffer_count; i++)
         buffer_free(&replay->gpu, &replay->buffers[i]);
     gpu_close(&replay->gpu);
@@ -212,7 +251,7 @@ int main(int count, char **words) {
     char *text = read_file(words[1], "replay.json", &bytes), **end = words + count;
     Replay replay = {.folder = words[1], .json = json_parse(text)};
     uint64_t version = json_number(&replay.json, "version");
-    if (version != 1 && version != 2) fail("this program reads only versions 1 and 2");
+    if (version < 1 || version > 4) fail("this program reads only versions 1 to 4");
     if (strcmp(json_string(&replay.json, "api"), "vulkan") != 0)
         fail("the export is for %s; make one for a spirv-* target",
              json_string(&replay.json, "target"));

@@ -336,7 +336,10 @@ fn cooperative_matrices_are_loaded_mapped_and_stored() {
         let (matrix, element) = (c.value(ty, Op::LoadMatrix(from)), c.declare(F32));
         let mut mapped = element;
         let body = c.block(|c| mapped = c.value(F32, Op::Unary(Unary::Neg, element)));
-        let negated = c.value(ty, Op::MapMatrix { matrix, element, body, mapped });
+        let negated = c.value(
+            ty,
+            Op::MapMatrix { matrices: vec![matrix], parameters: vec![element], body, mapped },
+        );
         c.effect(Op::StoreMatrix(to, negated));
         c
     };

@@ -4,7 +4,7 @@ use crate::Diagnostic;
 use crate::lane::Function;
 use crate::target::Family;
 
-/// A finished binary, with one entry point.
+/// A finished binary of one kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Code {
     /// A SPIR-V module, a linked code object or PTX text.

@@ -240,6 +240,13 @@ impl Layout {
         1 << self.bases(input).iter().filter(|basis| basis[axis as usize] != 0).count()
     }
 
+    /// How many subgroups along an axis have a part of a tile's last slot, unless all do.
+    pub fn busy_subgroups(&self, shape: Shape, axis: Axis) -> Option<u32> {
+        let extent = shape[axis as usize];
+        let busy = (extent % self.period(axis)).div_ceil(self.without_subgroups().period(axis));
+        (extent > 1 && busy > 0 && busy < self.parts(Input::Subgroup, axis)).then_some(busy)
+    }
+
     /// Whether each lane holds the whole of this axis.
     pub fn is_local(&self, axis: Axis) -> bool {
         self.parts(Input::Lane, axis) * self.parts(Input::Subgroup, axis) == 1

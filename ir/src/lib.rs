@@ -15,6 +15,7 @@ pub mod layout;
 pub mod manifest;
 pub mod pack;
 pub mod placed;
+pub mod probe;
 mod schedule;
 pub mod signature;
 pub mod storage;

@@ -6,15 +6,17 @@
 
 use crate::abi::Abi;
 use crate::lane::Scalar;
+use crate::probe::LayoutProbe;
 use crate::signature::Signature;
-use crate::target::MatrixStep;
+use crate::target::{Family, MatrixStep};
 use crate::{Element, Numerics, Target};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fmt;
 
 /// The newest version of the format. In version 2, a binary may need dynamic shared memory, or have
-/// a grid of its own.
-pub const VERSION: u32 = 2;
+/// a grid of its own. In version 3, it may assume layouts.
+pub const VERSION: u32 = 3;
 
 /// The most that a binary which a manifest names may have.
 pub const LARGEST_FILE_BYTES: u64 = 256 << 20;
@@ -100,9 +102,8 @@ pub struct Manifest {
 impl Manifest {
     /// A manifest of the oldest version that describes these kernels.
     pub fn new(kernels: Vec<KernelEntry>) -> Self {
-        let mut binaries = kernels.iter().flat_map(|kernel| &kernel.binaries);
-        let is_new = binaries.any(|it| it.abi.dynamic_shared_bytes > 0 || it.abi.grid != [None; 3]);
-        Manifest { version: if is_new { 2 } else { 1 }, kernels }
+        let versions = kernels.iter().flat_map(|kernel| &kernel.binaries).map(BinaryEntry::version);
+        Manifest { version: versions.max().unwrap_or(1), kernels }
     }
 }
 
@@ -143,8 +144,11 @@ pub struct BinaryEntry {
     /// (`VK_KHR_cooperative_matrix`), and members of feature and property structs (`shaderInt8`).
     pub features: Vec<String>,
     /// The cooperative-matrix products that a Vulkan device must list, if `features` has
-    /// `cooperativeMatrix`. They are the target's; the binary may use only some.
+    /// `cooperativeMatrix`. The binary may use only some.
     pub matrices: Vec<MatrixConfiguration>,
+    /// The layouts that it assumes of cooperative matrices. It is wrong on a device that fails their probes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layouts: Vec<LayoutProbe>,
     /// The file's SHA-256, in hexadecimal. The runtime refuses a file that has another.
     pub sha256: String,
 }
@@ -163,13 +167,41 @@ impl BinaryEntry {
             abi,
             features: Vec::new(),
             matrices: Vec::new(),
+            layouts: Vec::new(),
             sha256: String::new(),
+        }
+    }
+
+    /// Fills in `matrices` and `layouts`, for a binary that uses its target's steps of these numbers.
+    pub fn declare_steps(&mut self, used: &BTreeSet<u32>) {
+        let target = Target::named(&self.target).filter(|target| target.family == Family::Spirv);
+        let Some(target) = target.filter(|_| self.has_matrices()) else { return };
+        let used = || used.iter().filter_map(|&number| target.matrix_steps.get(number as usize));
+        let optional = used().filter(|step| target.required_steps().all(|it| it != *step));
+        self.matrices =
+            target.required_steps().chain(optional).map(MatrixConfiguration::of_step).collect();
+        self.layouts = used().filter_map(LayoutProbe::of_step).collect();
+    }
+
+    /// Whether it uses cooperative matrices.
+    pub fn has_matrices(&self) -> bool {
+        self.features.iter().any(|name| name == "cooperativeMatrix")
+    }
+
+    /// The oldest version of the format that describes it.
+    fn version(&self) -> u32 {
+        if !self.layouts.is_empty() {
+            3
+        } else if self.abi.dynamic_shared_bytes > 0 || self.abi.grid != [None; 3] {
+            2
+        } else {
+            1
         }
     }
 }
 
 /// A matrix product that a subgroup can do in one step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MatrixConfiguration {
     /// M, N and K.

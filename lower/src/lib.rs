@@ -23,6 +23,9 @@ use tilekiln_ir::{Diagnostic, Numerics, Schedule, Target, lane, placed, tile};
 /// Where this crate was built from. The driver's cache is keyed on the sources there.
 pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 
+/// The widest access, and the alignment of every buffer.
+const VECTOR_BYTES: u32 = 16;
+
 /// One lane's program for `kernel`, which has passed the verifier, on `target`.
 pub fn lower(
     kernel: &tile::Kernel,

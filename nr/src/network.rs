@@ -45,6 +45,8 @@ impl Network {
     /// Nothing is loaded until a session needs it.
     pub fn new(device: &Device, weights: Weights, options: LoadOptions) -> Network {
         let (programs, kernels, packed) = Default::default();
+        // Kernels are loaded while a session is made, which waits in any case.
+        let options = options.may_wait();
         Network { device: device.clone(), options, weights, programs, kernels, packed }
     }
 

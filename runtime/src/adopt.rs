@@ -21,7 +21,8 @@ impl Device {
     ///   with everything in `enabled`, and the queue is one of the device's, of the stated family.
     /// - The instance and the device live until `owner` is dropped.
     /// - Calls that wait submit to the queue, so nothing else uses the queue during one. They are
-    ///   those that upload, zero, pack, read, write or run.
+    ///   those that upload, zero, pack, read, write or run, and loading that
+    ///   [may wait](crate::LoadOptions::may_wait).
     ///
     /// [`VulkanGpu::features`]: crate::VulkanGpu::features
     pub unsafe fn adopt_vulkan(

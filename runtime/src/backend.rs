@@ -44,6 +44,11 @@ pub(crate) trait Backend: Send + Sync {
         self.run(launches).map(drop)
     }
 
+    /// Whether it runs binaries, so that it can be probed for the layouts that they assume.
+    fn can_be_probed(&self) -> bool {
+        false
+    }
+
     /// Prepares the launches to run many times, if the device has a better way than `run`.
     fn record(&self, _launches: &Arc<[Launch]>) -> Result<Option<Box<dyn Recorded>>> {
         Ok(None)

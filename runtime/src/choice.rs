@@ -48,7 +48,7 @@ pub(crate) fn open(name: &str) -> Result<Device> {
         #[cfg(feature = "emulation")]
         ("sim", Some(target)) => Ok(Device::new(name, Simulated::new(target_named(target)?))),
         #[cfg(feature = "emulation")]
-        ("emu", Some(target)) => Ok(Device::new(name, Emulated::open(target)?)),
+        ("emu", Some(target)) => Emulated::open(target),
         #[cfg(not(feature = "emulation"))]
         ("sim" | "emu", Some(_)) => Err(Error::unavailable(format_args!(
             "this program was built without `{name}`; turn on the feature `emulation` of \

@@ -71,10 +71,14 @@ pub struct Description {
 /// Each maker's SPIR-V targets, fastest first. Another maker's may fit too, but has the wrong
 /// driver rules.
 const VULKAN_PREFERENCES: &[(u32, &[&str])] = &[
-    (0x1002, &["spirv-rdna4", "spirv-rdna3"]),
-    (0x10de, &["spirv-nvidia-fp8", "spirv-nvidia"]),
-    (0x8086, &["spirv-xe2", "spirv-xe-hpg"]),
-    (0x10005, &["spirv-lavapipe"]),
+    (0x1002, &["spirv-rdna4-known", "spirv-rdna4", "spirv-rdna3-known", "spirv-rdna3"]),
+    (
+        0x10de,
+        &["spirv-nvidia-fp8-matrix2", "spirv-nvidia-fp8", "spirv-nvidia-matrix2", "spirv-nvidia"],
+    ),
+    (0x8086, &["spirv-xe2-known", "spirv-xe2", "spirv-xe-hpg-known", "spirv-xe-hpg"]),
+    // The last two are there to execute what GPUs get.
+    (0x10005, &["spirv-lavapipe", "spirv-lavapipe-known", "spirv-lavapipe-matrix2"]),
 ];
 
 impl Description {
@@ -155,7 +159,8 @@ impl Description {
         } else if let Api::Cuda | Api::Hip = self.api {
             self.architecture.iter().flat_map(|own| architecture::targets(own)).collect()
         } else {
-            Target::all().iter().map(|target| target.name).collect()
+            let own = self.architecture.as_deref().and_then(Target::named);
+            own.iter().flat_map(|own| [own.name].into_iter().chain(own.fallback)).collect()
         };
         names.retain(|name| self.fits(name).is_ok());
         names
@@ -177,9 +182,12 @@ impl Description {
 
     fn fits_architecture(&self, target: &Target) -> Result<(), String> {
         let is_gpu = matches!(self.api, Api::Cuda | Api::Hip);
+        let falls_back =
+            |own| Target::named(own).is_some_and(|it| it.fallback == Some(target.name));
         match self.architecture.as_deref() {
             Some(own) if own == target.name => Ok(()),
             Some(own) if is_gpu && architecture::targets(own).contains(&target.name) => Ok(()),
+            Some(own) if self.api == Api::Emulator && falls_back(own) => Ok(()),
             own => Err(format!("it runs {}", own.unwrap_or("another instruction set"))),
         }
     }
@@ -190,10 +198,8 @@ impl Description {
         }
         // An older device is not asked for anything else.
         self.has(["VK_VERSION_1_3"])?;
-        for step in target.matrix_steps.iter().map(MatrixConfiguration::of_step) {
-            if !self.matrices.contains(&step) {
-                return Err(format!("it has no {step} matrix step"));
-            }
+        for step in target.required_steps() {
+            self.has_step(&MatrixConfiguration::of_step(step))?;
             self.has_subgroups_of(target.subgroup_lanes)?;
         }
         self.has(target.vulkan_features())?;
@@ -206,6 +212,7 @@ impl Description {
         let abi = &binary.abi;
         if self.api == Api::Vulkan {
             self.has(binary.features.iter().map(String::as_str))?;
+            binary.matrices.iter().try_for_each(|step| self.has_step(step))?;
         }
         if let Some(lanes) = abi.subgroup_lanes {
             self.has_subgroups_of(lanes)?;
@@ -221,6 +228,14 @@ impl Description {
         let missing: Vec<_> =
             features.into_iter().filter(|&f| !self.features.contains(f)).collect();
         if missing.is_empty() { Ok(()) } else { Err(format!("it lacks {}", missing.join(", "))) }
+    }
+
+    fn has_step(&self, step: &MatrixConfiguration) -> Result<(), String> {
+        if self.matrices.contains(step) {
+            Ok(())
+        } else {
+            Err(format!("it has no {step} matrix step"))
+        }
     }
 
     fn has_subgroups_of(&self, lanes: u32) -> Result<(), String> {

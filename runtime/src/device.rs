@@ -1,10 +1,12 @@
 //! An open device.
 
 use crate::backend::Backend;
+use crate::layouts::Probed;
 use crate::{Buffer, Description, Error, Kernel, Launch, Listing, LoadOptions, Program, Report};
 use crate::{Recording, Result, choice};
 use std::fmt;
 use std::sync::Arc;
+use tilekiln_ir::Target;
 
 /// Something that runs kernels. A clone is the same device.
 #[derive(Clone)]
@@ -13,6 +15,7 @@ pub struct Device {
     name: Arc<str>,
     /// The targets that `auto` found not to work here.
     avoided: Arc<[&'static str]>,
+    pub(crate) probed: Arc<Probed>,
 }
 
 impl Device {
@@ -23,7 +26,8 @@ impl Device {
     /// - `vulkan`, `cuda` or `hip`, with `:N` for a device other than the first.
     /// - `sim:TARGET`: that target's lane IR in the simulator.
     /// - `emu:TARGET`: that target's finished binary in the emulator. With `:inexact` after it,
-    ///   matrix instructions add with the errors of real units.
+    ///   matrix instructions add with the errors of real units. With `:shuffled`, a target that assumes
+    ///   layouts finds other ones.
     pub fn open(name: &str) -> Result<Device> {
         choice::open(name)
     }
@@ -35,7 +39,8 @@ impl Device {
     }
 
     pub(crate) fn new(name: impl Into<Arc<str>>, backend: impl Backend + 'static) -> Device {
-        Device { backend: Arc::new(backend), name: name.into(), avoided: Arc::default() }
+        let (avoided, probed) = Default::default();
+        Device { backend: Arc::new(backend), name: name.into(), avoided, probed }
     }
 
     pub(crate) fn avoiding(self, targets: impl Iterator<Item = &'static str>) -> Device {
@@ -43,10 +48,11 @@ impl Device {
     }
 
     /// The targets that [`Device::load`] chooses from, fastest first: those of its description,
-    /// less any that failed a self-test.
+    /// less any that failed a self-test, or a probe of their layouts.
     pub fn targets(&self) -> Vec<&'static str> {
         let mut names = self.description().targets();
-        names.retain(|name| !self.avoided.contains(name));
+        let is_ruled_out = |name| Target::named(name).is_some_and(|it| self.probed.rules_out(it));
+        names.retain(|name| !self.avoided.contains(name) && !is_ruled_out(name));
         names
     }
 

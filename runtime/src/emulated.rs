@@ -4,7 +4,9 @@
 
 use crate::backend::{Allocation, Backend, Loaded, host_bytes, lock, required};
 use crate::description::target_named;
-use crate::{Counts, Description, Element, Error, Launch, Numerics, Program, Report, Result};
+use crate::{
+    Counts, Description, Device, Element, Error, Launch, Numerics, Program, Report, Result,
+};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tilekiln_emulator::{self as emulator, Class, MatrixSums, Memory, amdgcn, ptx, spirv};
@@ -19,6 +21,7 @@ pub(crate) struct Emulated {
     description: Description,
     memory: Arc<Mutex<Memory>>,
     sums: MatrixSums,
+    layouts: spirv::Layouts,
 }
 
 struct Code {
@@ -33,24 +36,37 @@ struct EmulatedMemory {
 }
 
 impl Emulated {
-    /// `name` is what follows `emu:`, which is `TARGET` or `TARGET:inexact`.
-    pub fn open(name: &str) -> Result<Self> {
-        let Some((name, mode)) = name.split_once(':') else {
-            return Ok(Emulated::new(target_named(name)?));
-        };
+    /// `name` is what follows `emu:`, which is `TARGET` or `TARGET:MODE`.
+    pub fn open(name: &str) -> Result<Device> {
+        let full_name = format!("emu:{name}");
+        let (name, mode) = name.split_once(':').map_or((name, None), |it| (it.0, Some(it.1)));
         let target = target_named(name)?;
-        if mode != "inexact" {
-            return Err(Error::unknown("mode of the emulator", mode, ["inexact"]));
+        let mut emulated = Emulated::new(target);
+        let refuse = |why| Err(Error::invalid(format_args!("{name} {why}; use `emu:{name}`")));
+        match mode {
+            None => {}
+            // There it also splits multiply-adds.
+            Some("inexact") if target.matrix_steps.is_empty() && target.fused_f32_fma => {
+                return refuse("has no matrix instructions, so its sums cannot be inexact");
+            }
+            Some("inexact") => {
+                emulated.sums = MatrixSums::Inexact;
+                emulated.description.name += " with inexact matrix sums";
+            }
+            Some("shuffled") if !target.assumes_layouts() => {
+                return refuse("assumes no layouts of cooperative matrices");
+            }
+            Some("shuffled") => {
+                emulated.layouts = spirv::Layouts::Shuffled;
+                emulated.description.name += " with other layouts";
+                return Ok(Device::new(full_name, emulated));
+            }
+            Some(mode) => {
+                return Err(Error::unknown("mode of the emulator", mode, ["inexact", "shuffled"]));
+            }
         }
-        // There it also splits multiply-adds.
-        if target.matrix_steps.is_empty() && target.fused_f32_fma {
-            return Err(Error::invalid(format_args!(
-                "{name} has no matrix instructions, so its sums cannot be inexact; use `emu:{name}`"
-            )));
-        }
-        let mut emulated = Emulated { sums: MatrixSums::Inexact, ..Emulated::new(target) };
-        emulated.description.name += " with inexact matrix sums";
-        Ok(emulated)
+        // A fault in the target's own code must show.
+        Ok(Device::new(full_name, emulated).avoiding(target.fallback.into_iter()))
     }
 
     fn new(target: &Target) -> Self {
@@ -59,13 +75,22 @@ impl Emulated {
             allocation_bytes: Memory::LARGEST_ALLOCATION_BYTES,
             ..Description::of_binaries(name, target)
         };
-        Emulated { description, memory: Arc::default(), sums: MatrixSums::Exact }
+        let layouts = match target.name {
+            "spirv-lavapipe-known" => spirv::Layouts::Lavapipe,
+            "spirv-xe-hpg-known" => spirv::Layouts::AnvXeHpg,
+            "spirv-xe2-known" => spirv::Layouts::AnvXe2,
+            "spirv-rdna3-known" => spirv::Layouts::RadvRdna3,
+            "spirv-rdna4-known" => spirv::Layouts::RadvRdna4,
+            _ => spirv::Layouts::Shuffled,
+        };
+        Emulated { description, memory: Arc::default(), sums: MatrixSums::Exact, layouts }
     }
 
     fn spirv_device(&self, target: &Target) -> Result<spirv::Device> {
         let number = |element| match element {
             Element::E4M3 => spirv::Number::E4M3,
             Element::F16 => spirv::Number::F16,
+            Element::BF16 => spirv::Number::Bf16,
             _ => spirv::Number::F32,
         };
         let matrices = self.description.matrices.iter().map(|matrix| {
@@ -78,6 +103,7 @@ impl Emulated {
             matrices: matrices.collect(),
             shared_limit_bytes: target.shared_bytes,
             sums: self.sums,
+            layouts: self.layouts,
             seed: seed.map_err(|error| Error::invalid(error).about(SEED_VARIABLE))?,
         })
     }
@@ -146,6 +172,10 @@ impl Backend for Emulated {
 
     fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
         launches.iter().map(|launch| self.run_one(launch)).collect()
+    }
+
+    fn can_be_probed(&self) -> bool {
+        true
     }
 }
 

@@ -2,43 +2,14 @@
 
 use crate::backend::Loaded;
 use crate::description::target_named;
+use crate::program::Contents;
 use crate::{Api, Arguments, Buffer, Device, Error, Launch, Numerics, Program, Result, Signature};
+use crate::{LoadOptions, layouts};
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use tilekiln_ir::abi::Abi;
 use tilekiln_ir::{Target, pack};
-
-/// Which form of a program to load.
-#[derive(Clone, Debug, Default)]
-pub struct LoadOptions {
-    target: Option<String>,
-    numerics: Numerics,
-}
-
-impl LoadOptions {
-    /// The fastest target that fits, in `fast` numerics.
-    pub fn new() -> Self {
-        LoadOptions::default()
-    }
-
-    /// Asks for one target, by name.
-    #[must_use]
-    pub fn target(self, name: impl Into<String>) -> Self {
-        LoadOptions { target: Some(name.into()), ..self }
-    }
-
-    /// Asks for a numerics mode. `cpu` computes `fast` as `exact`, and alone has `vendor`.
-    #[must_use]
-    pub fn numerics(self, numerics: Numerics) -> Self {
-        LoadOptions { numerics, ..self }
-    }
-
-    /// The numerics that it asks for.
-    pub fn chosen_numerics(&self) -> Numerics {
-        self.numerics
-    }
-}
 
 /// A kernel's weights as a user has them.
 #[derive(Clone, Copy, Debug)]
@@ -78,10 +49,17 @@ impl Kernel {
                 "only the `cpu` device has `{numerics}` numerics; use it, or `exact` or `fast`"
             )));
         }
-        let load = |target| {
-            let loaded = device.backend.load(program, target, numerics)?;
-            let (device, signature) = (device.clone(), program.signature.clone());
-            Ok(Kernel(Arc::new(Shared { loaded, device, signature, target, numerics })))
+        let _notice = options.give_notice(program.name());
+        let load = |target: Option<&'static Target>| match target {
+            Some(assuming) if assuming.assumes_layouts() && device.backend.can_be_probed() => {
+                let binary = program.binary_for(description, assuming, numerics)?;
+                layouts::check(device, assuming, &binary)?;
+                // So that it is not read or compiled again.
+                let mut program = program.clone();
+                program.binaries = vec![(binary.entry, Contents::Memory(binary.bytes))];
+                Kernel::prepare(device, &program, target, numerics)
+            }
+            _ => Kernel::prepare(device, program, target, numerics),
         };
         if let Some(name) = &options.target {
             description.fits(name)?;
@@ -91,7 +69,14 @@ impl Kernel {
             return load(None);
         }
         let mut names = device.targets();
+        if device.backend.adopter().is_some() && !options.may_wait {
+            names.retain(|name| Target::named(name).is_some_and(|it| !it.assumes_layouts()));
+        }
         names.sort_by_key(|name| !program.can_give(name, numerics));
+        // One that the program lacks is no reason to give, where a plainer one would do as well.
+        let is_plain = |name| Target::named(name).is_some_and(|it| it.fallback.is_none());
+        let has_plain = names.iter().any(|name| is_plain(name));
+        names.retain(|name| program.can_give(name, numerics) || is_plain(name) || !has_plain);
         // A slower target may need less of the device. The first refusal is the one to report.
         let mut refusal = None;
         for name in names {
@@ -109,6 +94,18 @@ impl Kernel {
                 description.architecture.as_deref().unwrap_or("another instruction set")
             )),
         }))
+    }
+
+    /// Loads for one target, whose layouts are not in doubt.
+    pub(crate) fn prepare(
+        device: &Device,
+        program: &Program,
+        target: Option<&'static Target>,
+        numerics: Numerics,
+    ) -> Result<Self> {
+        let loaded = device.backend.load(program, target, numerics)?;
+        let (device, signature) = (device.clone(), program.signature.clone());
+        Ok(Kernel(Arc::new(Shared { loaded, device, signature, target, numerics })))
     }
 
     /// Its arguments and grid.

@@ -52,6 +52,13 @@ fn dec1_on_the_cpu_and_lavapipe() {
 }
 
 #[test]
+fn dec1_on_lavapipe_with_known_layouts_and_with_matrix2() {
+    let places =
+        ["spirv-lavapipe-known", "spirv-lavapipe-matrix2"].map(|it| ("vulkan".into(), Some(it)));
+    check_dec1(&places, if is_long() { &CASES } else { &CASES[..1] });
+}
+
+#[test]
 fn dec1_in_the_simulator() {
     check_dec1(&modelled("sim", &targets()), if is_long() { &CASES } else { &CASES[..2] });
 }

@@ -21,11 +21,14 @@ mod worker;
 use tilekiln_ir::Target;
 
 /// One target of each kind.
-const KINDS: [&str; 8] = [
+const KINDS: [&str; 11] = [
     "spirv-portable",
     "spirv-lavapipe",
     "spirv-xe2",
+    "spirv-xe2-known",
+    "spirv-rdna3-known",
     "spirv-rdna4",
+    "spirv-nvidia-matrix2",
     "gfx1100",
     "gfx1201",
     "sm_80",

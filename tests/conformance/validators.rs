@@ -24,7 +24,9 @@ fn build_and_validate(kernels: &[&str], targets: &[&str], numerics: &str) -> Str
             assert_eq!(binary.abi.workgroup_lanes % target.subgroup_lanes, 0, "{}", binary.file);
             match Path::new(&binary.file).extension().unwrap().to_str().unwrap() {
                 "spv" => {
-                    assert!(binary.abi.shared_bytes <= 32 * 1024, "{}", binary.file);
+                    // Only a target that has a fallback may ask for more than every driver gives.
+                    let most_kib = if target.fallback.is_some() { 64 } else { 32 };
+                    assert!(binary.abi.shared_bytes <= most_kib * 1024, "{}", binary.file);
                     assert!(binary.abi.argument_bytes <= 128, "{}", binary.file);
                     succeed(
                         Command::new("spirv-val").args(["--target-env", "vulkan1.3"]).arg(file),

@@ -60,6 +60,7 @@ pub fn compile(emitter: &dyn Emitter, function: &Function) -> Binary {
     }
     let mut entry = BinaryEntry::new(target.name.into(), *numerics, String::new(), abi.clone());
     entry.features = features;
+    entry.declare_steps(&function.used_steps());
     Binary::new(entry, bytes)
 }
 

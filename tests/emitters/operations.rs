@@ -385,7 +385,8 @@ fn map(p: &mut Probe, matrix: Value, scales: bool, to: Scalar) -> Value {
         }
         if to == from { mapped } else { p.value(to, Op::Convert(Conversion::Float, mapped)) }
     });
-    p.value(Matrix(role, to, shape), Op::MapMatrix { matrix, element: parameter, body, mapped })
+    let (matrices, parameters) = (vec![matrix], vec![parameter]);
+    p.value(Matrix(role, to, shape), Op::MapMatrix { matrices, parameters, body, mapped })
 }
 
 pub fn matrix_steps(p: &mut Probe) {

@@ -7,6 +7,8 @@ mod adopt;
 mod application;
 mod documented;
 mod export;
+mod layouts;
+mod pipelines;
 mod portable;
 mod replay;
 mod spy;

@@ -36,6 +36,9 @@ fn the_nr_frame_is_within_vulkans_least_limits() {
         let text = std::fs::read(folder.path().join(numerics).join("replay.json")).unwrap();
         let replay: serde_json::Value = serde_json::from_slice(&text).unwrap();
         assert_eq!(replay["version"], 1);
+        let files = replay["buffers"].as_array().unwrap().iter().filter(|it| !it["file"].is_null());
+        let weight_bytes: u64 = files.map(|it| it["bytes"].as_u64().unwrap()).sum();
+        assert!(weight_bytes < 200_000_000, "the packed weights have {weight_bytes} bytes");
         for feature in replay["features"].as_array().unwrap() {
             assert!(needs().contains(&feature.as_str().unwrap()), "{feature}");
         }

@@ -18,7 +18,7 @@ fn linked(package: &str) -> BTreeSet<String> {
 fn the_network_links_no_argument_parser_compiler_or_emulator() {
     let crates = linked("tilekiln-nr");
     let ours = Vec::from_iter(crates.iter().filter_map(|name| name.strip_prefix("tilekiln-")));
-    assert_eq!(ours, ["code-object", "inspect", "interpret", "ir", "nr", "runtime"]);
+    assert_eq!(ours, ["code-object", "inspect", "interpret", "ir", "nr", "runtime", "system"]);
     let program = linked("tilekiln");
     for unwanted in ["clap", "rspirv", "toml"] {
         assert!(program.contains(unwanted) && !crates.contains(unwanted), "{unwanted}");

@@ -1,5 +1,6 @@
 //! Options that several commands share.
 
+use crate::terminal::Progress;
 use crate::usage;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -21,7 +22,7 @@ pub struct Format {
 
 #[derive(Args)]
 pub struct Placement {
-    /// auto, cpu, vulkan[:N], cuda[:N], hip[:N], sim:TARGET or emu:TARGET[:inexact]
+    /// auto, cpu, vulkan[:N], cuda[:N], hip[:N], sim:TARGET or emu:TARGET[:MODE]
     #[arg(long, default_value = "auto")]
     device: String,
     /// The target to run [default: the fastest that fits the device]
@@ -61,7 +62,9 @@ impl Placement {
     }
 
     pub fn load_options(&self, numerics: Numerics) -> LoadOptions {
-        self.target.iter().fold(LoadOptions::new().numerics(numerics), LoadOptions::target)
+        let compiling = |kernel: &str| Progress::show(format_args!("compiling {kernel}"));
+        let options = LoadOptions::new().numerics(numerics).with_progress(compiling);
+        self.target.iter().fold(options, LoadOptions::target)
     }
 }
 

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write, stderr, stdout};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 pub fn print(text: impl Display) -> Result<()> {
@@ -71,27 +72,37 @@ pub fn time(seconds: f64) -> String {
     format!("{:.2?}", Duration::from_secs_f64(seconds))
 }
 
-/// Shows what is being done, on a terminal, until it is dropped.
+/// What is being done, outermost first, and the columns that the line of it fills.
+static DOING: Mutex<(Vec<String>, usize)> = Mutex::new((Vec::new(), 0));
+
+/// Shows what is being done, on a terminal, until it is dropped. It takes the place of an earlier one
+/// meanwhile.
 pub struct Progress {
-    columns: usize,
+    what: Option<String>,
 }
 
 impl Progress {
     pub fn show(what: impl Display) -> Progress {
-        if !stderr().is_terminal() {
-            return Progress { columns: 0 };
-        }
-        // A line that wraps could not be rubbed out.
-        let line: String = format!("{what} ...").chars().take(79).collect();
-        let _ = write!(stderr(), "\r{line}");
-        Progress { columns: line.chars().count() }
+        let what = stderr().is_terminal().then(|| what.to_string());
+        what.iter().for_each(|what| redraw(|doing| doing.push(what.clone())));
+        Progress { what }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.columns > 0 {
-            let _ = write!(stderr(), "\r{:1$}\r", "", self.columns);
+        if let Some(what) = &self.what {
+            redraw(|doing| _ = doing.iter().rposition(|it| it == what).map(|at| doing.remove(at)));
         }
     }
+}
+
+fn redraw(change: impl FnOnce(&mut Vec<String>)) {
+    let (doing, columns) = &mut *DOING.lock().unwrap_or_else(PoisonError::into_inner);
+    change(doing);
+    let line = doing.last().map(|what| format!("{what} ...")).unwrap_or_default();
+    // A line that wraps could not be rubbed out.
+    let line: String = line.chars().take(79).collect();
+    let _ = write!(stderr(), "\r{:1$}\r{line}", "", *columns);
+    *columns = line.chars().count();
 }

@@ -1,7 +1,7 @@
 //! Cooperative matrices (SPV_KHR_cooperative_matrix), at subgroup scope.
 //!
-//! A matrix is spread over the lanes' registers by a permutation that depends on the seed and on
-//! the matrix's type. A product sums in f64, adds C, and rounds once, unless the device has
+//! A matrix is spread over the lanes' registers as the device's [`Layouts`](super::Layouts) say.
+//! A product sums in f64, adds C, and rounds once, unless the device has
 //! [`MatrixSums::Inexact`].
 
 use std::cell::Cell;
@@ -31,12 +31,36 @@ pub(super) struct Fragment {
     lanes: usize,
     /// For each element in row-major order, `component * lanes + lane`.
     slots: Vec<usize>,
+    /// Each slot that repeats another, and that one.
+    copies: Vec<[usize; 2]>,
 }
 
 impl Fragment {
     /// The elements that each lane holds.
     pub fn components(&self) -> usize {
-        self.slots.len() / self.lanes
+        (self.slots.len() + self.copies.len()) / self.lanes
+    }
+
+    /// For each lane, the row and column of one of its components.
+    pub fn places(&self, component: usize) -> Vec<[usize; 2]> {
+        let place = |slot: usize| {
+            let first = self.copies.iter().find(|it| it[0] == slot).map_or(slot, |it| it[1]);
+            let element = self.slots.iter().position(|&it| it == first).unwrap_or_default();
+            [element / self.columns, element % self.columns]
+        };
+        (0..self.lanes).map(|lane| place(component * self.lanes + lane)).collect()
+    }
+
+    fn fill_copies(&self, cells: &[Cell<u64>]) {
+        self.copies.iter().for_each(|&[copy, first]| cells[copy].set(cells[first].get()));
+    }
+
+    fn check_copies(&self, cells: &[Cell<u64>]) -> Result<()> {
+        let differs = self.copies.iter().find(|&&[copy, first]| cells[copy] != cells[first]);
+        let Some([copy, first]) = differs.map(|slots| slots.map(|slot| slot % self.lanes)) else {
+            return Ok(());
+        };
+        fail(format!("lane {copy} must repeat lane {first}'s part of a {:?}", self.role))
     }
 
     fn cells<'a>(&self, context: &Context<'a>, row: usize) -> &'a [Cell<u64>] {
@@ -156,9 +180,23 @@ impl Decoder<'_> {
         );
         let name = format!("{role:?} {rows} {columns} {number:?}");
         let key = name.bytes().fold(mix(self.device.seed), |key, byte| mix(key ^ u64::from(byte)));
-        let mut slots: Vec<usize> = (0..rows * columns).collect();
+        let (mut slots, mut copies) = (Vec::from_iter(0..rows * columns), Vec::new());
         slots.sort_by_key(|&slot| mix(key ^ slot as u64));
-        Ok(Fragment { role, rows, columns, number, lanes, slots })
+        let (layouts, mut is_placed) = (self.device.layouts, vec![false; slots.len()]);
+        for slot in 0..slots.len() * layouts.copies(role) {
+            let Some((row, column)) = layouts.element(role, slot % lanes, slot / lanes) else {
+                break;
+            };
+            ensure!(row < rows && column < columns, "{layouts:?} has no {name} for {lanes} lanes");
+            let element = row * columns + column;
+            match std::mem::replace(&mut is_placed[element], true) {
+                true => copies.push([slot, slots[element]]),
+                false => slots[element] = slot,
+            }
+        }
+        let is_whole = copies.len() == slots.len() * (layouts.copies(role) - 1);
+        ensure!(is_whole, "{layouts:?} has no {name} for {lanes} lanes");
+        Ok(Fragment { role, rows, columns, number, lanes, slots, copies })
     }
 
     pub fn matrix(&mut self, i: &Instruction) -> Result<()> {
@@ -174,6 +212,11 @@ impl Decoder<'_> {
                 self.transfer_matrix::<true>(i, &self.operand(i, 1)?, 2)?;
             }
             Op::CooperativeMatrixMulAddKHR => self.product(i)?,
+            Op::CooperativeMatrixConvertNV => {
+                let source = self.operand(i, 0)?;
+                return self.rearrange(i, source.row, source.ty.fragment()?.clone());
+            }
+            Op::CooperativeMatrixPerElementOpNV => return self.per_element(i),
             _ => return self.composite(i),
         }
         self.require_all_lanes();
@@ -228,6 +271,9 @@ impl Decoder<'_> {
                 }
                 address = address.wrapping_add(stride_bytes);
             }
+            if !STORE {
+                fragment.fill_copies(cells);
+            }
             Ok(())
         })
     }
@@ -247,6 +293,8 @@ impl Decoder<'_> {
         self.emit(i, Class::Matrix, move |context| {
             let cells = |factor: &Factor| factor.fragment.cells(context, factor.row);
             let (a_cells, b_cells, c_cells) = (cells(&a), cells(&b), cells(&c));
+            a.fragment.check_copies(a_cells)?;
+            b.fragment.check_copies(b_cells)?;
             let result = c.fragment.cells(context, result);
             context.scratch.resize(m * k + k * n + m * n, 0.0);
             let (a_values, rest) = context.scratch.split_at_mut(m * k);
@@ -289,14 +337,20 @@ impl Decoder<'_> {
         let result = self.result(i)?;
         let (result, to) = (result.row, result.ty.fragment()?.clone());
         ensure!(
-            (from.role, from.rows, from.columns) == (to.role, to.rows, to.columns),
-            "a conversion cannot change a matrix's use or shape"
+            (from.rows, from.columns) == (to.rows, to.columns),
+            "a conversion cannot change a matrix's shape"
+        );
+        // SPV_NV_cooperative_matrix2 allows that.
+        ensure!(
+            from.role == to.role || from.role == Use::MatrixAccumulatorKHR,
+            "a conversion can change the use only of an accumulator"
         );
         self.emit(i, None, move |context| {
             let (source, target) = (from.cells(context, row), to.cells(context, result));
             for (&from, &to) in from.slots.iter().zip(&to.slots) {
                 target[to].set(source[from].get());
             }
+            to.fill_copies(target);
             Ok(())
         })?;
         self.require_all_lanes();

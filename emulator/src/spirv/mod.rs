@@ -4,7 +4,8 @@
 //! What the specifications leave open is chosen so that code which relies on it goes wrong:
 //!
 //! - Undefined values are poison, which is all ones: NaN in every floating-point format.
-//! - The seed decides which lane and component hold each element of a cooperative matrix.
+//! - The seed decides which lane and component hold each element of a cooperative matrix, unless the
+//!   device has a driver's [`Layouts`].
 //! - Subgroups run one after another between barriers, in an order that alternates.
 //! - As in Mesa's drivers, a conversion from f32 to f16 and back is removed unless both halves
 //!   are exact, GLSL's `Fma` of f16 is not fused, and `PackHalf2x16` rounds toward zero.
@@ -25,13 +26,16 @@ mod convert;
 mod decoder;
 mod extended;
 mod globals;
+mod layouts;
 mod machine;
 mod matrix;
 mod number;
 mod parse;
+mod per_element;
 mod subgroup;
 mod types;
 
+pub use layouts::Layouts;
 pub use machine::Program;
 pub use number::Number;
 
@@ -61,7 +65,9 @@ pub struct Device {
     pub matrices: Vec<MatrixConfiguration>,
     /// The most shared memory that a workgroup may declare.
     pub shared_limit_bytes: u32,
-    /// Decides the fragment layouts, and which subgroup runs first.
+    /// How matrices are spread over lanes.
+    pub layouts: Layouts,
+    /// Decides shuffled layouts, and which subgroup runs first.
     pub seed: u64,
     /// How products of floating-point matrices add.
     pub sums: crate::MatrixSums,

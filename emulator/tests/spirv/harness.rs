@@ -15,6 +15,7 @@ const GLSL_START: &str = "
 #extension GL_EXT_bfloat16 : require
 #extension GL_EXT_float_e4m3 : require
 #extension GL_KHR_cooperative_matrix : require
+#extension GL_NV_cooperative_matrix2 : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_ballot : require
 #extension GL_KHR_shader_subgroup_shuffle : require
@@ -131,7 +132,8 @@ pub fn assembly(decorations: &str, body: &str) -> Vec<u8> {
 pub fn device(subgroup_size: u32, seed: u64) -> Device {
     let (operand, accumulator) = (Number::F16, Number::F32);
     let matrices = vec![MatrixConfiguration { m: 16, n: 16, k: 16, operand, accumulator }];
-    Device { subgroup_size, matrices, shared_limit_bytes: 4096, seed, sums: Default::default() }
+    let (sums, layouts) = Default::default();
+    Device { subgroup_size, matrices, shared_limit_bytes: 4096, seed, sums, layouts }
 }
 
 /// Runs `workgroups` along x, with an output of `words` zeros.

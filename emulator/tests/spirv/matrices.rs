@@ -1,6 +1,6 @@
 //! Cooperative matrices. Inputs are small integers, so every expected result is exact.
 
-use tilekiln_emulator::spirv::{Device, MatrixConfiguration, Number};
+use tilekiln_emulator::spirv::{Device, Layouts, MatrixConfiguration, Number};
 use tilekiln_emulator::{Class, float};
 
 use crate::harness::{SUBGROUP_SIZES, device, glsl, launch, noise, with_phis};
@@ -147,4 +147,47 @@ fn a_round_trip_through_f16_is_removed_for_matrices_too() {
     let input = encode(Number::F32, &Vec::from_iter(2048..2048 + 256));
     let output = launch(&glsl(32, TYPES, body), &with_half_sums(32, 0), 1, &input, 256).unwrap().0;
     assert_eq!(output, input);
+}
+
+#[test]
+fn mesas_layouts_put_each_element_in_its_own_lane() {
+    let input = encode(Number::F16, &Vec::from_iter(0..256));
+    let body = "A a; coopMatLoad(a, x, 0, 8, 0);
+        for (int i = 0; i < a.length(); i++) y[16 * lane + i] = uint(a[i]);";
+    let module = glsl(32, TYPES, body);
+    // What lane 19 holds of A, whose elements are numbered along its rows.
+    for (layouts, held) in [(Layouts::RadvRdna3, 48..64), (Layouts::RadvRdna4, 56..64)] {
+        let output =
+            launch(&module, &Device { layouts, ..device(32, 0) }, 1, &input, 512).unwrap().0;
+        assert_eq!(output[16 * 19..][..held.len()], Vec::from_iter(held));
+    }
+    let misfit = Device { layouts: Layouts::AnvXe2, ..device(32, 0) };
+    let error = launch(&module, &misfit, 1, &input, 512).unwrap_err().to_string();
+    assert!(error.contains("AnvXe2 has no"), "{error}");
+}
+
+#[test]
+fn the_halves_of_an_rdna3_subgroup_must_hold_one_operand() {
+    let body = "A a = A(1.0); a[3] = float16_t(lane);
+        coopMatStore(coopMatMulAdd(a, B(1.0), C(0.0)), fy, 0, 16, 0);";
+    let device = Device { layouts: Layouts::RadvRdna3, ..device(32, 0) };
+    let error = launch(&glsl(32, TYPES, body), &device, 1, &[], 256).unwrap_err().to_string();
+    assert!(error.contains("lane 16 must repeat lane 0"), "{error}");
+}
+
+#[test]
+fn matrix2_maps_elements_with_their_places_and_makes_an_operand_of_a_sum() {
+    let function = "float place(const in uint row, const in uint column, const in float own,
+        const in float other, const in float scale) { return row == column ? own * other : scale * row; }";
+    let body = "C c, mapped; coopMatLoad(c, fx, 0, 16, 0);
+        coopMatPerElementNV(mapped, c, place, c + C(1.0), 2.0);
+        coopMatStore(coopMatMulAdd(A(mapped), B(1.0), C(0.0)), fy, 0, 16, 0);";
+    let values = small_integers(256);
+    let sum = |row: usize| values[17 * row] * (values[17 * row] + 1) + 15 * 2 * row as i32;
+    let sums = Vec::from_iter((0..256).map(|at| sum(at / 16)));
+    let [input, expected] = [&values, &sums].map(|values| encode(Number::F32, values));
+    for (seed, size) in (0..).zip(SUBGROUP_SIZES) {
+        let module = glsl(size, &format!("{TYPES} {function}"), body);
+        assert_eq!(launch(&module, &device(size, seed), 1, &input, 256).unwrap().0, expected);
+    }
 }

@@ -154,7 +154,7 @@ pub(super) fn convert(conversion: Conversion, [from, to]: [Scalar; 2], a: &[u32]
         Conversion::ToUnsigned => map(out, a, |a| f32::from_bits(a) as u32),
         Conversion::ToSigned => map(out, a, |a| f32::from_bits(a) as i32 as u32),
         Conversion::ToE4m3 => map(out, a, |a| Element::E4M3.encode(decode(from, a).into())),
-        // NaN, so that a wrong promise shows.
+        // Where these two are promised what is not so, they give NaN, so that it shows.
         Conversion::FiniteToE4m3 => map(out, a, |a| match decode(from, a) {
             value if value.is_infinite() => Element::E4M3.encode(f64::NAN),
             value => Element::E4M3.encode(value.into()),

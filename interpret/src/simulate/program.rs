@@ -105,7 +105,7 @@ impl<'a> Program<'a> {
 
     fn flatten(&mut self, block: &'a Block) {
         for inst in block {
-            inst.result.into_iter().chain(inst.op.parameter()).for_each(|value| self.place(value));
+            inst.result.iter().chain(inst.op.parameters()).for_each(|&value| self.place(value));
             let first = self.push(inst, Flow::Plain);
             match &inst.op {
                 Op::Loop { body, .. } => {

@@ -128,27 +128,37 @@ impl<'a> Subgroup<'a> {
 
     /// Deals a matrix's elements out to the lanes, and runs the body on each helping.
     fn map_matrix(&mut self, inst: &Inst, memory: &mut Memory) -> Outcome {
-        let (Some(result), &Op::MapMatrix { matrix, element, ref body, mapped }) =
+        let (Some(result), &Op::MapMatrix { ref matrices, ref parameters, ref body, mapped }) =
             (inst.result, &inst.op)
         else {
             return fault(None, "this is not a map");
         };
         // Nobody knows which lane holds an element, so all must bring the same from outside.
-        let mut used = vec![mapped];
-        body.iter().for_each(|inst| inst.op.for_each_operand(|value| used.push(value)));
-        used.retain(|&value| value != element && body.iter().all(|i| i.result != Some(value)));
-        used.iter().try_for_each(|&value| self.uniform("a value in a map", value).map(drop))?;
-
-        let (first, lanes) = (self.step + 1, self.program.lanes);
-        let [input, output, element, mapped] =
-            [matrix, result, element, mapped].map(|v| self.program.places[v.index()].clone());
-        for (from, to) in input.step_by(lanes).zip(output.step_by(lanes)) {
-            self.registers.copy_within(from..from + lanes, element.start);
+        for value in inst.op.captured() {
+            self.uniform("a value in a map", value)?;
+        }
+        let Type::Matrix(_, _, [_, columns]) = self.ty(result) else {
+            return fault(None, "a map gives a matrix");
+        };
+        let (program, columns) = (self.program, u32::from(columns));
+        let (first, lanes) = (self.step + 1, program.lanes);
+        let start = |value: Value| program.places[value.index()].start;
+        for at in (0..self.words(result).len()).step_by(lanes) {
+            for (&matrix, &element) in matrices.iter().zip(parameters) {
+                let from = start(matrix) + at;
+                self.registers.copy_within(from..from + lanes, start(element));
+            }
+            if let &[row, column] = &parameters[matrices.len()..] {
+                for (lane, number) in (0..lanes).zip(at as u32..) {
+                    self.words_mut(row)[lane] = number / columns;
+                    self.words_mut(column)[lane] = number % columns;
+                }
+            }
             for (step, inst) in (first..).zip(body) {
                 self.step = step;
                 self.execute(inst, memory)?;
             }
-            self.registers.copy_within(mapped.clone(), to);
+            self.registers.copy_within(start(mapped)..start(mapped) + lanes, start(result) + at);
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ pub use verify::verify;
 
 use crate::abi::Abi;
 use crate::{Numerics, Target};
+use std::collections::BTreeSet;
 
 /// A value's number in its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -74,7 +75,7 @@ pub enum Type {
     /// 1, 2, 4, 8 or 16 components. With one, it is a scalar.
     Vector(Scalar, u8),
     /// A cooperative matrix of these rows and columns, which a whole subgroup holds in an
-    /// unknown layout. Its components are `F16`, `F32`, or `B8` for E4M3.
+    /// unknown layout. Its components are `F16`, `F32`, `B8` for E4M3, or `B16` for bf16.
     Matrix(Role, Scalar, [u8; 2]),
 }
 
@@ -160,6 +161,17 @@ pub struct Function {
 }
 
 impl Function {
+    /// The numbers of the target's matrix steps that it uses.
+    pub fn used_steps(&self) -> BTreeSet<u32> {
+        let mut steps = BTreeSet::new();
+        walk(&self.body, &mut |inst| {
+            if let Op::Mma(step, _) = inst.op {
+                steps.insert(step);
+            }
+        });
+        steps
+    }
+
     /// The type of `value`.
     pub fn ty(&self, value: Value) -> Type {
         self.types[value.index()]

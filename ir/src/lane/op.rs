@@ -5,6 +5,7 @@
 
 use super::{Block, Value};
 pub use crate::tile::Atomic;
+use std::collections::BTreeSet;
 
 /// An operation of one lane. The type of its result is in the function's table.
 ///
@@ -89,14 +90,18 @@ pub enum Op {
     LoadMatrix(MatrixPlace),
     /// Writes a cooperative matrix.
     StoreMatrix(MatrixPlace, Value),
-    /// A cooperative matrix of the same role and shape as `matrix`, in which each element is a
+    /// A cooperative matrix of the same role and shape as its one input, in which each element is a
     /// function of the one in its place. The scalar type may differ.
+    ///
+    /// On a target that `maps_matrices`, the function may also take its place. The inputs are then
+    /// any number of accumulators of one type, the body may load, and the result has that type or is
+    /// an A of `F16`.
     MapMatrix {
-        /// The input.
-        matrix: Value,
-        /// Defined here: one element of the input, as a scalar.
-        element: Value,
-        /// Arithmetic with no effects.
+        /// The inputs.
+        matrices: Vec<Value>,
+        /// Defined here: one element of each input, and then perhaps its row and column as `B32`.
+        parameters: Vec<Value>,
+        /// It has no effects.
         body: Block,
         /// The element of the result.
         mapped: Value,
@@ -307,10 +312,8 @@ impl Op {
             | Op::Get(_, a)
             | Op::Loop { count: a, .. }
             | Op::If(a, ..) => all(&[*a], &None),
-            Op::Binary(_, a, b)
-            | Op::Compare(_, a, b)
-            | Op::Set(_, a, b)
-            | Op::MapMatrix { matrix: a, mapped: b, .. } => all(&[*a, *b], &None),
+            Op::Binary(_, a, b) | Op::Compare(_, a, b) | Op::Set(_, a, b) => all(&[*a, *b], &None),
+            Op::MapMatrix { matrices, mapped, .. } => all(matrices, &Some(*mapped)),
             Op::Fma(a, b, c) | Op::Select(a, b, c) | Op::Mma(_, [a, b, c]) => {
                 all(&[*a, *b, *c], &None);
             }
@@ -326,12 +329,24 @@ impl Op {
         }
     }
 
-    /// The value that it defines for its body: a loop's counter, or a map's element.
-    pub fn parameter(&self) -> Option<Value> {
+    /// The values that it defines for its body: a loop's counter, or a map's parameters.
+    pub fn parameters(&self) -> &[Value] {
         match self {
-            Op::Loop { counter: value, .. } | Op::MapMatrix { element: value, .. } => Some(*value),
-            _ => None,
+            Op::Loop { counter, .. } => std::slice::from_ref(counter),
+            Op::MapMatrix { parameters, .. } => parameters,
+            _ => &[],
         }
+    }
+
+    /// The values from outside a map that its body reads or gives, in the order of their numbers.
+    pub fn captured(&self) -> Vec<Value> {
+        let Op::MapMatrix { parameters, body, mapped, .. } = self else { return Vec::new() };
+        let mut used = BTreeSet::from([*mapped]);
+        body.iter().for_each(|inst| inst.op.for_each_operand(|value| _ = used.insert(value)));
+        for own in body.iter().flat_map(|inst| &inst.result).chain(parameters) {
+            used.remove(own);
+        }
+        used.into_iter().collect()
     }
 
     /// The blocks inside it.

@@ -110,7 +110,7 @@ impl<'a> Printer<'a> {
     fn new(function: &'a Function) -> Self {
         let (mut names, mut numbers) = (FxHashMap::default(), 0..);
         super::walk(&function.body, &mut |inst| {
-            for value in inst.result.into_iter().chain(inst.op.parameter()) {
+            for value in inst.result.into_iter().chain(inst.op.parameters().iter().copied()) {
                 let name = match (&inst.op, function.types.get(value.index())) {
                     (&Op::Constant(bits), Some(&ty)) => constant(ty, bits),
                     _ => format!("%{}", numbers.next().unwrap_or_default()),
@@ -200,8 +200,10 @@ impl<'a> Printer<'a> {
             Op::Set(array, index, a) => format!("array{array}[{}], {}", name(index), name(a)),
             Op::LoadMatrix(place) => self.place(place),
             Op::StoreMatrix(place, a) => format!("{}, {}", self.place(place), name(a)),
-            Op::MapMatrix { matrix, element, mapped, .. } => {
-                format!("{} of {} to {}", name(element), name(matrix), name(mapped))
+            Op::MapMatrix { matrices, parameters, mapped, .. } => {
+                let list =
+                    |values: &[Value]| values.iter().map(name).collect::<Vec<_>>().join(", ");
+                format!("{} of {} to {}", list(parameters), list(matrices), name(mapped))
             }
             Op::Loop { counter, count, .. } => format!("{} below {}", name(counter), name(count)),
         }

@@ -43,23 +43,6 @@ struct Verifier<'a> {
     states: Vec<State>,
 }
 
-/// The types of A, B and the accumulator of a matrix step.
-fn step_types(step: &MatrixStep) -> [Type; 3] {
-    let [m, n, k] = step.shape.map(|extent| extent as u8);
-    match step.layouts {
-        Some(layouts) => [
-            Type::Vector(step.operand, layouts.a.components() as u8),
-            Type::Vector(step.operand, layouts.b.components() as u8),
-            Type::Vector(step.accumulator, layouts.c.components() as u8),
-        ],
-        None => [
-            Type::Matrix(Role::A, step.operand, [m, k]),
-            Type::Matrix(Role::B, step.operand, [k, n]),
-            Type::Matrix(Role::Accumulator, step.accumulator, [m, n]),
-        ],
-    }
-}
-
 /// Whether the operation is arithmetic, which a map's body may hold.
 fn is_arithmetic(op: &Op) -> bool {
     use Op::*;
@@ -105,8 +88,9 @@ impl Verifier<'_> {
             Type::Vector(Bool, length) => length == 1,
             Type::Vector(_, length) => length.is_power_of_two() && length <= 16,
             Type::Matrix(role, scalar, shape) => {
-                let mut types = self.function.target.matrix_steps.iter().flat_map(step_types);
-                [B8, F16, F32].contains(&scalar)
+                let mut types =
+                    self.function.target.matrix_steps.iter().flat_map(MatrixStep::operand_types);
+                [B8, B16, F16, F32].contains(&scalar)
                     && types.any(|ty| ty == Type::Matrix(role, ty.scalar(), shape))
             }
         };
@@ -129,8 +113,8 @@ impl Verifier<'_> {
     fn block(&mut self, block: &Block, owner: Option<&Inst>) -> Check {
         let function = self.function;
         let at = |inst, why| format!("{why}, in `{}`", function.line(inst));
-        let parameter = owner.and_then(|owner| owner.op.parameter());
-        parameter.map_or(Ok(()), |value| self.define(value, State::Visible))?;
+        let parameters = owner.map_or(&[][..], |owner| owner.op.parameters());
+        parameters.iter().try_for_each(|&value| self.define(value, State::Visible))?;
         for inst in block {
             self.operands(&inst.op).map_err(|why| at(inst, why))?;
             inst.op.blocks().into_iter().try_for_each(|inner| self.block(inner, Some(inst)))?;
@@ -139,15 +123,15 @@ impl Verifier<'_> {
         if let Some(owner @ Inst { op: Op::MapMatrix { mapped, .. }, .. }) = owner {
             self.visible(*mapped).map_err(|why| at(owner, why))?;
         }
-        for value in block.iter().filter_map(|inst| inst.result).chain(parameter) {
+        for value in block.iter().filter_map(|inst| inst.result).chain(parameters.iter().copied()) {
             self.states[value.index()] = State::OutOfScope;
         }
         Ok(())
     }
 
     fn operands(&self, op: &Op) -> Check {
-        if let Op::MapMatrix { matrix, .. } = op {
-            return self.visible(*matrix);
+        if let Op::MapMatrix { matrices, .. } = op {
+            return matrices.iter().try_for_each(|&matrix| self.visible(matrix));
         }
         let mut checked = Ok(());
         op.for_each_operand(|value| checked = checked.clone().and(self.visible(value)));
@@ -257,18 +241,13 @@ impl Verifier<'_> {
             Op::Get(array, index) => self.array(array, index, ty),
             Op::Mma(step, operands) => {
                 let step = target.matrix_steps.get(step as usize).ok_or("no such matrix step")?;
-                let types = step_types(step);
+                let types = step.operand_types();
                 (0..3).try_for_each(|i| same(self.ty(operands[i]), types[i]))?;
                 same(ty, types[2]).and(self.sized_subgroups())
             }
             Op::LoadMatrix(place) => self.matrix_place(place, ty, false),
-            Op::MapMatrix { matrix, element, ref body, mapped } => {
-                let Type::Matrix(role, from, shape) = self.ty(matrix) else {
-                    return Err("it takes a cooperative matrix".into());
-                };
-                require!(body.iter().all(|inst| is_arithmetic(&inst.op)), "it has effects")?;
-                same(ty, Type::Matrix(role, ty.scalar(), shape))?;
-                self.all(&[element], from).and(self.all(&[mapped], ty.scalar()))
+            Op::MapMatrix { ref matrices, ref parameters, ref body, mapped } => {
+                self.map(matrices, parameters, body, ty).and(self.all(&[mapped], ty.scalar()))
             }
             Op::Store(..) | Op::Set(..) | Op::StoreMatrix(..) => Err("it has no result".into()),
             Op::Copy { .. } | Op::GroupCopies | Op::AwaitCopies(_) | Op::Saturate | Op::Pin(_) => {
@@ -276,6 +255,29 @@ impl Verifier<'_> {
             }
             Op::Barrier(_) | Op::Loop { .. } | Op::If(..) => Err("it has no result".into()),
         }
+    }
+
+    fn map(&self, matrices: &[Value], parameters: &[Value], body: &Block, ty: Type) -> Check {
+        let Some(input @ Type::Matrix(role, from, shape)) = matrices.first().map(|&it| self.ty(it))
+        else {
+            return Err("it takes a cooperative matrix".into());
+        };
+        let (elements, place) = parameters.split_at_checked(matrices.len()).unwrap_or_default();
+        require!(elements.len() == matrices.len(), "each matrix needs a parameter")?;
+        self.all(matrices, input).and(self.all(elements, from)).and(self.all(place, B32))?;
+        if place.is_empty() {
+            require!(matrices.len() == 1, "without a row and a column it takes one matrix")?;
+            require!(body.iter().all(|inst| is_arithmetic(&inst.op)), "it has effects")?;
+            return same(ty, Type::Matrix(role, ty.scalar(), shape));
+        }
+        require!(self.function.target.maps_matrices, "the target tells no element's place")?;
+        require!(
+            place.len() == 2 && role == Role::Accumulator,
+            "it takes accumulators and a place"
+        )?;
+        let is_plain = |inst: &Inst| is_arithmetic(&inst.op) || matches!(inst.op, Op::Load(..));
+        require!(body.iter().all(is_plain), "it has effects")?;
+        require!(ty == input || ty == Type::Matrix(Role::A, F16, shape), "it does not give {ty}")
     }
 
     fn unary(&self, function: Unary, ty: Type) -> Check {

@@ -24,8 +24,8 @@ pub struct AccessMap {
     pub along: [Along; 2],
     /// Whether the value has the region's shape, and is read in place.
     pub in_place: bool,
-    /// The GEMM that takes it as an operand, and its axis that is K.
-    pub operand: Option<(Value, Axis)>,
+    /// The GEMM that takes it as an operand, which operand, and its axis that is K.
+    pub operand: Option<(Value, Role, Axis)>,
 }
 
 impl AccessMap {
@@ -56,7 +56,8 @@ impl AccessMap {
 
     /// Of an operand of a GEMM, with its axis that is K.
     pub fn operand_of(gemm: Value, k: Axis) -> AccessMap {
-        AccessMap { operand: Some((gemm, k)), ..AccessMap::FREE }
+        let role = if k == Axis::Column { Role::A } else { Role::B };
+        AccessMap { operand: Some((gemm, role, k)), ..AccessMap::FREE }
     }
 
     /// Whether a lane may need any element along some axis.
@@ -108,7 +109,7 @@ impl AccessMap {
         match *op {
             Op::Broadcast(tile, _) => vec![(tile, self.broadcast(shape, kernel.shape(tile)))],
             Op::Transpose(tile) => {
-                let operand = self.operand.map(|(gemm, k)| (gemm, k.other()));
+                let operand = self.operand.map(|(gemm, role, k)| (gemm, role, k.other()));
                 let map =
                     AccessMap { along: [self.along[1], self.along[0]], in_place: false, operand };
                 vec![(tile, map.broadcast(shape, kernel.shape(tile)))]

@@ -49,7 +49,8 @@ impl Mma {
                 ([a, b, c], false)
             }
             Some(MatrixStep { layouts: Some(layouts), .. }) => oriented(layouts),
-            Some(&MatrixStep { shape: [_, n, k], .. }) => {
+            Some(step) => {
+                let (n, k) = (c.period(Axis::Column), step.shape[2]);
                 let own = c.bases(Input::Register).iter().copied();
                 let a =
                     c.with(Input::Register, own.chain(units(Axis::Column, n.ilog2()..k.ilog2())));
@@ -70,7 +71,10 @@ impl Mma {
     pub fn fragment(target: &Target) -> Layout {
         match target.matrix_steps.first() {
             Some(MatrixStep { layouts: Some(layouts), .. }) => oriented(layouts).0[2],
-            Some(step) => rows_across_lanes(target.subgroup_lanes, [step.shape[0], step.shape[1]]),
+            Some(&MatrixStep { shape: [m, n, _], .. }) => {
+                let shape = if target.lanes_hold_columns { [n, m] } else { [m, n] };
+                rows_across_lanes(target.subgroup_lanes, shape)
+            }
             None => Mma::row_per_lane(target, 8),
         }
     }

@@ -1,7 +1,8 @@
 //! Fused loop nests.
 
-use super::{BufferId, Kernel};
+use super::{BufferId, Kernel, Storage};
 use crate::Location;
+use crate::lane::{Role, Scalar, Type};
 use crate::layout::Layout;
 use crate::tile::{Access, Binary, Fold, Inst, Op, Shape, Source, Value};
 
@@ -186,6 +187,42 @@ impl Region {
             Op::Load(Source::Tensor(tensor), access) => Some((inst.results[0], *tensor, access)),
             _ => None,
         })
+    }
+
+    /// How many steps of K an accumulator takes before the next one's turn, while A comes from memory.
+    /// All those fragments of A wait in registers.
+    pub fn steps_in_a_row(&self, kernel: &Kernel) -> u32 {
+        let written = self.writes().map(|buffer| &kernel.buffer(buffer).storage);
+        let is_kept = matches!(written, Some(Storage::Accumulators(..)));
+        if kernel.target.copies_carried_accumulators && is_kept { 2 } else { 1 }
+    }
+
+    /// Whether its `unpacked` values stay cooperative matrices, and are mapped into the matrices that it
+    /// writes. A map cannot reach the elements that lanes hold, and keeps its matrix's shape.
+    pub fn maps_matrices(&self, kernel: &Kernel) -> bool {
+        let (true, &Sink::Write(buffer, _)) = (kernel.target.maps_matrices, &self.sink) else {
+            return false;
+        };
+        let held = self.reads.iter().map(|read| &kernel.buffer(read.buffer).storage);
+        let written = &kernel.buffer(buffer).storage;
+        let kept = held.clone().chain([written]).filter_map(|storage| match storage {
+            Storage::Accumulators(_, ty) => Some(*ty),
+            _ => None,
+        });
+        let gemms = self.insts.iter().filter_map(|inst| kernel.notes(inst.results[0]).mma.as_ref());
+        let mut sums = gemms.map(|mma| mma.ty(Role::Accumulator)).chain(kept);
+        let Some(sum @ Type::Matrix(_, _, shape)) = sums.next() else { return false };
+        let suits = match written {
+            Storage::Accumulators(..) => true,
+            Storage::OperandsA(_, mma) => {
+                mma.ty(Role::A) == Type::Matrix(Role::A, Scalar::F16, shape)
+            }
+            Storage::Registers(..) | Storage::OperandsB(..) | Storage::Memory(_) => false,
+        };
+        suits
+            && sums.all(|other| other == sum)
+            && !self.shape.contains(&1)
+            && !held.clone().any(|storage| matches!(storage, Storage::Registers(..)))
     }
 
     /// Whether it takes nothing from registers but scalars, so that any lane can do any of its work.

@@ -1,5 +1,6 @@
 //! GPUs as data, for the cost model. None of it was measured by us: `bench/estimator/README.md` has
-//! the sources of the first three, and the last two are scaled from those by their specifications.
+//! the sources of the first three. The rest have their makers' sizes and peak rates, and borrow what those
+//! do not publish, such as latencies.
 //! Times are in cycles, unless their names say otherwise.
 
 use super::Target;
@@ -7,7 +8,7 @@ use super::Target;
 const KIB: u32 = 1024;
 
 /// One model of GPU. Its *units* are NVIDIA's multiprocessors, AMD's workgroup processors or compute
-/// units, and Intel's Xe cores. Each has four schedulers.
+/// units, and Intel's Xe cores.
 #[derive(Debug, PartialEq)]
 pub struct Gpu {
     /// Its name on the command line.
@@ -16,6 +17,8 @@ pub struct Gpu {
     pub target: &'static str,
     /// Its units.
     pub units: u32,
+    /// The schedulers in each, which Intel calls vector engines.
+    pub schedulers: u32,
     /// Its clock.
     pub gigahertz: f64,
     /// The most subgroups that a unit holds.
@@ -82,6 +85,7 @@ pub(super) const RTX_4090: Gpu = Gpu {
     name: "rtx4090",
     target: "sm_89",
     units: 128,
+    schedulers: 4,
     gigahertz: 2.6,
     most_subgroups: 48,
     most_workgroups: 24,
@@ -139,6 +143,7 @@ pub(super) const RX_9070_XT: Gpu = Gpu {
     name: "rx9070xt",
     target: "gfx1201",
     units: 32,
+    schedulers: 4,
     gigahertz: 2.8,
     most_subgroups: 64,
     most_workgroups: 32,
@@ -202,7 +207,51 @@ pub(super) const MI300X: Gpu = Gpu {
     ..RX_9070_XT
 };
 
-static GPUS: &[Gpu] = &[RTX_4090, H100, RX_9070_XT, RX_7900_XTX, MI300X];
+// Intel's oneAPI GPU Optimization Guide, "Intel Xe GPU Architecture". Every subgroup has 128 registers.
+pub(super) const ARC_B580: Gpu = Gpu {
+    name: "b580",
+    target: "spirv-xe2-known",
+    units: 20,
+    schedulers: 8,
+    gigahertz: 2.67,
+    most_subgroups: 64,
+    most_workgroups: 64,
+    register_file: 1024,
+    register_granule: 128,
+    shared_bytes: 128 * KIB,
+    reserved_bytes: 0,
+    l1_bytes: 256 * KIB,
+    fill_bytes: 64,
+    shared_latency: 50.0,
+    l1_latency: 70.0,
+    l2_bandwidth: 1500.0,
+    dram_bandwidth: 410.0,
+    cache_bytes: 18e6,
+    launch_microseconds: 4.8,
+    matrix_rate: 128.0,
+    byte_speedup: 1.0,
+    half_sum_speedup: 1.0,
+    vector_cycles: 1.0,
+    special_cycles: 4.0,
+    hoisted_registers: 16,
+    ..RTX_4090
+};
+
+pub(super) const ARC_A770: Gpu = Gpu {
+    name: "a770",
+    target: "spirv-xe-hpg-known",
+    units: 32,
+    schedulers: 16,
+    gigahertz: 2.1,
+    most_subgroups: 128,
+    l1_bytes: 192 * KIB,
+    dram_bandwidth: 500.0,
+    cache_bytes: 16e6,
+    matrix_rate: 64.0,
+    ..ARC_B580
+};
+
+static GPUS: &[Gpu] = &[RTX_4090, H100, RX_9070_XT, RX_7900_XTX, MI300X, ARC_B580, ARC_A770];
 
 impl Gpu {
     /// Every GPU.

@@ -1,6 +1,6 @@
 //! Matrix instructions, and which lane and register hold which element of their operands.
 
-use crate::lane::Scalar;
+use crate::lane::{Role, Scalar, Type};
 use crate::layout::{Basis, Layout, ZERO, unit};
 use crate::storage::Axis;
 
@@ -39,8 +39,27 @@ pub struct MatrixStep {
     pub operand: Scalar,
     /// The type of C and D: `F16` or `F32`.
     pub accumulator: Scalar,
-    /// Its layouts, unless the driver hides them.
+    /// Its layouts, unless the driver hides them. Those of cooperative matrices are only assumed.
     pub layouts: Option<&'static StepLayouts>,
+}
+
+impl MatrixStep {
+    /// The cooperative matrices that it takes: A, B and the accumulator.
+    pub fn matrices(&self) -> [Type; 3] {
+        let [m, n, k] = self.shape.map(|extent| extent as u8);
+        [
+            Type::Matrix(Role::A, self.operand, [m, k]),
+            Type::Matrix(Role::B, self.operand, [k, n]),
+            Type::Matrix(Role::Accumulator, self.accumulator, [m, n]),
+        ]
+    }
+
+    /// The types of its operands in the lane IR: a lane's fragments, unless their layouts are hidden.
+    pub fn operand_types(&self) -> [Type; 3] {
+        let Some(StepLayouts { a, b, c }) = self.layouts else { return self.matrices() };
+        [(self.operand, a), (self.operand, b), (self.accumulator, c)]
+            .map(|(scalar, layout)| Type::Vector(scalar, layout.components() as u8))
+    }
 }
 
 const fn row(bit: u32) -> Basis {
@@ -89,6 +108,28 @@ pub(super) static WMMA_GFX12: StepLayouts = StepLayouts {
     a: Layout::fragment(&[col(0), col(1), col(2)], &[row(0), row(1), row(2), row(3), col(3)]),
     b: Layout::fragment(&[row(0), row(1), row(2)], &[col(0), col(1), col(2), col(3), row(3)]),
     c: Layout::fragment(&[row(0), row(1), row(2)], &[col(0), col(1), col(2), col(3), row(3)]),
+};
+
+// Those of Mesa's cooperative matrices, which it does not promise. RADV's are RDNA's own.
+pub(super) static ANV_XE2: StepLayouts = StepLayouts {
+    a: Layout::fragment(&[col(0), row(1), row(2)], &[col(1), col(2), col(3), row(0)]),
+    b: Layout::fragment(&[row(0), row(1), row(2), row(3)], &[col(0), col(1), col(2), col(3)]),
+    c: Layout::fragment(&[row(0), row(1), row(2)], &[col(0), col(1), col(2), col(3)]),
+};
+
+const COLUMN_PER_LANE: Layout =
+    Layout::fragment(&[row(0), row(1), row(2)], &[col(0), col(1), col(2)]);
+
+pub(super) static ANV_XE_HPG: StepLayouts = StepLayouts {
+    a: Layout::fragment(&[col(0), row(0), row(1), row(2)], &[col(1), col(2), col(3)]),
+    b: Layout::fragment(&[row(0), row(1), row(2), row(3)], &[col(0), col(1), col(2)]),
+    c: COLUMN_PER_LANE,
+};
+
+pub(super) static LAVAPIPE: StepLayouts = StepLayouts {
+    a: COLUMN_PER_LANE,
+    b: Layout::fragment(&[col(0), col(1), col(2)], &[row(0), row(1), row(2)]),
+    c: COLUMN_PER_LANE,
 };
 
 // CDNA3 ISA, "Matrix Arithmetic Instructions".

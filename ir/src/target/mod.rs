@@ -50,6 +50,9 @@ pub struct Target {
     pub devices: &'static str,
     /// The GPU, or the nearest one in the table, for which plans are chosen.
     pub gpu: &'static Gpu,
+    /// The target for the same devices that assumes less of their driver, and serves where this one
+    /// does not.
+    pub fallback: Option<&'static str>,
     /// Its emitter.
     pub family: Family,
     /// Lanes in a subgroup. Without matrix steps lanes never exchange registers, so this is only
@@ -71,11 +74,21 @@ pub struct Target {
     pub argument_bytes: u32,
     /// The sizes that a declaration of shared memory is rounded up to, if some are better.
     pub shared_sizes_bytes: &'static [u32],
+    /// The most 32-bit registers that a lane can have.
+    pub registers: u32,
     /// The 32-bit registers of a lane that tiles may fill, leaving room for temporaries.
     pub tile_registers: u32,
     /// The most that tiles can fill before the driver's compiler must spill. Where loops stay rolled
     /// they are in private memory anyway, and this bounds that.
     pub spill_registers: u32,
+    /// What each row of A, and each column of B, costs the subgroup that reads it, beside 1 for each
+    /// element of its part of the result.
+    pub operand_costs: [u32; 2],
+    /// Whether its driver keeps copies of an accumulator that a loop carries, unless that enters the
+    /// loop from an MMA instruction, and takes all its steps of K in a row.
+    pub copies_carried_accumulators: bool,
+    /// Whether it has `VK_NV_cooperative_matrix2`'s conversions and per-element operations.
+    pub maps_matrices: bool,
     /// Whether loops over fragments stay loops, for drivers that compile long code slowly.
     pub rolled: bool,
     /// How many values one instruction converts to E4M3, if one does.
@@ -85,6 +98,9 @@ pub struct Target {
     /// Whether its compiler, left to itself, waits for each load at once, and keeps what one GEMM read
     /// for the next.
     pub needs_pins: bool,
+    /// Whether its compiler copies what was loaded inside a branch, and so waits for it there. Such a
+    /// target has no `async_copies`.
+    pub waits_in_branches: bool,
     /// What work on halves costs.
     pub halves: Halves,
     /// Whether it has f16 arithmetic. Otherwise its emitter computes in f32, and rounds.
@@ -105,8 +121,8 @@ pub struct Target {
     pub async_copies: bool,
     /// Whether a module must ask for f16 subnormals to be kept.
     pub requests_f16_subnormals: bool,
-    /// Whether a lane holds part of a column of a cooperative accumulator, whose shape is square.
-    /// Products are then transposed, and operands stored along K, so that accesses are wide.
+    /// Whether a lane holds part of a column of a cooperative accumulator. Products are then
+    /// transposed, and operands stored along K, so that accesses are wide.
     pub lanes_hold_columns: bool,
     /// Whether its driver reads a cooperative matrix from global memory an element at a time, so
     /// that vectors by way of shared memory are quicker.
@@ -136,6 +152,21 @@ impl Target {
             Halves::Packed => self.e4m3_conversion_width.is_some(),
             Halves::Emulated => true,
         }
+    }
+
+    /// A number of registers that suits a lane with 256, in proportion to what this one has.
+    pub fn share_of_registers(&self, registers: u32) -> u32 {
+        registers * self.registers.next_power_of_two() / 256
+    }
+
+    /// Whether a lane has too few registers for what is only convenient.
+    pub fn has_few_registers(&self) -> bool {
+        self.registers <= 128
+    }
+
+    /// Whether its binaries assume a layout of cooperative matrices, which a device must be probed for.
+    pub fn assumes_layouts(&self) -> bool {
+        self.family == Family::Spirv && self.matrix_steps.iter().any(|step| step.layouts.is_some())
     }
 
     /// What a launch must give a kernel that uses `shared_bytes`.

@@ -1,6 +1,7 @@
 //! One row for each target. `docs/targets.md` gives the reason for each driver rule.
 
-use super::gpu::{H100, MI300X, RTX_4090, RX_7900_XTX, RX_9070_XT};
+use super::gpu::{ARC_A770, ARC_B580, H100, MI300X, RTX_4090, RX_7900_XTX, RX_9070_XT};
+use super::matrix::{ANV_XE_HPG, ANV_XE2, LAVAPIPE};
 use super::matrix::{MFMA, MFMA_K32, MMA_K8, MMA_K16, MMA_K32, WMMA_GFX11, WMMA_GFX12};
 use super::{Family, Halves, Instruction, MatrixStep, StepLayouts, Target};
 use crate::lane::Scalar::{self, B8, B16, F16, F32};
@@ -9,6 +10,11 @@ const KIB: u32 = 1024;
 
 const fn cooperative(shape: [u32; 3], operand: Scalar, accumulator: Scalar) -> MatrixStep {
     MatrixStep { instruction: Instruction::Cooperative, shape, operand, accumulator, layouts: None }
+}
+
+/// A cooperative product into f32 whose layouts are assumed.
+const fn known(shape: [u32; 3], operand: Scalar, layouts: &'static StepLayouts) -> MatrixStep {
+    MatrixStep { layouts: Some(layouts), ..cooperative(shape, operand, F32) }
 }
 
 const fn mma(k: u32, operand: Scalar, accumulator: Scalar) -> MatrixStep {
@@ -33,11 +39,12 @@ const PORTABLE: Target = Target {
     name: "spirv-portable",
     devices: "Vulkan 1.3 devices, with no extension and no matrix units",
     gpu: &RX_7900_XTX,
+    fallback: None,
     family: Family::Spirv,
     subgroup_lanes: 32,
     most_subgroups: 4,
     matrix_steps: &[],
-    // AMD's Windows driver gives no more, so no module asks for more.
+    // AMD's Windows driver gives no more, so only targets that have a fallback ask for more.
     shared_bytes: 32 * KIB,
     static_shared_bytes: u32::MAX,
     // This and the push constants are the least in the Vulkan specification's "Required Limits".
@@ -45,12 +52,18 @@ const PORTABLE: Target = Target {
     explicit_shared_layout: false,
     argument_bytes: 128,
     shared_sizes_bytes: &[],
+    registers: 255,
     tile_registers: 160,
     spill_registers: 1024,
+    // A rolled loop fetches both operands for each fragment, however the tile is split.
+    operand_costs: [0, 0],
+    copies_carried_accumulators: false,
+    maps_matrices: false,
     rolled: true,
     e4m3_conversion_width: None,
     saturation_mode: false,
     needs_pins: false,
+    waits_in_branches: false,
     halves: Halves::Emulated,
     f16_arithmetic: false,
     narrows_roughly: false,
@@ -72,6 +85,7 @@ const VULKAN_MATRICES: Target = Target {
     most_subgroups: 8,
     guaranteed_shared_bytes: 32 * KIB,
     spill_registers: 200,
+    operand_costs: RDNA3.operand_costs,
     explicit_shared_layout: true,
     // AMD's Windows compiler crashes on arrays of matrices that are indexed at run time.
     rolled: false,
@@ -82,18 +96,128 @@ const VULKAN_MATRICES: Target = Target {
     ..PORTABLE
 };
 
-const INTEL: Target = Target {
-    most_subgroups: 16,
-    shared_sizes_bytes: &[KIB, 2 * KIB, 4 * KIB, 8 * KIB, 16 * KIB, 24 * KIB, 32 * KIB],
-    tile_registers: 96,
+const VULKAN_LAVAPIPE: Target = Target {
+    name: "spirv-lavapipe",
+    devices: "Mesa's software Vulkan driver",
+    subgroup_lanes: 8,
+    matrix_steps: &[cooperative([8, 8, 8], F16, F32)],
+    rolled: true,
+    spill_registers: PORTABLE.spill_registers,
+    operand_costs: PORTABLE.operand_costs,
+    halves: Halves::Emulated,
+    ieee_division: true,
+    requests_f16_subnormals: false,
+    speculates_loads: true,
+    subgroup_barriers_are_fences: true,
+    ..VULKAN_MATRICES
+};
+
+const XE2: Target = Target {
+    name: "spirv-xe2",
+    devices: "Intel Arc B-series and Lunar Lake",
+    gpu: &ARC_B580,
+    subgroup_lanes: 16,
+    // Each has a matrix's worth of shared memory to itself.
+    most_subgroups: 32,
+    matrix_steps: &[cooperative([8, 16, 16], F16, F32)],
+    shared_sizes_bytes: &[KIB, 2 * KIB, 4 * KIB, 8 * KIB, 16 * KIB, 24 * KIB, 32 * KIB, 48 * KIB],
+    registers: 128,
+    tile_registers: 84,
+    spill_registers: 88,
+    // Halves take whole registers, and no instruction takes a pair of them.
+    halves: Halves::Emulated,
+    // A fragment of B takes several messages, each with an address of its own.
+    operand_costs: [1, 15],
+    copies_carried_accumulators: true,
+    waits_in_branches: true,
+    lanes_hold_columns: true,
     folds_round_trips: true,
     ..VULKAN_MATRICES
 };
+
+const XE_HPG: Target = Target {
+    name: "spirv-xe-hpg",
+    devices: "Intel Arc A-series",
+    gpu: &ARC_A770,
+    subgroup_lanes: 8,
+    most_subgroups: 64,
+    // A matrix takes eight messages, and each has its address in registers.
+    tile_registers: 68,
+    spill_registers: 80,
+    slow_global_matrices: true,
+    matrix_steps: &[cooperative([8, 8, 16], F16, F32)],
+    ..XE2
+};
+
+const VULKAN_RDNA3: Target = Target {
+    name: "spirv-rdna3",
+    devices: "AMD RDNA3",
+    // Both halves of a subgroup hold each operand, which the estimate cannot see.
+    tile_registers: 128,
+    lanes_hold_columns: true,
+    waits_in_branches: true,
+    narrows_roughly: true,
+    matrix_steps: &[cooperative([16, 16, 16], F16, F32)],
+    ..VULKAN_MATRICES
+};
+
+const VULKAN_RDNA4: Target = Target {
+    name: "spirv-rdna4",
+    devices: "AMD RDNA4, with FP8",
+    gpu: &RX_9070_XT,
+    tile_registers: 160,
+    slow_global_matrices: true,
+    matrix_steps: &[cooperative([16, 16, 16], B8, F32), cooperative([16, 16, 16], F16, F32)],
+    e4m3_conversion_width: Some(4),
+    ..VULKAN_RDNA3
+};
+
+const NVIDIA_STEPS: [MatrixStep; 5] = [
+    cooperative([16, 16, 32], B8, F16),
+    cooperative([16, 16, 32], B8, F32),
+    cooperative([16, 16, 16], F16, F16),
+    cooperative([16, 16, 16], F16, F32),
+    cooperative([16, 16, 16], B16, F32),
+];
+
+/// Some of those, by their numbers.
+const fn nvidia_steps(from: usize, to: usize) -> &'static [MatrixStep] {
+    NVIDIA_STEPS.split_at(to).0.split_at(from).1
+}
+
+const VULKAN_NVIDIA: Target = Target {
+    name: "spirv-nvidia",
+    devices: "NVIDIA Turing and later",
+    gpu: &RTX_4090,
+    matrix_steps: nvidia_steps(2, 4),
+    halves: Halves::Paired,
+    requests_f16_subnormals: false,
+    ..VULKAN_MATRICES
+};
+
+const VULKAN_NVIDIA_FP8: Target = Target {
+    name: "spirv-nvidia-fp8",
+    devices: "NVIDIA Ada and later, with FP8",
+    matrix_steps: nvidia_steps(0, 4),
+    e4m3_conversion_width: Some(4),
+    ..VULKAN_NVIDIA
+};
+
+/// A target for drivers that give more than `base` asks for, and so much shared memory.
+const fn beyond(base: Target, shared_bytes: u32) -> Target {
+    Target {
+        fallback: Some(base.name),
+        shared_bytes,
+        guaranteed_shared_bytes: shared_bytes,
+        ..base
+    }
+}
 
 const RDNA3: Target = Target {
     name: "gfx1100",
     devices: "Radeon RX 7900",
     gpu: &RX_7900_XTX,
+    fallback: None,
     family: Family::Amdgcn,
     subgroup_lanes: 32,
     most_subgroups: 8,
@@ -107,13 +231,19 @@ const RDNA3: Target = Target {
     explicit_shared_layout: true,
     argument_bytes: 4 * KIB,
     shared_sizes_bytes: &[],
+    registers: 255,
     // Both halves of a wave hold each operand.
     tile_registers: 128,
     spill_registers: 200,
+    // B is often weights, which each subgroup reads for itself.
+    operand_costs: [15, 17],
+    copies_carried_accumulators: false,
+    maps_matrices: false,
     rolled: false,
     e4m3_conversion_width: None,
     saturation_mode: false,
     needs_pins: true,
+    waits_in_branches: true,
     halves: Halves::Packed,
     f16_arithmetic: true,
     narrows_roughly: true,
@@ -166,6 +296,7 @@ const AMPERE: Target = Target {
     guaranteed_shared_bytes: 99 * KIB,
     tile_registers: 176,
     needs_pins: false,
+    waits_in_branches: false,
     halves: Halves::Paired,
     narrows_roughly: false,
     mixed_fma: false,
@@ -190,78 +321,74 @@ const ADA: Target = Target {
 
 pub(super) static TARGETS: &[Target] = &[
     PORTABLE,
+    VULKAN_LAVAPIPE,
     Target {
-        name: "spirv-lavapipe",
-        devices: "Mesa's software Vulkan driver",
-        subgroup_lanes: 8,
-        matrix_steps: &[cooperative([8, 8, 8], F16, F32)],
-        rolled: true,
-        spill_registers: PORTABLE.spill_registers,
-        halves: Halves::Emulated,
-        ieee_division: true,
-        requests_f16_subnormals: false,
-        speculates_loads: true,
-        subgroup_barriers_are_fences: true,
-        ..VULKAN_MATRICES
+        name: "spirv-lavapipe-known",
+        devices: "lavapipe, with its own matrix layouts",
+        matrix_steps: &[known([8, 8, 8], F16, &LAVAPIPE)],
+        ..beyond(VULKAN_LAVAPIPE, 32 * KIB)
     },
     Target {
-        name: "spirv-xe-hpg",
-        devices: "Intel Arc A-series",
-        subgroup_lanes: 8,
-        matrix_steps: &[cooperative([8, 8, 16], F16, F32)],
-        ..INTEL
+        name: "spirv-lavapipe-matrix2",
+        devices: "lavapipe, with VK_NV_cooperative_matrix2",
+        maps_matrices: true,
+        ..beyond(VULKAN_LAVAPIPE, 32 * KIB)
     },
+    XE_HPG,
     Target {
-        name: "spirv-xe2",
-        devices: "Intel Arc B-series and Lunar Lake",
-        subgroup_lanes: 16,
-        matrix_steps: &[cooperative([8, 16, 16], F16, F32)],
-        ..INTEL
+        name: "spirv-xe-hpg-known",
+        devices: "Intel Arc A-series, with Mesa's matrix layouts",
+        matrix_steps: &[known([8, 8, 16], F16, &ANV_XE_HPG), known([8, 8, 16], B16, &ANV_XE_HPG)],
+        tile_registers: XE2.tile_registers,
+        spill_registers: XE2.spill_registers,
+        ..beyond(XE_HPG, 48 * KIB)
     },
+    XE2,
     Target {
-        name: "spirv-rdna3",
-        devices: "AMD RDNA3",
-        // Both halves of a subgroup hold each operand, which the estimate cannot see.
-        tile_registers: 128,
-        lanes_hold_columns: true,
-        narrows_roughly: true,
-        matrix_steps: &[cooperative([16, 16, 16], F16, F32)],
-        ..VULKAN_MATRICES
+        name: "spirv-xe2-known",
+        devices: "Intel Arc B-series and Lunar Lake, with Mesa's matrix layouts",
+        matrix_steps: &[known([8, 16, 16], F16, &ANV_XE2), known([8, 16, 16], B16, &ANV_XE2)],
+        // A fragment of B is one message, and half the size of one of A.
+        operand_costs: [15, 1],
+        most_subgroups: 64,
+        ..beyond(XE2, 48 * KIB)
     },
+    VULKAN_RDNA3,
     Target {
-        name: "spirv-rdna4",
-        devices: "AMD RDNA4, with FP8",
-        gpu: &RX_9070_XT,
-        lanes_hold_columns: true,
-        narrows_roughly: true,
-        slow_global_matrices: true,
-        matrix_steps: &[cooperative([16, 16, 16], B8, F32), cooperative([16, 16, 16], F16, F32)],
-        e4m3_conversion_width: Some(4),
-        ..VULKAN_MATRICES
+        name: "spirv-rdna3-known",
+        devices: "AMD RDNA3, with Mesa's matrix layouts",
+        matrix_steps: &[known([16, 16, 16], F16, &WMMA_GFX11)],
+        ..beyond(VULKAN_RDNA3, 64 * KIB)
     },
+    VULKAN_RDNA4,
     Target {
-        name: "spirv-nvidia",
-        devices: "NVIDIA Turing and later",
-        gpu: &RTX_4090,
-        matrix_steps: &[cooperative([16, 16, 16], F16, F16), cooperative([16, 16, 16], F16, F32)],
-        halves: Halves::Paired,
-        requests_f16_subnormals: false,
-        ..VULKAN_MATRICES
-    },
-    Target {
-        name: "spirv-nvidia-fp8",
-        devices: "NVIDIA Ada and later, with FP8",
-        gpu: &RTX_4090,
+        name: "spirv-rdna4-known",
+        devices: "AMD RDNA4, with FP8 and Mesa's matrix layouts",
         matrix_steps: &[
-            cooperative([16, 16, 32], B8, F16),
-            cooperative([16, 16, 32], B8, F32),
-            cooperative([16, 16, 16], F16, F16),
-            cooperative([16, 16, 16], F16, F32),
+            known([16, 16, 16], B8, &WMMA_GFX12),
+            known([16, 16, 16], F16, &WMMA_GFX12),
+            known([16, 16, 16], B16, &WMMA_GFX12),
         ],
-        e4m3_conversion_width: Some(4),
-        halves: Halves::Paired,
-        requests_f16_subnormals: false,
-        ..VULKAN_MATRICES
+        saturation_mode: true,
+        // RADV spills sooner than LLVM does.
+        tile_registers: 152,
+        ..beyond(VULKAN_RDNA4, 64 * KIB)
+    },
+    VULKAN_NVIDIA,
+    Target {
+        name: "spirv-nvidia-matrix2",
+        devices: "NVIDIA Turing and later, with VK_NV_cooperative_matrix2",
+        matrix_steps: nvidia_steps(2, 5),
+        maps_matrices: true,
+        ..beyond(VULKAN_NVIDIA, 48 * KIB)
+    },
+    VULKAN_NVIDIA_FP8,
+    Target {
+        name: "spirv-nvidia-fp8-matrix2",
+        devices: "NVIDIA Ada and later, with FP8 and VK_NV_cooperative_matrix2",
+        matrix_steps: nvidia_steps(0, 5),
+        maps_matrices: true,
+        ..beyond(VULKAN_NVIDIA_FP8, 48 * KIB)
     },
     RDNA3,
     Target { name: "gfx1101", devices: "Radeon RX 7700 and 7800", ..RDNA3 },
@@ -292,6 +419,7 @@ pub(super) static TARGETS: &[Target] = &[
         tile_registers: PORTABLE.tile_registers,
         rolled: true,
         spill_registers: PORTABLE.spill_registers,
+        operand_costs: PORTABLE.operand_costs,
         ..RDNA3
     },
     Target {
@@ -301,6 +429,7 @@ pub(super) static TARGETS: &[Target] = &[
         tile_registers: PORTABLE.tile_registers,
         rolled: true,
         spill_registers: PORTABLE.spill_registers,
+        operand_costs: PORTABLE.operand_costs,
         ..RDNA3
     },
     Target {

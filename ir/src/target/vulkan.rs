@@ -1,6 +1,6 @@
 //! What a SPIR-V target needs of a Vulkan device, in Vulkan's spelling.
 
-use super::Target;
+use super::{MatrixStep, Target};
 use crate::lane::Scalar;
 
 /// What every SPIR-V target needs. None of it is an extension.
@@ -36,9 +36,22 @@ const MATRICES: &[&str] = &[
 
 const FP8: &[&str] = &["VK_EXT_shader_float8", "shaderFloat8", "shaderFloat8CooperativeMatrix"];
 
+const MATRIX_MAPS: &[&str] = &[
+    "VK_NV_cooperative_matrix2",
+    "cooperativeMatrixConversions",
+    "cooperativeMatrixPerElementOperations",
+];
+
 impl Target {
+    /// The matrix steps that a device must list to fit it. Those of bf16 are not among them: only a
+    /// binary that uses them needs them.
+    pub fn required_steps(&self) -> impl Iterator<Item = &'static MatrixStep> + use<> {
+        self.matrix_steps.iter().filter(|step| step.operand != Scalar::B16)
+    }
+
     /// The version, extensions, features and properties that any module of a SPIR-V target may
-    /// declare. A kernel that adds floats atomically needs that as well, and its binary says so.
+    /// declare. A kernel that adds floats atomically, or multiplies bf16 matrices, needs that as
+    /// well, and its binary says so.
     pub fn vulkan_features(&self) -> impl Iterator<Item = &'static str> + use<> {
         let groups = [
             (true, BASE),
@@ -47,6 +60,7 @@ impl Target {
             (self.explicit_shared_layout, EXPLICIT_LAYOUT),
             (!self.matrix_steps.is_empty(), MATRICES),
             (self.matrix_steps.iter().any(|step| step.operand == Scalar::B8), FP8),
+            (self.maps_matrices, MATRIX_MAPS),
         ];
         groups.into_iter().filter(|group| group.0).flat_map(|group| group.1).copied()
     }

@@ -81,10 +81,8 @@ impl Expander<'_> {
         for operand in op.operands_mut() {
             *operand = self.get(*operand)?;
         }
-        if let Op::For { body, .. } = &mut op {
-            *body = self.block(body)?;
-        } else if let Op::If { then, otherwise, .. } = &mut op {
-            (*then, *otherwise) = (self.block(then)?, self.block(otherwise)?);
+        for block in op.blocks_mut() {
+            *block = self.block(block)?;
         }
         self.out.builder.location = inst.location.clone();
         let first = inst.results.first().and_then(|first| self.kernel.values.get(first.index()));

@@ -353,4 +353,13 @@ impl Op {
             _ => vec![],
         }
     }
+
+    /// As [`Op::blocks`], to change them.
+    pub fn blocks_mut(&mut self) -> Vec<&mut Block> {
+        match self {
+            Op::For { body, .. } => vec![body],
+            Op::If { then, otherwise, .. } => vec![then, otherwise],
+            _ => vec![],
+        }
+    }
 }

@@ -1,15 +1,20 @@
 //! Estimates the registers that a fused kernel's tiles fill in each lane.
 
-use tilekiln_ir::placed::{Buffer, BufferId, Kernel, Life, Liveness, Storage};
+use crate::passes::block_registers::usual_block;
+use tilekiln_ir::lane::{Role, Scalar};
+use tilekiln_ir::placed::{Buffer, BufferId, Kernel, Life, Liveness, Region, Storage};
+use tilekiln_ir::tile::{Axis, Op};
 
 /// The accumulators that a region unpacks at once, for each of its rows of slots.
 const UNPACKED_REGISTERS: u32 = 16;
+
+/// Copies of accumulators of fewer registers than these find room among the temporaries.
+const COPIED_REGISTERS: u32 = 32;
 
 /// What addresses, operands and loads under way take.
 const TEMPORARIES: u32 = 56;
 /// With fewer, a kernel with GEMMs is apt to spill.
 const LEAST_REGISTERS: u32 = 80;
-const MOST_REGISTERS: u32 = 255;
 /// A compiler that is held to this many can do without a few, and a unit then holds more subgroups.
 const HALF_REGISTERS: u32 = 128;
 const LEEWAY: u32 = 8;
@@ -26,14 +31,15 @@ pub struct Pressure {
 impl Pressure {
     /// About how many registers the driver's compiler needs in all.
     pub fn with_temporaries(&self, kernel: &Kernel) -> u32 {
+        let most = kernel.target.registers;
         if kernel.notes.iter().all(|notes| notes.mma.is_none()) {
-            return (self.registers + TEMPORARIES / 2).min(MOST_REGISTERS);
+            return (self.registers + TEMPORARIES / 2).min(most);
         }
         let has_weights = !kernel.tile.signature.weights.is_empty();
         if kernel.target.shared_row_loads && !has_weights && !kernel.policy.narrow {
             // Each operand comes by one instruction, and is used at once. Large accumulators have more.
             let operands = self.registers.saturating_sub(LEAST_REGISTERS).max(TEMPORARIES / 2);
-            return (self.registers + operands).clamp(LEAST_REGISTERS, MOST_REGISTERS);
+            return (self.registers + operands).clamp(LEAST_REGISTERS, most);
         }
         // Prefetched weights take the place of others, which are among the temporaries.
         let live = self.live.iter().map(|&it| kernel.buffer(it));
@@ -45,13 +51,33 @@ impl Pressure {
         // Larger tiles come with larger blocks of operands.
         let all = tiles + (tiles / 2 + LEEWAY).clamp(TEMPORARIES, TEMPORARIES + LEEWAY);
         let is_just_over = (HALF_REGISTERS..=HALF_REGISTERS + LEEWAY).contains(&all);
-        if is_just_over { HALF_REGISTERS } else { all.clamp(LEAST_REGISTERS, MOST_REGISTERS) }
+        if is_just_over { HALF_REGISTERS } else { all.clamp(LEAST_REGISTERS, most) }
     }
 
     /// Of a fused kernel.
     pub fn of(kernel: &Kernel) -> Pressure {
         let Liveness { regions, lives } = Liveness::new(kernel);
-        let sizes: Vec<u32> = kernel.buffers.iter().map(Buffer::registers).collect();
+        let size = |buffer: &Buffer| match buffer.storage {
+            // There, each half that arithmetic reads or writes has a register of its own.
+            Storage::Registers(_, ty)
+                if kernel.target.has_few_registers() && ty.scalar() == Scalar::F16 =>
+            {
+                2 * buffer.registers()
+            }
+            // Mesa copies an accumulator that idle subgroups carry round its MMA instructions.
+            Storage::Accumulators(layout, _)
+                if kernel.target.copies_carried_accumulators
+                    && buffer.is_variable
+                    && buffer.registers() >= COPIED_REGISTERS
+                    && [Axis::Row, Axis::Column]
+                        .iter()
+                        .any(|&axis| layout.busy_subgroups(buffer.ty.shape, axis).is_some()) =>
+            {
+                2 * buffer.registers()
+            }
+            _ => buffer.registers(),
+        };
+        let sizes: Vec<u32> = kernel.buffers.iter().map(size).collect();
         let (mut born, mut dying) = (vec![0; regions.len()], vec![0; regions.len()]);
         for ([first, last], size) in
             lives.iter().zip(&sizes).filter_map(|(life, size)| Some(((*life)?, size)))
@@ -64,12 +90,7 @@ impl Pressure {
             held += born[at];
             // Element by element, what a region makes takes the place of what it uses up.
             let reused = if region.multiplies() { 0 } else { born[at].min(dying[at]) };
-            let rows = if region.unpacked.is_empty() {
-                0
-            } else {
-                region.layout.slots(region.shape)[0].min(4)
-            };
-            let here = held - reused + UNPACKED_REGISTERS * rows;
+            let here = held - reused + working_registers(kernel, region);
             if here >= registers {
                 (registers, peak) = (here, at);
             }
@@ -86,4 +107,31 @@ impl Pressure {
         });
         Pressure { registers, live: live.into_iter().map(|(number, _)| BufferId(number)).collect() }
     }
+}
+
+/// What a region fills beside its buffers.
+fn working_registers(kernel: &Kernel, region: &Region) -> u32 {
+    let (slots, block) = (region.layout.slots(region.shape), usual_block(kernel.target, region));
+    let is_unpacked = !region.unpacked.is_empty();
+    if !kernel.target.has_few_registers() {
+        return if is_unpacked { UNPACKED_REGISTERS * slots[0].min(4) } else { 0 };
+    }
+    // Here a few fragments make the difference, so they are counted.
+    let [rows, columns] = if is_unpacked { [0, 1].map(|i| slots[i].min(block[i])) } else { slots };
+    let operands = region.insts.iter().filter_map(|inst| {
+        let (&Op::Gemm { a, .. }, Some(mma)) = (&inst.op, &kernel.notes(inst.results[0]).mma)
+        else {
+            return None;
+        };
+        let [mut of_a, of_b, sum] = [Role::A, Role::B, Role::Accumulator].map(|role| {
+            (mma.layout(role).components() * mma.ty(role).scalar().bytes()).div_ceil(4)
+        });
+        of_a *= u32::from(region.held_operand(kernel, inst.results[0], Role::A, a).is_none());
+        // The operand that has fewer fragments waits, while the other passes.
+        let (count, waiting, passing) =
+            if rows > columns { (columns, of_b, of_a) } else { (rows, of_a, of_b) };
+        Some(count * (sum + region.steps_in_a_row(kernel) * waiting) + passing)
+    });
+    u32::from(is_unpacked) * rows * columns * region.layout.components()
+        + operands.max().unwrap_or(0)
 }

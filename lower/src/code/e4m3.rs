@@ -8,6 +8,7 @@ use super::convert::PAIR;
 use tilekiln_ir::Element;
 use tilekiln_ir::lane::{Binary, Conversion, Op, Scalar, Type, Unary, Value};
 use tilekiln_ir::placed::carrier;
+use tilekiln_ir::target::Family;
 use tilekiln_ir::tile::{self, Nan};
 
 const SIGNS: u32 = 0x8000_8000;
@@ -93,7 +94,8 @@ impl Code {
             self.with(Binary::Max, binade, least)
         };
         let factor = format.encode(1.5 * 2f64.powi(mantissa_bits - 3));
-        if ty == PAIR && self.target.fused_f16_fma {
+        if ty == PAIR {
+            // The product is exact, so it does not matter whether it is fused.
             let [up, down] = [factor, factor | 0x8000].map(|bits| self.constant(ty, bits));
             let sum = self.fma(binade, up, value);
             return self.fma(binade, down, sum);
@@ -203,7 +205,10 @@ impl Code {
                 return code.pure(Op::Convert(Conversion::FromE4m3, pair), PAIR);
             }
             let [first, second] = [0, 1].map(|byte| code.component(pair, byte));
-            let bytes = code.vector(&[first, first, second, second]);
+            // Only the high byte of each half matters. SPIR-V cannot permute bytes, but can shift halves.
+            let is_spirv = code.target.family == Family::Spirv;
+            let low = if is_spirv { code.constant(Scalar::B8, 0) } else { first };
+            let bytes = code.vector(&[low, first, if is_spirv { first } else { second }, second]);
             let word = code.bitcast(bytes, Scalar::B32);
             let fields = code.with(Binary::Shr, word, 1);
             let fields = code.with(Binary::And, fields, 0x3f80_3f80);

@@ -6,7 +6,7 @@
 
 use super::{Code, Range};
 use rustc_hash::FxHashMap;
-use tilekiln_ir::lane::{Binary, Compare, Op, Scalar, Value};
+use tilekiln_ir::lane::{Binary, Compare, Scalar, Value};
 
 /// A value is only seen through while its sum is this short.
 const MOST_TERMS: usize = 12;
@@ -47,32 +47,16 @@ pub(super) struct Forms {
     numbers: FxHashMap<Terms, u32>,
     /// The sum that a value was made from.
     of_value: FxHashMap<Value, Index>,
-    lane_bits: Vec<Value>,
 }
 
 impl Default for Forms {
     fn default() -> Self {
         let numbers = [(Vec::new(), 0)].into_iter().collect();
-        Forms { lists: vec![Vec::new()], numbers, of_value: <_>::default(), lane_bits: Vec::new() }
+        Forms { lists: vec![Vec::new()], numbers, of_value: <_>::default() }
     }
 }
 
 impl Code {
-    pub(super) fn define_lane_bits(&mut self) {
-        let lane = self.pure(Op::Lane, Scalar::B32);
-        self.bound(lane, 0, i64::from(self.target.subgroup_lanes) - 1);
-        for bit in 0..self.target.subgroup_lanes.ilog2() {
-            let shifted = self.with(Binary::Shr, lane, bit);
-            let value = self.with(Binary::And, shifted, 1);
-            self.forms.lane_bits.push(value);
-        }
-    }
-
-    /// One bit of the lane's number.
-    pub fn lane_bit(&self, bit: usize) -> Value {
-        self.forms.lane_bits[bit]
-    }
-
     /// A term that stands for every number below `extent` at once, to find an address's strides.
     /// No instruction that stays may depend on it.
     pub fn probe(&mut self, extent: u32) -> Value {
@@ -382,12 +366,12 @@ impl Code {
 
     /// Its terms, with neighbouring bits of the lane's number taken together.
     fn with_lane_fields(&mut self, index: Index) -> Terms {
-        let bits = self.forms.lane_bits.clone();
+        let bits = self.position.lane_bits.clone();
         let times: Vec<i32> = bits.iter().map(|&bit| self.coefficient(index, bit)).collect();
         let (mut terms, mut first) = (Terms::new(), 0);
         for run in times.chunk_by(|a, b| a.checked_mul(2) == Some(*b)) {
             if run[0] != 0 {
-                let lane = self.pure(Op::Lane, Scalar::B32);
+                let lane = self.lane();
                 let shifted = self.with(Binary::Shr, lane, first);
                 terms.push((self.with(Binary::And, shifted, (1 << run.len()) - 1), run[0]));
             }

@@ -2,11 +2,9 @@
 //! allow.
 
 use super::{Code, Index};
+use crate::VECTOR_BYTES;
 use rustc_hash::FxHashMap;
 use tilekiln_ir::lane::{Address, Op, Scalar, Space, Type, Value};
-
-/// The widest access, and the alignment of every buffer.
-const VECTOR_BYTES: u32 = 16;
 
 /// One element of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,6 +7,7 @@
 
 pub mod advance;
 mod arithmetic;
+pub mod carried;
 mod convert;
 mod dead;
 mod e4m3;
@@ -15,15 +16,17 @@ mod fold;
 mod fused;
 mod index;
 mod memory;
+mod position;
 
 pub use fold::evaluate;
 pub use index::Index;
 pub use memory::Place;
 
 use fold::Range;
+use position::Position;
 use rustc_hash::FxHashMap;
 use tilekiln_ir::abi::Abi;
-use tilekiln_ir::lane::{self, Array, Binary, Block, Compare, Inst, Op, Scalar, Type, Value};
+use tilekiln_ir::lane::{self, Array, Binary, Block, Compare, Inst, Op, Role, Scalar, Type, Value};
 use tilekiln_ir::{Numerics, Target};
 
 /// What is known of a value.
@@ -54,6 +57,8 @@ struct Scope {
     /// What must be forgotten when the scope ends.
     numbered: Vec<(Op, Type)>,
     touched: Vec<(u32, Option<usize>)>,
+    /// What must be brought back then, if the scope has renewed it.
+    outer_position: Option<Position>,
 }
 
 /// A lane function under construction.
@@ -68,6 +73,7 @@ pub struct Code {
     /// The value of each array element, where it is known here.
     elements: Vec<Vec<Option<Value>>>,
     forms: index::Forms,
+    position: Position,
     /// The E4M3 code that a half was decoded from.
     codes: FxHashMap<Value, Value>,
 }
@@ -84,6 +90,7 @@ impl Code {
             arrays: Vec::new(),
             elements: Vec::new(),
             forms: index::Forms::default(),
+            position: Position::default(),
             codes: FxHashMap::default(),
         };
         code.define_lane_bits();
@@ -300,6 +307,12 @@ impl Code {
         self.remember(array, slot, value);
     }
 
+    /// The elements of an array that the present block has set so far, by constant indices.
+    pub fn set_so_far(&mut self, array: u32) -> Vec<u32> {
+        let own = self.scope().touched.iter().filter(|touch| touch.0 == array);
+        own.filter_map(|touch| touch.1).map(|slot| slot as u32).collect()
+    }
+
     fn remember(&mut self, array: u32, slot: Option<usize>, value: Value) {
         self.scope().touched.push((array, slot));
         match slot {
@@ -347,7 +360,9 @@ impl Code {
 
     /// Ends the innermost block, and gives its instructions.
     pub fn close(&mut self) -> Block {
-        let Scope { insts, numbered, touched, .. } = self.scopes.pop().unwrap_or_default();
+        let Scope { insts, numbered, touched, outer_position, .. } =
+            self.scopes.pop().unwrap_or_default();
+        outer_position.into_iter().for_each(|position| self.position = position);
         numbered.iter().for_each(|key| _ = self.numbered.remove(key));
         for &(array, slot) in &touched {
             match slot {
@@ -365,13 +380,37 @@ impl Code {
         matrix: Value,
         function: impl FnOnce(&mut Code, Value) -> Value,
     ) -> Value {
-        let Type::Matrix(role, scalar, shape) = self.ty(matrix) else {
+        let map = self.open_map(vec![matrix], false);
+        let mapped = function(self, map.parameters[0]);
+        self.close_map(map, Role::Accumulator, mapped)
+    }
+
+    /// Starts the body of a map of accumulators, which may take its element's place.
+    pub fn open_map(&mut self, matrices: Vec<Value>, takes_place: bool) -> Map {
+        let Type::Matrix(_, scalar, shape) = self.ty(matrices[0]) else {
             unreachable!("only a cooperative matrix is mapped");
         };
         self.open_branch();
-        let element = self.unknown(scalar.into());
-        let mapped = function(self, element);
-        let (body, ty) = (self.close(), Type::Matrix(role, self.scalar(mapped), shape));
-        self.pinned(Op::MapMatrix { matrix, element, body, mapped }, ty)
+        let mut parameters: Vec<_> = matrices.iter().map(|_| self.unknown(scalar.into())).collect();
+        for extent in shape.into_iter().filter(|_| takes_place) {
+            let coordinate = self.unknown(Scalar::B32.into());
+            self.bound(coordinate, 0, i64::from(extent) - 1);
+            parameters.push(coordinate);
+        }
+        Map { matrices, parameters, shape }
     }
+
+    /// The matrix of this role whose elements are `mapped`.
+    pub fn close_map(&mut self, map: Map, role: Role, mapped: Value) -> Value {
+        let (Map { matrices, parameters, shape }, body) = (map, self.close());
+        let ty = Type::Matrix(role, self.scalar(mapped), shape);
+        self.pinned(Op::MapMatrix { matrices, parameters, body, mapped }, ty)
+    }
+}
+
+/// A map whose body is being written.
+pub struct Map {
+    matrices: Vec<Value>,
+    pub parameters: Vec<Value>,
+    shape: [u8; 2],
 }

@@ -6,7 +6,7 @@ use tilekiln_ir::lane::{Address, Function, Space, Value};
 
 const BANKS: u32 = 32;
 const LINE_BYTES: u32 = 128;
-pub(super) const SECTOR_BYTES: u32 = 32;
+pub const SECTOR_BYTES: u32 = 32;
 
 /// The shape of an access by so many `lanes` of each subgroup.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -67,7 +67,7 @@ impl<'a> Integers<'a> {
 
     /// Works out what an instruction defines, if it can.
     pub fn define(&mut self, inst: &Inst) {
-        let Some(value) = inst.result.or(inst.op.parameter()) else { return };
+        let Some(value) = inst.result.or(inst.op.parameters().first().copied()) else { return };
         if matches!(self.function.ty(value), Type::Vector(Scalar::B32 | Scalar::Bool, 1)) {
             self.known[value.index()] = self.result(&inst.op);
         }
@@ -81,7 +81,10 @@ impl<'a> Integers<'a> {
             Op::Constant(bits) => uniform(bits),
             Op::Loop { .. } => uniform(0),
             Op::Argument(field) => uniform(self.arguments[field as usize]),
-            Op::Workgroup(axis) => Known { is_own: true, ..uniform(self.workgroup[axis as usize]) },
+            Op::Workgroup(axis) => {
+                let number = self.workgroup.get(axis as usize).copied().unwrap_or(0);
+                Known { is_own: true, ..uniform(number) }
+            }
             Op::Lane => Known { words: (0..lanes).collect(), is_own: false },
             Op::Subgroup => Known { words: all.map(|it| it / lanes).collect(), is_own: false },
             Op::Binary(function, a, b) => {

@@ -12,6 +12,7 @@ mod timeline;
 mod trace;
 mod work;
 
+pub(crate) use accesses::SECTOR_BYTES;
 pub use occupancy::Occupancy;
 pub(crate) use occupancy::most_registers;
 pub use work::Resource;
@@ -32,7 +33,6 @@ pub type Scalars = BTreeMap<String, f64>;
 
 /// A size that a kernel is taken to have, if it has no benchmark case.
 const USUAL_SIZE: i32 = 1024;
-const SCHEDULERS: f64 = 4.0;
 /// The share of the last cache that a launch can count on.
 const USABLE_CACHE: f64 = 0.75;
 // The rest were fitted to `bench/estimate`, and are no facts about hardware. Times that overlap are
@@ -163,10 +163,10 @@ impl Model {
         })
     }
 
-    /// The time of a launch of so many workgroups, without the gap. In a network, weights are `cold`:
-    /// they come from DRAM.
-    pub fn microseconds(&self, workgroups: u64, cold: bool) -> f64 {
-        self.in_microseconds(self.cycles(workgroups, cold).all)
+    /// The time of a launch of so many workgroups, without the gap. As in a network, its weights come
+    /// from DRAM.
+    pub fn microseconds(&self, workgroups: u64) -> f64 {
+        self.in_microseconds(self.cycles(workgroups, true).all)
     }
 
     pub fn waves(&self) -> f64 {
@@ -218,11 +218,11 @@ impl Model {
         for (times, held, fetches) in waves.into_iter().filter(|it| it.1 > 0) {
             let (busy, alone) =
                 (self.busy(held as f64, conditions), alone + if fetches { fetching } else { 0.0 });
-            let in_lockstep = self.trace.barriers > 0.0 && conditions.subgroups > SCHEDULERS;
+            let in_lockstep = self.trace.barriers > 0.0 && self.subgroups > gpu.schedulers;
             let lost = BARRIER_CYCLES * self.trace.barriers
                 + if in_lockstep {
                     LOCKSTEP * self.work[Resource::Matrix] * held as f64 * conditions.subgroups
-                        / SCHEDULERS
+                        / f64::from(gpu.schedulers)
                 } else {
                     0.0
                 };
@@ -241,7 +241,7 @@ impl Model {
             busy[resource] *= match resource {
                 Resource::Shared | Resource::L1 => subgroups / f64::from(self.gpu.l1_count),
                 Resource::L2 => workgroups / conditions.l2_bytes,
-                _ => (subgroups / SCHEDULERS).ceil(),
+                _ => (subgroups / f64::from(self.gpu.schedulers)).ceil(),
             };
         }
         // Workgroups that run together find each other's weights in the first-level cache.

@@ -17,7 +17,7 @@ impl Occupancy {
         let on_scheduler =
             gpu.register_file / registers.max(1).next_multiple_of(gpu.register_granule);
         let limits = [
-            (4 * on_scheduler / subgroups, "registers"),
+            (gpu.schedulers * on_scheduler / subgroups, "registers"),
             (
                 gpu.shared_bytes / (shared_bytes.next_multiple_of(128) + gpu.reserved_bytes).max(1),
                 "shared memory",
@@ -32,6 +32,6 @@ impl Occupancy {
 
 /// The most registers that a lane can have, if a unit is to hold so many workgroups.
 pub(crate) fn most_registers(gpu: &Gpu, subgroups: u32, workgroups: u32) -> u32 {
-    let share = gpu.register_file / (subgroups * workgroups).div_ceil(4);
-    (share / gpu.register_granule * gpu.register_granule).min(255)
+    let share = gpu.register_file / (subgroups * workgroups).div_ceil(gpu.schedulers);
+    (share / gpu.register_granule * gpu.register_granule).min(gpu.target().registers)
 }

@@ -7,8 +7,8 @@
 use tilekiln_ir::lane::Role;
 use tilekiln_ir::layout::Input;
 use tilekiln_ir::placed::{Along, Kernel, Placement, Region, Rolled, Sink, Storage};
-use tilekiln_ir::tile::{Axis, Fold, Op};
-use tilekiln_ir::{Diagnostic, Numerics};
+use tilekiln_ir::tile::{Axis, Fold, Inst, Op};
+use tilekiln_ir::{Diagnostic, Numerics, Target};
 
 /// The columns of a block. Its rows are one slot, or this many where it loads or multiplies.
 const BLOCK_COLUMNS: u32 = 32;
@@ -49,7 +49,8 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
             let mut buffers = region.reads.iter().map(|read| &kernel.buffer(read.buffer).storage);
             region.rolled = Rolled {
                 axes: strips,
-                depth: is_deep && !buffers.any(|it| it.operand().is_some()),
+                depth: (is_deep || carries_long_sums(kernel, region))
+                    && !buffers.any(|it| it.operand().is_some()),
             };
             if strips[1] && !region.multiplies() {
                 region.block[1] = region.block[1]
@@ -72,6 +73,18 @@ fn strip_slots(region: &Region) -> u32 {
     (STRIP_ELEMENTS / region.layout.fragment_of(region.shape).components()).max(1)
 }
 
+/// The block of a region whose loops are unrolled, unless what it writes needs another.
+pub fn usual_block(target: &Target, region: &Region) -> [u32; 2] {
+    let waits = region.multiplies() || region.loads().next().is_some();
+    let (rows, columns) =
+        (if waits { BLOCK_ROWS } else { 1 }, BLOCK_COLUMNS.div_ceil(width(region)));
+    if !target.has_few_registers() {
+        return [rows, columns];
+    }
+    let rows = rows.min(slots(region)[0]);
+    [rows, (columns / rows).max(1)]
+}
+
 fn block(kernel: &Kernel, region: &Region, is_rolled: bool) -> [u32; 2] {
     let is_plain_and_fast =
         kernel.target.matrix_steps.is_empty() && kernel.numerics == Numerics::Fast;
@@ -81,10 +94,7 @@ fn block(kernel: &Kernel, region: &Region, is_rolled: bool) -> [u32; 2] {
         _ if is_rolled && region.multiplies() && is_plain_and_fast => [2, 2],
         _ if is_rolled => [1, 1],
         Some(Storage::Accumulators(..)) if region.unpacked.is_empty() => slots(region),
-        _ => {
-            let waits = region.multiplies() || region.loads().next().is_some();
-            [if waits { BLOCK_ROWS } else { 1 }, BLOCK_COLUMNS.div_ceil(width(region))]
-        }
+        _ => usual_block(kernel.target, region),
     };
     match storage {
         Some(Storage::OperandsA(_, mma)) => {
@@ -104,6 +114,18 @@ fn is_large(kernel: &Kernel, region: &Region) -> bool {
     let recomputes = placements.any(|placement| placement == Some(Placement::Rematerialised));
     !region.multiplies()
         && rows * columns * components > if recomputes { STRIP_ELEMENTS } else { UNROLLED_ELEMENTS }
+}
+
+/// Whether it adds to accumulators in more steps than they take in a row, on a target that would then
+/// keep a copy of each.
+fn carries_long_sums(kernel: &Kernel, region: &Region) -> bool {
+    let is_long = |inst: &Inst| match (&inst.op, &kernel.notes(inst.results[0]).mma) {
+        (Op::Gemm { a, .. }, Some(mma)) => {
+            kernel.shape(*a)[1] / mma.split_k > region.steps_in_a_row(kernel) * mma.depth()
+        }
+        _ => false,
+    };
+    region.steps_in_a_row(kernel) > 1 && region.insts.iter().any(is_long)
 }
 
 /// Whether its GEMMs would unroll to too many instructions.

@@ -2,13 +2,12 @@
 //! widest, and neighbouring lanes touch neighbouring addresses.
 
 use super::assign_layouts::{balanced, coalesced, lane_share};
+use crate::VECTOR_BYTES;
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::layout::{Input, Layout, unit, units};
 use tilekiln_ir::placed::{Kernel, Memory, Region, Sink};
 use tilekiln_ir::tile::{Axis, Op, Shape, Source};
 
-/// The widest access.
-const VECTOR_BYTES: u32 = 16;
 /// What a subgroup reads of each row, as it transposes a tile.
 const TRANSPOSED_BYTES: u32 = 64;
 

@@ -78,13 +78,7 @@ impl Spreader<'_> {
                 block.insts.append(&mut self.insts);
                 continue;
             }
-            match &mut inst.op {
-                Op::For { body, .. } => self.block(body),
-                Op::If { then, otherwise, .. } => {
-                    [then, otherwise].into_iter().for_each(|it| self.block(it))
-                }
-                _ => {}
-            }
+            inst.op.blocks_mut().into_iter().for_each(|it| self.block(it));
             block.insts.push(inst);
         }
     }

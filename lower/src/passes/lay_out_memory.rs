@@ -2,6 +2,7 @@
 //! contiguous and in its order, unless `ldmatrix` can transpose. Lines are padded or swizzled
 //! against bank conflicts.
 
+use crate::VECTOR_BYTES;
 use rustc_hash::FxHashMap;
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::{Role, Scalar};
@@ -9,7 +10,6 @@ use tilekiln_ir::layout::{Input, Layout, unit};
 use tilekiln_ir::placed::{Buffer, Kernel, Memory, Mma, Space, Storage, carrier, in_memory};
 use tilekiln_ir::tile::Axis;
 
-const VECTOR_BYTES: u32 = 16;
 /// What all banks give at once.
 const BANKS_BYTES: u32 = 128;
 const SWIZZLED_LINES: u32 = BANKS_BYTES / VECTOR_BYTES;
@@ -18,6 +18,7 @@ const SWIZZLED_LINES: u32 = BANKS_BYTES / VECTOR_BYTES;
 #[derive(Clone, Copy)]
 struct Operand<'a> {
     mma: &'a Mma,
+    role: Role,
     k: Axis,
     widest_bytes: Option<u32>,
 }
@@ -28,12 +29,13 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
         let maps = region.access_maps(kernel);
         for read in &region.reads {
             let operand = maps.get(&read.value).into_iter().flatten().find_map(|map| map.operand);
-            let Some((gemm, k)) = operand else { continue };
+            let Some((gemm, role, k)) = operand else { continue };
             let widest_bytes =
                 kernel.buffer(read.buffer).origin.and_then(|it| kernel.notes(it).widest_bytes);
             let widest_bytes = widest_bytes.or(kernel.notes(read.value).widest_bytes);
             let mma = kernel.notes(gemm).mma.as_deref();
-            operands.extend(mma.map(|mma| (read.buffer.index(), Operand { mma, k, widest_bytes })));
+            let operand = mma.map(|mma| Operand { mma, role, k, widest_bytes });
+            operands.extend(operand.map(|it| (read.buffer.index(), it)));
         }
     }
     let buffers = kernel.buffers.iter().enumerate();
@@ -57,6 +59,11 @@ fn lay_out(kernel: &Kernel, buffer: &Buffer, operand: Option<Operand<'_>>) -> Op
     let mut wider = wider
         .filter(|scalar| operand.is_some_and(|it| scalar.bytes() <= it.widest_bytes.unwrap_or(4)));
     let scalar = wider.next().unwrap_or(in_memory(element));
+    if let Some(layout) = operand.and_then(in_fragment_order).filter(|_| !target.shared_row_loads) {
+        let block_bytes = layout.shape().iter().product::<u32>() * scalar.bytes();
+        let strides_bytes = [layout.slots(buffer.ty.shape)[1] * block_bytes, block_bytes];
+        return Some(Memory { scalar, layout, strides_bytes, ..memory.clone() });
+    }
     let transposes =
         target.shared_row_loads && memory.space == Space::Shared && scalar.bytes() == 2;
     let (contiguous, k_order) = match operand {
@@ -104,6 +111,18 @@ fn lay_out(kernel: &Kernel, buffer: &Buffer, operand: Option<Operand<'_>>) -> Op
         units => 16 * (units | 1),
     };
     Some(Memory { scalar, layout, strides_bytes, ..memory.clone() })
+}
+
+/// Where a lane's part of a fragment lies in several lines along K, the layout in which it is contiguous,
+/// and the lanes' parts follow one another.
+fn in_fragment_order(Operand { mma, role, k, .. }: Operand<'_>) -> Option<Layout> {
+    let own_k = if role == Role::A { Axis::Column } else { Axis::Row };
+    let fragment = if k == own_k { *mma.layout(role) } else { mma.layout(role).transposed() };
+    let [registers, lanes] = [Input::Register, Input::Lane].map(|input| fragment.bases(input));
+    let is_scattered = registers.iter().any(|basis| basis[k.other() as usize] != 0);
+    let (vector, rest) = registers.split_at(registers.len().min(3));
+    (is_scattered && mma.step.is_some() && !mma.opaque)
+        .then(|| Layout::EMPTY.with(Input::Offset, [vector, lanes, rest].concat()))
 }
 
 /// A block of eight lines of `span_bytes`, whose low bits are in the order `permuted`. Each line's

@@ -5,7 +5,7 @@
 
 mod allocate;
 mod assign_layouts;
-mod block_registers;
+pub(crate) mod block_registers;
 mod coalesce;
 pub(crate) mod form_teams;
 mod fuse;
@@ -122,13 +122,7 @@ fn rewrite_in_fast(
 fn change_blocks(block: &mut tile::Block, change: &mut impl FnMut(&mut tile::Block)) {
     change(block);
     for inst in &mut block.insts {
-        match &mut inst.op {
-            tile::Op::For { body, .. } => change_blocks(body, change),
-            tile::Op::If { then, otherwise, .. } => {
-                [then, otherwise].into_iter().for_each(|it| change_blocks(it, change))
-            }
-            _ => {}
-        }
+        inst.op.blocks_mut().into_iter().for_each(|it| change_blocks(it, change));
     }
 }
 

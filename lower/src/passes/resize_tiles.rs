@@ -83,12 +83,6 @@ fn resize(kernel: &mut Kernel, tiling: &Tiling, extent: u32, count: u32) {
 fn walk(block: &mut tile::Block, change: &mut impl FnMut(&mut Inst)) {
     for inst in &mut block.insts {
         change(inst);
-        match &mut inst.op {
-            Op::For { body, .. } => walk(body, change),
-            Op::If { then, otherwise, .. } => {
-                [then, otherwise].into_iter().for_each(|it| walk(it, change))
-            }
-            _ => {}
-        }
+        inst.op.blocks_mut().into_iter().for_each(|it| walk(it, change));
     }
 }

@@ -16,6 +16,8 @@ use tilekiln_ir::{Diagnostic, Element, Location, Numerics};
 
 /// A GEMM of fewer steps gains less than its trip through shared memory costs.
 const LEAST_STEPS: u32 = 8;
+/// K is split to keep at most so many subgroups busy. The stack of more would fill shared memory.
+const MOST_SUBGROUPS: u32 = 8;
 
 pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
     if kernel.policy.rows != Rows::Split || kernel.numerics != Numerics::Fast {
@@ -55,7 +57,8 @@ impl Splitter<'_> {
             (mma.layout(Role::Accumulator).shape(), self.kernel.shape(a)[1]);
         let [down, across] =
             [ty.shape[0].div_ceil(height), ty.shape[1].div_ceil(width.max(LEAST_COLUMNS))];
-        let spare = self.kernel.policy.subgroups / (down * across).next_power_of_two();
+        let spare =
+            self.kernel.policy.subgroups.min(MOST_SUBGROUPS) / (down * across).next_power_of_two();
         let parts = spare.min(1 << (depth / mma.depth()).trailing_zeros().min(8));
         let is_whole = depth.is_multiple_of(mma.depth())
             && depth >= least_steps * mma.depth()

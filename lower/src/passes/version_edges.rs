@@ -3,7 +3,9 @@
 //! into registers.
 //!
 //! An innermost loop that prefetches is tested once, for all its iterations, and written twice.
+//! Where registers are few, so is one that has a GEMM and no room to prefetch.
 
+use super::assign_layouts::{balanced, coalesced};
 use crate::analysis::graph::Graph;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tilekiln_ir::Diagnostic;
@@ -26,8 +28,15 @@ struct Versioner<'a> {
 struct Context {
     /// Whether they run ahead of their iteration.
     is_ahead: bool,
-    /// Whether their loop's prefetches are known to be inside.
-    is_inside: bool,
+    /// Which of their loop's accesses are known to be inside.
+    inside: Option<Tested>,
+}
+
+/// What a loop's one test is of.
+#[derive(Clone, Copy, PartialEq)]
+enum Tested {
+    Prefetches,
+    All,
 }
 
 pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
@@ -72,15 +81,22 @@ impl Versioner<'_> {
     }
 
     fn repeated(&self, it: Loop) -> Statement {
-        let version = |is_inside| {
+        let mut regions = prefetches(&it.prologue);
+        let multiplies = placed::regions(&it.body).into_iter().any(Region::multiplies);
+        let is_plain = regions.is_empty() && multiplies && self.kernel.target.has_few_registers();
+        let tested = if is_plain { Tested::All } else { Tested::Prefetches };
+        if is_plain {
+            regions = placed::regions(&it.body);
+        }
+        let version = |is_inside: bool| {
             let (Loop { prologue, body, counter, count }, context) =
-                (it.clone(), Context { is_ahead: false, is_inside });
+                (it.clone(), Context { is_ahead: false, inside: is_inside.then_some(tested) });
             let [prologue, body] = [prologue, body].map(|block| self.block(block, context));
             Statement::For(Box::new(Loop { counter, count, prologue, body }))
         };
         let is_innermost =
             !it.body.iter().any(|inner| matches!(inner, Statement::For(_) | Statement::If(..)));
-        let tests = prefetches(&it.prologue).into_iter().flat_map(|region| self.tests(region));
+        let tests = regions.into_iter().flat_map(|region| self.tests(region));
         let bounds: Vec<Bounds> = tests.map(|(bounds, _)| bounds).collect();
         // The loop has barriers, so all teams must run the same version.
         let is_common = |&(_, start, _): &(u32, Value, u32)| {
@@ -118,7 +134,7 @@ impl Versioner<'_> {
         let edge = edge.map(|sink| self.at_edge(Region { sink, ..loader.clone() }).into());
         let is_prefetched = context.is_ahead || fetch.is_some();
         let interior = if fetch.is_some() { region } else { Region { inside, ..region } };
-        match is_prefetched && context.is_inside {
+        match context.inside.is_some_and(|tested| is_prefetched || tested == Tested::All) {
             true => interior.into(),
             false => {
                 Statement::If(Box::new(test), vec![interior.into()], edge.into_iter().collect())
@@ -134,7 +150,21 @@ impl Versioner<'_> {
         match writes_registers || concatenates || !region.reads_no_registers(self.kernel) {
             true => region,
             false if matches!(region.sink, Sink::Reduce(..)) => region,
-            false => Region { rolled: Rolled::ALL, block: [1, 1], ..region },
+            false => {
+                // Each element has an address and a guard, and those of a whole vector take many registers.
+                let (subgroups, shape) = (region.layout.subgroups(), region.shape);
+                let layout = match self.kernel.target.has_few_registers() {
+                    true => balanced(
+                        self.kernel,
+                        subgroups,
+                        coalesced(self.kernel, shape, [1, 2]),
+                        &[shape],
+                        0,
+                    ),
+                    false => region.layout,
+                };
+                Region { layout, rolled: Rolled::ALL, block: [1, 1], ..region }
+            }
         }
     }
 

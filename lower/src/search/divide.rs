@@ -7,11 +7,13 @@ use crate::passes::{self, form_teams, narrow_operands};
 use tilekiln_ir::placed::{Kernel, Policy, Rows};
 use tilekiln_ir::{Diagnostic, Schedule};
 
-/// The subgroups of a team, at most.
+/// The subgroups of a team, at most, for each 8 that a workgroup can have.
 const LARGEST_TEAM: u32 = 2;
 /// A plan whose subgroups together issue so many times the fewest MMA instructions leaves most idle.
 const MOST_IDLE: u64 = 4;
 
+/// What the place of a team's part takes.
+const TEAM_REGISTERS: u32 = 4;
 /// No compiler keeps more registers than these of tiles that are in memory.
 const MOST_SHED: u32 = 80;
 
@@ -57,6 +59,14 @@ pub(super) fn divisions(prepared: &Kernel, schedule: &Schedule) -> Result<Vec<Pl
     plans.sort_by_key(Plan::workspace_bytes);
     let has_room = plans[0].workspace_bytes() == 0;
     plans.retain(|plan| !has_room || plan.workspace_bytes() == 0);
+    // Where registers are few, the last of them are a last resort.
+    let is_light = |plan: &Plan| {
+        let of_teams = if plan.choices.policy.teams > 1 { TEAM_REGISTERS } else { 0 };
+        plan.registers() + of_teams <= target.tile_registers
+    };
+    if target.has_few_registers() && plans.iter().any(is_light) {
+        plans.retain(is_light);
+    }
     let issued =
         |plan: &Plan| plan.mma_count().saturating_mul(plan.choices.policy.subgroups.into());
     let fewest = plans.iter().map(issued).min().unwrap_or(0);
@@ -65,9 +75,11 @@ pub(super) fn divisions(prepared: &Kernel, schedule: &Schedule) -> Result<Vec<Pl
 }
 
 fn made_to_fit(plan: Plan) -> Result<Plan> {
-    let before = plan.registers();
+    // Where registers are few, each phase hides its addresses from the last, and so nothing is kept.
+    let (before, most_shed) =
+        (plan.registers(), if plan.target().has_few_registers() { 0 } else { MOST_SHED });
     let plan = relieved(lightened(plan)?)?;
-    let shed_registers = before.saturating_sub(plan.registers()).min(MOST_SHED);
+    let shed_registers = before.saturating_sub(plan.registers()).min(most_shed);
     Ok(Plan { shed_registers, ..plan })
 }
 
@@ -97,7 +109,8 @@ fn policies(prepared: &Kernel, schedule: &Schedule) -> Result<Vec<Policy>> {
         [..if is_plain || narrow_operands::widening(prepared).is_empty() { 1 } else { 2 }];
     let mut all = Vec::new();
     for subgroups in counts {
-        let sizes = (0..=LARGEST_TEAM.ilog2()).map(|bits| subgroups >> bits);
+        let sizes = (0..=(LARGEST_TEAM * target.most_subgroups.div_ceil(8)).ilog2())
+            .map(|bits| subgroups >> bits);
         let teams =
             sizes.filter(|&it| it > 1 && has_teams && form_teams::applies(&prepared.tile, it));
         for teams in teams.chain([1]) {

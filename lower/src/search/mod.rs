@@ -28,7 +28,8 @@ const PROMISING: f64 = 1.25;
 const LEAST_GAIN: f64 = 0.015;
 /// The values that lowering may make for all candidates together, which bounds the search's time.
 const MOST_EFFORT: usize = 1_500_000;
-/// Plans are compared on these multiples of the benchmark's grid, so that none suits only that.
+/// Plans are compared on these multiples of the benchmark's grid, so that none suits only that. Its
+/// own counts twice.
 const GRIDS: [f64; 4] = [0.5, 1.0, 1.0, 4.0];
 
 /// The plan for a kernel that no pass has seen yet.
@@ -157,14 +158,14 @@ impl Search<'_> {
             &finished,
             gpu,
             &self.scalars,
-            (plan.pressure.with_temporaries(&plan.placed) + plan.shed_registers / 2).min(255),
+            (plan.pressure.with_temporaries(&plan.placed) + plan.shed_registers / 2)
+                .min(plan.target().registers),
         )?;
         self.effort += model.effort;
         // Only with GEMMs are the registers known well enough to hold a driver to them.
         plan.choices.policy.resident = plan.has_gemms().then_some(model.occupancy.workgroups);
-        let on = |scale: f64| {
-            model.microseconds((model.workgroups as f64 * scale).ceil() as u64, true).ln()
-        };
+        let on =
+            |scale: f64| model.microseconds((model.workgroups as f64 * scale).ceil() as u64).ln();
         let mean = self.grids.iter().copied().map(on).sum::<f64>() / self.grids.len() as f64;
         let (time, waves) = (mean.exp() * plan.spilling(), model.waves());
         Ok(Some(Candidate { division, movement, plan, time, waves }))

@@ -1,7 +1,8 @@
 //! The ways in which a plan can spend its spare registers and shared memory on moving data.
 
-use super::plan::{Plan, Result, SPARE_REGISTERS};
+use super::plan::{Plan, Result};
 use crate::analysis::graph::Graph;
+use crate::cost::SECTOR_BYTES;
 use crate::passes::pipeline::{prefetchable, streamed_weights};
 use tilekiln_ir::layout::Input;
 use tilekiln_ir::placed::{Kernel, Placement, Sink, Space};
@@ -10,7 +11,6 @@ use tilekiln_ir::{MOST_STAGES, Schedule};
 
 /// Each try makes a new plan, so a kernel with more loops than this gets no more tries.
 const MOST_TRIES: usize = 16;
-const SECTOR_BYTES: u32 = 32;
 /// Four loads of weights under way hide most of their latency.
 const EARLY_REGISTERS: u32 = 16;
 
@@ -24,7 +24,8 @@ pub(super) struct Movement {
     stores: bool,
     loads: bool,
     swizzled: bool,
-    early_registers: u32,
+    /// Whether weights are loaded a few loads before they are needed.
+    advances_weights: bool,
 }
 
 /// How a loop's GEMMs get their weights.
@@ -64,7 +65,7 @@ impl Movement {
             stores: false,
             loads: false,
             swizzled: policy.unpadded,
-            early_registers: if schedule.prefetch == Some(false) { 0 } else { EARLY_REGISTERS },
+            advances_weights: schedule.prefetch != Some(false),
         }
     }
 
@@ -131,9 +132,10 @@ impl Movement {
                     .try_for_each(|&it| attempt(&mut plan, &[it], &[]).map(drop))?;
             }
         }
-        if !plain.choices.tile.signature.weights.is_empty() && plan.has_gemms() {
-            let is_full = plan.registers() + SPARE_REGISTERS / 2 > target.tile_registers;
-            let early = self.early_registers / if is_full { 2 } else { 1 };
+        let has_weights = !plain.choices.tile.signature.weights.is_empty();
+        if self.advances_weights && has_weights && plan.has_gemms() {
+            let is_full = plan.registers() + plan.spare() / 2 > target.tile_registers;
+            let early = target.share_of_registers(EARLY_REGISTERS) / if is_full { 2 } else { 1 };
             (plan.choices.policy.early_registers, plan.placed.policy.early_registers) =
                 (early, early);
         }

@@ -8,10 +8,11 @@ use tilekiln_ir::{Diagnostic, Target};
 
 pub(super) type Result<T> = std::result::Result<T, Diagnostic>;
 
-/// A plan that leaves fewer of its target's `tile_registers` may spill.
-pub(super) const SPARE_REGISTERS: u32 = 32;
+/// A plan that leaves fewer of its target's `tile_registers` may spill. Like the search's other numbers
+/// of registers, this is for a lane that has 256.
+const SPARE_REGISTERS: u32 = 32;
 /// Being so many short of that counts as doubling the time.
-const DOUBLING_REGISTERS: f64 = 72.0;
+const DOUBLING_REGISTERS: u32 = 72;
 /// With more shared memory than this for each subgroup, a unit holds too few of them.
 const SHARED_BYTES_PER_SUBGROUP: u32 = 9 * 1024;
 
@@ -52,6 +53,11 @@ impl Plan {
         self.pressure.registers
     }
 
+    /// The registers that it should leave of its target's `tile_registers`.
+    pub fn spare(&self) -> u32 {
+        self.target().share_of_registers(SPARE_REGISTERS)
+    }
+
     pub fn workspace_bytes(&self) -> u32 {
         self.placed.bytes_in(Space::Workspace)
     }
@@ -72,9 +78,10 @@ impl Plan {
     pub fn spilling(&self) -> f64 {
         // Without weights, every operand comes from shared memory as it is needed.
         let has_weights = !self.choices.tile.signature.weights.is_empty();
-        let spare = self.shed_registers / 2 + SPARE_REGISTERS / if has_weights { 1 } else { 2 };
+        let spare = self.shed_registers / 2 + self.spare() / if has_weights { 1 } else { 2 };
         let excess = (self.registers() + spare).saturating_sub(self.target().tile_registers);
-        1.0 + (f64::from(excess) / DOUBLING_REGISTERS).powi(2)
+        let doubling = self.target().share_of_registers(DOUBLING_REGISTERS);
+        1.0 + (f64::from(excess) / f64::from(doubling)).powi(2)
     }
 
     /// Orders plans that are equally light: those with the fewest subgroups first, unless a unit would

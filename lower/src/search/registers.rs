@@ -1,6 +1,6 @@
 //! Makes a plan fit its registers.
 
-use super::plan::{Plan, Result, SPARE_REGISTERS, spill};
+use super::plan::{Plan, Result, spill};
 use super::rematerialise;
 use super::shared::{Room, fitted};
 use crate::analysis::graph::Graph;
@@ -14,7 +14,7 @@ const LARGE_OPERAND_REGISTERS: u32 = 112;
 /// more than the registers hold comfortably.
 pub(super) fn lightened(mut plan: Plan) -> Result<Plan> {
     let target = plan.target();
-    while plan.registers() + SPARE_REGISTERS > target.tile_registers {
+    while plan.registers() + plan.spare() > target.tile_registers {
         let graph = Graph::new(&plan.choices.tile);
         let is_plain = |buffer: &&Buffer| {
             let is_reduction =
@@ -27,7 +27,7 @@ pub(super) fn lightened(mut plan: Plan) -> Result<Plan> {
         let heaviest = plan.pressure.live.iter().map(|&it| plan.placed.buffer(it)).find(is_plain);
         let is_large_operand = |it: &&Buffer| {
             matches!(it.storage, Storage::OperandsA(..))
-                && it.registers() >= LARGE_OPERAND_REGISTERS
+                && it.registers() >= target.share_of_registers(LARGE_OPERAND_REGISTERS)
         };
         let heaviest =
             heaviest.filter(|it| plan.registers() > target.tile_registers || is_large_operand(it));

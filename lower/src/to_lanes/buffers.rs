@@ -80,14 +80,15 @@ impl Writer<'_> {
         value: tile::Value,
         points: &[Point],
     ) -> Option<Vec<Value>> {
-        let stored = if let Some((block, fragments)) = self.unpacked.get(&value).cloned() {
+        let stored = if let Some(&element) = self.mapped.get(&value) {
+            vec![element; points.len()]
+        } else if self.unpacked.contains_key(&value) {
             let (layout, shape) = (&self.region().layout, self.kernel.shape(value));
             let read = |point: &Point| {
                 let (slots, component) =
                     self.locate(layout, &layout.without_subgroups(), shape, point);
-                let [row, column] =
-                    [0, 1].map(|i| self.code.subtract(slots[i], block[i].first).constant as u32);
-                self.code.component(fragments[(row * block[1].count + column) as usize], component)
+                let fragment = self.unpacked_fragment(value, slots);
+                self.code.component(fragment, component)
             };
             points.iter().map(read).collect()
         } else {

@@ -1,6 +1,6 @@
 //! GEMMs, on one block of accumulators at a time.
 
-use super::{Block, Index, Point, Writer, fragments};
+use super::{Block, Index, Point, Slots, Writer, fragments};
 use crate::code::Code;
 use tilekiln_ir::lane::{Op, Role, Scalar, Type, Value};
 use tilekiln_ir::layout::Input;
@@ -59,6 +59,15 @@ impl<'a> Writer<'a> {
         if let Some(matrices) = self.load_matrices(value, ty, &corners) {
             return matrices;
         }
+        if self.is_mapped(value) {
+            let at = |this: &mut Self, point| {
+                let values = this.broadcast(value, &[point]);
+                this.code.resize(&values, ty.scalar())[0]
+            };
+            return fragments(block)
+                .map(|slots| self.map(value, Role::Accumulator, slots, at))
+                .collect();
+        }
         let layout = &region.layout.without_subgroups();
         // Every row or column of a fragment gets an axis of extent 1, so every lane has it after.
         let points = self.block_points(layout, block);
@@ -110,12 +119,20 @@ impl<'a> Writer<'a> {
         let run = step.unwrap_or(depth).min(depth);
         let emit_run = |this: &mut Self, start: Index, length: u32| {
             let size = mma.depth();
-            this.repeat(is_rolled, length / size, &[work.sums], |this, number| {
-                let k = this.code.scale_add(number, size, start);
-                this.step(&work, k);
+            let together = match region.steps_in_a_row(this.kernel) {
+                2.. if work.held[0].is_some() && block[0].count <= block[1].count => {
+                    length.div_ceil(size)
+                }
+                steps => steps,
+            };
+            let whole = length / (size * together);
+            this.repeat(is_rolled, whole, &[work.sums], |this, number| {
+                let k = this.code.scale_add(number, size * together, start);
+                this.steps(&work, k, together);
             });
-            if !length.is_multiple_of(size) {
-                this.step(&work, start.plus(length / size * size));
+            let done = whole * size * together;
+            if done < length {
+                this.steps(&work, start.plus(done), (length - done).div_ceil(size));
             }
             for number in (0..count).map(Index::fixed).filter(|_| step.is_some()) {
                 let sum = this.code.get(work.sums, number);
@@ -146,43 +163,57 @@ impl<'a> Writer<'a> {
         self.code.vector(&rounded)
     }
 
-    /// One step from `k` on, for the whole block. B comes in a few fragments at a time.
-    fn step(&mut self, work: &Work<'a>, k: Index) {
-        let (Work { mma, block: [rows, columns], origin, .. }, region) = (*work, self.region());
-        let corner = |this: &mut Self, slots| this.corner(&region.layout, region.shape, slots);
-        let k = self.code.add(origin[1], k);
-        let step = self.code.divide(k, mma.depth()).0;
-        let a: Vec<Value> = if let Some(buffer) = work.held[0] {
-            rows.iter().map(|row| self.get(buffer, row, step)).collect()
-        } else {
-            let in_band = |row| {
-                let first = corner(self, [row, Index::ZERO])[0];
-                [self.code.subtract(first, origin[0]), k]
-            };
-            let corners: Vec<_> = rows.iter().map(in_band).collect();
-            self.operands(work.a, mma, Role::A, &corners)
-        };
-        let corners: Vec<_> =
-            columns.iter().map(|column| [k, corner(self, [Index::ZERO, column])[1]]).collect();
-        for (pair, corners) in corners.chunks(2).enumerate() {
-            let b = match work.held[1] {
-                Some(buffer) => columns
-                    .iter()
-                    .skip(2 * pair)
-                    .take(2)
-                    .map(|it| self.get(buffer, step, self.existing(work.b, it)))
-                    .collect(),
-                None => self.operands(work.b, mma, Role::B, corners),
-            };
-            for (column, b) in (2 * pair as u32..).zip(b) {
-                for (row, &a) in (0..).zip(&a) {
-                    let number = Index::fixed(row * columns.count + column);
-                    let sum = self.code.get(work.sums, number);
-                    let sum = self.multiply_add(work, a, b, sum);
-                    self.code.set(work.sums, number, sum);
+    /// So many steps from `k` on, for the whole block. The fragments of A wait, while those of B pass a few
+    /// at a time. Where registers are few and A has more, it is the other way round.
+    fn steps(&mut self, work: &Work<'a>, k: Index, count: u32) {
+        let (Work { mma, block, origin, .. }, has_few) =
+            (*work, self.code.target.has_few_registers());
+        let first = self.code.add(origin[1], k);
+        let starts: Vec<Index> =
+            (0..count).map(|number| first.plus(number * mma.depth())).collect();
+        let [waits, passes] =
+            if has_few && block[0].count > block[1].count { [1, 0] } else { [0, 1] };
+        let waiting: Vec<_> =
+            starts.iter().map(|&k| self.fragments(work, waits, block[waits], k)).collect();
+        let width = if has_few { 1 } else { 2 };
+        for done in (0..block[passes].count).step_by(width as usize) {
+            let count = width.min(block[passes].count - done);
+            let slots = Slots { first: block[passes].first.plus(done), count };
+            for (&k, waiting) in starts.iter().zip(&waiting) {
+                for passing in (done..).zip(self.fragments(work, passes, slots, k)) {
+                    for waiting in (0..).zip(waiting.iter().copied()) {
+                        let [(row, a), (column, b)] =
+                            if waits == 0 { [waiting, passing] } else { [passing, waiting] };
+                        let number = Index::fixed(row * block[1].count + column);
+                        let sum = self.code.get(work.sums, number);
+                        let sum = self.multiply_add(work, a, b, sum);
+                        self.code.set(work.sums, number, sum);
+                    }
                 }
             }
         }
+    }
+
+    /// The fragments that start at `k`: of A for some rows of slots, on axis 0, or of B for some columns.
+    fn fragments(&mut self, work: &Work<'a>, axis: usize, slots: Slots, k: Index) -> Vec<Value> {
+        let (Work { mma, origin, .. }, region) = (*work, self.region());
+        let step = self.code.divide(k, mma.depth()).0;
+        if let Some(buffer) = work.held[axis] {
+            let get = |slot| match axis {
+                0 => self.get(buffer, slot, step),
+                _ => self.get(buffer, step, self.existing(work.b, slot)),
+            };
+            return slots.iter().map(get).collect();
+        }
+        let corner = |slot| {
+            let mut slots = [Index::ZERO; 2];
+            slots[axis] = slot;
+            let first = self.corner(&region.layout, region.shape, slots)[axis];
+            if axis == 0 { [self.code.subtract(first, origin[0]), k] } else { [k, first] }
+        };
+        let corners: Vec<_> = slots.iter().map(corner).collect();
+        let (value, role) = [(work.a, Role::A), (work.b, Role::B)][axis];
+        self.operands(value, mma, role, &corners)
     }
 
     /// Writes all of a buffer of B fragments.

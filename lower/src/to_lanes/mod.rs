@@ -10,6 +10,7 @@ mod buffers;
 mod evaluate;
 mod gemm;
 mod interior;
+mod maps;
 mod matrices;
 mod points;
 mod reduce;
@@ -18,7 +19,7 @@ mod statements;
 
 pub use arguments::abi;
 
-use crate::code::{Code, Index, advance};
+use crate::code::{Code, Index, advance, carried};
 use points::{Block, Coordinate, Point, Slots, fragments};
 use rustc_hash::FxHashMap;
 use tilekiln_ir::abi::Abi;
@@ -45,6 +46,8 @@ struct Writer<'a> {
     region: Option<&'a Region>,
     /// The block being written, and the accumulators of each value that is unpacked on it.
     unpacked: FxHashMap<tile::Value, (Block, Vec<Value>)>,
+    /// Inside a map, the element of each of those values.
+    mapped: FxHashMap<tile::Value, Value>,
     /// What has been evaluated in that block.
     known: FxHashMap<(tile::Value, Vec<Point>), Vec<Value>>,
     origins: Origins,
@@ -78,7 +81,7 @@ pub(crate) fn with_origins(kernel: &Kernel) -> Result<(lane::Function, Origins),
     let mut definitions = vec![None; kernel.notes.len()];
     insts().for_each(|inst| definitions[inst.results[0].index()] = Some(&inst.op));
     let (code, abi) = (Code::new(kernel.target, kernel.numerics), abi(kernel)?);
-    let (arrays, (counters, loops, region, unpacked, known)) =
+    let (arrays, (counters, loops, region, unpacked, mapped, known)) =
         (vec![None; kernel.buffers.len()], Default::default());
     let origins = Origins(vec![(0, kernel.tile.location.clone())]);
     let allows = |inst: &tile::Inst| kernel.tile.allowed(inst.results[0]).has(FastMath::SATURATION);
@@ -103,6 +106,7 @@ pub(crate) fn with_origins(kernel: &Kernel) -> Result<(lane::Function, Origins),
         loops,
         region,
         unpacked,
+        mapped,
         known,
         origins,
         saturates,
@@ -128,6 +132,7 @@ pub(crate) fn with_origins(kernel: &Kernel) -> Result<(lane::Function, Origins),
     let fuses_narrowing = may_drop.reduce(|a, b| a && b).unwrap_or(false);
     let mut function =
         writer.code.finish(kernel.tile.signature.name.clone(), writer.abi, fuses_narrowing);
+    carried::prime(&mut function);
     advance::weights(&mut function, kernel.policy.early_registers);
     Ok((lane::Function { resident: kernel.policy.resident, ..function }, writer.origins))
 }

@@ -1,7 +1,7 @@
 //! Which elements of a tile this lane holds, as indices made of its own number's bits.
 
 use super::{Index, Writer};
-use tilekiln_ir::lane::{Binary, Compare, Op, Scalar, Value};
+use tilekiln_ir::lane::{Binary, Compare, Value};
 use tilekiln_ir::layout::{Input, Layout, ZERO};
 use tilekiln_ir::tile::{Axis, Shape};
 
@@ -42,7 +42,7 @@ impl Writer<'_> {
         if subgroups == 1 {
             return self.code.word(0);
         }
-        let subgroup = self.code.pure(Op::Subgroup, Scalar::B32);
+        let subgroup = self.code.subgroup();
         self.code.bound(subgroup, 0, i64::from(subgroups) - 1);
         subgroup
     }
@@ -145,14 +145,15 @@ impl Writer<'_> {
             let valid = self.code.is_below(index, Index::fixed(1));
             points.iter_mut().for_each(|point| point[axis as usize].valid = valid);
         }
-        for (input, op) in [(Input::Lane, Op::Lane), (Input::Subgroup, Op::Subgroup)] {
+        for input in [Input::Lane, Input::Subgroup] {
             let copies: u32 = (0..)
                 .zip(layout.bases(input))
                 .map(|(bit, basis)| u32::from(*basis == ZERO) << bit)
                 .sum();
             if copies != 0 {
-                let (number, zero) = (self.code.pure(op, Scalar::B32), self.code.word(0));
-                let copy = self.code.with(Binary::And, number, copies);
+                let number =
+                    if input == Input::Lane { self.code.lane() } else { self.code.subgroup() };
+                let (zero, copy) = (self.code.word(0), self.code.with(Binary::And, number, copies));
                 let is_first = self.code.compare(Compare::Equal, copy, zero);
                 points
                     .iter_mut()

@@ -3,7 +3,6 @@
 use super::{Block, Index, Point, Slots, Writer, fragments};
 use crate::code::Place;
 use tilekiln_ir::lane::{Compare, Op, Pin, Role, Value};
-use tilekiln_ir::layout::Input;
 use tilekiln_ir::placed::{BufferId, Mma, Region, Sink, Storage, in_memory};
 use tilekiln_ir::tile::{self, Axis, Inst};
 
@@ -65,9 +64,7 @@ impl<'a> Writer<'a> {
 
     /// How many subgroups along an axis have something in its last slot, unless all have.
     pub(super) fn busy_subgroups(&self, axis: Axis) -> Option<u32> {
-        let (extent, layout) = (self.region().shape[axis as usize], &self.region().layout);
-        let busy = (extent % layout.period(axis)).div_ceil(layout.without_subgroups().period(axis));
-        (extent > 1 && busy > 0 && busy < layout.parts(Input::Subgroup, axis)).then_some(busy)
+        self.region().layout.busy_subgroups(self.region().shape, axis)
     }
 
     /// Runs `work` in those subgroups.
@@ -76,13 +73,30 @@ impl<'a> Writer<'a> {
         let (place, limit) =
             (self.subgroup_along(&self.region().layout, axis), self.code.word(busy));
         let is_busy = self.code.compare(Compare::Less, place, limit);
+        let mut written = Vec::new();
         self.branch(is_busy, false, |this, truth| {
             if truth {
                 let before = this.code.assume_at_most(place, i64::from(busy) - 1);
                 work(this);
                 this.code.assume_at_most(place, before);
             }
+            // Unless the others write too, a driver keeps these registers from one iteration to the next.
+            let Some(array) = this.overwritten_array() else { return };
+            if truth {
+                written = this.code.set_so_far(array);
+            } else {
+                let zero = this.code.constant(this.code.array_type(array).ty, 0);
+                written.iter().for_each(|&slot| this.code.set(array, Index::fixed(slot), zero));
+            }
         });
+    }
+
+    /// Where registers are few, the array that the region writes and does not read.
+    fn overwritten_array(&self) -> Option<u32> {
+        let region = self.region();
+        let buffer = region.writes().filter(|_| self.kernel.target.has_few_registers())?;
+        self.arrays[buffer.index()]
+            .filter(|_| region.reads.iter().all(|read| read.buffer != buffer))
     }
 
     fn write_block(&mut self, block: Block) {
@@ -98,11 +112,29 @@ impl<'a> Writer<'a> {
             self.code.effect(Op::Pin(Pin::Shared));
         }
         for &value in &region.unpacked {
-            let accumulators = self.own_accumulators(value, block);
-            let fragments = self.unpack(&accumulators);
+            let mut fragments = self.own_accumulators(value, block);
+            if !region.maps_matrices(self.kernel) {
+                fragments = self.unpack(&fragments);
+            }
             self.unpacked.insert(value, (block, fragments));
         }
-        match region.sink {
+        // Where registers are few, one fragment is finished before the next is begun.
+        let written = region.writes().map(|buffer| &self.kernel.buffer(buffer).storage);
+        let is_by_elements =
+            !matches!(written, Some(Storage::Accumulators(..) | Storage::OperandsA(..)));
+        if self.kernel.target.has_few_registers()
+            && is_by_elements
+            && region.loads().next().is_none()
+        {
+            fragments(block)
+                .for_each(|slots| self.sink(slots.map(|first| Slots { first, count: 1 })));
+        } else {
+            self.sink(block);
+        }
+    }
+
+    fn sink(&mut self, block: Block) {
+        match self.region().sink {
             Sink::Write(buffer, value) => self.write(buffer, value, block),
             Sink::Copy(buffer, load) => self.copy(buffer, load, block),
             Sink::Part(buffer, value) => self.write_part(buffer, value, block),
@@ -159,6 +191,14 @@ impl<'a> Writer<'a> {
         let granule = mma.depth() / region.layout.period(Axis::Column);
         let first = self.code.divide(block[1].first, granule).0;
         for [row, step] in fragments([block[0], Slots { first, count: block[1].count / granule }]) {
+            if self.is_mapped(value) {
+                let at = |this: &mut Self, point| {
+                    this.operand_elements(value, mma, Axis::Column, &[point])[0]
+                };
+                let matrix = self.map(value, Role::A, [row, step], at);
+                self.set(buffer, row, step, matrix);
+                continue;
+            }
             let corner =
                 [self.origin(&region.layout, Axis::Row, row), self.code.scale(step, mma.depth())];
             let points = self.points(&layout, corner, region.shape);

@@ -12,6 +12,8 @@ pub(super) struct Loop {
     count: Value,
     /// The present iteration, which in the prologue is 0.
     number: Value,
+    /// Whether it has one GEMM at most, and no other loop or branch. It can keep all its addresses in registers.
+    is_tight: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -19,7 +21,11 @@ impl<'a> Writer<'a> {
         for statement in block {
             match statement {
                 Statement::Region(region) => self.write_region(region),
-                Statement::For(it) => self.repeated(it),
+                Statement::For(it) => {
+                    self.start_phase();
+                    self.repeated(it);
+                    self.start_phase();
+                }
                 Statement::If(region, then, otherwise) => {
                     let (condition, is_likely) =
                         (self.control(region), matches!(region.sink, Sink::Interior(_)));
@@ -30,8 +36,19 @@ impl<'a> Writer<'a> {
                 Statement::Ahead(iterations, block) => self.ahead(*iterations, block),
                 Statement::Commit => self.code.effect(Op::GroupCopies),
                 Statement::Wait(pending) => self.code.effect(Op::AwaitCopies(*pending)),
-                Statement::Barrier(scope) => self.code.effect(Op::Barrier(*scope)),
+                Statement::Barrier(scope) => {
+                    self.code.effect(Op::Barrier(*scope));
+                    self.start_phase();
+                }
             }
+        }
+    }
+
+    /// Where registers are few, lets go of the addresses that have been computed.
+    fn start_phase(&mut self) {
+        let innermost = self.loops.last();
+        if self.kernel.target.has_few_registers() && !innermost.is_some_and(|it| it.is_tight) {
+            self.code.renew_position(self.kernel.policy.subgroups, innermost.map(|it| it.number));
         }
     }
 
@@ -53,13 +70,18 @@ impl<'a> Writer<'a> {
 
     fn repeated(&mut self, it: &'a placed::Loop) {
         let (counter, count) = (it.counter, self.control(&it.count));
-        self.loops.push(Loop { counter, count, number: self.code.word(0) });
+        let mut is_tight =
+            placed::regions(&it.body).iter().filter(|it| it.multiplies()).count() <= 1;
+        placed::walk(&it.body, &mut |inner| {
+            is_tight &= !matches!(inner, Statement::For(_) | Statement::If(..))
+        });
+        self.loops.push(Loop { counter, count, number: self.code.word(0), is_tight });
         self.statements(&it.prologue);
         self.loops.pop();
         let written = placed::regions(&it.body).into_iter().filter_map(Region::writes);
         let carried: Vec<u32> = written.filter_map(|buffer| self.arrays[buffer.index()]).collect();
         let number = self.code.open_loop(count, &carried);
-        self.loops.push(Loop { counter, count, number });
+        self.loops.push(Loop { counter, count, number, is_tight });
         self.counters.insert(counter, number);
         self.statements(&it.body);
         self.loops.pop();
@@ -68,7 +90,8 @@ impl<'a> Writer<'a> {
     }
 
     fn ahead(&mut self, iterations: u32, block: &'a [Statement]) {
-        let &Loop { counter, count, number } = self.loops.last().expect("`ahead` is inside a loop");
+        let &Loop { counter, count, number, .. } =
+            self.loops.last().expect("`ahead` is inside a loop");
         let mut next = self.code.with(Binary::Add, number, iterations);
         let goes_on = self.code.compare(Compare::LessSigned, next, count);
         let is_in_body = self.code.as_constant(next).is_none();
@@ -79,11 +102,12 @@ impl<'a> Writer<'a> {
             self.code.bound_as_counter(next, count);
         }
         self.counters.insert(counter, next);
-        if is_in_body && self.kernel.target.needs_pins {
-            // After a branch LLVM would copy the registers, and so wait for them. The last iteration
-            // loads its own tiles again instead: such a target prefetches only into registers.
+        if is_in_body && self.kernel.target.waits_in_branches {
+            // The last iteration loads its own tiles again instead, into registers that nothing reads.
             self.statements(block);
-            self.code.effect(Op::Pin(Pin::Loads));
+            if self.kernel.target.needs_pins {
+                self.code.effect(Op::Pin(Pin::Loads));
+            }
         } else {
             self.branch(goes_on, true, |this, truth| {
                 this.statements(if truth { block } else { &[] })

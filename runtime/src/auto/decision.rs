@@ -2,7 +2,7 @@
 //!
 //! Every device that is not chosen gets a reason, and so does every better target of the one that is.
 
-use crate::{Api, Description, Listing, Result};
+use crate::{Api, Description, ErrorKind, Listing, Result};
 use serde::Serialize;
 use std::fmt;
 use tilekiln_ir::Target;
@@ -100,7 +100,10 @@ pub(super) fn decide(
     candidates.sort_by_key(|candidate| candidate.rank);
     for (number, &Candidate { device, target, rank }) in candidates.iter().enumerate() {
         if let Err(error) = attempt(device, target) {
-            choice.reject(device, Some(target.name), RejectionKind::Failed, error);
+            // A driver is free to have other layouts than a target assumes.
+            let is_misfit = error.kind() == ErrorKind::Unsupported && target.assumes_layouts();
+            let kind = if is_misfit { RejectionKind::DoesNotFit } else { RejectionKind::Failed };
+            choice.reject(device, Some(target.name), kind, error);
             continue;
         }
         (choice.device, choice.target) = (device.into(), Some(target.name));
@@ -157,12 +160,22 @@ fn candidates<'a>(
         choice.reject(device, None, RejectionKind::DoesNotFit, reason);
     }
     let mut fitting = Vec::new();
-    for target in names.into_iter().filter_map(Target::named) {
+    let lack = |target: &Target| {
         let unbuilt = || (!is_built(target.name)).then(|| "the program is not built for it".into());
-        match description.misfit(target).or_else(unbuilt) {
+        description.misfit(target).or_else(unbuilt)
+    };
+    for target in names.into_iter().filter_map(Target::named) {
+        match lack(target) {
             None => fitting.push(target),
             // A better target fits, so this one's lack explains nothing.
             Some(_) if !fitting.is_empty() => {}
+            // Nor does it, where its fallback has a lack too.
+            Some(_)
+                if wanted.is_none()
+                    && target
+                        .fallback
+                        .and_then(Target::named)
+                        .is_some_and(|it| lack(it).is_some()) => {}
             Some(why) => choice.reject(device, Some(target.name), RejectionKind::DoesNotFit, why),
         }
     }

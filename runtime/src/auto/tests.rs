@@ -34,6 +34,12 @@ impl Description {
         self
     }
 
+    fn with_matrix2(mut self) -> Self {
+        let target = Target::named("spirv-nvidia-matrix2").unwrap();
+        self.features.extend(target.vulkan_features().map(String::from));
+        self
+    }
+
     fn integrated(self) -> Self {
         Description { discrete: false, ..self }
     }
@@ -109,12 +115,14 @@ fn chosen(devices: &[Description], faults: &[&str]) -> String {
 #[test]
 fn each_driver_gets_its_target_after_one_test() {
     let drivers = [
-        ("Xe-HPG, ANV", xe_hpg(64), "spirv-xe-hpg"),
-        ("Xe-HPG, Windows", xe_hpg(48), "spirv-xe-hpg"),
-        ("Xe2, ANV", xe2(128), "spirv-xe2"),
-        ("Xe2, Windows", xe2(48), "spirv-xe2"),
-        ("RDNA3, RADV", rdna3(), "spirv-rdna3"),
-        ("RDNA4, RADV", rdna4(), "spirv-rdna4"),
+        ("Xe-HPG, ANV", xe_hpg(48), "spirv-xe-hpg-known"),
+        ("Xe-HPG, with less memory", xe_hpg(32), "spirv-xe-hpg"),
+        ("Xe2, ANV", xe2(48), "spirv-xe2-known"),
+        ("Xe2, with less memory", xe2(32), "spirv-xe2"),
+        ("RDNA3, RADV", rdna3(), "spirv-rdna3-known"),
+        ("RDNA4, RADV", rdna4(), "spirv-rdna4-known"),
+        ("Ampere, NVIDIA's", geforce().with_matrix2(), "spirv-nvidia-matrix2"),
+        ("Ada, NVIDIA's", ada().with_matrix2(), "spirv-nvidia-fp8-matrix2"),
         ("RDNA3, Windows", radeon(32, &[F32]), "spirv-rdna3"),
         ("RDNA4, Windows", radeon(32, &[F32]).with([16; 3], E4M3, &[F32]), "spirv-rdna4"),
         ("Ampere, or any GeForce with NVK", geforce(), "spirv-nvidia"),
@@ -158,12 +166,14 @@ fn a_missing_feature_is_named_and_its_target_never_runs() {
 #[test]
 fn wrong_results_lead_to_the_next_target_then_portable_then_cpu() {
     let devices = [lavapipe(), rdna4()];
-    assert_eq!(chosen(&devices, &["rdna4"]), "vulkan:1 spirv-rdna3");
+    assert_eq!(chosen(&devices, &["rdna4"]), "vulkan:1 spirv-rdna3-known");
     assert_eq!(chosen(&devices, &["rdna"]), "vulkan:1 spirv-portable");
     let (choice, _) = choose(&machine(&devices), None, &["vulkan:1"]);
     let explanation = "auto is cpu, since no GPU is usable
   not vulkan:0: `cpu` comes before a software driver
+  not vulkan:1 with spirv-rdna4-known: a result is wrong
   not vulkan:1 with spirv-rdna4: a result is wrong
+  not vulkan:1 with spirv-rdna3-known: a result is wrong
   not vulkan:1 with spirv-rdna3: a result is wrong
   not vulkan:1 with spirv-portable: a result is wrong";
     assert_eq!(choice.to_string(), explanation);
@@ -171,15 +181,33 @@ fn wrong_results_lead_to_the_next_target_then_portable_then_cpu() {
 }
 
 #[test]
+fn other_layouts_are_no_failure() {
+    let choice =
+        decide(&machine(&[xe2(48)]), None, &|_| true, |_, target| match target.assumes_layouts() {
+            true => Err(Error::unsupported("its driver has another layout")),
+            false => Ok(()),
+        });
+    assert_eq!(choice.target, Some("spirv-xe2"));
+    assert_eq!(
+        Vec::from_iter(choice.rejected.iter().map(|why| why.kind)),
+        [RejectionKind::DoesNotFit]
+    );
+}
+
+#[test]
 fn devices_rank_by_memory_matrix_units_driver_and_fp8() {
     let (cuda, hip) = (native(Api::Cuda, "sm_89"), native(Api::Hip, "gfx1100"));
     let cases = [
-        (vec![rdna4().integrated(), xe_hpg(64)], "vulkan:1 spirv-xe-hpg", "not a discrete card"),
+        (
+            vec![rdna4().integrated(), xe_hpg(64)],
+            "vulkan:1 spirv-xe-hpg-known",
+            "not a discrete card",
+        ),
         (vec![hip.clone().integrated(), ada()], "vulkan:0 spirv-nvidia-fp8", "not a discrete card"),
         (vec![vulkan(AMD, &[64], 64), geforce()], "vulkan:1 spirv-nvidia", "no matrix units"),
         (vec![ada(), cuda.clone()], "cuda:0 sm_89", "before Vulkan"),
         (vec![rdna3(), hip.clone()], "hip:0 gfx1100", "before Vulkan"),
-        (vec![rdna3(), rdna4()], "vulkan:1 spirv-rdna4", "no FP8"),
+        (vec![rdna3(), rdna4()], "vulkan:1 spirv-rdna4-known", "no FP8"),
         (vec![hip, cuda.clone()], "cuda:0 sm_89", "no FP8"),
         (vec![ada(), ada()], "vulkan:0 spirv-nvidia-fp8", "listed later"),
         (vec![lavapipe()], "cpu", "software driver"),

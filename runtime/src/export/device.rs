@@ -10,8 +10,10 @@ use tilekiln_ir::Target;
 /// A device on which to build a [`Graph`](crate::Graph) for export. It has the least limits of
 /// any that runs `target`, needs no driver, and runs nothing.
 pub fn device(target: &str) -> Result<Device> {
-    let description = Description::of_binaries(format!("any {target}"), target_named(target)?);
-    Ok(Device::new(target, Keeper { description, allocated: AtomicU64::new(0) }))
+    let target = target_named(target)?;
+    let description = Description::of_binaries(format!("any {}", target.name), target);
+    let keeper = Keeper { description, allocated: AtomicU64::new(0) };
+    Ok(Device::new(target.name, keeper).avoiding(target.fallback.into_iter()))
 }
 
 struct Keeper {

@@ -7,11 +7,15 @@ use crate::{Api, Element, MatrixConfiguration, Numerics};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::num::NonZero;
+use tilekiln_ir::abi::Abi;
 use tilekiln_ir::storage::Storage;
 
-/// 3 if a launch needs dynamic shared memory, or else 2 if a host must put addresses in a buffer,
-/// or else 1.
-pub fn version(buffers: &[Buffer], kernels: &[Kernel]) -> u32 {
+/// 4 if a host must run probes, or else 3 if a launch needs dynamic shared memory, or else 2 if a host
+/// must put addresses in a buffer, or else 1.
+pub fn version(buffers: &[Buffer], kernels: &[Kernel], probes: &[Probe]) -> u32 {
+    if !probes.is_empty() {
+        return 4;
+    }
     if kernels.iter().any(|kernel| kernel.dynamic_shared_bytes.is_some()) {
         return 3;
     }
@@ -27,7 +31,11 @@ pub struct Replay<'a> {
     pub target: &'a str,
     pub numerics: Numerics,
     pub features: BTreeSet<&'a str>,
-    pub matrices: &'a [MatrixConfiguration],
+    pub matrices: Vec<MatrixConfiguration>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub probes: Vec<Probe<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<&'a str>,
     pub inputs: Vec<Port<'a>>,
     pub outputs: Vec<Port<'a>>,
     pub carried: Vec<usize>,
@@ -66,6 +74,30 @@ pub struct Kernel<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dynamic_shared_bytes: Option<NonZero<u32>>,
     pub argument_bytes: u32,
+}
+
+impl<'a> Kernel<'a> {
+    pub fn new(entry: &'a str, file: String, abi: &Abi) -> Self {
+        let &Abi { workgroup_lanes, subgroup_lanes, shared_bytes, argument_bytes, .. } = abi;
+        let dynamic_shared_bytes = NonZero::new(abi.dynamic_shared_bytes);
+        Kernel {
+            entry,
+            file,
+            workgroup_lanes,
+            subgroup_lanes,
+            shared_bytes,
+            dynamic_shared_bytes,
+            argument_bytes,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Probe<'a> {
+    #[serde(flatten)]
+    pub kernel: Kernel<'a>,
+    pub before: String,
+    pub after: String,
 }
 
 #[derive(Serialize)]

@@ -10,14 +10,14 @@ mod order;
 use crate::backend::lock;
 use crate::description::target_named;
 use crate::dispatch::Dispatch;
-use crate::{Api, Binary, Buffer, Element, Error, Graph, Launch, Port, Result};
+use crate::{Api, Binary, Buffer, Element, Error, Graph, Launch, Port, Result, layouts};
 use device::Kept;
 pub use device::device;
 use format::Value;
 use std::any::Any;
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZero;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use tilekiln_ir::Target;
 use tilekiln_ir::abi::{Argument, ArgumentKind};
 use tilekiln_ir::signature::BUFFER_ALIGNMENT;
 use tilekiln_ir::target::Family;
@@ -63,11 +63,15 @@ impl Graph {
 
         let entries = || numbered.kernels.iter().map(|(_, binary)| &binary.entry);
         let features: BTreeSet<_> = entries().flat_map(|entry| &entry.features).collect();
-        let matrices = entries().map(|entry| &entry.matrices[..]).find(|all| !all.is_empty());
+        let mut matrices = Vec::new();
+        for &matrix in entries().flat_map(|entry| &entry.matrices) {
+            number(&mut matrices, matrix, |other| *other == matrix);
+        }
         let buffers = numbered.save_buffers(&mut save)?;
         let kernels = numbered.save_kernels(target.family.extension(), &mut save)?;
+        let probes = numbered.save_probes(target, &kernels, &mut save)?;
         let replay = format::Replay {
-            version: format::version(&buffers, &kernels),
+            version: format::version(&buffers, &kernels, &probes),
             summary,
             api: match target.family {
                 Family::Spirv => Api::Vulkan,
@@ -77,7 +81,9 @@ impl Graph {
             target: target.name,
             numerics: first.kernel.numerics(),
             features: features.into_iter().map(String::as_str).collect(),
-            matrices: matrices.unwrap_or_default(),
+            matrices,
+            probes,
+            fallback: target.fallback,
             inputs,
             outputs,
             carried,
@@ -194,17 +200,31 @@ impl<'a> Numbered<'a> {
         let saved = self.kernels.iter().enumerate().map(|(number, &(entry, binary))| {
             let (file, abi) = (format!("kernels/{number}-{entry}.{extension}"), &binary.entry.abi);
             save(&file, &binary.bytes)?;
-            Ok(format::Kernel {
-                entry,
-                file,
-                workgroup_lanes: abi.workgroup_lanes,
-                subgroup_lanes: abi.subgroup_lanes,
-                shared_bytes: abi.shared_bytes,
-                dynamic_shared_bytes: NonZero::new(abi.dynamic_shared_bytes),
-                argument_bytes: abi.argument_bytes,
-            })
+            Ok(format::Kernel::new(entry, file, abi))
         });
         saved.collect()
+    }
+
+    /// Each layout's probe is that of the first kernel which assumes it.
+    fn save_probes<E: From<Error>>(
+        &self,
+        target: &Target,
+        kernels: &[format::Kernel],
+        save: &mut impl FnMut(&str, &[u8]) -> Result<(), E>,
+    ) -> Result<Vec<format::Probe<'a>>, E> {
+        let (mut probes, mut seen) = (Vec::new(), HashSet::new());
+        for (&(_, binary), format::Kernel { file, .. }) in self.kernels.iter().zip(kernels) {
+            for probe in binary.entry.layouts.iter().filter(|&probe| seen.insert(probe)) {
+                let [before, after] =
+                    ["before", "after"].map(|it| format!("buffers/probe{}-{it}.bin", probes.len()));
+                let contents = layouts::buffers(probe, target)?;
+                save(&before, &contents[0])?;
+                save(&after, &contents[1])?;
+                let kernel = format::Kernel::new(&probe.entry, file.clone(), &layouts::abi(target));
+                probes.push(format::Probe { kernel, before, after });
+            }
+        }
+        Ok(probes)
     }
 }
 

@@ -1,5 +1,6 @@
 //! A logical device, its one queue, and the submission of commands.
 
+use super::cache::PipelineCache;
 use super::describe::can_require_subgroup_size;
 use super::failed;
 use super::features::VulkanFeatures;
@@ -17,6 +18,7 @@ pub(super) struct Context {
     pub timestamp_bits: u32,
     pub tick_nanoseconds: f64,
     pub can_require_subgroup_size: bool,
+    pub pipelines: Option<PipelineCache>,
     /// Whoever holds this has the queue, and knows that none of our submissions is in flight.
     queue: Mutex<Queue>,
     pub instance: Instance,
@@ -80,18 +82,22 @@ impl Context {
         family: u32,
     ) -> Result<Self> {
         let mut v13 = vk::PhysicalDeviceVulkan13Properties::default();
-        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut v13);
+        let mut v12 = vk::PhysicalDeviceVulkan12Properties::default();
+        let mut properties =
+            vk::PhysicalDeviceProperties2::default().push_next(&mut v12).push_next(&mut v13);
         // SAFETY: `physical` is one of this instance's devices, and has Vulkan 1.3.
         let memory = unsafe {
             instance.handle.get_physical_device_properties2(physical, &mut properties);
             instance.handle.get_physical_device_memory_properties(physical)
         };
+        let core = properties.properties;
         let context = Context {
             device,
             memory,
             timestamp_bits: families(&instance, physical)[family as usize].timestamp_valid_bits,
-            tick_nanoseconds: properties.properties.limits.timestamp_period.into(),
+            tick_nanoseconds: core.limits.timestamp_period.into(),
             can_require_subgroup_size: can_require_subgroup_size(&v13),
+            pipelines: PipelineCache::open(&core, &v12),
             queue: Mutex::new(Queue { handle: queue, pool: vk::CommandPool::null() }),
             instance,
         };

@@ -7,7 +7,8 @@ use crate::{Api, Description, Element, MatrixConfiguration, Result};
 use ash::vk;
 use std::ffi::{CStr, FromBytesUntilNulError};
 
-/// `VK_COMPONENT_TYPE_FLOAT8_E4M3_EXT`, which is newer than ash.
+// `VK_COMPONENT_TYPE_BFLOAT16_KHR` and `VK_COMPONENT_TYPE_FLOAT8_E4M3_EXT` are newer than ash.
+const BFLOAT16: vk::ComponentTypeKHR = vk::ComponentTypeKHR::from_raw(1_000_141_000);
 const FLOAT8_E4M3: vk::ComponentTypeKHR = vk::ComponentTypeKHR::from_raw(1_000_491_002);
 
 /// A device older than Vulkan 1.3 gets no features, so no target fits it. With `enabled`, it is
@@ -105,6 +106,7 @@ fn matrices(instance: &Instance, device: vk::PhysicalDevice) -> Result<Vec<Matri
     let element = |component| match component {
         vk::ComponentTypeKHR::FLOAT16 => Some(Element::F16),
         vk::ComponentTypeKHR::FLOAT32 => Some(Element::F32),
+        BFLOAT16 => Some(Element::BF16),
         FLOAT8_E4M3 => Some(Element::E4M3),
         _ => None,
     };

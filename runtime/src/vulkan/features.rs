@@ -13,32 +13,40 @@ const ATOMIC_FLOAT: &CStr = ash::ext::shader_atomic_float::NAME;
 const FLOAT_CONTROLS_2: &CStr = ash::khr::shader_float_controls2::NAME;
 const STATISTICS: &CStr = ash::khr::pipeline_executable_properties::NAME;
 const FLOAT_8: &CStr = c"VK_EXT_shader_float8";
+const BFLOAT_16: &CStr = c"VK_KHR_shader_bfloat16";
+const MATRIX_2: &CStr = c"VK_NV_cooperative_matrix2";
 
-pub(super) const EXTENSIONS: [&CStr; 6] =
-    [COOPERATIVE_MATRIX, EXPLICIT_LAYOUT, ATOMIC_FLOAT, FLOAT_CONTROLS_2, FLOAT_8, STATISTICS];
+pub(super) const EXTENSIONS: [&CStr; 8] = [
+    COOPERATIVE_MATRIX,
+    EXPLICIT_LAYOUT,
+    ATOMIC_FLOAT,
+    FLOAT_CONTROLS_2,
+    FLOAT_8,
+    BFLOAT_16,
+    MATRIX_2,
+    STATISTICS,
+];
 
-/// `VkPhysicalDeviceShaderFloat8FeaturesEXT`, which is newer than ash.
+/// The feature struct of an extension that is newer than ash, by its `sType` and its number of members.
 #[repr(C)]
-struct Float8Features {
+struct Newer<const TYPE: i32, const MEMBERS: usize> {
     s_type: vk::StructureType,
     p_next: *mut c_void,
-    shader_float8: vk::Bool32,
-    shader_float8_cooperative_matrix: vk::Bool32,
+    members: [vk::Bool32; MEMBERS],
 }
 
-impl Default for Float8Features {
+impl<const TYPE: i32, const MEMBERS: usize> Default for Newer<TYPE, MEMBERS> {
     fn default() -> Self {
-        Float8Features {
-            s_type: vk::StructureType::from_raw(1_000_567_000),
-            p_next: std::ptr::null_mut(),
-            shader_float8: vk::FALSE,
-            shader_float8_cooperative_matrix: vk::FALSE,
-        }
+        let s_type = vk::StructureType::from_raw(TYPE);
+        Newer { s_type, p_next: std::ptr::null_mut(), members: [vk::FALSE; MEMBERS] }
     }
 }
 
-// SAFETY: it starts with `sType` and `pNext`, and the extension lets it extend this struct.
-unsafe impl vk::ExtendsPhysicalDeviceFeatures2 for Float8Features {}
+// SAFETY: it starts with `sType` and `pNext`, and each such extension lets it extend this struct.
+unsafe impl<const TYPE: i32, const MEMBERS: usize> vk::ExtendsPhysicalDeviceFeatures2
+    for Newer<TYPE, MEMBERS>
+{
+}
 
 #[derive(Default)]
 struct Structs {
@@ -50,14 +58,22 @@ struct Structs {
     layout: vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR<'static>,
     atomic: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     controls: vk::PhysicalDeviceShaderFloatControls2FeaturesKHR<'static>,
-    float8: Float8Features,
+    /// `VkPhysicalDeviceShaderFloat8FeaturesEXT`.
+    float8: Newer<1_000_567_000, 2>,
+    /// `VkPhysicalDeviceShaderBfloat16FeaturesKHR`.
+    bfloat16: Newer<1_000_141_000, 3>,
+    /// `VkPhysicalDeviceCooperativeMatrix2FeaturesNV`.
+    matrix2: Newer<1_000_593_000, 7>,
     statistics: vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR<'static>,
 }
 
 impl Structs {
     fn flags(&mut self) -> impl IntoIterator<Item = (&'static str, &mut vk::Bool32)> {
-        let Structs { core, v11, v12, v13, matrix, layout, atomic, controls, float8, statistics } =
+        let Structs { core, v11, v12, v13, matrix, layout, atomic, controls, statistics, .. } =
             self;
+        let [float8, float8_matrices] = &mut self.float8.members;
+        let [bfloat16, _, bfloat16_matrices] = &mut self.bfloat16.members;
+        let [_, _, _, conversions, maps, ..] = &mut self.matrix2.members;
         [
             ("shaderInt16", &mut core.shader_int16),
             ("shaderInt64", &mut core.shader_int64),
@@ -90,8 +106,12 @@ impl Structs {
             ("shaderBufferFloat32Atomics", &mut atomic.shader_buffer_float32_atomics),
             ("shaderBufferFloat32AtomicAdd", &mut atomic.shader_buffer_float32_atomic_add),
             ("shaderFloatControls2", &mut controls.shader_float_controls2),
-            ("shaderFloat8", &mut float8.shader_float8),
-            ("shaderFloat8CooperativeMatrix", &mut float8.shader_float8_cooperative_matrix),
+            ("shaderFloat8", float8),
+            ("shaderFloat8CooperativeMatrix", float8_matrices),
+            ("shaderBFloat16Type", bfloat16),
+            ("shaderBFloat16CooperativeMatrix", bfloat16_matrices),
+            ("cooperativeMatrixConversions", conversions),
+            ("cooperativeMatrixPerElementOperations", maps),
             ("pipelineExecutableInfo", &mut statistics.pipeline_executable_info),
         ]
     }
@@ -109,6 +129,8 @@ impl Structs {
             (ATOMIC_FLOAT, &mut self.atomic),
             (FLOAT_CONTROLS_2, &mut self.controls),
             (FLOAT_8, &mut self.float8),
+            (BFLOAT_16, &mut self.bfloat16),
+            (MATRIX_2, &mut self.matrix2),
             (STATISTICS, &mut self.statistics),
         ];
         for (extension, features) in optional {

@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 mod adopt;
+mod cache;
 mod context;
 mod describe;
 mod features;
@@ -29,7 +30,7 @@ use instance::Instance;
 use memory::DeviceMemory;
 use pipeline::Pipeline;
 use sequence::Sequence;
-pub use statistics::{DriverStatistics, driver_statistics};
+pub use statistics::{DriverStatistics, driver_compile_time, driver_statistics};
 use std::sync::Arc;
 use tilekiln_ir::Target;
 
@@ -87,11 +88,18 @@ impl Backend for Vulkan {
         let binary = program.binary_for(&self.description, required(target)?, numerics)?;
         let flags = vk::PipelineCreateFlags::DISPATCH_BASE;
         let code = Box::new(Pipeline::new(&self.context, program.name(), &binary, flags)?);
+        if self.description.software && !self.context.instance.is_adopted() {
+            code.warm_up(binary.entry.abi.argument_bytes)?;
+        }
         Ok(Loaded { code, abi: Some(binary.entry.abi) })
     }
 
     fn run(&self, launches: &[Launch]) -> Result<Vec<Report>> {
         Sequence::new(&self.context, &self.description, launches).run_timed()
+    }
+
+    fn can_be_probed(&self) -> bool {
+        true
     }
 
     fn record(&self, launches: &Arc<[Launch]>) -> Result<Option<Box<dyn Recorded>>> {

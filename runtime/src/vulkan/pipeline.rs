@@ -45,8 +45,27 @@ impl Pipeline {
                 .create_pipeline_layout(&info, None)
                 .map_err(failed("vkCreatePipelineLayout"))?;
         }
-        pipeline.handle = pipeline.compile(entry, abi.subgroup_lanes, flags)?;
+        let compile = |cache| pipeline.compile(entry, abi.subgroup_lanes, flags, cache);
+        // A driver has nothing to report of a pipeline that it did not compile.
+        let is_reported = flags.contains(vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR);
+        pipeline.handle = match context.pipelines.as_ref().filter(|_| !is_reported) {
+            Some(cache) => cache.with(context, (&binary.bytes, entry), compile),
+            None => compile(vk::PipelineCache::null()),
+        }?;
         Ok(pipeline)
+    }
+
+    /// Dispatches no workgroups. lavapipe compiles a pipeline when it first meets it in a queue.
+    pub fn warm_up(&self, argument_bytes: u32) -> Result<()> {
+        // SAFETY: the buffer is being recorded, and no workgroup runs.
+        self.context.submit(|&Commands { device, buffer }| unsafe {
+            device.cmd_bind_pipeline(buffer, vk::PipelineBindPoint::COMPUTE, self.handle);
+            if argument_bytes > 0 {
+                let zeros = vec![0; argument_bytes as usize];
+                device.cmd_push_constants(buffer, self.layout, STAGE, 0, &zeros);
+            }
+            device.cmd_dispatch(buffer, 0, 0, 0);
+        })
     }
 
     fn compile(
@@ -54,6 +73,7 @@ impl Pipeline {
         entry: &str,
         subgroup_lanes: Option<u32>,
         flags: vk::PipelineCreateFlags,
+        cache: vk::PipelineCache,
     ) -> Result<vk::Pipeline> {
         let name = CString::new(entry).map_err(Error::invalid)?;
         let mut size = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
@@ -71,7 +91,6 @@ impl Pipeline {
             .flags(flags)
             .stage(stage)
             .layout(self.layout)];
-        let cache = vk::PipelineCache::null();
         // SAFETY: the device has this subgroup size, and the workgroup is a multiple of it.
         let made = unsafe { self.context.device.create_compute_pipelines(cache, &info, None) };
         made.map(|pipelines| pipelines[0])

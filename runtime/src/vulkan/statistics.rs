@@ -8,7 +8,8 @@ use crate::{Binary, Error, Result};
 use ash::khr::pipeline_executable_properties::Device as Extension;
 use ash::vk;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
 
 /// A driver's report on one kernel, under the driver's own names.
 #[derive(Debug, Serialize)]
@@ -35,6 +36,21 @@ pub fn driver_statistics(number: usize, name: &str, binary: &Binary) -> Result<D
         counts: counts(&extension, &first)?,
         listings: listings(&extension, &first)?,
     })
+}
+
+/// How long `vulkan:NUMBER` takes to make the pipelines of these kernels and of their probes, with
+/// whatever the pipeline cache holds.
+pub fn driver_compile_time(number: usize, kernels: &[(&str, Binary)]) -> Result<Duration> {
+    let Vulkan { context, description } = Vulkan::open(number)?;
+    let (start, mut probed) = (Instant::now(), HashSet::new());
+    for (name, binary) in kernels {
+        description.fits_binary(&binary.entry)?;
+        let probes = binary.entry.layouts.iter().filter(|&probe| probed.insert(probe));
+        for entry in probes.map(|probe| &*probe.entry).chain([*name]) {
+            Pipeline::new(&context, entry, binary, vk::PipelineCreateFlags::DISPATCH_BASE)?;
+        }
+    }
+    Ok(start.elapsed())
 }
 
 fn counts(

@@ -41,6 +41,10 @@ fn a_misfit_says_what_is_missing() {
     with_atomics.features.push("shaderBufferFloat32AtomicAdd".into());
     refused(device.fits_binary(&with_atomics), Unsupported, "lacks shaderBufferFloat32AtomicAdd");
 
+    let mut with_bf16 = entry.clone();
+    with_bf16.matrices.push(MatrixConfiguration::new([16; 3], Element::BF16, F32));
+    refused(device.fits_binary(&with_bf16), Unsupported, "no 16x16x16 bf16->f32 matrix step");
+
     (device.shared_bytes, entry.abi.shared_bytes) = (16 << 10, 20 << 10);
     refused(device.fits_binary(&entry), Unsupported, "16384 bytes of shared memory, not 20480");
     device.shared_bytes = 8 << 10;

@@ -111,6 +111,24 @@ fn lavapipe_fast() {
 
 #[test]
 #[ignore = "takes minutes"]
+fn lavapipe_known() {
+    [Exact, Fast].into_iter().for_each(|mode| check("vulkan spirv-lavapipe-known", mode));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn lavapipe_matrix2() {
+    [Exact, Fast].into_iter().for_each(|mode| check("vulkan spirv-lavapipe-matrix2", mode));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn xe2_known() {
+    check_emulated("emu:spirv-xe2-known");
+}
+
+#[test]
+#[ignore = "takes minutes"]
 fn portable_exact() {
     check(PORTABLE, Exact);
 }

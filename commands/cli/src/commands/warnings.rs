@@ -40,13 +40,13 @@ pub fn of(
     // `ptxas` takes seconds, so it is not asked about a kernel whose tiles leave most registers free.
     let is_asked = target.family != Family::Ptx || 2 * registers > target.tile_registers;
     // One that is too old for the target knows no more than one that is missing. `stats` shows its error.
+    // Where registers are few, tiles' use of them is counted closely enough to go up to the limit.
+    let safe =
+        if target.has_few_registers() { target.spill_registers } else { target.tile_registers };
     let spills = match is_asked.then(|| Registers::of(target, binary).ok()?).flatten() {
         Some(known) => (known.spills > 0).then(|| format!("spills {} registers", known.spills)),
-        None => (!target.rolled && registers > target.tile_registers).then(|| {
-            format!(
-                "may spill: its tiles fill about {registers} registers, where {} is safe",
-                target.tile_registers
-            )
+        None => (!target.rolled && registers > safe).then(|| {
+            format!("may spill: its tiles fill about {registers} registers, where {safe} is safe")
         }),
     };
     if let Some(spills) = spills {

@@ -163,11 +163,7 @@ impl Writer<'_> {
     fn block(&mut self, block: &mut Block) -> Result<(), Diagnostic> {
         let outer = std::mem::take(&mut self.insts);
         for mut inst in std::mem::take(&mut block.insts) {
-            match &mut inst.op {
-                Op::For { body, .. } => self.block(body)?,
-                Op::If { then, otherwise, .. } => self.block(then).and(self.block(otherwise))?,
-                _ => {}
-            }
+            inst.op.blocks_mut().into_iter().try_for_each(|it| self.block(it))?;
             let results = inst.results.clone();
             self.insts.push(inst);
             results.into_iter().try_for_each(|value| self.store(value))?;

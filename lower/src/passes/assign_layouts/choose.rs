@@ -130,7 +130,7 @@ pub fn coalesced(kernel: &Kernel, shape: Shape, run: Shape) -> Layout {
 }
 
 /// The split in which the busiest subgroup has least to do, counting its operands too. A slice
-/// from any column in `cuts` stays in its lanes.
+/// from any column in `cuts` stays in its lanes, if the registers allow.
 pub fn balanced(
     kernel: &Kernel,
     subgroups: u32,
@@ -139,9 +139,7 @@ pub fn balanced(
     cuts: u32,
 ) -> Layout {
     let [height, width] = fragment.shape();
-    // A rolled loop fetches both operands for each fragment, however the tile is split.
-    // Otherwise B is the dearer operand: it is often weights, which each subgroup reads for itself.
-    let [a_cost, b_cost] = if kernel.target.rolled { [0, 0] } else { [15, 17] };
+    let [a_cost, b_cost] = kernel.target.operand_costs.map(u64::from);
     let cost = |split: &[u32; 2]| {
         let held = |shape: &Shape| {
             [
@@ -154,5 +152,13 @@ pub fn balanced(
     };
     let splits = (0..=subgroups.ilog2()).map(|bits| [subgroups >> bits, 1 << bits]);
     let keeps_slices = |split: &[u32; 2]| split[1] == 1 || cuts.is_multiple_of(width * split[1]);
-    fragment.split_over(splits.filter(keeps_slices).min_by_key(cost).unwrap_or([subgroups, 1]))
+    let best = splits.clone().filter(keeps_slices).min_by_key(cost).unwrap_or([subgroups, 1]);
+    // A slice's way through shared memory is better than a tile that fills the registers.
+    let is_heavy = |shape: &Shape| {
+        let slots: u32 = fragment.split_over(best).slots(*shape).iter().product();
+        kernel.target.has_few_registers()
+            && 4 * slots * fragment.components() > kernel.target.registers
+    };
+    fragment
+        .split_over(splits.min_by_key(cost).filter(|_| shapes.iter().any(is_heavy)).unwrap_or(best))
 }

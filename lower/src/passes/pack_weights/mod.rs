@@ -26,7 +26,9 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
     for Use { load, weight, scalar, order } in uses {
         let declared = kernel.tile.signature.weights[weight as usize].element;
         let scalar = scalar.unwrap_or(carrier(kernel.target, declared));
-        let is_narrow = kernel.notes(load).widest_bytes.is_some_and(|it| it < scalar.bytes());
+        // Without matrix units a GEMM takes f32, which would be four times the memory of E4M3.
+        let is_narrow = kernel.target.matrix_steps.is_empty()
+            || kernel.notes(load).widest_bytes.is_some_and(|it| it < scalar.bytes());
         let element = match scalar {
             _ if is_narrow && matches!(order, Order::Lanes(_)) => declared,
             Scalar::F16 => Element::F16,

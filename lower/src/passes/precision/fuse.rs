@@ -24,13 +24,8 @@ impl Fuser<'_> {
         let own: FxHashSet<Value> = block.insts.iter().flat_map(|i| &i.results).copied().collect();
         let mut fused = FxHashSet::default();
         for mut inst in std::mem::take(&mut block.insts) {
-            match &mut inst.op {
-                Op::For { body, .. } => self.block(body),
-                Op::If { then, otherwise, .. } => {
-                    [then, otherwise].into_iter().for_each(|side| self.block(side));
-                }
-                _ => fused.extend(self.fuse(&mut inst, &own, &mut block.insts)),
-            }
+            inst.op.blocks_mut().into_iter().for_each(|it| self.block(it));
+            fused.extend(self.fuse(&mut inst, &own, &mut block.insts));
             block.insts.push(inst);
         }
         block.insts.retain(|inst| !inst.results.iter().any(|result| fused.contains(result)));

@@ -131,14 +131,7 @@ impl Retyper<'_> {
         };
         let mut insts = twins(&block.params, location);
         for mut inst in std::mem::take(&mut block.insts) {
-            match &mut inst.op {
-                Op::For { body, .. } => self.define_twins(body, &inst.location),
-                Op::If { then, otherwise, .. } => {
-                    self.define_twins(then, &inst.location);
-                    self.define_twins(otherwise, &inst.location);
-                }
-                _ => {}
-            }
+            inst.op.blocks_mut().into_iter().for_each(|it| self.define_twins(it, &inst.location));
             let after = twins(&inst.results, &inst.location);
             insts.push(inst);
             insts.extend(after);

@@ -55,6 +55,11 @@ pub fn execute(options: &Options, path: &Path) -> Result<()> {
          give a GPU with --device to time them, or `--device emu:TARGET` to estimate",
         device.name()
     );
+    // Only loading shows whether the device has the layouts that a target assumes.
+    if device.description().api == Api::Vulkan {
+        let loading = options.placement.load_options(options.mode.numerics);
+        entries.iter().for_each(|entry| _ = device.load(&entry.program, &loading));
+    }
     let target = options.placement.target().or(device.targets().first().copied());
     let target = target.with_context(|| format!("no target fits {}", device.name()))?;
     let compiled_for = tilekiln_driver::Options::new(target, options.mode.numerics)?;
