@@ -81,9 +81,11 @@ fn a_wrong_product_fails_and_its_device_is_not_taken() {
 #[test]
 fn a_device_whose_matrix_steps_are_wrong_loads_portable_code_from_then_on() {
     let wrong = Entry::new(&stale().named("matmul_f16")).unwrap().program;
-    let wrong = wrong.binary("spirv-lavapipe", Numerics::Fast).unwrap();
-    // SAFETY: only the emulator loads it.
-    let product = unsafe { catalog::find("matmul_f16").unwrap().program.with_binary(wrong) };
+    let mut product = catalog::find("matmul_f16").unwrap().program;
+    for target in ["spirv-lavapipe", "spirv-lavapipe-known", "spirv-lavapipe-matrix2"] {
+        // SAFETY: our compiler made it of a kernel with the same tensors and scalars.
+        product = unsafe { product.with_binary(wrong.binary(target, Numerics::Fast).unwrap()) };
+    }
     // lavapipe stands in for a GPU.
     let mut listings = Device::list();
     listings.retain_mut(|listing| {

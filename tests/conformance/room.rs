@@ -117,8 +117,10 @@ fn a_column_reduction_moves_no_whole_tile() {
         for target in ["gfx1201", "sm_89", "spirv-xe2"] {
             let abi = lowered(&kernel, target).abi;
             // At most a word for each column and subgroup, and padding.
+            let subgroups = (abi.workgroup_lanes / abi.subgroup_lanes.unwrap()).max(8);
             assert!(
-                abi.shared_bytes <= (columns as u32 * 48).max(1024) && abi.workspace_bytes == 0,
+                abi.shared_bytes <= (columns as u32 * 6 * subgroups).max(1024)
+                    && abi.workspace_bytes == 0,
                 "{rows}x{columns} on {target}: {abi:?}"
             );
         }
