@@ -1,17 +1,20 @@
 """The instructions and loops of Intel's or AMD's assembly, and how often each instruction runs.
 
-The loops of a driver's listing are those of the lane IR, in the same order, and that gives their
-trips. Both sides of a branch are counted as taken.
+The loops of a driver's listing are those of the lane IR, and that gives their trips.
+Outside loops, both sides of a branch are counted as taken.
 """
 
 import math
-import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from context import Failure
 from estimator.loops import FlowGraph
+from trips import Loop
+
+T = TypeVar("T")
 
 LABEL = re.compile(r"(LABEL\d+|BB\d+|\.LBB\w+):")
 INTEL_INSTRUCTION = re.compile(r"(\([^)]*\) )?(?!sync nop)[a-z]")
@@ -20,22 +23,6 @@ JUMP = re.compile(r"(?:while\(\d+\)\s+JIP:|s_branch|s_cbranch_\w+)\s+(\S+)")
 MATRIX = re.compile(r"\bdpas\.|\bv_wmma_")
 # A message to Intel's scratch memory. Our kernels reach no other surface.
 SCRATCH = re.compile(r"send.*a0\.2<0>UD")
-
-OPERATIONS: dict[str, Callable[[int, int], int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.floordiv,
-    "div_signed": lambda a, b: int(a / b),
-    "min": min,
-    "min_signed": min,
-    "max": max,
-    "max_signed": max,
-    "and": operator.and_,
-    "shl": operator.lshift,
-    "shr": operator.rshift,
-    "shr_signed": operator.rshift,
-}
 
 
 @dataclass(frozen=True)
@@ -87,29 +74,27 @@ class Listing:
     def spills_in_inner_loop(self) -> bool:
         return any(SCRATCH.search(self.lines[n]) for body in self.inner_loops for n in body)
 
-    def executed(self, trips: list[int]) -> Counts:
-        """By one subgroup."""
-        if len(trips) != len(self.loops):
-            raise Failure(f"the assembly has {len(self.loops)} loops, and the lane IR {len(trips)}")
+    def executed(self, loops: list[Loop]) -> Counts:
+        """By one subgroup. If it has fewer loops, the shortest constant ones were unrolled."""
+        constants = sorted((it.constant, n) for n, it in enumerate(loops) if it.constant)
+        unrolled = [number for _, number in constants[: max(len(loops) - len(self.loops), 0)]]
+        kept = [number for number in range(len(loops)) if number not in unrolled]
+        if len(kept) != len(self.loops):
+            raise Failure(f"the assembly has {len(self.loops)} loops, and the lane IR {len(loops)}")
+        # LLVM moves unlikely branches to the end, so order counts only among nests of one shape.
+        numbers = by_shape(kept, lambda inner, outer: outer in loops[inner].around)
+        bodies = by_shape(self.loops, lambda inner, outer: inner < outer)
         total = Counts()
-        for number in range(len(self.lines)):
-            around = (it for it, body in zip(trips, self.loops, strict=True) if number in body)
-            total += self.count({number}) * math.prod(around)
+        for line in range(len(self.lines)):
+            pairs = zip(numbers, bodies, strict=True)
+            total += self.count({line}) * math.prod(loops[n].trips for n, it in pairs if line in it)
         return total
 
 
-def trips(lane_ir: str, scalars: Mapping[str, int]) -> list[int]:
-    """Of each loop in the first workgroup. `scalars` are by their names there, as `scalar0`."""
-    definitions = dict(re.findall(r"(%\d+): b32 = (.*)", lane_ir))
+def by_shape(loops: list[T], is_within: Callable[[T, T], bool]) -> list[T]:
+    """Sorted by how many loops lie around each, and then within it."""
 
-    def value(name: str) -> int:
-        if not name.startswith("%"):
-            return int(name, 0)
-        operation, _, rest = definitions.get(name, "a counter").partition(" ")
-        if operation in ("workgroup", "argument"):
-            return scalars.get(rest, 0)
-        if operation not in OPERATIONS:
-            raise Failure(f"a loop's count depends on `{operation} {rest}`")
-        return OPERATIONS[operation](*map(value, rest.split(", ")))
+    def shape(own: T) -> tuple[int, int]:
+        return sum(is_within(own, it) for it in loops), sum(is_within(it, own) for it in loops)
 
-    return [value(count) for count in re.findall(r"loop %\d+ below (\S+) ", lane_ir)]
+    return sorted(loops, key=shape)

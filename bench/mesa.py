@@ -10,7 +10,8 @@ from typing import Any
 
 import estimates
 from context import REPOSITORY, Context, Failure, digest, output
-from listing import Counts, Listing, trips
+from listing import Counts, Listing
+from trips import trips
 
 FRAME_SIZE = (1920, 1080)
 NOTE = "Mesa's counts are of offline compiles, and say nothing of stalls."
@@ -56,7 +57,7 @@ class Frame:
         return output(self.context.program, "emit", kernel, *options)
 
     def executed(self, listing_of: Callable[[str], Listing], lanes: int) -> dict[str, Counts]:
-        """By all subgroups of all launches of each kernel."""
+        """By all launches of each kernel, as if every workgroup were the middle one."""
         return {name: self.of_kernel(name, listing_of(name), lanes) for name in self.kernels}
 
     def of_kernel(self, name: str, listing: Listing, lanes: int) -> Counts:
@@ -65,9 +66,14 @@ class Frame:
         declared = self.context.signatures[name]["scalars"]
         for launch in (it for it in self.replay["launches"] if it["kernel"] == number):
             given = {argument["name"]: argument.get("bits") for argument in launch["arguments"]}
-            scalars = {f"scalar{i}": given.get(it["name"], 0) for i, it in enumerate(declared)}
+            place = {f"workgroup {axis}": extent // 2 for axis, extent in enumerate(launch["grid"])}
+            scalars = {
+                f"argument scalar{i}": given[it["name"]]
+                for i, it in enumerate(declared)
+                if it["name"] in given
+            }
             try:
-                each = listing.executed(trips(lane_ir, scalars))
+                each = listing.executed(trips(lane_ir, place | scalars))
             except Failure as failure:
                 raise Failure(f"{name} on {self.target}: {failure}") from failure
             total += each * (subgroups * math.prod(launch["grid"]))

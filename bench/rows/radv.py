@@ -4,7 +4,7 @@ import re
 
 import mesa
 from context import Context
-from listing import Counts, Listing
+from listing import Listing
 from table import Row, Source, grid
 
 # Each chip's title and targets.
@@ -29,11 +29,6 @@ def occupancy(registers: int, kernel: dict[str, int]) -> int:
     )
 
 
-def for_same_work(theirs: Counts, ours: Counts) -> float:
-    """One may have two versions of a loop, which are both counted, where the other has one."""
-    return theirs.others * (ours.matrix / theirs.matrix if theirs.matrix else 1)
-
-
 def chip_rows(context: Context, chip: str) -> list[Row]:
     title, target, native_target = CHIPS[chip]
     frame, native = mesa.Frame(context, target), mesa.Frame(context, native_target)
@@ -41,7 +36,7 @@ def chip_rows(context: Context, chip: str) -> list[Row]:
     texts = {name: native.emitted(name, "asm") for name in native.kernels}
     ours = native.executed(lambda name: Listing(texts[name]), LANES)
     counted = frame.executed(lambda name: kernels[name].listing, LANES)
-    theirs = {name: for_same_work(counted[name], ours[name]) for name in ours}
+    theirs = {name: counted[name].others for name in ours}
     ratios = {name: theirs[name] / ours[name].others for name in ours}
     lines, lower = [], 0
     for name, own, other in zip(

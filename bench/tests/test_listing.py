@@ -1,7 +1,8 @@
 import unittest
 
 from context import Failure
-from listing import Counts, Listing, trips
+from listing import Counts, Listing
+from trips import Loop, trips
 
 INTEL = """mov(16) g1 g2 { align1 1H };
 LABEL0:
@@ -37,9 +38,16 @@ loop %7 below %6 {
 class Listings(unittest.TestCase):
     def test_instructions_count_once_for_each_trip(self) -> None:
         intel = Listing(INTEL)
-        self.assertEqual(intel.executed([10, 3]), Counts(2 + 10 * (2 + 3 * 2), 30))
-        self.assertEqual(Listing(AMD).executed([5]), Counts(4 + 5 * 2, 5))
-        self.assertRaises(Failure, intel.executed, [10])
+        self.assertEqual(
+            intel.executed([Loop(10), Loop(3, around=(0,))]), Counts(2 + 10 * (2 + 3 * 2), 30)
+        )
+        self.assertEqual(Listing(AMD).executed([Loop(2, 2), Loop(5, 5)]), Counts(4 + 5 * 2, 5))
+        self.assertRaises(Failure, intel.executed, [Loop(10)])
+
+    def test_a_nest_that_was_moved_keeps_its_trips(self) -> None:
+        moved = Listing("LABEL2:\nmov(16) { align1 1H };\nwhile(16) JIP:  LABEL2\n" + INTEL)
+        loops = [Loop(10), Loop(3, around=(0,)), Loop(7)]
+        self.assertEqual(moved.executed(loops), Counts(7 * 2 + 2 + 10 * (2 + 3 * 2), 30))
 
     def test_a_spill_is_placed(self) -> None:
         self.assertFalse(Listing(INTEL).spills_in_inner_loop)
@@ -48,5 +56,21 @@ class Listings(unittest.TestCase):
         )
 
     def test_trips_follow_from_the_scalars(self) -> None:
-        self.assertEqual(trips(LANE_IR, {"scalar1": 70}), [3, 3])
-        self.assertRaises(Failure, trips, LANE_IR + "loop %9 below %7 {", {})
+        self.assertEqual(trips(LANE_IR, {"argument scalar1": 70}), [Loop(3), Loop(3, 3, (0,))])
+        self.assertRaises(Failure, trips, LANE_IR + "loop %9 below %10 {", {})
+
+    def test_a_loop_in_a_branch_that_is_not_taken_has_no_trips(self) -> None:
+        branches = """%1: b32 = workgroup 0
+            %2: b32 = sub %1, 1
+            %3: bool = less %2, 4
+            if %3 {
+              loop %4 below 5 {
+              }
+            } else {
+              loop %5 below 6 {
+              }
+            }
+            if %9 {
+              loop %6 below 7 {"""
+        self.assertEqual(trips(branches, {"workgroup 0": 2}), [Loop(5, 5), Loop(0, 6), Loop(7, 7)])
+        self.assertEqual(trips(branches, {"workgroup 0": 0}), [Loop(0, 5), Loop(6, 6), Loop(7, 7)])

@@ -71,9 +71,11 @@ impl Selector<'_> {
 
     /// The operands of a load: pointer, layout, stride and memory operands.
     fn place(&mut self, place: MatrixPlace, matrix: Value) -> Vec<Operand> {
-        // The pointer's type is only the stride's unit. Words need no 8-bit access.
+        // The pointer's type is only the stride's unit. Words need no 8-bit access, and with them
+        // Intel's compiler keeps fewer addresses.
         let unit = Native::from(match Kind::from(self.function.ty(matrix).scalar()) {
             Kind::U8 | Kind::U16 => Kind::U32,
+            Kind::F16 if self.function.target.has_few_registers() => Kind::U32,
             kind => kind,
         });
         let layout = if place.column_major { Layout::ColumnMajorKHR } else { Layout::RowMajorKHR };

@@ -2,7 +2,9 @@
 
 use crate::backend::lock;
 use crate::program::Contents;
-use crate::{Arguments, Binary, Device, Element, Error, Kernel, Program, Result, Signature};
+use crate::{
+    Arguments, Binary, Device, Element, Error, ErrorKind, Kernel, Program, Result, Signature,
+};
 use std::collections::HashMap;
 use std::sync::Mutex;
 use tilekiln_ir::Target;
@@ -28,16 +30,23 @@ pub(crate) fn check(device: &Device, target: &'static Target, binary: &Binary) -
     if binary.entry.has_matrices() && binary.entry.layouts.is_empty() {
         return Err(damaged());
     }
+    let misfit = |cause: String| {
+        let (name, fallback) = (target.name, target.fallback.unwrap_or("another target"));
+        Error::unsupported(format_args!("{name} does not fit this device: {cause}; use {fallback}"))
+    };
     for probe in &binary.entry.layouts {
         let earlier = lock(&device.probed.0).get(probe).copied();
-        let passes = earlier.map_or_else(|| run(device, target, binary, probe), Ok)?;
+        // A failure is not remembered, since memory may only have been short.
+        let passes = earlier.map_or_else(|| run(device, target, binary, probe), Ok);
+        let passes = passes.map_err(|error| match error.kind() {
+            ErrorKind::Failed => misfit(format!("its probe did not run: {error}")),
+            _ => error,
+        })?;
         lock(&device.probed.0).insert(probe.clone(), passes);
         if !passes {
-            return Err(Error::unsupported(format_args!(
-                "{} does not fit this device: its driver has another layout for the {} matrix step; use {}",
-                target.name,
-                probe.matrix,
-                target.fallback.unwrap_or("another target")
+            let matrix = &probe.matrix;
+            return Err(misfit(format!(
+                "its driver has another layout for the {matrix} matrix step"
             )));
         }
     }

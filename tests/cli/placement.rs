@@ -36,7 +36,7 @@ fn check_and_build_name_a_tile_in_the_workspace() {
 #[test]
 fn check_names_the_heaviest_tile_of_a_kernel_that_spills() {
     // With so few subgroups, the accumulators leave no room for the operands.
-    let tuning = "version = 1\n[schedule.sums.gfx1100]\nsubgroups = 1\n[schedule.sums.spirv-rdna3]\nsubgroups = 1";
+    let tuning = "version = 1\n[schedule.sums.gfx1100]\nsubgroups = 1\n[schedule.sums.spirv-rdna3-known]\nsubgroups = 1";
     let sums = r#"version = 1
         scalar = [{ name = "k" }]
         test_case = [{ k = 64 }]
@@ -46,7 +46,9 @@ fn check_names_the_heaviest_tile_of_a_kernel_that_spills() {
         phase = [{ name = "sum", repeat = "inner", initial = "broadcast(f32(0), 64, 96)", gemm = { a = "a[.., inner]", b = "b[inner, ..]", c = "sum" } },
                  { name = "result", value = "sum", epilogue = ["store(out[.., ..])"] }]"#;
     let folder = folder(&[("sums.toml", sums), ("tilekiln.tuning.toml", tuning)]);
-    for (target, words) in [("gfx1100", "`sums` spills "), ("spirv-rdna3", "`sums` may spill")] {
+    for (target, words) in
+        [("gfx1100", "`sums` spills "), ("spirv-rdna3-known", "`sums` may spill")]
+    {
         let (_, said) = finish(
             &mut within(&folder, &format!("check sums.toml --numerics fast --target {target}")),
             0,

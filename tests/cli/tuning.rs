@@ -48,6 +48,23 @@ fn tune_replaces_a_poor_schedule_with_the_one_that_later_commands_use() {
 }
 
 #[test]
+fn a_faster_schedule_than_the_default_is_written_and_used() {
+    let folder = folder(&[]);
+    let placed =
+        || finish(&mut within(&folder, "emit matmul_f16 --target gfx1201 --stage placed"), 0).0;
+    let before = placed();
+    // The default suits the benchmark's sizes, not one workgroup.
+    let report = json(&folder, "tune matmul_f16 --device emu:gfx1201 --set m=64,k=256,n=64");
+    let search = &report["searches"][0];
+    let [default, chosen] =
+        [0, search["chosen"].as_u64().unwrap() as usize].map(|it| &search["candidates"][it]);
+    let time = |one: &Value| one["estimate"]["microseconds"].as_f64().unwrap();
+    assert!(time(chosen) < 0.97 * time(default) && report["written"] == true, "{report}");
+    let (after, subgroups) = (placed(), &chosen["schedule"]["subgroups"]);
+    assert!(after != before && after.contains(&format!(" subgroups {subgroups} ")), "{after}");
+}
+
+#[test]
 fn a_device_with_a_clock_ranks_by_times() {
     let folder = folder(&[("scale.toml", SCALE)]);
     let report = json(&folder, "tune scale.toml --device vulkan --runs 9 --tuning new/t.toml");

@@ -66,6 +66,20 @@ fn it_takes_lavapipe_only_when_asked() {
 }
 
 #[test]
+fn it_leaves_out_a_target_whose_layouts_the_driver_lacks() {
+    let (folder, variable) = (tempfile::tempdir().unwrap(), "TILEKILN_VULKAN_LOADER");
+    let program = r#"case $* in
+        *-known*) exec "$REAL" $(echo "$@" | sed s/vulkan:0/emu:spirv-lavapipe-known:shuffled/) ;;
+        *) exec "$REAL" "$@" ;;
+    esac"#;
+    let mut command = script(["", ""], "--software --targets spirv-lavapipe-known,spirv-portable");
+    command.env("REAL", PROGRAM).arg("--program").arg(executable(folder.path(), "tk", program));
+    let (outcome, report) = report(command.env(variable, std::env::var_os(variable).unwrap()));
+    outcome.ended(0);
+    has(&report, &["vulkan:0 has other matrix layouts than spirv-lavapipe-known", "4 passed"]);
+}
+
+#[test]
 fn it_goes_on_after_an_error_or_a_crash() {
     let mut command = script(["sm_80", "gfx1201"], "");
     command.env("STAND_IN_CRASH", "cuLaunchKernel").env("STAND_IN_FAIL", "hipMemcpyDtoH");

@@ -184,7 +184,7 @@ fn only_enabled_features_are_used() {
     in_own_process(|instance| {
         // SAFETY: the instance is alive.
         let mut enabled = unsafe { instance.gpu().features() }.unwrap();
-        enabled.extensions.retain(|&name| name != c"VK_KHR_cooperative_matrix");
+        enabled.extensions.retain(|name| !name.to_string_lossy().contains("cooperative_matrix"));
         assert!(enabled.features.contains("cooperativeMatrix"), "it is void without its extension");
         assert!(enabled.features.remove("subgroupSizeControl"));
         let mut application = Application::new(instance, instance.device(&enabled));

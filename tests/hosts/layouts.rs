@@ -65,6 +65,32 @@ fn the_right_layout_is_used_and_a_wrong_one_falls_back() {
 }
 
 #[test]
+fn a_probe_that_the_driver_cannot_build_falls_back() {
+    let folder = built("spirv-xe2-known,spirv-xe2");
+    let path = folder.path().join("manifest.json");
+    let mut manifest = read(&path);
+    let binaries = manifest["kernels"][0]["binaries"].as_array_mut().unwrap();
+    let known = binaries.iter_mut().find(|it| it["target"] == "spirv-xe2-known").unwrap();
+    known["layouts"][0]["entry"] = "absent".into();
+    std::fs::write(&path, manifest.to_string()).unwrap();
+    let program = product(folder.path());
+    let device = Device::open("emu:spirv-xe2-known:shuffled").unwrap();
+    assert_eq!(device.load(&program, &LoadOptions::new()).unwrap().target(), Some("spirv-xe2"));
+    let named = LoadOptions::new().target("spirv-xe2-known");
+    refused(device.load(&program, &named), Unsupported, &["its probe did not run", "absent"]);
+}
+
+#[test]
+fn tune_takes_the_target_that_loading_takes() {
+    let folder = tempfile::tempdir().unwrap();
+    for (mode, wanted) in [("", "spirv-rdna4-known"), (":shuffled", "spirv-rdna4")] {
+        let tune = format!("tune mlp_64 --device emu:spirv-rdna4-known{mode} --dry-run --json");
+        let text = finish(&mut tilekiln(folder.path(), &tune), 0);
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["searches"][0]["target"], wanted);
+    }
+}
+
+#[test]
 fn a_manifest_states_its_layouts_and_they_are_checked_on_lavapipe() {
     let folder = built("spirv-lavapipe-known");
     let (path, device) = (folder.path().join("manifest.json"), Device::open("vulkan").unwrap());

@@ -48,14 +48,25 @@ impl<'a> Writer<'a> {
         } else {
             slots
         };
+        // Mesa would keep all of an operand that a later block or GEMM also reads. A new phase would
+        // forget which subgroups are busy, so none starts in their branch.
+        let is_in_branch = axis == Axis::Column && self.busy_subgroups(Axis::Row).is_some();
+        let start = |this: &mut Self| {
+            if this.region().multiplies() && !is_in_branch {
+                this.start_phase();
+            }
+        };
         self.repeat(is_rolled, whole / size, &[], |this, number| {
+            start(this);
             let first = this.code.scale(number, size);
             visit(this, Slots { first, count: size });
         });
         if whole % size > 0 {
+            start(self);
             visit(self, Slots { first: Index::fixed(whole / size * size), count: whole % size });
         }
         if slots > whole {
+            start(self);
             self.in_last_slot(axis, |this| {
                 visit(this, Slots { first: Index::fixed(whole), count: slots - whole })
             });

@@ -45,7 +45,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Where registers are few, lets go of the addresses that have been computed.
-    fn start_phase(&mut self) {
+    pub(super) fn start_phase(&mut self) {
         let innermost = self.loops.last();
         if self.kernel.target.has_few_registers() && !innermost.is_some_and(|it| it.is_tight) {
             self.code.renew_position(self.kernel.policy.subgroups, innermost.map(|it| it.number));

@@ -100,8 +100,8 @@ pub(super) fn decide(
     candidates.sort_by_key(|candidate| candidate.rank);
     for (number, &Candidate { device, target, rank }) in candidates.iter().enumerate() {
         if let Err(error) = attempt(device, target) {
-            // A driver is free to have other layouts than a target assumes.
-            let is_misfit = error.kind() == ErrorKind::Unsupported && target.assumes_layouts();
+            // A driver is free to have other layouts, and a program to hold only the fallback.
+            let is_misfit = error.kind() == ErrorKind::Unsupported && target.fallback.is_some();
             let kind = if is_misfit { RejectionKind::DoesNotFit } else { RejectionKind::Failed };
             choice.reject(device, Some(target.name), kind, error);
             continue;

@@ -13,7 +13,8 @@ use anyhow::{Context, Result, ensure};
 use report::Report;
 use search::Search;
 use std::path::Path;
-use tilekiln_runtime::Api;
+use tilekiln_ir::Target;
+use tilekiln_runtime::{Api, Device, Program};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -55,18 +56,11 @@ pub fn execute(options: &Options, path: &Path) -> Result<()> {
          give a GPU with --device to time them, or `--device emu:TARGET` to estimate",
         device.name()
     );
-    // Only loading shows whether the device has the layouts that a target assumes.
-    if device.description().api == Api::Vulkan {
-        let loading = options.placement.load_options(options.mode.numerics);
-        entries.iter().for_each(|entry| _ = device.load(&entry.program, &loading));
-    }
-    let target = options.placement.target().or(device.targets().first().copied());
-    let target = target.with_context(|| format!("no target fits {}", device.name()))?;
-    let compiled_for = tilekiln_driver::Options::new(target, options.mode.numerics)?;
-    compiled_for.check_tools()?;
 
-    let (target, mut searches) = (target_named(target)?, Vec::new());
+    let mut searches = Vec::new();
     for entry in &entries {
+        let target = target_of(&entry.program, &device, options)?;
+        tilekiln_driver::Options::new(target.name, options.mode.numerics)?.check_tools()?;
         let outcome = Search { entry, supply: &supply, device: &device, target, options }.run()?;
         options.format.print_early(&outcome)?;
         ensure!(
@@ -88,4 +82,19 @@ pub fn execute(options: &Options, path: &Path) -> Result<()> {
     options
         .format
         .print(&Report { file: path.to_string_lossy().into(), written, searches }, summary)
+}
+
+/// The target that other commands will load for a kernel.
+fn target_of(program: &Program, device: &Device, options: &Options) -> Result<&'static Target> {
+    if let Some(name) = options.placement.target() {
+        return target_named(name);
+    }
+    let best = || {
+        let name = device.targets().first().copied();
+        target_named(name.with_context(|| format!("no target fits {}", device.name()))?)
+    };
+    // Only loading shows whether the device has the layouts and matrix types that a binary needs.
+    let loading = options.placement.load_options(options.mode.numerics);
+    let loaded = best()?.fallback.and_then(|_| device.load(program, &loading).ok()?.target());
+    loaded.map_or_else(best, target_named)
 }
