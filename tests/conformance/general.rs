@@ -8,7 +8,9 @@ fn check(kernel: &str, output: &str, sizes: &[&str], is_near: fn(&Distance, &str
         let reference = Reference::new(&format!("kernel_reference.py {{}} {kernel} {size}"));
         let mut places = real_devices();
         if number == 0 || is_long() {
-            places.extend(["sim", "emu"].iter().flat_map(|kind| modelled(kind, &targets())));
+            // The simulator takes a minute over the widest.
+            let kinds = &["emu", "sim"][..if kernel == "mlp_256" && !is_long() { 1 } else { 2 }];
+            places.extend(kinds.iter().flat_map(|kind| modelled(kind, &targets())));
         }
         for place in &places {
             for numerics in ["exact", "fast"] {
