@@ -1,6 +1,6 @@
 //! The passes, in their order. Each changes a placed kernel, and leaves a valid one.
 //!
-//! They come in five stages, between which [`crate::search`] writes its choices into the kernel. A
+//! They come in five stages, between which the search writes its choices into the kernel. A
 //! pass's file tests are in `tests/passes`, in the folder of its name.
 
 mod allocate;
