@@ -225,7 +225,8 @@ fn a_matrix_step_stays_outside_the_guard_of_its_only_use() {
         let mut p = Probe::new(target, Numerics::Exact, 1);
         p.function.abi.shared_bytes = 16 * p.function.abi.workgroup_lanes;
         let (guard, offset_bytes) = (p.input(Bool), p.with_number(Binary::Mul, p.lane, 16));
-        let shared = Address { space: Space::Shared, offset_bytes, constant_bytes: 0 };
+        let shared =
+            Address { space: Space::Shared, offset_bytes, constant_bytes: 0, far_bytes: None };
         let (steps, ()) = p.block(matrix_steps);
         for inst in steps {
             let Op::Store(output, part, _) = inst.op else {

@@ -88,6 +88,7 @@ impl Selector<'_> {
             Binary::Add => ("add", "s32"),
             Binary::Sub => ("sub", "s32"),
             Binary::Mul => ("mul.lo", "s32"),
+            Binary::MulHigh => ("mul.hi", "u32"),
             Binary::Div => ("div", "u32"),
             Binary::DivSigned => ("div", "s32"),
             Binary::Min => ("min", "u32"),
@@ -113,7 +114,8 @@ impl Selector<'_> {
             Binary::Div => ("div", ".rn"),
             Binary::Min => ("min", ""),
             Binary::Max => ("max", ""),
-            Binary::DivSigned
+            Binary::MulHigh
+            | Binary::DivSigned
             | Binary::MinSigned
             | Binary::MaxSigned
             | Binary::And
@@ -180,6 +182,7 @@ impl Selector<'_> {
                 let singles = self.widen(a);
                 self.define(result, &singles);
             }
+            Conversion::ToBf16 => self.pack("cvt.rn.bf16x2.f32", result, &self.values.of(a)),
             Conversion::FromUnsigned => self.compute("cvt.rn.f32.u32", result, &[a]),
             Conversion::FromSigned => self.compute("cvt.rn.f32.s32", result, &[a]),
             // These saturate, and give 0 for NaN (PTX ISA, "cvt").

@@ -156,7 +156,7 @@ mod tests {
         let body = [copy(1, 0), overwrite.clone(), store(1)];
         assert_eq!(left(&body), body);
         let start = Label("loop", 1);
-        let again = Statement::Branch { condition: None, to: start };
+        let again = Statement::Branch { condition: None, to: start, is_uniform: true };
         let body = [copy(1, 0), Statement::Label(start), store(1), overwrite, again];
         assert_eq!(left(&body), body);
     }

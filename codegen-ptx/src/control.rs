@@ -3,8 +3,8 @@
 use crate::registers::{Register, Width};
 use crate::statement::{Label, Operand, Statement};
 use crate::{Result, Selector};
-use tilekiln_ir::Diagnostic;
-use tilekiln_ir::lane::{self, Barrier, Block, Inst, Op, Scalar, Space, Value};
+use tilekiln_ir::lane::{self, Barrier, Block, Inst, Op, Space, Value};
+use tilekiln_ir::{Diagnostic, Element};
 
 /// The mask of a whole warp.
 const ALL_LANES: Operand = Operand::Immediate(u32::MAX);
@@ -71,6 +71,14 @@ impl Selector<'_> {
                 self.put_effect("bar.sync", [0.into()]);
             }
             Op::Loop { counter, count, ref body } => self.repeat(counter, count, body)?,
+            Op::Break(condition) => {
+                let condition = Some((self.held(condition, Width::Predicate), true));
+                let to = *self
+                    .exits
+                    .last()
+                    .ok_or_else(|| Diagnostic::internal("`break` is in no loop"))?;
+                self.body.push(Statement::Branch { condition, to, is_uniform: false });
+            }
             Op::If(condition, ref then, ref otherwise) => {
                 self.branch(condition, then, otherwise)?
             }
@@ -96,13 +104,17 @@ impl Selector<'_> {
 
     fn matrix_step(&mut self, result: Value, step: u32, operands: [Value; 3]) {
         let step = &self.function.target.matrix_steps[step as usize];
-        let sum = if step.accumulator == Scalar::F16 { "f16" } else { "f32" };
+        let [factor, sum] = [step.operand, step.accumulator].map(|element| match element {
+            Element::I8 => "s8",
+            Element::I32 => "s32",
+            _ => element.name(),
+        });
         // PTX ISA, "mma", "PTX ISA Notes".
-        let (factor, version) = match (step.operand, step.accumulator) {
-            (Scalar::B8, Scalar::F16) => ("e4m3", (8, 7)),
-            (Scalar::B8, _) => ("e4m3", (8, 4)),
-            (Scalar::B16, _) => ("bf16", (7, 0)),
-            _ => ("f16", (6, 5)),
+        let version = match (step.operand, step.accumulator) {
+            (Element::E4M3 | Element::E5M2, Element::F16) => (8, 7),
+            (Element::E4M3 | Element::E5M2, _) => (8, 4),
+            (Element::F16, _) => (6, 5),
+            _ => (7, 0),
         };
         self.require(version);
         let operands = operands.map(|value| Operand::vector(&self.all_held(value, Width::Word)));
@@ -124,7 +136,7 @@ impl Selector<'_> {
     }
 
     fn jump(&mut self, condition: Option<(Register, bool)>, to: Label) {
-        self.body.push(Statement::Branch { condition, to });
+        self.body.push(Statement::Branch { condition, to, is_uniform: true });
     }
 
     /// Works out, ahead of a loop, the shared addresses and gathered operands that never change.
@@ -165,11 +177,13 @@ impl Selector<'_> {
         }
         self.place(start);
         self.body.push(Statement::NoUnroll);
+        self.exits.push(end);
         self.block(body)?;
+        self.exits.pop();
         self.put("add.s32", counter, [counter.into(), 1.into()]);
         self.put("setp.lt.s32", more, [counter.into(), count.into()]);
         self.jump(Some((more, true)), start);
-        if may_skip {
+        if may_skip || body.iter().any(|inst| matches!(inst.op, Op::Break(_))) {
             self.place(end);
         }
         Ok(())

@@ -74,6 +74,8 @@ struct Selector<'a> {
     elements: BTreeMap<(u32, u32), Vec<Register>>,
     /// The loops' counters.
     counters: HashSet<Register>,
+    /// The end of each loop that is open.
+    exits: Vec<statement::Label>,
 }
 
 impl<'a> Selector<'a> {
@@ -105,6 +107,7 @@ impl<'a> Selector<'a> {
             written_buffers: function.written_buffers(),
             elements: BTreeMap::new(),
             counters: HashSet::new(),
+            exits: Vec::new(),
         })
     }
 

@@ -4,7 +4,7 @@ use crate::registers::{Key, Register, Source, Width};
 use crate::statement::{Operand, Statement};
 use crate::{Result, Selector};
 use tilekiln_ir::Diagnostic;
-use tilekiln_ir::lane::{Address, Atomic, Scalar, Space, Type, Value};
+use tilekiln_ir::lane::{Address, Atomic, Binary, Ordering, Scalar, Space, Type, Update, Value};
 
 /// The registers of a vector that is loaded or stored. Narrow integers go in words, where a load
 /// extends them with zeros for nothing.
@@ -64,7 +64,14 @@ impl Selector<'_> {
             Source::Register(offset) => (Some(offset), 0),
             Source::Immediate(known_bytes) => (None, known_bytes),
         };
-        let base = self.base(address.space, offset);
+        let mut base = self.base(address.space, offset);
+        if let Some(halves) = address.far_bytes {
+            let (near, halves) = (base, halves.map(|half| self.held(half, Width::Word)));
+            base = self.once(Key::Far(near, halves), Width::Double, |this, to| {
+                this.put("mov.b64", to, [Operand::vector(&halves)]);
+                this.put("add.s64", to, [to.into(), near.into()]);
+            });
+        }
         // The field is signed. Only an access that is never made can be beyond it.
         Operand::Address(base, known_bytes.wrapping_add(address.constant_bytes) & i32::MAX as u32)
     }
@@ -125,18 +132,42 @@ impl Selector<'_> {
         value: Value,
         guard: Option<Value>,
     ) {
-        let operation = match (atomic, self.function.ty(value).scalar()) {
-            (Atomic::Add, Scalar::F32) => "add.f32",
-            (Atomic::Add, _) => "add.u32",
-            (Atomic::Exchange, _) => "exch.b32",
+        let scalar = self.function.ty(value).scalar();
+        let operation = match (atomic.update, scalar) {
+            (Update::By(_), Scalar::F32) => "add.f32",
+            (Update::By(_), Scalar::F16) => "add.noftz.f16",
+            (Update::By(_), Scalar::B16) => "add.noftz.bf16",
+            (Update::By(Binary::Min), _) => "min.u32",
+            (Update::By(Binary::Max), _) => "max.u32",
+            (Update::By(Binary::MinSigned), _) => "min.s32",
+            (Update::By(Binary::MaxSigned), _) => "max.s32",
+            (Update::By(Binary::And), _) => "and.b32",
+            (Update::By(Binary::Or), _) => "or.b32",
+            (Update::By(Binary::Xor), _) => "xor.b32",
+            (Update::By(_), _) => "add.u32",
+            (Update::Exchange, _) => "exch.b32",
+            (Update::ExchangeIf(_), _) => "cas.b32",
         };
-        let (address, value) = (self.address(address), self.held(value, Width::Word));
-        // `red` gives no result, but cannot acquire.
-        let to = self.register(Width::Word);
-        result.into_iter().for_each(|result| self.define(result, &[to]));
-        let guard = self.guard(guard, &[to]);
-        let opcode = format!("atom.acq_rel.gpu.global.{operation}");
-        self.put_guarded(guard, opcode, Some(to.into()), [address, value.into()]);
+        let (ordering, acquires) = match atomic.ordering {
+            Ordering::Relaxed => ("relaxed", false),
+            Ordering::Release => ("release", false),
+            Ordering::Acquire => ("acquire", true),
+            Ordering::AcquireRelease => ("acq_rel", true),
+        };
+        let width = Width::holding(scalar.into());
+        let mut operands = vec![self.address(address)];
+        if let Update::ExchangeIf(expected) = atomic.update {
+            operands.push(self.held(expected, width).into());
+        }
+        operands.push(self.held(value, width).into());
+        // `red` gives no result, and so does not wait for one, but it cannot acquire or exchange.
+        let gives = result.is_some() || acquires || !matches!(atomic.update, Update::By(_));
+        let to = Vec::from_iter(gives.then(|| self.register(width)));
+        result.into_iter().for_each(|result| self.define(result, &to));
+        let guard = self.guard(guard, &to);
+        let opcode =
+            format!("{}.{ordering}.gpu.global.{operation}", if gives { "atom" } else { "red" });
+        self.put_guarded(guard, opcode, to.first().map(|&to| to.into()), operands);
     }
 
     pub fn load_rows(&mut self, result: Value, address: Address, transposed: bool) {

@@ -64,6 +64,8 @@ pub enum Key {
     Constant(Width, u32),
     /// The start of a space plus an offset, if any.
     Address(Space, Option<Register>),
+    /// An address plus the halves of a 64-bit offset.
+    Far(Register, [Register; 2]),
 }
 
 /// The registers that `bytes` come from, without repeats.

@@ -76,10 +76,11 @@ pub enum Statement {
         from: Source,
     },
     Label(Label),
-    /// A uniform branch, which is taken if the predicate has this value, or else always.
+    /// A branch, which is taken if the predicate has this value, or else always.
     Branch {
         condition: Option<(Register, bool)>,
         to: Label,
+        is_uniform: bool,
     },
     /// Keeps the loop that it is in rolled.
     NoUnroll,
@@ -161,9 +162,10 @@ impl fmt::Display for Statement {
                 write!(f, "    mov.{} {to}, {};", to.width.ty(), Operand::from(*from))
             }
             Statement::Label(label) => write!(f, "{label}:"),
-            Statement::Branch { condition: None, to } => write!(f, "    bra.uni {to};"),
-            Statement::Branch { condition: Some((predicate, value)), to } => {
-                write!(f, "    @{}{predicate} bra.uni {to};", if *value { "" } else { "!" })
+            Statement::Branch { condition: None, to, .. } => write!(f, "    bra.uni {to};"),
+            Statement::Branch { condition: Some((predicate, value)), to, is_uniform } => {
+                let opcode = if *is_uniform { "bra.uni" } else { "bra" };
+                write!(f, "    @{}{predicate} {opcode} {to};", if *value { "" } else { "!" })
             }
             Statement::NoUnroll => f.write_str("    .pragma \"nounroll\";"),
         }

@@ -109,6 +109,7 @@ fn shared_memory_beyond_48_kib_is_dynamic_and_reaches_the_targets_limit() {
                     space: Space::Shared,
                     offset_bytes: p.with_number(Binary::Mul, lane, 16),
                     constant_bytes: bytes - 16 * lanes,
+                    far_bytes: None,
                 });
                 let value = p.input(Vector(B8, 16));
                 p.effect(Op::Store(mine, value, None));

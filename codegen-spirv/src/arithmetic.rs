@@ -30,7 +30,8 @@ fn float_code(binary: Binary) -> Option<Code> {
         Binary::Div => Core(Op::FDiv),
         Binary::Min => Extended(Glsl::NMin),
         Binary::Max => Extended(Glsl::NMax),
-        Binary::DivSigned
+        Binary::MulHigh
+        | Binary::DivSigned
         | Binary::MinSigned
         | Binary::MaxSigned
         | Binary::And
@@ -47,6 +48,7 @@ fn integer_code(binary: Binary, is_truth: bool) -> Option<Code> {
         Binary::Add => Core(Op::IAdd),
         Binary::Sub => Core(Op::ISub),
         Binary::Mul => Core(Op::IMul),
+        Binary::MulHigh => return None,
         Binary::Div => Core(Op::UDiv),
         Binary::DivSigned => Core(Op::SDiv),
         Binary::Min => Extended(Glsl::UMin),
@@ -129,6 +131,17 @@ impl Selector<'_> {
 
     pub fn binary(&mut self, binary: Binary, result: Value, operands: [Value; 2]) -> Result {
         let native = self.native(result);
+        if binary == Binary::MulHigh {
+            let [a, b] = operands.map(|value| {
+                let word = self.operand(value);
+                self.out.scalar(Op::UConvert, Kind::U64, &[word])
+            });
+            let (product, width) =
+                (self.out.scalar(Op::IMul, Kind::U64, &[a, b]), self.out.number(32));
+            let high = self.out.scalar(Op::ShiftRightLogical, Kind::U64, &[product, width]);
+            self.apply(Core(Op::UConvert), result, &[high]);
+            return Ok(());
+        }
         let code = if is_float(native) || self.is_emulated(result) {
             float_code(binary)
         } else {

@@ -84,6 +84,16 @@ impl Selector<'_> {
             Op::If(condition, ref then, ref otherwise) => {
                 self.branch(condition, then, otherwise)?
             }
+            Op::Break(condition) => {
+                let end = *self
+                    .exits
+                    .last()
+                    .ok_or_else(|| Diagnostic::internal("`break` is in no loop"))?;
+                let (condition, leave, rest) =
+                    (self.operand(condition), self.out.id(), self.out.id());
+                self.choose(condition, [leave, rest], rest);
+                self.out.branch(end, rest);
+            }
             Op::Saturate | Op::Pin(_) => {}
             Op::Copy { .. } | Op::GroupCopies | Op::AwaitCopies(_) => {
                 return Err(Diagnostic::internal("SPIR-V has no asynchronous copies"));
@@ -192,7 +202,9 @@ impl Selector<'_> {
         leave(self, tests_first.then_some(counter), inside, Some(merge));
         self.out.start(inside);
         self.out.body.computed.enter();
+        self.exits.push(end);
         body(self, counter)?;
+        self.exits.pop();
         self.out.body.computed.leave();
         self.out.branch(latch, latch);
         self.out.define(next, Code::IAdd, word, ids(&[counter, one]));

@@ -5,7 +5,7 @@ use crate::values::Register;
 use crate::writer::ids;
 use crate::{Result, Selector};
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op, Word};
-use tilekiln_ir::lane::{Conversion, Value};
+use tilekiln_ir::lane::{Conversion, Scalar, Value};
 
 impl Selector<'_> {
     pub fn convert(&mut self, conversion: Conversion, result: Value, a: Value) -> Result {
@@ -32,7 +32,7 @@ impl Selector<'_> {
             Conversion::FromSigned => (Op::ConvertSToF, true),
             Conversion::ToUnsigned => (Op::ConvertFToU, false),
             Conversion::ToSigned => (Op::ConvertFToS, true),
-            Conversion::Resize => return self.unsupported(conversion, a),
+            Conversion::Resize | Conversion::ToBf16 => return self.unsupported(conversion, a),
         };
         let (native, a) = (self.native(result), self.operand(a));
         let id = if native.0 == Kind::F32 {
@@ -83,7 +83,10 @@ impl Selector<'_> {
         }
         let [from, to] = [a, result].map(|value| {
             let ty = self.function.ty(value);
-            Native(Kind::float(ty.scalar()), ty.components())
+            Native(
+                if ty.scalar() == Scalar::B8 { Kind::E4m3 } else { ty.scalar().into() },
+                ty.components(),
+            )
         });
         let (a, ty) = (self.read(a, from), self.out.ty(to));
         let mut converted = Register(self.change_format(a, ty), to);

@@ -38,7 +38,7 @@ impl Selector<'_> {
         {
             return self.matrix(value);
         }
-        let (kind, bytes) = (Kind::float(ty.scalar()), self.values.of(value));
+        let (kind, bytes) = (Kind::component(ty), self.values.of(value));
         let components: Vec<&[Byte]> = bytes.chunks(kind.bytes() as usize).collect();
         let bits = Byte::number(components[0]);
         let (whole, first) = (self.matrix_type(ty), self.out.constant(kind, bits.unwrap_or(0)));

@@ -55,6 +55,7 @@ impl Emitter for Spirv {
             widened: widened::values(function),
             packed: FxHashMap::default(),
             written_buffers: function.written_buffers(),
+            exits: Vec::new(),
         };
         selector.block(&function.body)?;
         selector.out.end_entry(&function.name, function.abi.workgroup_lanes);
@@ -83,6 +84,8 @@ struct Selector<'a> {
     /// For each word that was packed from two f32, those.
     packed: FxHashMap<Word, [Word; 2]>,
     written_buffers: Vec<bool>,
+    /// The end of each loop that is open.
+    exits: Vec<Word>,
 }
 
 impl Selector<'_> {

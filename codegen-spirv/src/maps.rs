@@ -131,9 +131,9 @@ impl Selector<'_> {
             let pointer = this.chain(StorageClass::Function, component, &[variable, index]);
             let old = this.out.compute(Op::Load, component, ids(&[pointer]));
             let old = this.retype(old, scalar, element_type);
-            this.define(element, Kind::float(element_type.scalar()).into(), &[old]);
+            this.define(element, Kind::from(element_type.scalar()).into(), &[old]);
             this.instructions(body)?;
-            let new = this.read(mapped, Kind::float(mapped_type.scalar()).into());
+            let new = this.read(mapped, Kind::from(mapped_type.scalar()).into());
             let new = this.retype(new, mapped_type, scalar);
             this.out.effect(Op::Store, ids(&[pointer, new]));
             Ok(())

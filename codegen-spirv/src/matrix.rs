@@ -6,17 +6,18 @@ use crate::writer::ids;
 use crate::{Result, Selector};
 use rspirv::dr::Operand;
 use rspirv::spirv::{
-    CooperativeMatrixLayout as Layout, CooperativeMatrixUse as Use, Op, Scope, Word,
+    CooperativeMatrixLayout as Layout, CooperativeMatrixOperands as Signs,
+    CooperativeMatrixUse as Use, Op, Scope, Word,
 };
-use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::{MatrixPlace, Role, Type, Value};
+use tilekiln_ir::{Diagnostic, Element};
 
 /// What [`MatrixPlace`] promises of its address and stride.
 const ALIGNMENT_BYTES: u32 = 16;
 
 impl Selector<'_> {
     pub fn matrix_type(&mut self, ty: Type) -> Word {
-        let kind = Kind::float(ty.scalar());
+        let kind = Kind::component(ty);
         let component = self.out.ty(kind.into());
         let Type::Matrix(role, _, [rows, columns]) = ty else { return component };
         self.out.need(Need::Matrices);
@@ -53,7 +54,7 @@ impl Selector<'_> {
 
     pub fn constant_matrix(&mut self, result: Value, bits: u32) {
         let ty = self.function.ty(result);
-        let component = self.out.constant(Kind::float(ty.scalar()), bits);
+        let component = self.out.constant(Kind::component(ty), bits);
         let ty = self.matrix_type(ty);
         let id = self.out.plain(Op::ConstantComposite, Some(ty), ids(&[component]));
         self.define_matrix(result, id);
@@ -62,11 +63,23 @@ impl Selector<'_> {
     pub fn matrix_step(&mut self, result: Value, number: u32, operands: [Value; 3]) -> Result {
         let types = self.function.target.matrix_steps[number as usize].matrices();
         let matrices = (0..3).map(|i| self.as_matrix(operands[i], types[i]));
-        let operands = ids(&matrices.collect::<Result<Vec<_>>>()?);
-        let ty = self.matrix_type(types[2]);
-        let sum = self.out.compute(Op::CooperativeMatrixMulAddKHR, ty, operands);
+        let operands = matrices.collect::<Result<Vec<_>>>()?;
+        let sum = self.multiply_matrices(types, &operands);
         self.define_by_matrix(result, sum);
         Ok(())
+    }
+
+    /// `A × B + C` of these types. An integer type has no sign, so the instruction states it.
+    pub fn multiply_matrices(&mut self, types: [Type; 3], matrices: &[Word]) -> Word {
+        let (ty, mut operands) = (self.matrix_type(types[2]), ids(matrices));
+        if let Type::Matrix(_, Element::I8, _) = types[0] {
+            let factors =
+                Signs::MATRIX_A_SIGNED_COMPONENTS_KHR | Signs::MATRIX_B_SIGNED_COMPONENTS_KHR;
+            let sums =
+                Signs::MATRIX_C_SIGNED_COMPONENTS_KHR | Signs::MATRIX_RESULT_SIGNED_COMPONENTS_KHR;
+            operands.push((factors | sums).into());
+        }
+        self.out.compute(Op::CooperativeMatrixMulAddKHR, ty, operands)
     }
 
     /// The operands of a load: pointer, layout, stride and memory operands.

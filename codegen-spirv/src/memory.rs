@@ -12,7 +12,9 @@ use crate::{Result, Selector};
 use rspirv::dr::Operand;
 use rspirv::spirv::{Decoration, MemoryAccess, MemorySemantics, Op, Scope, StorageClass, Word};
 use tilekiln_ir::Diagnostic;
-use tilekiln_ir::lane::{self, Address, Atomic, Barrier, Inst, Space, Type, Value};
+use tilekiln_ir::lane::{
+    self, Address, Atomic, Barrier, Binary, Inst, Ordering, Space, Type, Update, Value,
+};
 
 /// One instruction that touches memory, with its operands at hand.
 pub struct Step {
@@ -54,7 +56,7 @@ impl Selector<'_> {
         let native = kind(argument.kind.bytes());
         if argument.in_table {
             let (table, ty) =
-                (self.buffer_view(abi.table_field(), None, native), self.out.ty(native));
+                (self.buffer_view(abi.table_field(), vec![], native), self.out.ty(native));
             let [member, index] =
                 [0, argument.offset_bytes / native.bytes()].map(|number| self.out.number(number));
             let pointer =
@@ -90,7 +92,10 @@ impl Selector<'_> {
                 (StorageClass::Workgroup, self.shared_view(element), index)
             }
             Space::Global(field) => {
-                let block = self.buffer_view(field, offset, element);
+                let offset = offset.map(|it| self.out.scalar(Op::UConvert, Kind::U64, &[it]));
+                let far = address.far_bytes.map(|halves| self.far(halves, reachable));
+                let block =
+                    self.buffer_view(field, offset.into_iter().chain(far).collect(), element);
                 let index = self.index(None, known_bytes, element.bytes());
                 (StorageClass::PhysicalStorageBuffer, block, index)
             }
@@ -153,13 +158,27 @@ impl Selector<'_> {
         })
     }
 
-    /// A pointer to a buffer from `offset` on, as an array of `element`.
-    fn buffer_view(&mut self, field: u32, offset: Option<Word>, element: Native) -> Word {
+    /// The far part of an address, or zero where it is not `reachable`.
+    fn far(&mut self, halves: [Value; 2], reachable: Option<Value>) -> Word {
+        let [low, high] = halves.map(|half| {
+            let mut word = self.operand(half);
+            if let Some(reachable) = reachable {
+                let operands = [self.operand(reachable), word, self.out.number(0)];
+                word = self.out.scalar(Op::Select, Kind::U32, &operands);
+            }
+            self.out.scalar(Op::UConvert, Kind::U64, &[word])
+        });
+        let width = self.out.number(32);
+        let high = self.out.scalar(Op::ShiftLeftLogical, Kind::U64, &[high, width]);
+        self.out.scalar(Op::BitwiseOr, Kind::U64, &[high, low])
+    }
+
+    /// A pointer to a buffer from the sum of some 64-bit offsets on, as an array of `element`.
+    fn buffer_view(&mut self, field: u32, offsets: Vec<Word>, element: Native) -> Word {
         self.need_narrow(element, [Need::Global8, Need::Global16]);
         let mut address = self.argument(field);
-        if let Some(offset) = offset {
-            let wide = self.out.scalar(Op::UConvert, Kind::U64, &[offset]);
-            address = self.out.scalar(Op::IAdd, Kind::U64, &[address, wide]);
+        for offset in offsets {
+            address = self.out.scalar(Op::IAdd, Kind::U64, &[address, offset]);
         }
         self.buffer_at(address, element, self.written_buffers[field as usize])
     }
@@ -259,20 +278,35 @@ impl Selector<'_> {
     }
 
     fn atomic(&mut self, atomic: Atomic, address: Address, value: Value) -> Step {
-        let (op, kind) = match (atomic, self.native(value).0) {
-            (Atomic::Add, Kind::F32) => {
+        let native = self.native(value);
+        let op = match atomic.update {
+            Update::By(_) if native.0 == Kind::F32 => {
                 self.out.need(Need::FloatAtomics);
-                (Op::AtomicFAddEXT, Kind::F32)
+                Op::AtomicFAddEXT
             }
-            (Atomic::Add, _) => (Op::AtomicIAdd, Kind::U32),
-            (Atomic::Exchange, _) => (Op::AtomicExchange, Kind::U32),
+            Update::By(Binary::Min) => Op::AtomicUMin,
+            Update::By(Binary::Max) => Op::AtomicUMax,
+            Update::By(Binary::MinSigned) => Op::AtomicSMin,
+            Update::By(Binary::MaxSigned) => Op::AtomicSMax,
+            Update::By(Binary::And) => Op::AtomicAnd,
+            Update::By(Binary::Or) => Op::AtomicOr,
+            Update::By(Binary::Xor) => Op::AtomicXor,
+            Update::By(_) => Op::AtomicIAdd,
+            Update::Exchange => Op::AtomicExchange,
+            Update::ExchangeIf(_) => Op::AtomicCompareExchange,
         };
-        let native = kind.into();
         // A launch runs on one queue, and this scope needs no feature, unlike the device's.
         let scope = self.scope(Scope::QueueFamily);
-        let order = self.order(MemorySemantics::UNIFORM_MEMORY);
+        let order = self.order(atomic.ordering, MemorySemantics::UNIFORM_MEMORY);
         let (pointer, value) = (self.pointer(address, native, None), self.read(value, native));
-        let operands = vec![Operand::IdRef(pointer), scope, order, Operand::IdRef(value)];
+        let mut operands = vec![Operand::IdRef(pointer), scope, order, Operand::IdRef(value)];
+        if let Update::ExchangeIf(expected) = atomic.update {
+            // One that fails writes nothing, and so cannot release.
+            let acquires = matches!(atomic.ordering, Ordering::Acquire | Ordering::AcquireRelease);
+            let unequal = if acquires { Ordering::Acquire } else { Ordering::Relaxed };
+            operands.insert(3, self.order(unequal, MemorySemantics::UNIFORM_MEMORY));
+            operands.push(Operand::IdRef(self.operand(expected)));
+        }
         Step { op, operands, native: Some(native) }
     }
 
@@ -280,12 +314,18 @@ impl Selector<'_> {
         Operand::IdScope(self.out.number(scope as u32))
     }
 
-    /// Acquire and release order for these memories.
-    fn order(&mut self, memories: MemorySemantics) -> Operand {
-        let order = MemorySemantics::ACQUIRE_RELEASE
-            | MemorySemantics::MAKE_AVAILABLE
-            | MemorySemantics::MAKE_VISIBLE;
-        Operand::IdMemorySemantics(self.out.number((order | memories).bits()))
+    /// An ordering of these memories.
+    fn order(&mut self, ordering: Ordering, memories: MemorySemantics) -> Operand {
+        let [visible, available] = [MemorySemantics::MAKE_VISIBLE, MemorySemantics::MAKE_AVAILABLE];
+        let order = match ordering {
+            Ordering::Relaxed => MemorySemantics::empty(),
+            Ordering::Acquire => MemorySemantics::ACQUIRE | visible | memories,
+            Ordering::Release => MemorySemantics::RELEASE | available | memories,
+            Ordering::AcquireRelease => {
+                MemorySemantics::ACQUIRE_RELEASE | visible | available | memories
+            }
+        };
+        Operand::IdMemorySemantics(self.out.number(order.bits()))
     }
 
     pub fn barrier(&mut self, barrier: Barrier) {
@@ -297,7 +337,7 @@ impl Selector<'_> {
                 (Scope::Workgroup, shared | MemorySemantics::UNIFORM_MEMORY)
             }
         };
-        let (scope, order) = (self.scope(scope), self.order(memories));
+        let (scope, order) = (self.scope(scope), self.order(Ordering::AcquireRelease, memories));
         if barrier == Barrier::Subgroup && self.function.target.subgroup_barriers_are_fences {
             self.out.effect(Op::MemoryBarrier, vec![scope, order]);
         } else {

@@ -24,20 +24,32 @@ impl Selector<'_> {
                 let (number, single) =
                     (this.out.ty(Kind::U32.into()), this.out.ty(Kind::F32.into()));
                 let number = this.out.compute(Op::Load, number, aligned(&[word]));
-                let float = this.out.compute(Op::ConvertUToF, single, ids(&[number]));
-                let element = this.retype(float, Scalar::F32.into(), ty.scalar().into());
+                let element = match Kind::component(ty) {
+                    Kind::U32 => number,
+                    Kind::U8 => this.out.scalar(Op::UConvert, Kind::U8, &[number]),
+                    kind => {
+                        let (float, to) = (
+                            this.out.compute(Op::ConvertUToF, single, ids(&[number])),
+                            this.out.ty(kind.into()),
+                        );
+                        if kind == Kind::F32 { float } else { this.change_format(float, to) }
+                    }
+                };
                 this.out.effect(Op::Store, ids(&[component, element]));
             })?;
             operands.push(self.out.compute(Op::Load, whole, ids(&[variable])));
         }
         let whole = self.matrix_type(types[2]);
         let variable = self.out.local(whole);
-        let sum = self.out.compute(Op::CooperativeMatrixMulAddKHR, whole, ids(&operands));
+        let sum = self.multiply_matrices(types, &operands);
         self.out.effect(Op::Store, ids(&[variable, sum]));
         self.for_each_component(variable, types[2], 3, |this, component, word| {
-            let ty = this.matrix_type(step.accumulator.into());
+            let (scalar, ty) = (types[2].scalar(), this.out.ty(Kind::component(types[2]).into()));
             let element = this.out.compute(Op::Load, ty, ids(&[component]));
-            let float = this.retype(element, step.accumulator.into(), Scalar::F32.into());
+            if scalar == Scalar::B32 {
+                return this.out.effect(Op::Store, aligned(&[word, element]));
+            }
+            let float = this.retype(element, scalar.into(), Scalar::F32.into());
             // A matrix unit may be a few units in the last place off.
             let half = this.out.constant(Kind::F32, 0.5f32.to_bits());
             let above = this.out.scalar(Op::FAdd, Kind::F32, &[float, half]);
@@ -69,7 +81,7 @@ impl Selector<'_> {
         self.repeat(count, LoopControl::UNROLL, |this, index| {
             let row = this.out.unless_zero(Op::IAdd, index, part * LayoutProbe::ROWS + 1);
             let (word, element) =
-                (this.probed_word(row, lanes), this.matrix_type(ty.scalar().into()));
+                (this.probed_word(row, lanes), this.out.ty(Kind::component(ty).into()));
             let component = this.chain(StorageClass::Function, element, &[variable, index]);
             visit(this, component, word);
             Ok(())

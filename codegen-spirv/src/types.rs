@@ -4,6 +4,7 @@ use crate::needs::Need;
 use crate::writer::{Writer, ids};
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{BuiltIn, Decoration, FPEncoding, Op, StorageClass, Word};
+use tilekiln_ir::Element;
 use tilekiln_ir::lane::{Scalar, Type};
 
 /// A scalar type of SPIR-V.
@@ -39,12 +40,12 @@ impl Kind {
         }
     }
 
-    /// The type of a scalar that is known to be a float, so that `B8` is E4M3 and `B16` is bf16.
-    pub fn float(scalar: Scalar) -> Kind {
-        match scalar {
-            Scalar::B8 => Kind::E4m3,
-            Scalar::B16 => Kind::Bf16,
-            _ => scalar.into(),
+    /// The type of a component. Only a matrix's bytes and halves mean floats.
+    pub fn component(ty: Type) -> Kind {
+        match ty {
+            Type::Matrix(_, Element::E4M3, _) => Kind::E4m3,
+            Type::Matrix(_, Element::BF16, _) => Kind::Bf16,
+            _ => ty.scalar().into(),
         }
     }
 }

@@ -7,8 +7,8 @@ use tilekiln_system::cache::Key;
 
 /// Source locations are left out, so that moving a kernel, or adding a comment, keeps its key.
 pub fn key(kernel: &tile::Kernel, options: &Options) -> Result<Key, Error> {
-    let mut kernel = tile::Kernel { location: Location::default(), ..kernel.clone() };
-    forget_locations(&mut kernel.body);
+    let mut kernel = kernel.clone();
+    forget_places(&mut kernel);
     let compiler = (env!("TILEKILN_SOURCE_HASH"), options.emitter().tools_version()?);
     let inputs = (compiler, options.target.name, options.numerics, &options.schedule, kernel);
     Ok(Key::of(&[&serde_json::to_vec(&inputs).map_err(Diagnostic::internal)?]))
@@ -17,6 +17,12 @@ pub fn key(kernel: &tile::Kernel, options: &Options) -> Result<Key, Error> {
 /// A digest in hexadecimal, as a manifest gives it.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))
+}
+
+fn forget_places(kernel: &mut tile::Kernel) {
+    kernel.location = Location::default();
+    forget_locations(&mut kernel.body);
+    kernel.tuning.alternatives.iter_mut().for_each(forget_places);
 }
 
 fn forget_locations(block: &mut tile::Block) {

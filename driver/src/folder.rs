@@ -65,7 +65,8 @@ impl Compiler {
         let (mut entries, mut again) = (earlier::kernels(folder)?, Vec::new());
         for kernel in &kernels {
             let mut entry = KernelEntry::new(kernel.signature.clone());
-            entry.tile_ir_sha256 = Some(sha256(kernel.to_string()));
+            entry.tile_ir_sha256 =
+                Some(sha256(String::from_iter(kernel.builds().map(ToString::to_string))));
             let name = &kernel.signature.name;
             let namesake = |old: &KernelEntry| old.signature.name.eq_ignore_ascii_case(name);
             if let Some(old) = entries.iter().position(namesake).map(|at| entries.remove(at)) {

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 use tilekiln_ir::expr::Expr;
-use tilekiln_ir::signature::Signature;
+use tilekiln_ir::signature::{Signature, Tensor};
+use tilekiln_ir::storage::Storage;
 use tilekiln_ir::{Element, tile};
 
 const RUNTIME: &str = "::tilekiln_runtime";
@@ -66,7 +67,7 @@ impl Names {
 
 fn rust_type(element: Element) -> String {
     match element {
-        Element::E4M3 => "typed::E4M3".into(),
+        Element::E4M3 | Element::E5M2 => format!("typed::{element:?}"),
         Element::F16 | Element::BF16 => format!("typed::{element}"),
         _ => element.to_string(),
     }
@@ -133,9 +134,10 @@ pub mod {module} {{
 
 fn arguments(signature: &Signature) -> String {
     let Signature { scalars, tensors, .. } = signature;
+    let is_strided = |tensor: &Tensor| matches!(tensor.storage, Storage::Strided { .. });
     let is_extent = |name: &String| {
         let extent = Expr::Scalar(name.clone());
-        tensors.iter().any(|tensor| tensor.extents.contains(&extent))
+        tensors.iter().any(|tensor| !is_strided(tensor) && tensor.extents.contains(&extent))
     };
     let scalars: Vec<_> = scalars.iter().filter(|scalar| !is_extent(&scalar.name)).collect();
     let names = scalars.iter().map(|scalar| &scalar.name);
@@ -150,7 +152,8 @@ fn arguments(signature: &Signature) -> String {
         let name = names.spell(&tensor.name);
         let extents: Vec<_> = tensor.extents.iter().map(Expr::to_string).collect();
         let (role, borrow) = if tensor.writable { ("output", "mut ") } else { ("input", "") };
-        let doc = format!("An {role} of the extents `[{}]`.", extents.join(", "));
+        let holds = if is_strided(tensor) { "that holds a strided view " } else { "" };
+        let doc = format!("An {role} {holds}of the extents `[{}]`.", extents.join(", "));
         let ty = format!("&'a {borrow}typed::Tensor<{}>", rust_type(tensor.element));
         fields += &field(&doc, &name, &ty);
         given += &format!("typed::Given::of(arguments.{name}), ");

@@ -60,6 +60,19 @@ impl Memory {
         Ok(bytes)
     }
 
+    /// Lets an allocation end with the whole word at `address`, if it ends inside it. The halves of a word are
+    /// updated by a compare-and-swap of all of it, and real allocations are made of whole words.
+    pub(crate) fn admit_atomic(&mut self, address: u64) {
+        let (index, offset) = split(address);
+        if let Some(Some(bytes)) = self.allocations.get_mut(index)
+            && bytes.len() > offset
+            && bytes.len() < offset + 4
+            && offset % 4 == 0
+        {
+            bytes.resize(offset + 4, 0);
+        }
+    }
+
     /// The `len` bytes at `address`, which must lie inside one allocation.
     #[inline]
     pub fn bytes(&self, address: u64, len: usize) -> Result<&[u8]> {

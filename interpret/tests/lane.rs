@@ -81,7 +81,12 @@ impl Code {
     }
 
     fn word(&mut self, space: Space, index: Value) -> Address {
-        Address { space, offset_bytes: self.with(Binary::Mul, index, 4), constant_bytes: 0 }
+        Address {
+            space,
+            offset_bytes: self.with(Binary::Mul, index, 4),
+            constant_bytes: 0,
+            far_bytes: None,
+        }
     }
 
     fn store(&mut self, space: Space, index: Value, value: Value, guard: Option<Value>) {
@@ -185,7 +190,9 @@ fn writes_to_one_place_must_agree_or_be_atomic() {
     let mut sum = code(|c| {
         let zero = c.number(0);
         let address = c.word(OUT, zero);
-        c.value(B32, Op::Atomic(Atomic::Add, address, c.id, None));
+        let atomic =
+            Atomic { update: lane::Update::By(Binary::Add), ordering: lane::Ordering::Relaxed };
+        c.value(B32, Op::Atomic(atomic, address, c.id, None));
     });
     assert_eq!(sum.run().unwrap()[0], 63 * 32);
     sum.load(OUT, sum.id);
@@ -332,7 +339,7 @@ fn cooperative_matrices_are_loaded_mapped_and_stored() {
         let [from, to] = [(Space::Shared, true), (OUT, false)].map(|(space, column_major)| {
             MatrixPlace { address: c.word(space, offset), stride_bytes: 32, column_major }
         });
-        let ty = Type::Matrix(Role::Accumulator, F32, [8, 8]);
+        let ty = Type::Matrix(Role::Accumulator, Element::F32, [8, 8]);
         let (matrix, element) = (c.value(ty, Op::LoadMatrix(from)), c.declare(F32));
         let mut mapped = element;
         let body = c.block(|c| mapped = c.value(F32, Op::Unary(Unary::Neg, element)));

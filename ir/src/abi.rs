@@ -1,9 +1,12 @@
 //! How a host launches one compiled kernel. Manifests store these types, so a new field needs a
 //! serde default.
 
-use crate::Element;
+use crate::expr::Expr;
+use crate::signature::Signature;
 use crate::storage::BlockLayout;
+use crate::{Diagnostic, Element};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// An argument table has this much after its last field, since LLVM widens a run of scalar loads.
 pub const TABLE_MARGIN_BYTES: u32 = 32;
@@ -42,6 +45,13 @@ pub struct Abi {
     /// binary has any.
     #[serde(default, skip_serializing_if = "is_default")]
     pub grid: [Option<u32>; 3],
+    /// The grid in place of the signature's, where other values of tunable constants were chosen. `grid`
+    /// overrides this too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuned_grid: Option<Vec<Expr>>,
+    /// The value that was chosen for each tunable constant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub constants: BTreeMap<String, i32>,
 }
 
 /// One field of the argument block, or of the argument table.
@@ -118,9 +128,15 @@ impl PackedWeight {
 }
 
 impl Abi {
-    /// The workgroups to launch, where the signature's formulas give these.
-    pub fn launched_grid(&self, signatures: [u32; 3]) -> [u32; 3] {
-        [0, 1, 2].map(|axis| self.grid[axis].unwrap_or(signatures[axis]))
+    /// The workgroups to launch with these scalars.
+    pub fn launched_grid(
+        &self,
+        signature: &Signature,
+        scalars: &[u32],
+    ) -> Result<[u32; 3], Diagnostic> {
+        let grid =
+            signature.grid_by(self.tuned_grid.as_ref().unwrap_or(&signature.grid), scalars)?;
+        Ok([0, 1, 2].map(|axis| self.grid[axis].unwrap_or(grid[axis])))
     }
 
     /// Appends a field to the argument block.

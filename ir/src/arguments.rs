@@ -2,7 +2,9 @@
 //! signature's order. Nothing here trusts either: every misfit is an error.
 
 use crate::expr::Expr;
+use crate::signature::LARGE_TENSOR_BYTES_LIMIT;
 use crate::signature::{LARGEST_EXTENT, Scalar, Signature, TENSOR_BYTES_LIMIT, Tensor, Weight};
+use crate::storage::Storage;
 use crate::{Diagnostic, Element};
 
 impl Scalar {
@@ -19,6 +21,19 @@ impl Scalar {
             return Ok(());
         };
         Err(Diagnostic::new(format!("`{name}` is {value}")).with_help(allowed))
+    }
+}
+
+impl Tensor {
+    /// What its size stays below.
+    pub fn limit_bytes(&self) -> u64 {
+        if self.large { LARGE_TENSOR_BYTES_LIMIT } else { TENSOR_BYTES_LIMIT }
+    }
+
+    /// That limit, for a message.
+    pub fn limit_in_words(&self) -> String {
+        let unless = if self.large { "" } else { ", unless the kernel declares it `large`" };
+        format!("a tensor must take less than {} bytes{unless}", self.limit_bytes())
     }
 }
 
@@ -50,20 +65,60 @@ impl Signature {
         tensor.extents.iter().map(|extent| self.count(&what, extent, scalars)).collect()
     }
 
-    /// The size of one of its tensors, which is below [`TENSOR_BYTES_LIMIT`].
-    pub fn tensor_bytes(&self, tensor: &Tensor, scalars: &[u32]) -> Result<u64, Diagnostic> {
-        let extents = self.extents(tensor, scalars)?;
-        match dense_bytes(tensor.element, &extents) {
-            bytes if bytes < TENSOR_BYTES_LIMIT => Ok(bytes),
-            _ => Err(Diagnostic::new(format!("`{}` has the extents {extents:?}", tensor.name))
-                .with_help(format!("a tensor must take less than {TENSOR_BYTES_LIMIT} bytes"))),
+    /// The strides of one of its tensors and then its offset, in elements, if it is strided.
+    pub fn strides(
+        &self,
+        tensor: &Tensor,
+        scalars: &[u32],
+    ) -> Result<Option<Vec<u32>>, Diagnostic> {
+        let Storage::Strided { strides, offset } = &tensor.storage else { return Ok(None) };
+        let what = format!("a stride or offset of `{}`", tensor.name);
+        let formulas = strides.iter().chain([offset]);
+        let strides: Vec<u32> =
+            formulas.map(|it| self.count(&what, it, scalars)).collect::<Result<_, _>>()?;
+        // Kernels count those of `i64` in words.
+        let most = LARGEST_EXTENT as u32 / 2;
+        match strides.iter().find(|&&stride| tensor.element == Element::I64 && stride > most) {
+            Some(stride) => Err(Diagnostic::new(format!("{what} is {stride}"))
+                .with_help(format!("in a tensor of i64 it is at most {most}"))),
+            None => Ok(Some(strides)),
         }
+    }
+
+    /// The bytes from the start of a tensor's buffer to the end of its last element, saturating.
+    pub fn reach_bytes(&self, tensor: &Tensor, scalars: &[u32]) -> Result<u64, Diagnostic> {
+        let extents = self.extents(tensor, scalars)?;
+        Ok(match self.strides(tensor, scalars)?.filter(|_| !extents.contains(&0)) {
+            Some(strides) => {
+                let lasts = extents.iter().map(|extent| extent - 1).chain([1]);
+                let terms =
+                    lasts.zip(strides).map(|(last, stride)| u64::from(last) * u64::from(stride));
+                terms.fold(1, u64::saturating_add).saturating_mul(tensor.element.bytes().into())
+            }
+            None => dense_bytes(tensor.element, &extents),
+        })
+    }
+
+    /// As [`Signature::reach_bytes`], if that is within the tensor's limit.
+    pub fn tensor_bytes(&self, tensor: &Tensor, scalars: &[u32]) -> Result<u64, Diagnostic> {
+        let bytes = self.reach_bytes(tensor, scalars)?;
+        if bytes < tensor.limit_bytes() {
+            return Ok(bytes);
+        }
+        let found =
+            format!("`{}` has the extents {:?}", tensor.name, self.extents(tensor, scalars)?);
+        Err(Diagnostic::new(found).with_help(tensor.limit_in_words()))
     }
 
     /// The workgroups along each of the three axes.
     pub fn grid(&self, scalars: &[u32]) -> Result<[u32; 3], Diagnostic> {
+        self.grid_by(&self.grid, scalars)
+    }
+
+    /// The same by other formulas than its own.
+    pub fn grid_by(&self, formulas: &[Expr], scalars: &[u32]) -> Result<[u32; 3], Diagnostic> {
         let mut grid = [1; 3];
-        for (count, formula) in grid.iter_mut().zip(&self.grid) {
+        for (count, formula) in grid.iter_mut().zip(formulas) {
             *count = self.count("an axis of the grid", formula, scalars)?;
         }
         Ok(grid)

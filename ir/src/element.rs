@@ -26,27 +26,39 @@ pub enum Element {
     F32,
     /// bfloat16: the upper half of an f32.
     BF16,
+    /// A signed byte.
+    I8,
+    /// A signed 64-bit integer.
+    I64,
+    /// OCP FP8 E5M2: the upper half of an f16.
+    E5M2,
 }
 
 impl Element {
     /// Every element type.
     pub const ALL: &[Element] = {
         use Element::*;
-        &[Bool, U8, U16, U32, I32, E4M3, F16, F32, BF16]
+        &[Bool, U8, U16, U32, I32, E4M3, F16, F32, BF16, I8, I64, E5M2]
     };
 
     /// Its size in memory.
     pub fn bytes(self) -> u32 {
         match self {
-            Element::Bool | Element::U8 | Element::E4M3 => 1,
+            Element::Bool | Element::U8 | Element::I8 | Element::E4M3 | Element::E5M2 => 1,
             Element::U16 | Element::F16 | Element::BF16 => 2,
             Element::U32 | Element::I32 | Element::F32 => 4,
+            Element::I64 => 8,
         }
     }
 
     /// Whether it is a floating-point type.
     pub fn is_float(self) -> bool {
-        matches!(self, Element::E4M3 | Element::F16 | Element::F32 | Element::BF16)
+        matches!(self, Element::E4M3 | Element::E5M2 | Element::F16 | Element::F32 | Element::BF16)
+    }
+
+    /// Whether it is an integer type with negative values.
+    pub fn is_signed(self) -> bool {
+        matches!(self, Element::I8 | Element::I32 | Element::I64)
     }
 
     /// Whether it is an integer type.
@@ -66,6 +78,9 @@ impl Element {
             Element::F16 => "f16",
             Element::F32 => "f32",
             Element::BF16 => "bf16",
+            Element::I8 => "i8",
+            Element::I64 => "i64",
+            Element::E5M2 => "e5m2",
         }
     }
 
@@ -81,11 +96,32 @@ impl Element {
         bytes.iter_mut().zip(bits.to_le_bytes()).for_each(|(byte, new)| *byte = new);
     }
 
-    /// The number that `bits` encode. Every value of every type is an `f64`.
+    /// The one element that `bytes` hold. An `I64` beyond 2^53 is rounded.
+    #[inline]
+    pub fn read(self, bytes: &[u8]) -> f64 {
+        bytes.try_into().map_or_else(
+            |_| self.decode(Element::read_bits(bytes)),
+            |wide| i64::from_le_bytes(wide) as f64,
+        )
+    }
+
+    /// Makes `bytes`, which are one element, hold `value` as [`Element::encode`] rounds it.
+    #[inline]
+    pub fn write(self, bytes: &mut [u8], value: f64) {
+        match self {
+            Element::I64 => bytes.copy_from_slice(&(value as i64).to_le_bytes()),
+            _ => Element::write_bits(bytes, self.encode(value)),
+        }
+    }
+
+    /// The number that `bits` encode. Here and in [`Element::encode`], an `I64` has only the values of
+    /// an `I32`.
     pub fn decode(self, bits: u32) -> f64 {
         match self {
             Element::Bool | Element::U8 | Element::U16 | Element::U32 => f64::from(bits),
-            Element::I32 => f64::from(bits as i32),
+            Element::I32 | Element::I64 => f64::from(bits as i32),
+            Element::I8 => f64::from(bits as i8),
+            Element::E5M2 => Element::F16.decode(bits << 8),
             Element::E4M3 if bits & 0x7f == 0x7f => f64::NAN,
             // Its fields line up with a half's, whose exponent bias is larger by 8.
             Element::E4M3 => Element::F16.decode((bits & 0x7f) << 7 | (bits & 0x80) << 8) * 256.0,
@@ -104,7 +140,9 @@ impl Element {
             Element::U8 => u32::from(value as u8),
             Element::U16 => u32::from(value as u16),
             Element::U32 => value as u32,
-            Element::I32 => value as i32 as u32,
+            Element::I32 | Element::I64 => value as i32 as u32,
+            Element::I8 => u32::from(value as i8 as u8),
+            Element::E5M2 => Element::F16.encode(round_to(value, 2, -14)) >> 8,
             Element::E4M3 if value.is_nan() => 0x7f,
             Element::E4M3 => {
                 let half = Element::F16.encode(round_to(value.clamp(-448.0, 448.0), 3, -6) / 256.0);
@@ -174,7 +212,7 @@ impl fmt::Display for Numerics {
 
 #[cfg(test)]
 mod tests {
-    use super::Element::{BF16, E4M3, F16};
+    use super::Element::{BF16, E4M3, E5M2, F16};
 
     #[test]
     fn halves_become_the_known_e4m3_codes() {
@@ -188,6 +226,10 @@ mod tests {
         assert_eq!(E4M3.encode(1.0625001), 0x39);
         assert_eq!(F16.encode(1.0 + 2f64.powi(-11) + 2f64.powi(-40)), 0x3c01);
         assert_eq!(F16.encode(65520.0), 0x7c00);
+        assert_eq!(
+            [1.125, 1.1250001, 61439.0, 61440.0].map(|it| E5M2.encode(it)),
+            [0x3c, 0x3d, 0x7b, 0x7c]
+        );
         assert_eq!(BF16.encode(1.0 + 2f64.powi(-8) + 2f64.powi(-40)), 0x3f81);
         assert_eq!(BF16.encode(f32::MAX.into()), 0x7f80);
     }

@@ -5,9 +5,10 @@
 //! and a manifest states the oldest version that describes it.
 
 use crate::abi::Abi;
-use crate::lane::Scalar;
+
 use crate::probe::LayoutProbe;
 use crate::signature::Signature;
+use crate::storage::Storage;
 use crate::target::{Family, MatrixStep};
 use crate::{Element, Numerics, Target};
 use serde::{Deserialize, Serialize};
@@ -15,8 +16,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 /// The newest version of the format. In version 2, a binary may need dynamic shared memory, or have
-/// a grid of its own. In version 3, it may assume layouts.
-pub const VERSION: u32 = 3;
+/// a grid of its own. In version 3, it may assume layouts. In version 4, it may have a tuned grid, and
+/// a tensor may be strided or large, or hold `i8`, `i64` or E5M2.
+pub const VERSION: u32 = 4;
 
 /// The most that a binary which a manifest names may have.
 pub const LARGEST_FILE_BYTES: u64 = 256 << 20;
@@ -102,7 +104,7 @@ pub struct Manifest {
 impl Manifest {
     /// A manifest of the oldest version that describes these kernels.
     pub fn new(kernels: Vec<KernelEntry>) -> Self {
-        let versions = kernels.iter().flat_map(|kernel| &kernel.binaries).map(BinaryEntry::version);
+        let versions = kernels.iter().map(KernelEntry::version);
         Manifest { version: versions.max().unwrap_or(1), kernels }
     }
 }
@@ -125,6 +127,15 @@ impl KernelEntry {
     /// An entry with no binaries yet.
     pub fn new(signature: Signature) -> Self {
         KernelEntry { signature, binaries: Vec::new(), tile_ir_sha256: None }
+    }
+
+    fn version(&self) -> u32 {
+        let Signature { tensors, weights, .. } = &self.signature;
+        let mut elements =
+            tensors.iter().map(|it| it.element).chain(weights.iter().map(|it| it.element));
+        let is_new = elements.any(|it| matches!(it, Element::I8 | Element::I64 | Element::E5M2))
+            || tensors.iter().any(|it| it.large || matches!(it.storage, Storage::Strided { .. }));
+        self.binaries.iter().map(BinaryEntry::version).fold(if is_new { 4 } else { 1 }, u32::max)
     }
 }
 
@@ -190,7 +201,10 @@ impl BinaryEntry {
 
     /// The oldest version of the format that describes it.
     fn version(&self) -> u32 {
-        if !self.layouts.is_empty() {
+        if self.abi.tuned_grid.is_some() || self.matrices.iter().any(|it| it.operand == Element::I8)
+        {
+            4
+        } else if !self.layouts.is_empty() {
             3
         } else if self.abi.dynamic_shared_bytes > 0 || self.abi.grid != [None; 3] {
             2
@@ -220,15 +234,9 @@ impl MatrixConfiguration {
 
     /// The configuration of one of a target's MMA instructions.
     pub fn of_step(step: &MatrixStep) -> Self {
-        let element = |scalar| match scalar {
-            Scalar::B8 => Element::E4M3,
-            Scalar::F16 => Element::F16,
-            Scalar::F32 => Element::F32,
-            Scalar::Bool => Element::Bool,
-            Scalar::B16 => Element::BF16,
-            Scalar::B32 => Element::U32,
-        };
-        MatrixConfiguration::new(step.shape, element(step.operand), element(step.accumulator))
+        // Drivers list unsigned products with unsigned sums, which have the same bits.
+        let accumulator = if step.operand == Element::U8 { Element::U32 } else { step.accumulator };
+        MatrixConfiguration::new(step.shape, step.operand, accumulator)
     }
 }
 

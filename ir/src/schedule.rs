@@ -2,6 +2,7 @@
 
 use crate::Target;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// The most stages of a pipelined loop.
 pub const MOST_STAGES: u32 = 8;
@@ -24,6 +25,8 @@ pub struct Schedule {
     pub teams: Option<u32>,
     /// The stages of a pipelined loop.
     pub stages: Option<u32>,
+    /// The values of the kernel's tunable constants. Unlike the rest, they may move its roundings.
+    pub constants: BTreeMap<String, i32>,
 }
 
 impl Schedule {
@@ -32,16 +35,16 @@ impl Schedule {
         let counts = (0..=target.most_subgroups.ilog2()).map(|bits| Some(1 << bits));
         let (on, off) = (Some(true), Some(false));
         let with = |subgroups| {
-            let plain = Schedule { subgroups, ..Schedule::default() };
+            let plain = || Schedule { subgroups, ..Schedule::default() };
             let all = [
-                plain.clone(),
-                Schedule { chain_products: off, ..plain },
-                Schedule { stage_weights: on, ..plain },
-                Schedule { stage_weights: off, ..plain },
-                Schedule { prefetch: off, stage_weights: off, ..plain },
-                Schedule { teams: Some(1), ..plain },
-                Schedule { teams: subgroups, ..plain },
-                Schedule { stages: Some(4), ..plain },
+                plain(),
+                Schedule { chain_products: off, ..plain() },
+                Schedule { stage_weights: on, ..plain() },
+                Schedule { stage_weights: off, ..plain() },
+                Schedule { prefetch: off, stage_weights: off, ..plain() },
+                Schedule { teams: Some(1), ..plain() },
+                Schedule { teams: subgroups, ..plain() },
+                Schedule { stages: Some(4), ..plain() },
             ];
             all.into_iter().take(if target.rolled { 2 } else { usize::MAX })
         };

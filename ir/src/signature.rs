@@ -7,8 +7,11 @@ use crate::storage::{BlockLayout, Storage};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// Kernels address a tensor, or their packed weights, with 32-bit offsets, so each is smaller.
+/// What a kernel addresses with 32-bit offsets is smaller: its packed weights, and a tensor that is not large.
 pub const TENSOR_BYTES_LIMIT: u64 = 1 << 31;
+
+/// A large tensor is smaller than this.
+pub const LARGE_TENSOR_BYTES_LIMIT: u64 = 1 << 40;
 
 /// The largest extent of one axis of a tensor, which leaves indices room to pass the edge.
 pub const LARGEST_EXTENT: i32 = 1 << 30;
@@ -127,6 +130,9 @@ pub struct Tensor {
     /// What `verify` accepts of an output, and would otherwise report as a mistake.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub intended: Vec<Intent>,
+    /// Whether it may have [`TENSOR_BYTES_LIMIT`] and more. The kernel then has 64-bit offsets for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub large: bool,
 }
 
 impl Tensor {
@@ -142,6 +148,7 @@ impl Tensor {
             tolerance: None,
             synthetic_range: None,
             intended: Vec::new(),
+            large: false,
         }
     }
 }

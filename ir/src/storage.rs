@@ -1,5 +1,6 @@
 //! Where the elements of tensors and weights lie in memory.
 
+use crate::expr::Expr;
 use serde::{Deserialize, Serialize};
 
 /// One of the two axes of a tile or matrix.
@@ -105,10 +106,17 @@ pub enum Storage {
         /// number that it is.
         slot_bits: Vec<u8>,
     },
+    /// A view of a flat buffer: an element lies at `offset`, plus each index times its axis's stride.
+    Strided {
+        /// For each axis, in elements.
+        strides: Vec<Expr>,
+        /// In elements.
+        offset: Expr,
+    },
 }
 
 impl Storage {
-    /// The shape of the dense array that holds a tensor with these extents.
+    /// The shape of the dense array that holds a tensor with these extents, unless it is strided.
     pub fn stored_shape(&self, extents: &[u32]) -> Vec<u32> {
         match (self, extents) {
             (Storage::Planes { slot_bits }, [leading @ .., channels]) => {
@@ -118,7 +126,7 @@ impl Storage {
         }
     }
 
-    /// The place, in elements, of the element at `index`.
+    /// The place, in elements, of the element at `index`, unless the tensor is strided.
     pub fn offset(&self, extents: &[u32], index: &[u32]) -> u64 {
         let dense = |start: u64, index: &[u32]| {
             index.iter().zip(extents).fold(start, |at, (&i, &n)| at * u64::from(n) + u64::from(i))

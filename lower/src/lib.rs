@@ -46,9 +46,9 @@ pub fn place(
     schedule: &Schedule,
     observe: &mut dyn FnMut(&str, &placed::Kernel),
 ) -> Result<placed::Kernel, Diagnostic> {
-    let mut placed = placed::Kernel::new(kernel.clone(), target, numerics);
-    let chosen =
-        search::choose(&placed, schedule).map_err(|error| error.at(&kernel.location))?.choices;
+    let (mut placed, plan) = search::choose(kernel, target, numerics, schedule)
+        .map_err(|error| error.at(&kernel.location))?;
+    let chosen = plan.choices;
     let mut run = |passes: &[Pass], placed: &mut placed::Kernel| {
         passes.iter().try_for_each(|pass| {
             (pass.run)(placed).map_err(|error| error.at(&kernel.location))?;
@@ -94,9 +94,8 @@ pub fn plan(
     numerics: Numerics,
     schedule: &Schedule,
 ) -> Result<placed::Kernel, Diagnostic> {
-    let start = placed::Kernel::new(kernel.clone(), target, numerics);
-    search::choose(&start, schedule)
-        .map(|plan| plan.placed)
+    search::choose(kernel, target, numerics, schedule)
+        .map(|(_, plan)| plan.placed)
         .map_err(|error| error.at(&kernel.location))
 }
 

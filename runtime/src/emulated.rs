@@ -91,7 +91,8 @@ impl Emulated {
             Element::E4M3 => spirv::Number::E4M3,
             Element::F16 => spirv::Number::F16,
             Element::BF16 => spirv::Number::Bf16,
-            _ => spirv::Number::F32,
+            Element::F32 => spirv::Number::F32,
+            integer => spirv::Number::Int(8 * integer.bytes()),
         };
         let matrices = self.description.matrices.iter().map(|matrix| {
             let ([m, n, k], operand) = (matrix.shape, number(matrix.operand));

@@ -2,6 +2,7 @@
 
 use crate::Launch;
 use std::fmt;
+use tilekiln_ir::Diagnostic;
 
 /// The result of a call to the runtime.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,6 +41,11 @@ impl Error {
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
         Error::new(ErrorKind::Invalid, message)
+    }
+
+    /// Arguments that the signature refuses.
+    pub(crate) fn refusal(Diagnostic { message, help, .. }: Diagnostic) -> Self {
+        Error::invalid(help.into_iter().fold(message, |message, help| format!("{message}; {help}")))
     }
 
     pub(crate) fn unavailable(message: impl fmt::Display) -> Self {

@@ -81,6 +81,8 @@ pub struct Counts {
 pub struct Launch {
     pub(crate) kernel: Kernel,
     pub(crate) sizes: Sizes,
+    /// The binary's own grid, which may not be the signature's.
+    pub(crate) grid: [u32; 3],
     /// In the signature's order.
     pub(crate) tensors: Vec<Buffer>,
     /// As in [`PackedWeights`]; none for a kernel without weights.
@@ -99,10 +101,25 @@ impl Launch {
         let sizes = Sizes::new(kernel.signature(), &arguments.scalars)?;
         let tensors = tensors(kernel, &sizes, &arguments.tensors)?;
         let weights = weights(kernel, arguments.weights.as_ref())?;
+        let grid = match kernel.binary_abi() {
+            Some(abi) => {
+                abi.launched_grid(kernel.signature(), &sizes.scalar_bits).map_err(Error::refusal)?
+            }
+            None => sizes.grid,
+        };
         let (kernel, (table, workspace, dispatches, is_placed)) =
             (kernel.clone(), Default::default());
-        let mut launch =
-            Launch { kernel, sizes, tensors, weights, table, workspace, dispatches, is_placed };
+        let mut launch = Launch {
+            kernel,
+            sizes,
+            grid,
+            tensors,
+            weights,
+            table,
+            workspace,
+            dispatches,
+            is_placed,
+        };
         if launch.tensors.iter().all(Buffer::has_memory) {
             let (device, bytes) = (launch.kernel.device(), launch.workspace_bytes());
             let workspace = (bytes > 0).then(|| device.allocate(bytes)).transpose();
@@ -117,11 +134,7 @@ impl Launch {
     }
 
     fn partition(&self, abi: &Abi) -> Partition {
-        workspace::partition(
-            abi,
-            abi.launched_grid(self.sizes.grid),
-            self.kernel.device().description(),
-        )
+        workspace::partition(abi, self.grid, self.kernel.device().description())
     }
 
     /// Fills in the table and the dispatches, once the tensors and the workspace have memory.
@@ -140,8 +153,7 @@ impl Launch {
                 let table = Buffer::new(device, allocation, contents.len());
                 fields.table = self.table.insert(table).address();
             }
-            let (grid, most) = (abi.launched_grid(self.sizes.grid), self.partition(abi).most);
-            self.dispatches = dispatch::cut(abi, &fields, grid, most)?;
+            self.dispatches = dispatch::cut(abi, &fields, self.grid, self.partition(abi).most)?;
         }
         self.is_placed = true;
         Ok(())

@@ -230,7 +230,8 @@ fn check_abi(abi: &Abi, signature: &Signature) -> Result<()> {
         .grid
         .iter()
         .flatten()
-        .all(|&it| signature.is_specialised() && it <= LARGEST_EXTENT as u32);
+        .all(|&it| signature.is_specialised() && it <= LARGEST_EXTENT as u32)
+        && abi.tuned_grid.as_ref().is_none_or(|axes| axes.len() <= 3);
     if sound_memory && sound_grid && whole_words && whole_subgroups && abi.workgroup_lanes > 0 {
         return Ok(());
     }

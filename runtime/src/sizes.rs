@@ -3,7 +3,8 @@
 use crate::{Element, Error, Result, Signature};
 use std::collections::BTreeMap;
 use tilekiln_ir::expr::Expr;
-use tilekiln_ir::signature::{LARGEST_EXTENT, Scalar, TENSOR_BYTES_LIMIT, Tensor};
+use tilekiln_ir::signature::{LARGEST_EXTENT, Scalar, Tensor};
+use tilekiln_ir::storage::Storage;
 
 /// What follows from a kernel's scalars. Lists are in the signature's order.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,7 +14,7 @@ pub struct Sizes {
     pub scalar_bits: Vec<u32>,
     /// The extents of each tensor.
     pub extents: Vec<Vec<u32>>,
-    /// The size of each tensor.
+    /// The size of each tensor. That of a strided one is from the start of its buffer to its last element's end.
     pub tensor_bytes: Vec<usize>,
     /// Workgroups along each axis.
     pub grid: [u32; 3],
@@ -21,7 +22,7 @@ pub struct Sizes {
 
 impl Sizes {
     /// Checks that `scalars` has a value within its limits for each of the signature's, and no
-    /// other, and that every tensor is small enough for 32-bit offsets.
+    /// other, and that every tensor is within its limit.
     pub fn new(signature: &Signature, scalars: &BTreeMap<String, f64>) -> Result<Sizes> {
         let names = || signature.scalars.iter().map(|scalar| scalar.name.as_str());
         if let Some(name) = scalars.keys().find(|name| !names().any(|known| known == *name)) {
@@ -36,7 +37,8 @@ impl Sizes {
             let about = |error: Error| error.about(format_args!("tensor `{}`", tensor.name));
             let own = tensor.extents.iter().map(|extent| count(extent, &value, LARGEST_EXTENT));
             let own = own.collect::<Result<Vec<_>>>().map_err(about)?;
-            tensor_bytes.push(bytes(tensor, &own).map_err(about)?);
+            let bytes = signature.reach_bytes(tensor, &scalar_bits).map_err(Error::refusal)?;
+            tensor_bytes.push(limited(tensor, &own, bytes).map_err(about)?);
             extents.push(own);
         }
         let mut grid = [1; 3];
@@ -45,6 +47,19 @@ impl Sizes {
                 count(formula, &value, LARGEST_EXTENT).map_err(|e| e.about("the grid"))?;
         }
         Ok(Sizes { scalar_bits, extents, tensor_bytes, grid })
+    }
+
+    /// The shape of the dense array that holds the tensor of this number. A strided one is flat.
+    pub fn stored_shape(&self, signature: &Signature, number: usize) -> Vec<u32> {
+        let Tensor { storage, element, .. } = &signature.tensors[number];
+        match storage {
+            Storage::Strided { .. } => vec![
+                (self.tensor_bytes[number] / element.bytes() as usize)
+                    .try_into()
+                    .unwrap_or(u32::MAX),
+            ],
+            _ => storage.stored_shape(&self.extents[number]),
+        }
     }
 }
 
@@ -79,15 +94,19 @@ fn count(formula: &Expr, value: &dyn Fn(&str) -> Option<i32>, most: i32) -> Resu
     Err(Error::invalid(format_args!("the extent `{formula}` {found}; it must be from 0 to {most}")))
 }
 
-fn bytes(tensor: &Tensor, extents: &[u32]) -> Result<usize> {
-    let element = u64::from(tensor.element.bytes());
-    let bytes = extents.iter().fold(element, |bytes, &n| bytes.saturating_mul(n.into()));
-    if bytes < TENSOR_BYTES_LIMIT {
-        return Ok(bytes as usize);
-    }
-    Err(Error::invalid(format_args!(
-        "{extents:?} elements of {} take 2 GiB or more, which kernels cannot address; \
-         split the work into smaller launches",
-        tensor.element
-    )))
+fn limited(tensor: &Tensor, extents: &[u32], bytes: u64) -> Result<usize> {
+    let fitting = usize::try_from(bytes).ok().filter(|_| bytes < tensor.limit_bytes());
+    let (limit, fix) = match tensor.large {
+        true => ("1 TiB", "split the work into smaller launches"),
+        false => (
+            "2 GiB",
+            "declare the tensor `large` in the kernel, or split the work into smaller launches",
+        ),
+    };
+    fitting.ok_or_else(|| {
+        Error::invalid(format_args!(
+            "{extents:?} elements of {} take {limit} or more; {fix}",
+            tensor.element
+        ))
+    })
 }

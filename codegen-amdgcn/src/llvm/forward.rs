@@ -82,7 +82,12 @@ forward! {
             a: LLVMContextRef, b: LLVMValueRef, c: *const c_char
         ) -> LLVMBasicBlockRef;
         LLVMArrayType(a: LLVMTypeRef, b: c_uint) -> LLVMTypeRef;
+        LLVMBFloatTypeInContext(a: LLVMContextRef) -> LLVMTypeRef;
         LLVMBuildAlloca(a: LLVMBuilderRef, b: LLVMTypeRef, c: *const c_char) -> LLVMValueRef;
+        LLVMBuildAtomicCmpXchgSyncScope(
+            a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: LLVMValueRef,
+            e: LLVMAtomicOrdering, f: LLVMAtomicOrdering, g: c_uint
+        ) -> LLVMValueRef;
         LLVMBuildAtomicRMWSyncScope(
             a: LLVMBuilderRef, b: LLVMAtomicRMWBinOp, c: LLVMValueRef, d: LLVMValueRef,
             e: LLVMAtomicOrdering, f: c_uint
@@ -103,6 +108,9 @@ forward! {
         ) -> LLVMValueRef;
         LLVMBuildExtractElement(
             a: LLVMBuilderRef, b: LLVMValueRef, c: LLVMValueRef, d: *const c_char
+        ) -> LLVMValueRef;
+        LLVMBuildExtractValue(
+            a: LLVMBuilderRef, b: LLVMValueRef, c: c_uint, d: *const c_char
         ) -> LLVMValueRef;
         LLVMBuildFCmp(
             a: LLVMBuilderRef, b: LLVMRealPredicate, c: LLVMValueRef, d: LLVMValueRef,

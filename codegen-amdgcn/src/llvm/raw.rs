@@ -64,11 +64,11 @@ pub fn fence<'c>(
     }
 }
 
-/// An update with acquire and release order for the whole device. Gives the old value.
+/// An update that is atomic for the whole device. Gives the old value.
 pub fn atomic<'c>(
     context: &'c Context,
     builder: &Builder<'c>,
-    operation: AtomicRMWBinOp,
+    (operation, ordering): (AtomicRMWBinOp, AtomicOrdering),
     pointer: PointerValue<'c>,
     operand: impl BasicValue<'c>,
 ) -> BasicValueEnum<'c> {
@@ -79,9 +79,37 @@ pub fn atomic<'c>(
             operation.into(),
             pointer.as_value_ref(),
             operand.as_value_ref(),
-            AtomicOrdering::AcquireRelease.into(),
+            ordering.into(),
             scope_id(context, "agent"),
         ))
+    }
+}
+
+/// The same, which writes `new` only where it finds `expected`.
+pub fn compare_exchange<'c>(
+    context: &'c Context,
+    builder: &Builder<'c>,
+    ordering: AtomicOrdering,
+    pointer: PointerValue<'c>,
+    [expected, new]: [BasicValueEnum<'c>; 2],
+) -> BasicValueEnum<'c> {
+    // A failure writes nothing, so it cannot release.
+    let on_failure = match ordering {
+        AtomicOrdering::Acquire | AtomicOrdering::AcquireRelease => AtomicOrdering::Acquire,
+        _ => AtomicOrdering::Monotonic,
+    };
+    // SAFETY: the operands are live, and the pair's first member has their type, a basic one.
+    unsafe {
+        let pair = LLVMBuildAtomicCmpXchgSyncScope(
+            builder.as_mut_ptr(),
+            pointer.as_value_ref(),
+            expected.as_value_ref(),
+            new.as_value_ref(),
+            ordering.into(),
+            on_failure.into(),
+            scope_id(context, "agent"),
+        );
+        BasicValueEnum::new(LLVMBuildExtractValue(builder.as_mut_ptr(), pair, 0, c"".as_ptr()))
     }
 }
 

@@ -55,6 +55,16 @@ impl<'c> Translator<'c, '_> {
             Binary::Add => plain(Opcode::Add),
             Binary::Sub => plain(Opcode::Sub),
             Binary::Mul => plain(Opcode::Mul),
+            Binary::MulHigh => {
+                let wide = self.context.i64_type();
+                let product = self.apply(
+                    Opcode::Mul,
+                    self.cast(Opcode::ZExt, a, wide)?,
+                    self.cast(Opcode::ZExt, b, wide)?,
+                )?;
+                let high = self.apply(Opcode::LShr, product, wide.const_int(32, false).into())?;
+                self.cast(Opcode::Trunc, high, a.get_type())
+            }
             Binary::Div => plain(Opcode::UDiv),
             Binary::DivSigned => plain(Opcode::SDiv),
             Binary::Min => intrinsic("umin"),
@@ -130,6 +140,10 @@ impl<'c> Translator<'c, '_> {
             Conversion::FromSigned => self.cast(Opcode::SIToFP, a, ty),
             Conversion::ToUnsigned => self.call("fptoui.sat.i32.f32", ty, &[a]),
             Conversion::ToSigned => self.call("fptosi.sat.i32.f32", ty, &[a]),
+            Conversion::ToBf16 => {
+                let pair = self.cast(Opcode::FPTrunc, a, self.context.bf16_type().vec_type(2))?;
+                self.cast(Opcode::BitCast, pair, ty)
+            }
             Conversion::RoughHalves => {
                 self.call("amdgcn.cvt.pkrtz", ty, &[self.extract(a, 0)?, self.extract(a, 1)?])
             }

@@ -42,7 +42,9 @@ impl<'c> Translator<'c, '_> {
         if reads_shared {
             raw::fence(self.context, &self.builder, AtomicOrdering::Acquire, "wavefront");
         }
+        self.exits.push(after);
         self.block(body)?;
+        self.exits.pop();
         let next =
             self.builder.build_int_nsw_add(index.as_basic_value().into_int_value(), one, "")?;
         index.add_incoming(&[(&zero, before), (&next, self.current_block())]);
@@ -50,6 +52,13 @@ impl<'c> Translator<'c, '_> {
         let back = self.builder.build_conditional_branch(again, start, after)?;
         raw::set_loop_property(self.context, back, "llvm.loop.unroll.disable");
         self.continue_in(after)
+    }
+
+    pub(super) fn leave(&self, condition: Value) -> Result<()> {
+        let (after, rest) =
+            (*self.exits.last().ok_or("`break` is in no loop")?, self.new_block("stay"));
+        self.builder.build_conditional_branch(self.get(condition).into_int_value(), after, rest)?;
+        self.continue_in(rest)
     }
 
     pub(super) fn branch(&mut self, condition: Value, then: &Block, other: &Block) -> Result<()> {

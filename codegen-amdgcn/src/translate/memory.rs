@@ -4,15 +4,15 @@
 //! pointers, LLVM keeps a 64-bit sum in each lane once a loop or branch lies between an offset and
 //! its use. Under a false guard the offset is past the resource's end, where the hardware reads
 //! zero and drops stores: that takes no branch, so a run of loads is issued before the first wait.
-//! Only atomics, and loads that the scalar unit can make, use `base + zext(offset) + constant`.
+//! Only atomics, large tensors, and loads that the scalar unit can make, use `base + zext(offset) + constant`.
 
 use super::kernel::GLOBAL_SPACE;
 use super::{Operand, Result, Translator};
 use crate::llvm::raw;
 use inkwell::types::{BasicType, BasicTypeEnum};
 use inkwell::values::{BasicValue, InstructionOpcode, PointerValue};
-use inkwell::{AddressSpace, AtomicRMWBinOp};
-use tilekiln_ir::lane::{Address, Atomic, Scalar, Space, Type, Value};
+use inkwell::{AddressSpace, AtomicOrdering, AtomicRMWBinOp};
+use tilekiln_ir::lane::{Address, Atomic, Binary, Ordering, Scalar, Space, Type, Update, Value};
 use tilekiln_ir::signature::TENSOR_BYTES_LIMIT;
 
 const BUFFER_RESOURCE_SPACE: u16 = 8;
@@ -63,12 +63,16 @@ impl<'c> Translator<'c, '_> {
     }
 
     fn pointer(&self, address: Address, offset_bytes: Operand<'c>) -> Result<PointerValue<'c>> {
-        let (start, index_type) = match address.space {
+        let (mut start, index_type) = match address.space {
             Space::Shared => (self.shared.ok_or("no shared memory")?, self.context.i32_type()),
             Space::Global(field) => {
                 (self.argument(field)?.into_pointer_value(), self.context.i64_type())
             }
         };
+        if let Some(halves) = address.far_bytes {
+            let words = self.assemble(self.bits_type(8), &halves.map(|half| self.get(half)))?;
+            start = self.offset(start, self.cast(InstructionOpcode::BitCast, words, index_type)?);
+        }
         let offsets = [offset_bytes, self.word(address.constant_bytes)];
         offsets.into_iter().try_fold(start, |pointer, bytes| {
             Ok(self.offset(pointer, self.cast(InstructionOpcode::ZExt, bytes, index_type)?))
@@ -124,7 +128,7 @@ impl<'c> Translator<'c, '_> {
         // LLVM widens a run of shorter scalar loads, which may then pass the tensor's end.
         let is_scalar = bytes == 16 && guard.is_none() && self.uniform[at.offset_bytes.index()];
         let bits = match at.space {
-            Space::Global(field) if !is_scalar => {
+            Space::Global(field) if !is_scalar && at.far_bytes.is_none() => {
                 let name = format!("amdgcn.raw.ptr.buffer.load.{}", self.suffix(stored));
                 self.call(&name, stored, &self.buffer_place(field, at, guard)?)?
             }
@@ -140,7 +144,7 @@ impl<'c> Translator<'c, '_> {
 
     pub(super) fn store(&self, at: Address, value: Value, guard: Option<Value>) -> Result<()> {
         let bits = self.exact_bits(value)?;
-        if let Space::Global(field) = at.space {
+        if let (Space::Global(field), None) = (at.space, at.far_bytes) {
             let name = format!("amdgcn.raw.ptr.buffer.store.{}", self.suffix(bits.get_type()));
             let place = self.buffer_place(field, at, guard)?;
             return self.invoke(&name, None, &[&[bits], &place[..]].concat()).map(drop);
@@ -162,14 +166,37 @@ impl<'c> Translator<'c, '_> {
         guard: Option<Value>,
     ) -> Result<Operand<'c>> {
         let operand = self.get(operand);
-        let operation = match atomic {
-            Atomic::Add if operand.is_float_value() => AtomicRMWBinOp::FAdd,
-            Atomic::Add => AtomicRMWBinOp::Add,
-            Atomic::Exchange => AtomicRMWBinOp::Xchg,
+        let operation = match atomic.update {
+            Update::By(_) if operand.is_float_value() => AtomicRMWBinOp::FAdd,
+            Update::By(Binary::Min) => AtomicRMWBinOp::UMin,
+            Update::By(Binary::Max) => AtomicRMWBinOp::UMax,
+            Update::By(Binary::MinSigned) => AtomicRMWBinOp::Min,
+            Update::By(Binary::MaxSigned) => AtomicRMWBinOp::Max,
+            Update::By(Binary::And) => AtomicRMWBinOp::And,
+            Update::By(Binary::Or) => AtomicRMWBinOp::Or,
+            Update::By(Binary::Xor) => AtomicRMWBinOp::Xor,
+            Update::By(_) => AtomicRMWBinOp::Add,
+            Update::Exchange | Update::ExchangeIf(_) => AtomicRMWBinOp::Xchg,
+        };
+        let ordering = match atomic.ordering {
+            Ordering::Relaxed => AtomicOrdering::Monotonic,
+            Ordering::Acquire => AtomicOrdering::Acquire,
+            Ordering::Release => AtomicOrdering::Release,
+            Ordering::AcquireRelease => AtomicOrdering::AcquireRelease,
         };
         let old = self.guarded(guard, || {
             let pointer = self.pointer(at, self.get(at.offset_bytes))?;
-            Ok(Some(raw::atomic(self.context, &self.builder, operation, pointer, operand)))
+            let (context, builder) = (self.context, &self.builder);
+            Ok(Some(match atomic.update {
+                Update::ExchangeIf(expected) => raw::compare_exchange(
+                    context,
+                    builder,
+                    ordering,
+                    pointer,
+                    [self.get(expected), operand],
+                ),
+                _ => raw::atomic(context, builder, (operation, ordering), pointer, operand),
+            }))
         })?;
         Ok(old.ok_or("an atomic operation has no result")?)
     }

@@ -13,6 +13,7 @@ mod subgroup;
 mod vectors;
 
 use crate::processor::Processor;
+use inkwell::basic_block::BasicBlock;
 use inkwell::builder::Builder;
 use inkwell::context::Context;
 use inkwell::module::Module;
@@ -38,6 +39,8 @@ struct Translator<'c, 'a> {
     /// For each value, whether it is known to be alike in all lanes of a subgroup.
     uniform: Vec<bool>,
     definitions: Vec<Option<&'a Op>>,
+    /// The end of each loop that is open.
+    exits: Vec<BasicBlock<'c>>,
 }
 
 /// Adds `function` to `module`, as a kernel.
@@ -59,6 +62,7 @@ pub fn translate<'c>(
         values: vec![None; function.types.len()],
         uniform: uniform_values(function),
         definitions: definitions(function),
+        exits: Vec::new(),
     };
     translator.builder.position_at_end(translator.new_block("entry"));
     translator.allocate_arrays()?;
@@ -132,6 +136,7 @@ impl<'c> Translator<'c, '_> {
             Op::Pin(pin) => return self.pin(pin),
             Op::Barrier(barrier) => return self.barrier(barrier),
             Op::Loop { counter, count, ref body } => return self.repeat(counter, count, body),
+            Op::Break(condition) => return self.leave(condition),
             Op::If(condition, ref then, ref otherwise) => {
                 return self.branch(condition, then, otherwise);
             }

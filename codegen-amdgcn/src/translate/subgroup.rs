@@ -3,7 +3,7 @@
 use super::{Operand, Result, Translator};
 use crate::processor::Generation;
 use inkwell::values::InstructionOpcode::{And, BitCast, LShr, Shl, Xor};
-use tilekiln_ir::lane::Scalar;
+use tilekiln_ir::Element::{BF16, E4M3, E5M2, F16, F32, I8, I32, U8};
 use tilekiln_ir::target::Instruction;
 
 // Values of `dpp_ctrl`, from the ISA manuals' "Data Parallel Primitives". A row is 16 lanes.
@@ -92,19 +92,32 @@ impl<'c> Translator<'c, '_> {
         let mfma = |operands: &str, [a, b]: [Operand<'c>; 2]| {
             let no_broadcast = self.word(0);
             let arguments = [a, b, c, no_broadcast, no_broadcast, no_broadcast];
-            self.call(&format!("amdgcn.mfma.f32.{m}x{n}x{k}{operands}"), sum, &arguments)
+            self.call(
+                &format!("amdgcn.mfma.{}.{m}x{n}x{k}{operands}", step.accumulator),
+                sum,
+                &arguments,
+            )
         };
         match (step.instruction, step.operand, step.accumulator) {
-            (Instruction::Wmma, Scalar::F16, Scalar::F32) => wmma("f16"),
-            (Instruction::Wmma, Scalar::B8, Scalar::F32) => wmma("fp8.fp8"),
-            (Instruction::Wmma, Scalar::B16, Scalar::F32) => wmma("bf16"),
-            (Instruction::Mfma, Scalar::F16, Scalar::F32) => {
-                mfma(if k == 16 { "f16" } else { ".f16" }, [a, b])
+            (Instruction::Wmma, F16, F32) => wmma("f16"),
+            (Instruction::Wmma, E4M3, F32) => wmma("fp8.fp8"),
+            (Instruction::Wmma, BF16, F32) => wmma("bf16"),
+            (Instruction::Wmma, E5M2, F32) => wmma("bf8.bf8"),
+            (Instruction::Wmma, I8 | U8, I32) => {
+                let types = [sum, a.get_type()].map(|ty| self.suffix(ty)).join(".");
+                let (is_signed, saturates) = (self.truth(step.operand == I8), self.truth(false));
+                self.call(
+                    &format!("amdgcn.wmma.i32.{m}x{n}x{k}.iu8.{types}"),
+                    sum,
+                    &[is_signed, a, is_signed, b, c, saturates],
+                )
             }
-            (Instruction::Mfma, Scalar::B16, Scalar::F32) => mfma("bf16.1k", [a, b]),
-            (Instruction::Mfma, Scalar::B8, Scalar::F32) => {
+            (Instruction::Mfma, I8, I32) if k == 16 => mfma("i8", [a, b]),
+            (Instruction::Mfma, F16, F32) => mfma(if k == 16 { "f16" } else { ".f16" }, [a, b]),
+            (Instruction::Mfma, BF16, F32) => mfma("bf16.1k", [a, b]),
+            (Instruction::Mfma, E4M3, F32) | (Instruction::Mfma, I8, I32) => {
                 let [a, b] = [a, b].map(|codes| self.cast(BitCast, codes, self.context.i64_type()));
-                mfma(".fp8.fp8", [a?, b?])
+                mfma(if step.operand == I8 { ".i8" } else { ".fp8.fp8" }, [a?, b?])
             }
             _ => Err(format!("AMD processors have no step like {step:?}").into()),
         }

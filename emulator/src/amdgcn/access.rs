@@ -216,6 +216,7 @@ impl Update {
             if !address.is_multiple_of(4 * words as u64) {
                 fail!("lane {lane}: the atomic's address {address:#x} is not aligned");
             }
+            machine.memory.admit_atomic(address);
             let written_before = machine.counts.global_written_bytes;
             let private = Private { scratch: &mut wave.scratch, lanes: wave.lanes, lane };
             let bytes = machine.write(private, address, 4 * words).map_err(|e| in_lane(lane, e))?;

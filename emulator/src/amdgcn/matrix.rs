@@ -27,21 +27,24 @@ enum Element {
     Bf16,
     Fp8,
     Bf8,
+    I32,
+    I8,
+    U8,
 }
 
 impl Element {
     fn bits(self) -> usize {
         match self {
-            Element::F32 => 32,
+            Element::F32 | Element::I32 => 32,
             Element::F16 | Element::Bf16 => 16,
-            Element::Fp8 | Element::Bf8 => 8,
+            Element::Fp8 | Element::Bf8 | Element::I8 | Element::U8 => 8,
         }
     }
 
-    /// The format of an element of A or B.
+    /// The format of an element of A or B, or one that holds it.
     fn format(self) -> Format {
         match self {
-            Element::F32 | Element::Bf16 => BF16,
+            Element::F32 | Element::Bf16 | Element::I32 | Element::I8 | Element::U8 => BF16,
             Element::F16 => F16,
             Element::Fp8 => E4M3,
             Element::Bf8 => E5M2,
@@ -59,6 +62,9 @@ impl Element {
             Element::F32 => pairs.for_each(|(value, x)| *value = f32::from_bits(x).into()),
             Element::F16 => pairs.for_each(|(value, x)| *value = widen(x).into()),
             Element::Bf16 => pairs.for_each(|(value, x)| *value = f32::from_bits(x << 16).into()),
+            Element::I32 => pairs.for_each(|(value, x)| *value = (x as i32).into()),
+            Element::I8 => pairs.for_each(|(value, x)| *value = (x as i8).into()),
+            Element::U8 => pairs.for_each(|(value, x)| *value = (x as u8).into()),
             Element::Fp8 | Element::Bf8 => {
                 let table = &FP8[usize::from(self == Element::Bf8)];
                 pairs.for_each(|(value, x)| *value = table[x as usize & 0xff].into());
@@ -78,6 +84,9 @@ fn table(name: &str, family: Family) -> Option<(usize, usize, [Element; 3])> {
         "v_wmma_f32_16x16x16_fp8_bf8" => (16, 16, [Fp8, Bf8, F32]),
         "v_wmma_f32_16x16x16_bf8_fp8" => (16, 16, [Bf8, Fp8, F32]),
         "v_wmma_f32_16x16x16_bf8_bf8" => (16, 16, [Bf8, Bf8, F32]),
+        "v_wmma_i32_16x16x16_iu8" => (16, 16, [U8, U8, I32]),
+        "v_mfma_i32_16x16x16i8" => (16, 16, [I8, I8, I32]),
+        "v_mfma_i32_16x16x32_i8" => (16, 32, [I8, I8, I32]),
         "v_mfma_f32_32x32x8_f16" => (32, 8, [F16, F16, F32]),
         "v_mfma_f32_32x32x8_bf16" => (32, 8, [Bf16, Bf16, F32]),
         // CDNA2's spellings.
@@ -123,6 +132,17 @@ pub fn decode(line: &mut Line<'_>, context: &Context<'_>) -> Decoded {
     let Some((side, depth, [a, b, result_element])) = table(line.name, family) else {
         return Ok(None);
     };
+    // For C, `neg_lo` negates and `neg_hi` takes the magnitude. For A and B, each negates one half
+    // of every register, but of bytes `neg_lo` says that they are signed (RDNA3 ISA, "Wave Matrix Multiply Accumulate").
+    let flags = |list: Vec<_>| [0, 1, 2].map(|index| list.get(index) == Some(&1));
+    let (mut neg_lo, neg_hi) = (flags(line.list("neg_lo")?), flags(line.list("neg_hi")?));
+    let [a, b] = [(a, 0), (b, 1)].map(|(element, index)| {
+        if element == Element::U8 && std::mem::take(&mut neg_lo[index]) {
+            Element::I8
+        } else {
+            element
+        }
+    });
     let input_elements = side * depth;
     let input_lanes = if family == Family::Rdna3 { 16 } else { family.lanes() };
     let high = family == Family::Rdna3 && line.list("op_sel")?.get(2) == Some(&1);
@@ -135,14 +155,11 @@ pub fn decode(line: &mut Line<'_>, context: &Context<'_>) -> Decoded {
     };
     let addend = match line.operand(3)?.place {
         Place::Integer(0) => Addend::Constant(0.0),
+        Place::Integer(value) if result_element == Element::I32 => Addend::Constant(value as f64),
         Place::Real(value) => Addend::Constant(value),
         _ => Addend::Registers(line.operand(3)?.rows(registers)?),
     };
     let (inputs, result) = ([input(1, a)?, input(2, b)?], line.operand(0)?.rows(registers)?);
-    // For C, `neg_lo` negates and `neg_hi` takes the magnitude. For A and B, each negates one half
-    // of every register (RDNA3 ISA, "Wave Matrix Multiply Accumulate").
-    let flags = |list: Vec<_>| [0, 1, 2].map(|index| list.get(index) == Some(&1));
-    let (neg_lo, neg_hi) = (flags(line.list("neg_lo")?), flags(line.list("neg_hi")?));
     if neg_lo[..2] != neg_hi[..2] {
         fail!("negating every second element of A or B is not supported");
     }
@@ -173,7 +190,7 @@ fn place(family: Family, side: usize, element: Element, high: bool, row: usize) 
         _ => (row / (4 * groups) * 4 + row % 4, row / 4 % groups),
     };
     let (register, field) = match (element, family) {
-        (Element::F32, _) => (index, Field::WORD),
+        (Element::F32 | Element::I32, _) => (index, Field::WORD),
         (_, Family::Rdna3) => (index, Field::half(high)),
         _ => (index / 2, Field::half(index % 2 == 1)),
     };
@@ -231,7 +248,7 @@ impl Product {
             for addend in &mut addends {
                 *addend = self.signs[0] * if self.is_magnitude { addend.abs() } else { *addend };
             }
-            if mode == MatrixSums::Inexact {
+            if mode == MatrixSums::Inexact && self.result_element != Element::I32 {
                 *sums = self.inexact_row(&a, &b, row, addends);
                 continue;
             }
@@ -246,6 +263,7 @@ impl Product {
             let (pairs, field) = (words.iter_mut().zip(sums), place.field);
             match self.result_element {
                 Element::F32 => pairs.for_each(|(word, &sum)| *word = (sum as f32).to_bits()),
+                Element::I32 => pairs.for_each(|(word, &sum)| *word = sum as i64 as u32),
                 _ => pairs.for_each(|(word, &sum)| {
                     let code = narrow(round_to_odd(sum), saturate);
                     *word = *word & !field.mask() | code << field.shift;

@@ -8,7 +8,7 @@ use super::arithmetic::*;
 use super::operation::{Half, Kind, Operation, Saturation, Slots, Value, op, relation};
 use super::processor::Family;
 use super::wave::join;
-use crate::float::{E4M3, E5M2};
+use crate::float::{BF16, E4M3, E5M2};
 
 /// `clamp` selects the saturating form of a 32-bit integer instruction, and is then cleared.
 pub fn lookup(name: &str, family: Family, clamp: &mut bool) -> Option<Operation> {
@@ -249,6 +249,7 @@ fn conversion(name: &str) -> Option<Operation> {
         "f32_ubyte3" => op(|a: u32| f32::from((a >> 24) as u8)),
         "pkrtz_f16_f32" | "pk_rtz_f16_f32" => op(pack_toward_zero),
         "pk_f16_f32" => op(|a: f32, b: f32, mode: Saturation| narrow(a, mode.0) | narrow(b, mode.0) << 16),
+        "pk_bf16_f32" => op(|a: f32, b: f32| BF16.encode(a.into()) | BF16.encode(b.into()) << 16),
         "pk_u16_u32" => op(|a: u32, b: u32| a.min(0xffff) | b.min(0xffff) << 16),
         "pk_i16_i32" => op(|a: i32, b: i32| a.clamp(-0x8000, 0x7fff) & 0xffff | b.clamp(-0x8000, 0x7fff) << 16),
         "f64_f32" => op(|a: f32| f64::from(a)),

@@ -237,6 +237,7 @@ fn atomic(
 ) -> Result<()> {
     let place = at.place(step, 0, lane);
     let operands: Vec<u64> = step.sources[1..].iter().map(|&r| step.registers[r][lane]).collect();
+    step.spaces.global.admit_atomic(place.address);
     // An atomic counts as a read as well as a write.
     step.spaces.read(place)?;
     for (index, element) in step.spaces.write(place)?.chunks_mut(of.bits as usize / 8).enumerate() {

@@ -21,8 +21,16 @@ const LINE_BYTES: usize = 16;
 
 pub enum Matrix {
     Multiply(Product),
-    Load { at: Address, transposes: bool },
-    Store { at: Address, transposes: bool },
+    /// `m16n8k32` of bytes, and whether those of A and of B are signed. Its sums wrap.
+    MultiplyBytes([bool; 2]),
+    Load {
+        at: Address,
+        transposes: bool,
+    },
+    Store {
+        at: Address,
+        transposes: bool,
+    },
     Transpose,
 }
 
@@ -39,6 +47,18 @@ pub struct Product {
 pub fn decode(name: &str, decoder: &mut Decoder<'_>) -> Result<Matrix> {
     decoder.require(&["sync", "aligned"])?;
     if name == "mma" {
+        let mut layout = || decoder.choose(&["row", "col"]);
+        if (layout(), layout()) != (Some("row"), Some("col")) {
+            fail!("expected the layouts `.row.col`");
+        }
+        if decoder.has("s32") {
+            decoder.require(&["m16n8k32", "s32"])?;
+            let mut is_signed = || decoder.one_of(&["s8", "u8"]).map(|it| it == "s8");
+            let signs = [is_signed()?, is_signed()?];
+            decoder.destinations(4, 32..=32)?;
+            [4, 2, 4].into_iter().try_for_each(|count| decoder.sources(count, 32..=32))?;
+            return Ok(Matrix::MultiplyBytes(signs));
+        }
         return Product::decode(decoder).map(Matrix::Multiply);
     }
     decoder.require(&["m8n8", "b16"])?;
@@ -67,7 +87,7 @@ pub fn decode(name: &str, decoder: &mut Decoder<'_>) -> Result<Matrix> {
 impl Matrix {
     pub fn class(&self) -> Class {
         match self {
-            Matrix::Multiply(_) => Class::Matrix,
+            Matrix::Multiply(_) | Matrix::MultiplyBytes(_) => Class::Matrix,
             Matrix::Load { .. } | Matrix::Store { .. } => Class::Shared,
             Matrix::Transpose => Class::CrossLane,
         }
@@ -76,6 +96,7 @@ impl Matrix {
     pub fn execute(&self, step: &mut Step<'_, '_>) -> Result<()> {
         match *self {
             Matrix::Multiply(ref product) => product.execute(step),
+            Matrix::MultiplyBytes(signs) => multiply_bytes(signs, step),
             Matrix::Load { at, transposes } => {
                 let mut blocks = [[0; LANES]; 4];
                 let words = blocks.as_flattened_mut();
@@ -141,6 +162,24 @@ fn transpose(block: &Row) -> Row {
     each_lane(|lane| element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16)
 }
 
+fn multiply_bytes(signs: [bool; 2], step: &mut Step<'_, '_>) {
+    let byte = |which: usize, register: usize, line: usize, k: usize| {
+        let byte = step.source(register)[4 * line + k % 16 / 4] >> (k % 4 * 8);
+        if signs[which] { i32::from(byte as i8) } else { i32::from(byte as u8) }
+    };
+    let sums: [Row; 4] = std::array::from_fn(|element| {
+        each_lane(|lane| {
+            let (row, column) = (lane / 4, lane % 4 * 2 + element % 2);
+            let product =
+                |k| byte(0, 2 * (k / 16) + element / 2, row, k) * byte(1, 4 + k / 16, column, k);
+            (step.source(6 + element)[lane] as u32)
+                .wrapping_add_signed((0..32).map(product).sum())
+                .into()
+        })
+    });
+    sums.iter().enumerate().for_each(|(index, sums)| step.write(index, sums));
+}
+
 fn per_register(real: Real) -> usize {
     32 / real.bits() as usize
 }
@@ -152,10 +191,6 @@ impl Product {
             "m16n8k16" => 16,
             _ => 32,
         };
-        let mut layout = || decoder.choose(&["row", "col"]);
-        if (layout(), layout()) != (Some("row"), Some("col")) {
-            fail!("expected the layouts `.row.col`");
-        }
         let [Some(d), Some(a), Some(b), Some(c)] = [(); 4].map(|()| decoder.find(Real::named))
         else {
             fail!("expected four floating-point types");

@@ -120,7 +120,7 @@ impl Place {
 pub struct Spaces<'a> {
     pub counts: Counts,
     pub sums: crate::MatrixSums,
-    global: &'a mut Memory,
+    pub global: &'a mut Memory,
     parameters: &'a [u8],
     shared: Vec<u8>,
     /// Each thread's local memory.

@@ -55,6 +55,7 @@ impl Decoder<'_> {
                 let [address, value, last] =
                     [pointer, value, last].map(|row| context.row(row)[lane].get());
                 check_alignment(address, len as u64)?;
+                context.storage.global.admit_atomic(address);
                 let mut old = 0;
                 if let Some(result) = result {
                     old = read(context.storage.bytes(space, address, len)?);

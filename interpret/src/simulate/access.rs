@@ -1,11 +1,11 @@
 //! The instructions that move data between a subgroup's registers and memory.
 
-use super::Outcome;
 use super::memory::{Agent, Memory};
 use super::subgroup::Subgroup;
+use super::{Outcome, arithmetic};
 use std::ops::Range;
 use tilekiln_ir::Element;
-use tilekiln_ir::lane::{Address, Atomic, MatrixPlace, Scalar, Type, Value};
+use tilekiln_ir::lane::{Address, Atomic, MatrixPlace, Scalar, Type, Update, Value};
 
 /// One row or column of a cooperative matrix.
 struct Line {
@@ -23,8 +23,17 @@ impl Subgroup<'_> {
     /// The lanes whose guard holds, each with the byte that it addresses.
     fn active(&self, address: Address, guard: Option<Value>) -> impl Iterator<Item = (usize, u64)> {
         let (guard, constant) = (guard.map(|g| self.words(g)), u64::from(address.constant_bytes));
-        let starts = self.words(address.offset_bytes).iter().map(move |&o| u64::from(o) + constant);
-        starts.enumerate().filter(move |&(lane, _)| guard.is_none_or(|guard| guard[lane] != 0))
+        let far = address.far_bytes.map(|halves| halves.map(|half| self.words(half)));
+        let start = move |(lane, &offset): (usize, &u32)| {
+            let far =
+                far.map_or(0, |[low, high]| u64::from(high[lane]) << 32 | u64::from(low[lane]));
+            (lane, far.saturating_add(u64::from(offset) + constant))
+        };
+        self.words(address.offset_bytes)
+            .iter()
+            .enumerate()
+            .map(start)
+            .filter(move |&(lane, _)| guard.is_none_or(|guard| guard[lane] != 0))
     }
 
     pub fn load(
@@ -94,22 +103,38 @@ impl Subgroup<'_> {
         memory: &mut Memory,
         address: Address,
         guard: Option<Value>,
-        (function, value): (Atomic, Value),
+        (atomic, value): (Atomic, Value),
         out: &mut [u32],
     ) -> Outcome {
         out.fill(0);
         for (lane, start) in self.active(address, guard) {
             let (who, operand) = (self.agent(Some(lane)), self.words(value)[lane]);
-            let range = memory.range(who, address.space, start, 4)?;
+            let scalar = self.ty(value).scalar();
+            let mut range = memory.range(who, address.space, start, scalar.bytes() as usize);
+            if range.is_err()
+                && scalar == Scalar::B32
+                && matches!(atomic.update, Update::ExchangeIf(_))
+            {
+                // This is how a half is updated, and the last may have no neighbour.
+                range = memory.range(who, address.space, start, 2).or(range);
+            }
+            let range = range?;
             let old = Element::read_bits(memory.peek(address.space, range.clone()));
-            let new = match (function, self.ty(value).scalar()) {
-                (Atomic::Exchange, _) => operand,
-                (Atomic::Add, Scalar::F32) => {
-                    (f32::from_bits(old) + f32::from_bits(operand)).to_bits()
+            let mut new = [operand];
+            match atomic.update {
+                Update::By(function) => {
+                    arithmetic::binary(function, scalar, [&[old], &[operand]], &mut new)?
                 }
-                (Atomic::Add, _) => old.wrapping_add(operand),
-            };
-            memory.write(who, address.space, range.start, &new.to_le_bytes(), true)?;
+                Update::ExchangeIf(expected) if self.words(expected)[lane] != old => new = [old],
+                Update::Exchange | Update::ExchangeIf(_) => {}
+            }
+            memory.write(
+                who,
+                address.space,
+                range.start,
+                &new[0].to_le_bytes()[..range.len()],
+                true,
+            )?;
             out[lane] = old;
         }
         Ok(())
@@ -138,7 +163,7 @@ impl Subgroup<'_> {
     }
 
     fn lines(&self, memory: &Memory, place: MatrixPlace, ty: Type) -> Outcome<Vec<Line>> {
-        let Type::Matrix(_, scalar, shape) = ty else { return Ok(vec![]) };
+        let (Type::Matrix(_, _, shape), scalar) = (ty, ty.scalar()) else { return Ok(vec![]) };
         let [rows, columns] = shape.map(usize::from);
         let offset = self.uniform("a matrix's address", place.address.offset_bytes)?;
         let first = u64::from(offset) + u64::from(place.address.constant_bytes);

@@ -12,7 +12,7 @@ use tilekiln_ir::lane::{Binary, Compare, Conversion, Scalar, Unary};
 static HALVES: LazyLock<Vec<f32>> =
     LazyLock::new(|| (0..=u16::MAX).map(|bits| f16::from_bits(bits).to_f32()).collect());
 
-/// The number that a float's bits, or an E4M3 or bf16 code, stand for.
+/// The number that a float's bits stand for, or those of an E4M3 in a conversion or a bf16 in a sum.
 #[inline(always)]
 pub(super) fn decode(scalar: Scalar, bits: u32) -> f32 {
     match scalar {
@@ -23,10 +23,14 @@ pub(super) fn decode(scalar: Scalar, bits: u32) -> f32 {
     }
 }
 
-/// The bits of the nearest `F16` or `F32`.
+/// The bits of the nearest `F16`, bf16 or `F32`.
 #[inline(always)]
 pub(super) fn encode(scalar: Scalar, value: f32) -> u32 {
-    if scalar == Scalar::F16 { f16::from_f32(value).to_bits().into() } else { value.to_bits() }
+    match scalar {
+        Scalar::F16 => f16::from_f32(value).to_bits().into(),
+        Scalar::B16 => Element::BF16.encode(value.into()),
+        _ => value.to_bits(),
+    }
 }
 
 #[inline(always)]
@@ -68,7 +72,7 @@ pub(super) fn binary(
             zip(out, of, |a, b| encode(scalar, $f(decode(scalar, a), decode(scalar, b))))
         };
     }
-    let is_float = matches!(scalar, Scalar::F16 | Scalar::F32);
+    let is_float = matches!(scalar, Scalar::F16 | Scalar::B16 | Scalar::F32);
     if !is_float {
         check_defined(function, of)?;
     }
@@ -82,6 +86,7 @@ pub(super) fn binary(
         Binary::Add => zip(out, of, u32::wrapping_add),
         Binary::Sub => zip(out, of, u32::wrapping_sub),
         Binary::Mul => zip(out, of, u32::wrapping_mul),
+        Binary::MulHigh => zip(out, of, |a, b| ((u64::from(a) * u64::from(b)) >> 32) as u32),
         Binary::Div => zip(out, of, |a, b| a / b),
         Binary::DivSigned => zip(out, of, |a, b| (a as i32 / b as i32) as u32),
         Binary::Min => zip(out, of, u32::min),
@@ -147,7 +152,9 @@ pub(super) fn compare(comparison: Compare, scalar: Scalar, of: [&[u32]; 2], out:
 
 pub(super) fn convert(conversion: Conversion, [from, to]: [Scalar; 2], a: &[u32], out: &mut [u32]) {
     match conversion {
-        Conversion::Float | Conversion::FromE4m3 => map(out, a, |a| encode(to, decode(from, a))),
+        Conversion::Float | Conversion::ToBf16 | Conversion::FromE4m3 => {
+            map(out, a, |a| encode(to, decode(from, a)))
+        }
         Conversion::Resize => map(out, a, |a| a & u32::MAX >> (32 - 8 * to.bytes())),
         Conversion::FromUnsigned => map(out, a, |a| (a as f32).to_bits()),
         Conversion::FromSigned => map(out, a, |a| (a as i32 as f32).to_bits()),

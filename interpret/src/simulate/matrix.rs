@@ -3,6 +3,8 @@
 
 use super::arithmetic::{decode, encode};
 use super::{Outcome, fault};
+use tilekiln_ir::Element;
+use tilekiln_ir::lane::Scalar;
 use tilekiln_ir::layout::Layout;
 use tilekiln_ir::target::MatrixStep;
 
@@ -56,8 +58,14 @@ impl StepPlaces {
             let (name, first) = (["A", "B", "C"][operand], words[elements[word]] % self.lanes);
             return fault(word % self.lanes, format!("{name} must repeat what lane {first} holds"));
         }
-        let scalar = if operand == 2 { self.step.accumulator } else { self.step.operand };
-        Ok(words.iter().map(|&word| decode(scalar, data[word])).collect())
+        let element = if operand == 2 { self.step.accumulator } else { self.step.operand };
+        let number = |bits| match element {
+            // An f32 holds a step's integer products and their sum, but not C.
+            Element::I32 => 0.0,
+            Element::I8 | Element::U8 | Element::E5M2 => element.decode(bits) as f32,
+            _ => decode(Scalar::of(element), bits),
+        };
+        Ok(words.iter().map(|&word| number(data[word])).collect())
     }
 
     pub fn multiply(&self, [a, b, c]: [&[u32]; 3], out: &mut [u32]) -> Outcome {
@@ -69,8 +77,11 @@ impl StepPlaces {
                 sums.iter_mut().zip(b).for_each(|(sum, b)| *sum += a * b);
             }
         }
-        for (out, &element) in out.iter_mut().zip(&self.operands[2].elements) {
-            *out = encode(self.step.accumulator, sums[element]);
+        for ((out, &element), start) in out.iter_mut().zip(&self.operands[2].elements).zip(c) {
+            *out = match self.step.accumulator {
+                Element::I32 => start.wrapping_add_signed(sums[element] as i32),
+                float => encode(Scalar::of(float), sums[element]),
+            };
         }
         Ok(())
     }

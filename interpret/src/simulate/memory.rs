@@ -100,7 +100,7 @@ pub(super) struct Memory<'a, 'data> {
 fn footprint(program: &Program, op: &Op, result: Option<Value>) -> Option<(Space, u32, bool)> {
     let run_bytes = |value| match program.function.ty(value) {
         ty @ Type::Vector(..) => ty.bytes(),
-        Type::Matrix(_, scalar, [rows, columns]) => u32::from(rows.min(columns)) * scalar.bytes(),
+        Type::Matrix(_, element, [rows, columns]) => u32::from(rows.min(columns)) * element.bytes(),
     };
     Some(match op {
         Op::Load(address, _) => (address.space, run_bytes(result?), false),

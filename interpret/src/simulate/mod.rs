@@ -32,7 +32,7 @@ fn fault<T>(lane: impl Into<Option<usize>>, message: impl Into<String>) -> Outco
     Err(Fault { lane: lane.into(), message: message.into() })
 }
 
-/// Runs the signature's `grid`, or the ABI's own. `scalars` are bits and `tensors` are in their storage order, each in
+/// Runs the `grid` that the ABI launches. `scalars` are bits and `tensors` are in their storage order, each in
 /// the signature's order; `packed_weights` are as the function's ABI says.
 pub fn run(
     function: &Function,
@@ -42,7 +42,7 @@ pub fn run(
     packed_weights: &[u8],
 ) -> Result<(), Diagnostic> {
     lane::verify(function)?;
-    let grid = function.abi.launched_grid(grid);
+
     let program = Program::new(function, scalars, tensors.len())?;
     let mut memory = Memory::new(&program, tensors, packed_weights);
     let count = function.abi.workgroup_lanes / function.target.subgroup_lanes;

@@ -18,6 +18,8 @@ pub(super) enum Flow {
     Enter(usize),
     /// It ends an iteration, and goes there for the next.
     Repeat(usize),
+    /// It goes there, after its loop, if all lanes want to.
+    Break(usize),
     /// It ends a branch's first block, and goes there.
     Leave(usize),
     /// It maps a matrix by the steps from the next up to there.
@@ -112,6 +114,13 @@ impl<'a> Program<'a> {
                     self.flatten(body);
                     self.steps[first].flow =
                         Flow::Enter(self.push(inst, Flow::Repeat(first + 1)) + 1);
+                    // Those of inner loops have their ends already.
+                    let end = self.steps.len();
+                    for step in &mut self.steps[first..] {
+                        if let (Flow::Plain, Op::Break(_)) = (step.flow, &step.inst.op) {
+                            step.flow = Flow::Break(end);
+                        }
+                    }
                 }
                 Op::If(_, then, otherwise) => {
                     self.flatten(then);

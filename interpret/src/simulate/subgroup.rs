@@ -6,6 +6,9 @@ use super::program::{Flow, Program};
 use super::{Outcome, arithmetic, fault};
 use tilekiln_ir::lane::{Barrier, Inst, Op, Scalar, Type, Value};
 
+/// The most iterations of a loop that only its `Break` ends.
+const MOST_ITERATIONS: u32 = 1 << 20;
+
 /// The words of a private array, element after element, and which have been set.
 struct ArrayState {
     words: Vec<u32>,
@@ -99,6 +102,12 @@ impl<'a> Subgroup<'a> {
                 }
                 (Flow::Repeat(start), &Op::Loop { counter, count, .. }) => {
                     let iteration = self.counters.pop().map_or(0, |last| last + 1);
+                    if iteration == MOST_ITERATIONS && self.words(count)[0] == i32::MAX as u32 {
+                        return fault(
+                            None,
+                            format!("this loop has not ended after {iteration} iterations"),
+                        );
+                    }
                     if self.iterate(counter, iteration, count) { start } else { next }
                 }
                 (Flow::Enter(otherwise), &Op::If(condition, ..)) => {
@@ -108,6 +117,13 @@ impl<'a> Subgroup<'a> {
                         otherwise
                     }
                 }
+                (Flow::Break(end), &Op::Break(condition))
+                    if !self.words(condition).contains(&0) =>
+                {
+                    self.counters.pop();
+                    end
+                }
+                (Flow::Break(_), _) => next,
                 (Flow::Leave(end), _) => end,
                 (Flow::Map(end), _) => self.map_matrix(step.inst, memory).map(|()| end)?,
                 _ => self.execute(step.inst, memory).map(|()| next)?,
@@ -239,7 +255,7 @@ impl<'a> Subgroup<'a> {
             Op::LoadMatrix(place) => self.load_matrix(memory, place, ty, out)?,
             Op::StoreMatrix(place, a) => self.store_matrix(memory, place, a)?,
             Op::Barrier(_) => memory.subgroup_barrier(self.number),
-            Op::Set(..) | Op::MapMatrix { .. } | Op::Loop { .. } | Op::If(..) => {
+            Op::Set(..) | Op::MapMatrix { .. } | Op::Loop { .. } | Op::Break(_) | Op::If(..) => {
                 return fault(None, "this operation is not evaluated on its own");
             }
         }

@@ -16,6 +16,8 @@ const OUTSIDE: i64 = i64::MIN / 2;
 pub struct Space<'a> {
     pub extents: &'a [u32],
     pub storage: &'a Storage,
+    /// If that is strided, its strides and then its offset.
+    pub strides: &'a [u32],
 }
 
 /// Elements that are neighbours both in a tile and in its source.
@@ -52,8 +54,9 @@ impl Addresses {
     /// Works out the offsets of `access`, whose operands `tile` gives.
     pub fn locate<'a>(&mut self, space: Space, access: &Access, tile: impl Fn(Value) -> Tile<'a>) {
         let is_empty = space.extents.contains(&0);
+        let offset = space.strides.last().map_or(0, |&offset| offset.into());
         self.by_row.clear();
-        self.by_row.resize(access.shape[0] as usize, if is_empty { OUTSIDE } else { 0 });
+        self.by_row.resize(access.shape[0] as usize, if is_empty { OUTSIDE } else { offset });
         self.by_column.clear();
         self.by_column.resize(access.shape[1] as usize, 0);
         self.by_element.clear();
@@ -80,6 +83,11 @@ impl Addresses {
                         at(row, column).map(|channel| plane_term(channel, slot_bits, tokens))
                     });
                     stride = 1 << slot_bits.len();
+                }
+                Storage::Strided { .. } => {
+                    self.add(varies, |row, column| {
+                        at(row, column).map(|i| i * i64::from(space.strides[axis]))
+                    });
                 }
                 Storage::Planes { .. } | Storage::RowMajor => {
                     self.add(varies, |row, column| at(row, column).map(|i| i * stride));

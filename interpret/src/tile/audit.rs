@@ -9,6 +9,7 @@ use super::machine::Machine;
 use super::memory::Memory;
 use super::{Interpreter, Launch};
 use std::collections::BTreeSet;
+use tilekiln_ir::storage::Storage;
 use tilekiln_ir::tile::{Block, Op, Source, Value};
 use tilekiln_ir::{Diagnostic, Location};
 
@@ -35,7 +36,7 @@ pub struct TensorAudit {
 }
 
 /// Two workgroups whose order decides a value. Storing the same bits twice is no race, and neither
-/// are two atomic additions.
+/// are two atomic updates other than exchanges.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Race {
@@ -105,7 +106,7 @@ impl Interpreter {
             machine.watch.iter_mut().for_each(|w| w.workgroup = w.workgroup.saturating_add(1));
             machine.run(workgroup, &mut memory)?;
         }
-        Ok(machine.watch.map_or_else(Audit::default, |watch| watch.finish(&self.kernel.body)))
+        Ok(machine.watch.map_or_else(Audit::default, |watch| watch.finish(self)))
     }
 }
 
@@ -178,11 +179,22 @@ impl Watch {
         }
     }
 
-    fn finish(self, body: &Block) -> Audit {
-        let tensors = self.marks.iter().zip(self.races).map(|(marks, race)| TensorAudit {
-            race,
-            racing: (0..marks.len()).filter(|&element| marks[element].races).collect(),
-            unwritten: marks.iter().position(|one| one.writer == 0 && one.updater == 0),
+    fn finish(self, interpreter: &Interpreter) -> Audit {
+        let (body, declared) = (&interpreter.kernel.body, &interpreter.kernel.signature.tensors);
+        let tensors = self.races.into_iter().enumerate().map(|(number, race)| {
+            let parts = interpreter.parts[number];
+            let mut elements = self.marks[number].chunks(parts);
+            let racing =
+                elements.clone().enumerate().filter(|it| it.1.iter().any(|part| part.races));
+            // A view has gaps.
+            let is_dense = !matches!(declared[number].storage, Storage::Strided { .. });
+            TensorAudit {
+                race: race.map(|race| Race { element: race.element / parts, ..race }),
+                racing: racing.map(|it| it.0).collect(),
+                unwritten: elements
+                    .position(|it| it[0].writer == 0 && it[0].updater == 0)
+                    .filter(|_| is_dense),
+            }
         });
         let mut idle_loops = Vec::new();
         body.walk(&mut |inst| {

@@ -5,10 +5,10 @@
 //! instruction sets, and picks one at run time; all of them give the same numbers.
 
 use super::number::{fma_half, narrow_e4m3, narrow_half, round_e4m3, round_half};
-use super::number::{widen_e4m3, widen_half};
+use super::number::{round_bf16, widen_e4m3, widen_half};
 use super::shortcuts::Table;
 use multiversion::target::match_target;
-use tilekiln_ir::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
+use tilekiln_ir::Element::{self, BF16, Bool, E4M3, E5M2, F16, F32, I8, I32, U8, U16, U32};
 use tilekiln_ir::tile::{Binary, Compare, Kernel, Nan, Op, Unary};
 
 /// Whether `op` is one for [`apply`].
@@ -87,6 +87,8 @@ vectorised! {
             F16 => map(out, widen_half),
             E4M3 => map(out, widen_e4m3),
             BF16 => map(out, |bits| bits << 16),
+            E5M2 => map(out, |bits| widen_half(bits << 8)),
+            I8 => map(out, |bits| bits as i8 as u32),
             Bool | U8 | U16 | U32 | I32 | F32 => {},
  other => unreachable!("{other:?} has no rule here")
         }
@@ -98,6 +100,8 @@ vectorised! {
             F16 => map(out, narrow_half),
             E4M3 => map(out, narrow_e4m3),
             BF16 => map(out, |word| word >> 16),
+            E5M2 => map(out, |word| narrow_half(word) >> 8),
+            I8 => map(out, |word| word & 0xff),
             Bool | U8 | U16 | U32 | I32 | F32 => {},
  other => unreachable!("{other:?} has no rule here")
         }
@@ -130,8 +134,10 @@ vectorised! {
         let mask = match element {
             F16 => return round_halves(out),
             E4M3 => return map_float(out, round_e4m3),
-            // Expansion leaves no conversion to bf16 but from bf16.
-            U32 | I32 | F32 | BF16 => return,
+            BF16 => return map(out, round_bf16),
+            I8 => return widen(I8, out),
+            // Expansion leaves no conversion to E5M2 but from E5M2.
+            U32 | I32 | F32 | E5M2 => return,
             Bool => 1,
             U8 => 0xff,
             U16 => 0xffff,
@@ -189,6 +195,7 @@ vectorised! {
             Binary::Add => zip(out, b, u32::wrapping_add),
             Binary::Sub => zip(out, b, u32::wrapping_sub),
             Binary::Mul => zip(out, b, u32::wrapping_mul),
+            Binary::MulHigh => zip(out, b, |a, b| ((u64::from(a) * u64::from(b)) >> 32) as u32),
             Binary::Div => zip(out, b, |a, b| a / divisor(b)),
             Binary::Rem => zip(out, b, |a, b| a % divisor(b)),
             Binary::Min => zip(out, b, u32::min),
@@ -238,14 +245,15 @@ vectorised! {
         match (from.is_float(), to) {
             (true, Bool) => map(out, |a| (float(a) != 0.0).into()),
             (true, U8) => map(out, |a| (float(a) as u8).into()),
+            (true, I8) => map(out, |a| float(a) as i8 as u32),
             (true, U16) => map(out, |a| (float(a) as u16).into()),
             (true, U32) => map(out, |a| float(a) as u32),
             (true, I32) => map(out, |a| float(a) as i32 as u32),
             (false, Bool) => map(out, |a| (a != 0).into()),
             // An integer that f32 must round is far past the narrower formats' range.
-            (false, E4M3 | F16 | F32) if from == I32 => map(out, |a| (a as i32 as f32).to_bits()),
-            (false, E4M3 | F16 | F32) => map(out, |a| (a as f32).to_bits()),
-            (_, BF16) | (true, E4M3 | F16 | F32) | (false, U8 | U16 | U32 | I32) => {},
+            (false, E4M3 | F16 | BF16 | F32) if from.is_signed() => map(out, |a| (a as i32 as f32).to_bits()),
+            (false, E4M3 | F16 | BF16 | F32) => map(out, |a| (a as f32).to_bits()),
+            (true, E4M3 | E5M2 | F16 | BF16 | F32) | (false, U8 | U16 | U32 | I8 | I32) => {},
  other => unreachable!("{other:?} has no rule here")
         }
         fit(to, out);

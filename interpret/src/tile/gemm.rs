@@ -28,6 +28,18 @@ pub fn gemm(product: &Product, c: &mut [u32], panel: &mut Words) {
 }
 
 vectorised! {
+    /// `c += a × b` of integers, wrapping.
+    pub fn integer_gemm(&Product { a, b, depth, .. }: &Product, c: &mut [u32]) {
+        let columns = b.len() / depth;
+        for (sums, row) in c.chunks_exact_mut(columns).zip(a.chunks_exact(depth)) {
+            for (&factor, line) in row.iter().zip(b.chunks_exact(columns)) {
+                for (sum, &other) in sums.iter_mut().zip(line) {
+                    *sum = sum.wrapping_add(factor.wrapping_mul(other));
+                }
+            }
+        }
+    }
+
     fn add_products(product: &Product, inner: Range<usize>, c: &mut [u32], panel: &mut Words) {
         if target_cfg_f!(target_feature = "avx512f") {
             blocked::<32>(product, inner, c, panel);

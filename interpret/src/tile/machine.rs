@@ -4,20 +4,29 @@
 
 use super::address::{Addresses, Space};
 use super::audit::Watch;
-use super::gemm::{Product, gemm};
+use super::gemm::{Product, gemm, integer_gemm};
 use super::memory::{Memory, load, pack, unpack};
 use super::plan::overwritten;
-use super::rearrange::{Tile, broadcast, paste, slice, transpose};
+use super::rearrange::{Tile, broadcast, butterfly, paste, slice, transpose};
 use super::words::Words;
 use super::{Launch, elementwise, length, vendor};
 use tilekiln_ir::storage::Storage;
 use tilekiln_ir::tile::{Access, Atomic, Binary, Block, Inst, Op, Source, Type, Value};
-use tilekiln_ir::{Diagnostic, Element, Numerics};
+use tilekiln_ir::{Diagnostic, Element, Location, Numerics};
 
-/// An operation that is not primitive. A `Diagnostic` is too large to pass on after every step.
-struct Stray;
+/// The most iterations of a loop that only its `Break` ends.
+const MOST_ITERATIONS: i32 = 1 << 20;
 
-type Result<E = Stray> = std::result::Result<(), E>;
+/// Why a block was left. A `Diagnostic` is too large to pass on after every step.
+enum Stop {
+    /// An operation is not primitive.
+    Stray,
+    Break,
+    Endless(Box<Location>),
+}
+use Stop::Stray;
+
+type Result<E = Stop> = std::result::Result<(), E>;
 
 /// The words of every value that is alive.
 struct Tiles<'a> {
@@ -77,8 +86,16 @@ impl<'a> Machine<'a> {
         let [width, height, _] = self.launch.grid.map(u64::from);
         let place = [number % width, number / width % height, number / width / height];
         self.workgroup = place.map(|coordinate| coordinate as u32);
-        self.block(&self.launch.kernel.body, &[], memory).map_err(|Stray| {
-            Diagnostic::internal("the interpreter met an operation that is not primitive")
+        self.block(&self.launch.kernel.body, &[], memory).map_err(|stop| match stop {
+            Stop::Endless(location) => Diagnostic::new(format!(
+                "this loop of `{}` has not ended after {MOST_ITERATIONS} iterations",
+                self.launch.kernel.signature.name
+            ))
+            .with_help("make its condition fail, or give it a count")
+            .at(&location),
+            Stop::Stray | Stop::Break => {
+                Diagnostic::internal("the interpreter met an operation that is not primitive")
+            }
         })
     }
 
@@ -97,20 +114,32 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn inst(&mut self, Inst { results, op, .. }: &Inst, memory: &mut Memory) -> Result {
+    fn inst(&mut self, Inst { results, op, location }: &Inst, memory: &mut Memory) -> Result {
         match op {
             Op::For { count, initial, body } => {
                 // Carried values pass through the results, so that they may change places.
                 self.tiles.copy(initial, results);
                 let counter = self.tiles.buffer(body.params[0]);
-                for iteration in 0..self.tiles.get(*count).words[0] as i32 {
+                let count = self.tiles.get(*count).words[0] as i32;
+                for iteration in 0..count {
+                    if iteration == MOST_ITERATIONS && count == i32::MAX && body.breaks() {
+                        return Err(Stop::Endless(location.clone().into()));
+                    }
                     self.watch.iter_mut().for_each(|watch| watch.enter_loop(body.params[0]));
                     self.tiles.buffers[counter][0] = iteration as u32;
                     self.tiles.hand_over(results, &body.params[1..]);
-                    self.block(body, results, memory)?;
+                    match self.block(body, results, memory) {
+                        Err(Stop::Break) => {
+                            self.tiles.copy(&body.params[1..], results);
+                            break;
+                        }
+                        outcome => outcome?,
+                    }
                 }
                 Ok(())
             }
+            Op::Break(condition) if self.tiles.get(*condition).words[0] != 0 => Err(Stop::Break),
+            Op::Break(_) => Ok(()),
             Op::If { condition, then, otherwise } => {
                 let holds = self.tiles.get(*condition).words[0] != 0;
                 self.block(if holds { then } else { otherwise }, results, memory)
@@ -161,6 +190,7 @@ impl<'a> Machine<'a> {
                 apply(out, spread(b, first), spread(c, second))?
             }
             Op::Broadcast(..) | Op::Reshape(..) => {}
+            Op::Butterfly { tile, mask, run } => butterfly(tiles.get(tile), mask, run, out),
             Op::Transpose(a) => transpose(tiles.get(a), out),
             Op::Slice { tile, start, .. } => slice(tiles.get(tile), start, out, columns),
             Op::Concat(axis, ref parts) => {
@@ -177,16 +207,17 @@ impl<'a> Machine<'a> {
                 let depth = a.shape[1] as usize;
                 let product = Product { a: a.words, b: b.words, depth, step };
                 match adder.filter(|_| self.launch.numerics == Numerics::Vendor) {
+                    _ if element == Element::I32 => integer_gemm(&product, out),
                     Some(adder) => vendor::gemm(&product, adder, out),
                     None => gemm(&product, out, first),
                 }
                 self.flops += 2 * out.len() as u64 * depth as u64;
             }
             Op::Load(source, ref access) => self.load(source, access, element, out, memory),
-            Op::Atomic(function, tensor, ref access, value) => {
-                self.atomic(function, tensor as usize, access, value, out, memory);
+            Op::Atomic(atomic, tensor, ref access, value) => {
+                self.atomic(atomic, tensor as usize, access, value, out, memory);
             }
-            Op::Store(..) | Op::For { .. } | Op::If { .. } => return Err(Stray),
+            Op::Store(..) | Op::For { .. } | Op::Break(_) | Op::If { .. } => return Err(Stray),
             Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => return Err(Stray),
         }
         Ok(())
@@ -232,11 +263,14 @@ impl<'a> Machine<'a> {
             }
             Source::Weight(weight) => {
                 let extents = &launch.kernel.signature.weights[weight as usize].shape;
-                self.locate(Space { extents, storage }, access);
+                self.locate(Space { extents, storage, strides: &[] }, access);
                 launch.weights[weight as usize]
             }
             Source::Tile(tile) => {
-                self.locate(Space { extents: &launch.kernel.ty(tile).shape, storage }, access);
+                self.locate(
+                    Space { extents: &launch.kernel.ty(tile).shape, storage, strides: &[] },
+                    access,
+                );
                 let words = self.tiles.get(tile).words;
                 out.fill(0);
                 return self.addresses.for_each_run(|run| {
@@ -270,7 +304,7 @@ impl<'a> Machine<'a> {
 
     fn atomic(
         &mut self,
-        function: Atomic,
+        atomic: Atomic,
         tensor: usize,
         access: &Access,
         value: Value,
@@ -279,23 +313,32 @@ impl<'a> Machine<'a> {
     ) {
         self.locate(self.launch.space(tensor), access);
         let element = self.launch.kernel.ty(value).element;
-        let words = self.scratch[0].room(out.len());
+        let ([words, other], size) = (&mut self.scratch, element.bytes() as usize);
+        let words = words.room(out.len());
         broadcast(self.tiles.get(value), words, access.shape[1] as usize);
+        let expected = atomic.expected.map(|it| self.tiles.get(it).spread(access.shape, other));
         out.fill(0);
         // The places of one run are distinct, so it may be updated as a whole.
         self.addresses.for_each_run(|run| {
-            let place = run.in_source * 4..(run.in_source + run.length) * 4;
+            let place = run.in_source * size..(run.in_source + run.length) * size;
             let old = &mut out[run.in_tile..][..run.length];
             let new = &mut words[run.in_tile..][..run.length];
-            unpack(4, &memory.read(tensor)[place.clone()], old);
+            unpack(size, &memory.read(tensor)[place.clone()], old);
+            elementwise::widen(element, old);
+            if let Some(function) = atomic.update.function() {
+                elementwise::binary(function, element, new, old);
+            } else if let Some(expected) = expected {
+                (0..run.length)
+                    .filter(|&n| old[n] != expected[run.in_tile + n])
+                    .for_each(|n| new[n] = old[n]);
+            }
             if let Some(watch) = &mut self.watch {
-                watch.update(tensor, run, |n| function == Atomic::Exchange && old[n] != new[n]);
+                watch.update(tensor, run, |n| {
+                    atomic.update.function().is_none() && old[n] != new[n]
+                });
             }
-            match function {
-                Atomic::Add => elementwise::binary(Binary::Add, element, new, old),
-                Atomic::Exchange => {}
-            }
-            pack(4, new, memory.write(tensor, place));
+            elementwise::narrow(element, new);
+            pack(size, new, memory.write(tensor, place));
         });
     }
 }

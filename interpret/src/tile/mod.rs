@@ -45,17 +45,25 @@ pub struct Interpreter {
     plan: Plan,
     threads: NonZeroUsize,
     numerics: Numerics,
+    /// For each tensor, how many elements expansion has made of each of its own.
+    parts: Vec<usize>,
 }
 
 impl Interpreter {
     /// Prepares a kernel.
     pub fn new(kernel: &Kernel) -> Result<Self, Diagnostic> {
         verify_program(kernel)?;
+        let parts = kernel
+            .signature
+            .tensors
+            .iter()
+            .map(|it| it.element.bytes().div_ceil(4) as usize)
+            .collect();
         let mut kernel = expand(kernel, Numerics::Exact)?;
         let tables = shortcuts::take(&mut kernel);
         let threads = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let plan = Plan::new(&kernel, tables);
-        Ok(Interpreter { plan, kernel, threads, numerics: Numerics::Exact })
+        Ok(Interpreter { plan, kernel, threads, numerics: Numerics::Exact, parts })
     }
 
     /// Uses at most so many threads, in place of one for each processor. A kernel that reads a
@@ -125,6 +133,8 @@ struct Launch<'a> {
     scalars: &'a [u32],
     /// The extents of each tensor.
     extents: Vec<Vec<u32>>,
+    /// The strides and offset of each that is strided.
+    strides: Vec<Vec<u32>>,
     weights: &'a [&'a [u8]],
     grid: [u32; 3],
     workgroups: u64,
@@ -146,6 +156,11 @@ impl<'a> Launch<'a> {
             signature.extents(tensor, scalars)
         });
         let extents = extents.collect::<Result<_, _>>()?;
+        let strides = signature
+            .tensors
+            .iter()
+            .map(|it| signature.strides(it, scalars).map(Option::unwrap_or_default));
+        let strides = strides.collect::<Result<_, _>>()?;
         for (weight, bytes) in signature.weights.iter().zip(weights) {
             check_size(&weight.name, bytes, weight.bytes())?;
         }
@@ -157,6 +172,7 @@ impl<'a> Launch<'a> {
             numerics: *numerics,
             scalars,
             extents,
+            strides,
             weights,
             grid,
             workgroups,
@@ -165,7 +181,7 @@ impl<'a> Launch<'a> {
 
     fn space(&self, tensor: usize) -> Space<'_> {
         let storage = &self.kernel.signature.tensors[tensor].storage;
-        Space { extents: &self.extents[tensor], storage }
+        Space { extents: &self.extents[tensor], storage, strides: &self.strides[tensor] }
     }
 }
 

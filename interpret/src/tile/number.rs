@@ -1,7 +1,7 @@
 //! How the interpreter holds and rounds one element.
 //!
 //! Every element is a 32-bit *word*: a float of any width as the f32 of the same value, an integer
-//! zero-extended, and a truth value as 0 or 1. Widening and narrowing keep every bit, a NaN's
+//! as its 32-bit form, and a truth value as 0 or 1. Widening and narrowing keep every bit, a NaN's
 //! too. Nothing here branches, so loops over these functions become vector code.
 
 const SIGN: u32 = 1 << 31;
@@ -75,6 +75,13 @@ pub fn round_half(value: f32) -> f32 {
 pub fn round_e4m3(value: f32) -> f32 {
     let rounded = E4M3.round(if value.abs() < 448.0 { value.abs() } else { 448.0 });
     if value.is_nan() { f32::from_bits(NAN) } else { rounded.copysign(value) }
+}
+
+/// The nearest bf16 value.
+#[inline(always)]
+pub fn round_bf16(word: u32) -> u32 {
+    let rounded = word.wrapping_add(0x7fff + (word >> 16 & 1)) & !0xffff;
+    if word & !SIGN > EXPONENT { NAN } else { rounded }
 }
 
 /// `a * b + c` of f16 values, rounded once.

@@ -105,6 +105,9 @@ fn deaths(block: &Block) -> Vec<Vec<Value>> {
     let mut last = FxHashMap::default();
     for (position, inst) in block.insts.iter().enumerate() {
         reads(&inst.op, &mut |value| _ = last.insert(value, position));
+        if let Op::Break(_) = inst.op {
+            last.extend(block.params.iter().map(|&carried| (carried, position)));
+        }
         last.extend(inst.results.iter().map(|&result| (result, position)));
     }
     let end = block.insts.len();

@@ -33,6 +33,13 @@ impl<'a> Tile<'a> {
     }
 }
 
+/// Gives each element its partner, which is the first of its run.
+pub fn butterfly(tile: Tile, mask: u32, run: u32, out: &mut [u32]) {
+    for (place, word) in out.iter_mut().enumerate() {
+        *word = tile.words[(place ^ mask as usize) & !(run as usize - 1)];
+    }
+}
+
 /// Copies a row. Most are too short to repay a call of the C library.
 #[inline(always)]
 pub fn copy(from: &[u32], to: &mut [u32]) {

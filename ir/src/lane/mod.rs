@@ -16,7 +16,7 @@ pub use summary::summary;
 pub use verify::verify;
 
 use crate::abi::Abi;
-use crate::{Numerics, Target};
+use crate::{Element, Numerics, Target};
 use std::collections::BTreeSet;
 
 /// A value's number in its function.
@@ -35,9 +35,9 @@ impl Value {
 pub enum Scalar {
     /// A truth value. It is never in a longer vector, an array or memory.
     Bool,
-    /// Eight bits. As an operand of a matrix step, an E4M3 code.
+    /// Eight bits. A matrix step says what its operands mean.
     B8,
-    /// Sixteen bits. As an operand of a matrix step, a bf16.
+    /// Sixteen bits. In an atomic sum, a bf16.
     B16,
     /// Thirty-two bits.
     B32,
@@ -48,6 +48,26 @@ pub enum Scalar {
 }
 
 impl Scalar {
+    /// The type of an element in memory. An `i64` is two of them.
+    pub const fn of(element: Element) -> Scalar {
+        match element {
+            Element::Bool | Element::U8 | Element::I8 | Element::E4M3 | Element::E5M2 => Scalar::B8,
+            Element::U16 | Element::BF16 => Scalar::B16,
+            Element::U32 | Element::I32 | Element::I64 => Scalar::B32,
+            Element::F16 => Scalar::F16,
+            Element::F32 => Scalar::F32,
+        }
+    }
+
+    /// What it means in an accumulator.
+    pub fn sum(self) -> Element {
+        match self {
+            Scalar::F16 => Element::F16,
+            Scalar::F32 => Element::F32,
+            Scalar::Bool | Scalar::B8 | Scalar::B16 | Scalar::B32 => Element::I32,
+        }
+    }
+
     /// Its size in memory.
     pub fn bytes(self) -> u32 {
         match self {
@@ -75,15 +95,16 @@ pub enum Type {
     /// 1, 2, 4, 8 or 16 components. With one, it is a scalar.
     Vector(Scalar, u8),
     /// A cooperative matrix of these rows and columns, which a whole subgroup holds in an
-    /// unknown layout. Its components are `F16`, `F32`, `B8` for E4M3, or `B16` for bf16.
-    Matrix(Role, Scalar, [u8; 2]),
+    /// unknown layout.
+    Matrix(Role, Element, [u8; 2]),
 }
 
 impl Type {
     /// The type of its components.
     pub fn scalar(self) -> Scalar {
         match self {
-            Type::Vector(scalar, _) | Type::Matrix(_, scalar, _) => scalar,
+            Type::Vector(scalar, _) => scalar,
+            Type::Matrix(_, element, _) => Scalar::of(element),
         }
     }
 

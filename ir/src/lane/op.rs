@@ -4,7 +4,7 @@
 //! loaded, stored, kept in arrays, converted to and from E4M3, and given to matrix steps.
 
 use super::{Block, Value};
-pub use crate::tile::Atomic;
+pub use crate::tile::Ordering;
 use std::collections::BTreeSet;
 
 /// An operation of one lane. The type of its result is in the function's table.
@@ -50,8 +50,8 @@ pub enum Op {
     Load(Address, Option<Value>),
     /// Writes a vector of at most 16 bytes, aligned to its size, unless the guard is false.
     Store(Address, Value, Option<Value>),
-    /// Updates a `B32` or `F32` of global memory, with acquire and release order for the device,
-    /// and gives what was there. Under a false guard nothing happens, and the result is zero.
+    /// Updates a `B32` of global memory, or adds to a float of one of the target's `atomic_sums`, and
+    /// gives what was there. Under a false guard nothing happens, and the result is zero.
     Atomic(Atomic, Address, Value, Option<Value>),
     /// PTX's `ldmatrix`, on a target with `shared_row_loads`: 1, 2 or 4 `B32` from as many 8×8
     /// matrices of 16-bit elements. Lane `8i + r` gives the address of row `r` of matrix `i`,
@@ -124,9 +124,32 @@ pub enum Op {
         /// The body.
         body: Block,
     },
+    /// Leaves the loop in whose own body it stands, if the `Bool` is true. Lanes may differ in that only if
+    /// they do nothing together in the loop. Some may then stay until all leave, which must change nothing.
+    Break(Value),
     /// Runs the first block if the `Bool` is true, and otherwise the second. The condition is
     /// alike in all lanes of a subgroup.
     If(Value, Block, Block),
+}
+
+/// An atomic operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Atomic {
+    /// What it leaves in memory.
+    pub update: Update,
+    /// What other accesses it orders.
+    pub ordering: Ordering,
+}
+
+/// What an atomic operation leaves in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Update {
+    /// A function of what was there and the operand: a sum, an extreme or a bit operation.
+    By(Binary),
+    /// The operand.
+    Exchange,
+    /// The operand, if this value was there.
+    ExchangeIf(Value),
 }
 
 /// A function of one value.
@@ -167,6 +190,8 @@ pub enum Binary {
     Sub,
     /// The product of integers or floats.
     Mul,
+    /// The upper half of the product of unsigned integers.
+    MulHigh,
     /// The unsigned quotient, never by zero. Also the correctly rounded quotient of `F32`, on a
     /// target with `ieee_division`.
     Div,
@@ -218,6 +243,8 @@ pub enum Conversion {
     Float,
     /// Two `F32` to `F16`, each to either of its neighbours, on a target that `narrows_roughly`.
     RoughHalves,
+    /// Two `F32` to bf16 in `B16`, ties to even, on a target that `narrows_to_bf16`.
+    ToBf16,
     /// A `B8` or `B16` to `B32` with zeros, or a `B32` cut to one of those.
     Resize,
     /// An unsigned `B32` to the nearest `F32`.
@@ -250,7 +277,7 @@ pub enum Space {
 }
 
 /// A place in memory: the space's start, plus `offset_bytes`, plus `constant_bytes`. Where the
-/// access is made, their sum as unsigned numbers is under 2^31.
+/// access is made, their sum as unsigned numbers is under 2^31, and only `far_bytes` leads further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     /// The memory.
@@ -259,6 +286,15 @@ pub struct Address {
     pub offset_bytes: Value,
     /// What is known at compile time.
     pub constant_bytes: u32,
+    /// In a large tensor, the low and the high `B32` of a multiple of 16 that is added as well.
+    pub far_bytes: Option<[Value; 2]>,
+}
+
+impl Address {
+    /// The values that it is made of.
+    pub fn operands(self) -> impl Iterator<Item = Value> {
+        std::iter::once(self.offset_bytes).chain(self.far_bytes.into_iter().flatten())
+    }
 }
 
 /// Where a cooperative matrix lies. The address is alike in all lanes of the subgroup, and it and
@@ -303,7 +339,7 @@ impl Op {
             Op::Constant(_) | Op::Argument(_) | Op::Workgroup(_) | Op::Subgroup | Op::Lane => {}
             Op::Saturate | Op::Pin(_) | Op::Barrier(_) | Op::GroupCopies | Op::AwaitCopies(_) => {}
             Op::Copy { to, from, read_bytes, .. } => {
-                all(&[to.offset_bytes, from.offset_bytes, *read_bytes], &None);
+                to.operands().chain(from.operands()).chain([*read_bytes]).for_each(visit);
             }
             Op::Unary(_, a)
             | Op::Convert(_, a)
@@ -311,6 +347,7 @@ impl Op {
             | Op::ShuffleXor(a, _)
             | Op::Get(_, a)
             | Op::Loop { count: a, .. }
+            | Op::Break(a)
             | Op::If(a, ..) => all(&[*a], &None),
             Op::Binary(_, a, b) | Op::Compare(_, a, b) | Op::Set(_, a, b) => all(&[*a, *b], &None),
             Op::MapMatrix { matrices, mapped, .. } => all(matrices, &Some(*mapped)),
@@ -318,9 +355,12 @@ impl Op {
                 all(&[*a, *b, *c], &None);
             }
             Op::Compose(parts) => parts.iter().for_each(|part| all(&[part.0], &None)),
-            Op::Load(address, guard) => all(&[address.offset_bytes], guard),
+            Op::Load(address, guard) => address.operands().chain(*guard).for_each(visit),
+            Op::Atomic(Atomic { update: Update::ExchangeIf(expected), .. }, address, a, guard) => {
+                address.operands().chain([*a, *expected]).chain(*guard).for_each(visit);
+            }
             Op::Store(address, a, guard) | Op::Atomic(_, address, a, guard) => {
-                all(&[address.offset_bytes, *a], guard);
+                address.operands().chain([*a]).chain(*guard).for_each(visit);
             }
             Op::LoadRows { address, .. } | Op::LoadMatrix(MatrixPlace { address, .. }) => {
                 all(&[address.offset_bytes], &None);

@@ -4,6 +4,7 @@
 //! It prints any function, even one that does not verify.
 
 use super::{Address, Block, Function, Inst, MatrixPlace, Op, Role, Scalar, Space, Type, Value};
+use super::{Atomic, Ordering, Update};
 use crate::Element;
 use crate::abi::ArgumentKind;
 use rustc_hash::FxHashMap;
@@ -32,7 +33,8 @@ impl Display for Type {
         match *self {
             Type::Vector(scalar, 1) => write!(f, "{scalar}"),
             Type::Vector(scalar, length) => write!(f, "{scalar}x{length}"),
-            Type::Matrix(role, scalar, [rows, columns]) => {
+            Type::Matrix(role, _, [rows, columns]) => {
+                let scalar = self.scalar();
                 let role = match role {
                     Role::A => 'a',
                     Role::B => 'b',
@@ -67,7 +69,17 @@ pub(super) fn mnemonic(op: &Op) -> String {
         Op::ShuffleXor(..) => "shuffle_xor".into(),
         Op::Load(address, _) => memory("load", address),
         Op::Store(address, ..) => memory("store", address),
-        Op::Atomic(function, ..) => format!("atomic.{}", snake(function)),
+        Op::Atomic(Atomic { update, ordering }, ..) => {
+            let update = match update {
+                Update::By(function) => snake(function),
+                Update::Exchange | Update::ExchangeIf(_) => "exchange".into(),
+            };
+            match ordering {
+                Ordering::AcquireRelease => format!("atomic.{update}"),
+                _ => format!("atomic.{update}.{}", snake(ordering)),
+            }
+        }
+        Op::Break(_) => "break".into(),
         Op::LoadRows { .. } => "load_rows".into(),
         Op::Copy { .. } => "copy".into(),
         Op::GroupCopies => "group_copies".into(),
@@ -138,9 +150,12 @@ impl<'a> Printer<'a> {
     }
 
     fn address(&self, address: &Address) -> String {
-        let buffer = match address.space {
-            Space::Shared => String::new(),
-            Space::Global(number) => self.argument(number),
+        let buffer = match (address.space, address.far_bytes) {
+            (Space::Shared, _) => String::new(),
+            (Space::Global(number), None) => self.argument(number),
+            (Space::Global(number), Some([low, high])) => {
+                format!("({} + {}:{})", self.argument(number), self.name(high), self.name(low))
+            }
         };
         match (self.name(address.offset_bytes), address.constant_bytes) {
             (offset, 0) => format!("{buffer}[{offset}]"),
@@ -180,7 +195,9 @@ impl<'a> Printer<'a> {
                 let [to, from] = [to, from].map(|address| self.address(address));
                 format!("{to}, {from}, {} of {bytes}", name(read_bytes))
             }
-            Op::Unary(_, a) | Op::Convert(_, a) | Op::Bitcast(a) | Op::If(a, ..) => name(a).into(),
+            Op::Unary(_, a) | Op::Convert(_, a) | Op::Bitcast(a) | Op::Break(a) | Op::If(a, ..) => {
+                name(a).into()
+            }
             Op::Binary(_, a, b) | Op::Compare(_, a, b) => [a, b].map(name).join(", "),
             Op::Fma(a, b, c) | Op::Select(a, b, c) | Op::Mma(_, [a, b, c]) => {
                 [a, b, c].map(name).join(", ")
@@ -190,6 +207,15 @@ impl<'a> Printer<'a> {
             }
             Op::ShuffleXor(a, mask) => format!("{}, {mask}", name(a)),
             Op::Load(address, guard) => self.address(address) + &guarded(guard),
+            Op::Atomic(Atomic { update: Update::ExchangeIf(expected), .. }, address, a, guard) => {
+                format!(
+                    "{}, {} for {}{}",
+                    self.address(address),
+                    name(a),
+                    name(expected),
+                    guarded(guard)
+                )
+            }
             Op::Store(address, a, guard) | Op::Atomic(_, address, a, guard) => {
                 format!("{}, {}{}", self.address(address), name(a), guarded(guard))
             }

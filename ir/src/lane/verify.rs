@@ -5,11 +5,11 @@
 //! as bounds, uniformity and races, is left to the simulator.
 
 use super::Scalar::{self, B8, B16, B32, Bool, F16, F32};
-use super::{Address, Atomic, Barrier, Binary, Block, Compare, Conversion, Function, Inst};
-use super::{MatrixPlace, Op, Role, Space, Type, Unary, Value};
-use crate::Diagnostic;
+use super::{Address, Barrier, Binary, Block, Compare, Conversion, Function, Inst};
+use super::{MatrixPlace, Op, Role, Space, Type, Unary, Update, Value};
 use crate::abi::ArgumentKind;
 use crate::target::MatrixStep;
+use crate::{Diagnostic, Element};
 
 type Check<T = ()> = Result<T, String>;
 
@@ -87,11 +87,11 @@ impl Verifier<'_> {
         let valid = match ty {
             Type::Vector(Bool, length) => length == 1,
             Type::Vector(_, length) => length.is_power_of_two() && length <= 16,
-            Type::Matrix(role, scalar, shape) => {
+            Type::Matrix(role, element, shape) => {
                 let mut types =
                     self.function.target.matrix_steps.iter().flat_map(MatrixStep::operand_types);
-                [B8, B16, F16, F32].contains(&scalar)
-                    && types.any(|ty| ty == Type::Matrix(role, ty.scalar(), shape))
+                // A map may give floats of the other width.
+                types.any(|ty| matches!(ty, Type::Matrix(r, e, s) if (r, s) == (role, shape) && e.is_float() == element.is_float()))
             }
         };
         require!(valid, "the target has no type {ty}")
@@ -117,6 +117,11 @@ impl Verifier<'_> {
         parameters.iter().try_for_each(|&value| self.define(value, State::Visible))?;
         for inst in block {
             self.operands(&inst.op).map_err(|why| at(inst, why))?;
+            let is_in_loop = matches!(owner, Some(Inst { op: Op::Loop { .. }, .. }));
+            require!(
+                is_in_loop || !matches!(inst.op, Op::Break(_)),
+                "`break` is in no loop's own body"
+            )?;
             inst.op.blocks().into_iter().try_for_each(|inner| self.block(inner, Some(inst)))?;
             self.instruction(inst).map_err(|why| at(inst, why))?;
         }
@@ -187,7 +192,7 @@ impl Verifier<'_> {
             }
             Op::Barrier(Barrier::Workgroup | Barrier::WorkgroupGlobal) => Ok(()),
             Op::Loop { counter, count, .. } => self.all(&[counter, count], B32),
-            Op::If(condition, ..) => self.all(&[condition], Bool),
+            Op::If(condition, ..) | Op::Break(condition) => self.all(&[condition], Bool),
             _ => Err("it needs a result".into()),
         }
     }
@@ -227,9 +232,17 @@ impl Verifier<'_> {
                 self.all(&[a], B32).and(same(ty, B32)).and(self.sized_subgroups())
             }
             Op::Load(address, guard) => data_vector(ty, 16).and(self.access(address, guard, false)),
-            Op::Atomic(function, address, a, guard) => {
+            Op::Atomic(atomic, address, a, guard) => {
                 require!(address.space != Space::Shared, "atomics are for global memory")?;
-                arithmetic(ty, if function == Atomic::Add { &[B32, F32] } else { &[B32] })?;
+                match atomic.update {
+                    Update::By(Binary::Add)
+                        if target.atomic_sums.iter().any(|&it| ty == Scalar::of(it).into()) =>
+                    {
+                        Ok(())
+                    }
+                    Update::ExchangeIf(expected) => self.all(&[a, expected], B32),
+                    Update::By(_) | Update::Exchange => same(ty, B32),
+                }?;
                 self.all(&[a], ty).and(self.access(address, guard, true))
             }
             Op::LoadRows { address, .. } => {
@@ -253,7 +266,9 @@ impl Verifier<'_> {
             Op::Copy { .. } | Op::GroupCopies | Op::AwaitCopies(_) | Op::Saturate | Op::Pin(_) => {
                 Err("it has no result".into())
             }
-            Op::Barrier(_) | Op::Loop { .. } | Op::If(..) => Err("it has no result".into()),
+            Op::Barrier(_) | Op::Loop { .. } | Op::Break(_) | Op::If(..) => {
+                Err("it has no result".into())
+            }
         }
     }
 
@@ -264,11 +279,13 @@ impl Verifier<'_> {
         };
         let (elements, place) = parameters.split_at_checked(matrices.len()).unwrap_or_default();
         require!(elements.len() == matrices.len(), "each matrix needs a parameter")?;
-        self.all(matrices, input).and(self.all(elements, from)).and(self.all(place, B32))?;
+        self.all(matrices, input)
+            .and(self.all(elements, Scalar::of(from)))
+            .and(self.all(place, B32))?;
         if place.is_empty() {
             require!(matrices.len() == 1, "without a row and a column it takes one matrix")?;
             require!(body.iter().all(|inst| is_arithmetic(&inst.op)), "it has effects")?;
-            return same(ty, Type::Matrix(role, ty.scalar(), shape));
+            return same(ty, Type::Matrix(role, ty.scalar().sum(), shape));
         }
         require!(self.function.target.maps_matrices, "the target tells no element's place")?;
         require!(
@@ -277,7 +294,10 @@ impl Verifier<'_> {
         )?;
         let is_plain = |inst: &Inst| is_arithmetic(&inst.op) || matches!(inst.op, Op::Load(..));
         require!(body.iter().all(is_plain), "it has effects")?;
-        require!(ty == input || ty == Type::Matrix(Role::A, F16, shape), "it does not give {ty}")
+        require!(
+            ty == input || ty == Type::Matrix(Role::A, Element::F16, shape),
+            "it does not give {ty}"
+        )
     }
 
     fn unary(&self, function: Unary, ty: Type) -> Check {
@@ -301,7 +321,9 @@ impl Verifier<'_> {
         match function {
             Add | Sub | Mul | Min | Max => arithmetic(ty, &[B32, F16, F32]),
             Div if ty == F32.into() => self.ieee_division(),
-            Div | DivSigned | MinSigned | MaxSigned | Shl | Shr | ShrSigned => same(ty, B32),
+            MulHigh | Div | DivSigned | MinSigned | MaxSigned | Shl | Shr | ShrSigned => {
+                same(ty, B32)
+            }
             And | Or | Xor => arithmetic(ty, &[B32, Bool]),
         }
     }
@@ -324,6 +346,9 @@ impl Verifier<'_> {
             Conversion::Resize => matches!((a, b, length), (B8 | B16, B32, 1) | (B32, B8 | B16, 1)),
             Conversion::FromUnsigned | Conversion::FromSigned => (a, b, length) == (B32, F32, 1),
             Conversion::ToUnsigned | Conversion::ToSigned => (a, b, length) == (F32, B32, 1),
+            Conversion::ToBf16 => {
+                (a, b, length) == (F32, B16, 2) && self.function.target.narrows_to_bf16
+            }
             Conversion::RoughHalves => {
                 (a, b, length) == (F32, F16, 2) && self.function.target.narrows_roughly
             }
@@ -352,7 +377,7 @@ impl Verifier<'_> {
     }
 
     fn access(&self, address: Address, guard: Option<Value>, writes: bool) -> Check {
-        self.all(&[address.offset_bytes], B32)?;
+        address.operands().try_for_each(|value| self.all(&[value], B32))?;
         self.all(guard.as_slice(), Bool)?;
         let Space::Global(number) = address.space else { return Ok(()) };
         match self.argument(number)? {

@@ -2,7 +2,7 @@
 
 use super::{BufferId, Kernel, Region, Sink, Storage};
 use crate::lane::Role;
-use crate::layout::Layout;
+use crate::layout::{Input, Layout};
 use crate::tile::{Axis, Op, Shape, Source, Value};
 use rustc_hash::FxHashMap;
 
@@ -94,6 +94,15 @@ impl AccessMap {
         })
     }
 
+    /// Whether a region finds the partner of each element of a butterfly in the lane's own registers, or
+    /// by a shuffle.
+    pub fn reaches_partners(self, mask: u32, region: &Layout, kernel: &Kernel) -> bool {
+        let (Along::Offset(axis, 0), false) = (self.along[1], self.is_free()) else { return false };
+        let crosses =
+            |input| region.bases(input).iter().any(|basis| basis[axis as usize] & mask != 0);
+        !crosses(Input::Subgroup) && (kernel.can_shuffle() || !crosses(Input::Lane))
+    }
+
     /// The operands of an operation whose result has this map and `shape`, each with its own map.
     /// A GEMM's A and B are left out, and a reduction is a serial one.
     pub fn through(
@@ -121,6 +130,10 @@ impl AccessMap {
                     self.shifted(Axis::Row, start[0] as i32).shifted(Axis::Column, start[1] as i32),
                 )]
             }
+            Op::Butterfly { tile, mask, .. } if self.reaches_partners(mask, region, kernel) => {
+                vec![(tile, AccessMap { in_place: false, operand: None, ..self })]
+            }
+            Op::Butterfly { tile, .. } => vec![(tile, AccessMap::FREE)],
             Op::Concat(axis, ref parts) => {
                 let extents = parts.iter().map(|&part| kernel.shape(part)[axis as usize] as i32);
                 let starts: Vec<i32> =

@@ -5,11 +5,11 @@
 //! puts columns across lanes, and by permuting K, which B then follows, since B always comes from
 //! memory.
 
-use crate::Target;
 use crate::lane::{Role, Scalar, Type};
 use crate::layout::{Basis, Input, Layout, ZERO, unit, units};
 use crate::target::{MatrixStep, StepLayouts};
 use crate::tile::{Axis, Shape};
+use crate::{Element, Target};
 
 /// One step of a GEMM, in the tile's own rows, columns and K.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub struct Mma {
     pub operand: Scalar,
     /// The type of the accumulator.
     pub accumulator: Scalar,
+    /// What A and B mean, and the accumulator.
+    elements: [Element; 2],
     layouts: [Layout; 3],
 }
 
@@ -61,10 +63,20 @@ impl Mma {
         let permuted =
             |k: u32| k_order.iter().enumerate().map(|(bit, to)| (k >> bit & 1) << to).sum();
         let layouts = [a.then(|[m, k]| [m, permuted(k)]), b.then(|[k, n]| [permuted(k), n]), c];
-        let (operand, accumulator) =
-            known.map_or((Scalar::F32, Scalar::F32), |it| (it.operand, it.accumulator));
+        let elements = known.map_or([Element::F32; 2], |it| [it.operand, it.accumulator]);
+        let [operand, accumulator] = elements.map(Scalar::of);
         let opaque = known.is_some_and(|step| step.layouts.is_none());
-        Mma { step, k_order, split_k: 1, exchanged, opaque, operand, accumulator, layouts }
+        Mma {
+            step,
+            k_order,
+            split_k: 1,
+            exchanged,
+            opaque,
+            operand,
+            accumulator,
+            elements,
+            layouts,
+        }
     }
 
     /// The fragment of every tile around a GEMM.
@@ -101,14 +113,14 @@ impl Mma {
 
     /// The type of a fragment.
     pub fn ty(&self, role: Role) -> Type {
-        let scalar = if role == Role::Accumulator { self.accumulator } else { self.operand };
+        let element = self.elements[usize::from(role == Role::Accumulator)];
         let layout = self.layout(role);
         if !self.opaque {
-            return Type::Vector(scalar, layout.components() as u8);
+            return Type::Vector(Scalar::of(element), layout.components() as u8);
         }
         let (role, shape) =
             Mma::exchanged_if(self.exchanged, role, layout.shape().map(|n| n as u8));
-        Type::Matrix(role, scalar, shape)
+        Type::Matrix(role, element, shape)
     }
 
     /// The role and shape that a matrix has in the transposed product, if `exchanged`.

@@ -188,6 +188,8 @@ pub enum Statement {
     For(Box<Loop>),
     /// Runs the first block if the region yields true, and otherwise the second.
     If(Box<Region>, Block, Block),
+    /// Leaves the loop in whose own body it stands, if the region yields true.
+    Break(Box<Region>),
     /// Runs the block with the innermost loop's counter so many iterations ahead, if the loop gets
     /// that far. In a prologue, they count from the first iteration.
     Ahead(u32, Block),
@@ -210,6 +212,13 @@ pub struct Loop {
     pub prologue: Block,
     /// The body.
     pub body: Block,
+}
+
+impl Loop {
+    /// Whether it may end early.
+    pub fn breaks(&self) -> bool {
+        self.body.iter().any(|statement| matches!(statement, Statement::Break(_)))
+    }
 }
 
 impl Kernel {
@@ -285,7 +294,9 @@ impl Kernel {
         fn visit(block: &mut Block, change: &mut impl FnMut(&mut Region)) {
             for statement in block {
                 match statement {
-                    Statement::Region(region) | Statement::If(region, ..) => change(region),
+                    Statement::Region(region)
+                    | Statement::If(region, ..)
+                    | Statement::Break(region) => change(region),
                     Statement::For(it) => change(&mut it.count),
                     Statement::Ahead(..)
                     | Statement::Commit
@@ -332,7 +343,9 @@ impl Statement {
     /// Its own region: itself, its count or its condition.
     pub fn region(&self) -> Option<&Region> {
         match self {
-            Statement::Region(region) | Statement::If(region, ..) => Some(region),
+            Statement::Region(region) | Statement::If(region, ..) | Statement::Break(region) => {
+                Some(region)
+            }
             Statement::For(it) => Some(&it.count),
             Statement::Ahead(..)
             | Statement::Commit
@@ -348,6 +361,7 @@ impl Statement {
             Statement::If(_, then, otherwise) => vec![then, otherwise],
             Statement::Ahead(_, block) => vec![block],
             Statement::Region(_)
+            | Statement::Break(_)
             | Statement::Commit
             | Statement::Wait(_)
             | Statement::Barrier(_) => vec![],
@@ -361,6 +375,7 @@ impl Statement {
             Statement::If(_, then, otherwise) => vec![then, otherwise],
             Statement::Ahead(_, block) => vec![block],
             Statement::Region(_)
+            | Statement::Break(_)
             | Statement::Commit
             | Statement::Wait(_)
             | Statement::Barrier(_) => vec![],

@@ -1,10 +1,10 @@
 //! Fused loop nests.
 
 use super::{BufferId, Kernel, Storage};
-use crate::Location;
-use crate::lane::{Role, Scalar, Type};
+use crate::lane::{Role, Type};
 use crate::layout::Layout;
 use crate::tile::{Access, Binary, Fold, Inst, Op, Shape, Source, Value};
+use crate::{Element, Location};
 
 /// A loop nest over the slots of one tile. For the elements that it holds, each lane computes what
 /// the sink needs, and so whatever that needs of the region's operations and reads.
@@ -181,6 +181,12 @@ impl Region {
         self.insts.iter().any(|inst| matches!(inst.op, Op::Gemm { .. }))
     }
 
+    /// Whether its slots need constant numbers: only such an index tells which part of a concatenation a
+    /// register belongs to, or which register is a butterfly's partner.
+    pub fn needs_unrolling(&self) -> bool {
+        self.insts.iter().any(|inst| matches!(inst.op, Op::Concat(..) | Op::Butterfly { .. }))
+    }
+
     /// Its loads of tensors: the value, the tensor's number and the access.
     pub fn loads(&self) -> impl DoubleEndedIterator<Item = (Value, u32, &Access)> {
         self.insts.iter().filter_map(|inst| match &inst.op {
@@ -215,7 +221,7 @@ impl Region {
         let suits = match written {
             Storage::Accumulators(..) => true,
             Storage::OperandsA(_, mma) => {
-                mma.ty(Role::A) == Type::Matrix(Role::A, Scalar::F16, shape)
+                mma.ty(Role::A) == Type::Matrix(Role::A, Element::F16, shape)
             }
             Storage::Registers(..) | Storage::OperandsB(..) | Storage::Memory(_) => false,
         };

@@ -5,18 +5,12 @@ use crate::{Element, Target};
 
 /// The scalar type of an element in a tensor.
 pub fn in_memory(element: Element) -> Scalar {
-    match element {
-        Element::Bool | Element::U8 | Element::E4M3 => Scalar::B8,
-        Element::U16 | Element::BF16 => Scalar::B16,
-        Element::U32 | Element::I32 => Scalar::B32,
-        Element::F16 => Scalar::F16,
-        Element::F32 => Scalar::F32,
-    }
+    Scalar::of(element)
 }
 
 /// The scalar type of an element while a lane computes with it.
 pub fn carrier(target: &Target, element: Element) -> Scalar {
-    let multiplies_codes = target.matrix_steps.iter().any(|step| step.operand == Scalar::B8);
+    let multiplies_codes = target.matrix_steps.iter().any(|step| step.operand == Element::E4M3);
     match element {
         Element::Bool => Scalar::Bool,
         Element::E4M3 if !multiplies_codes => Scalar::F16,

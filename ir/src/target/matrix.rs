@@ -1,5 +1,6 @@
 //! Matrix instructions, and which lane and register hold which element of their operands.
 
+use crate::Element;
 use crate::lane::{Role, Scalar, Type};
 use crate::layout::{Basis, Layout, ZERO, unit};
 use crate::storage::Axis;
@@ -35,10 +36,10 @@ pub struct MatrixStep {
     pub instruction: Instruction,
     /// M, N and K.
     pub shape: [u32; 3],
-    /// The type of A and B: `F16`, `B8` for E4M3, or `B16` for bf16.
-    pub operand: Scalar,
-    /// The type of C and D: `F16` or `F32`.
-    pub accumulator: Scalar,
+    /// The type of A and B.
+    pub operand: Element,
+    /// The type of C and D: f16, f32 or `i32`.
+    pub accumulator: Element,
     /// Its layouts, unless the driver hides them. Those of cooperative matrices are only assumed.
     pub layouts: Option<&'static StepLayouts>,
 }
@@ -58,7 +59,7 @@ impl MatrixStep {
     pub fn operand_types(&self) -> [Type; 3] {
         let Some(StepLayouts { a, b, c }) = self.layouts else { return self.matrices() };
         [(self.operand, a), (self.operand, b), (self.accumulator, c)]
-            .map(|(scalar, layout)| Type::Vector(scalar, layout.components() as u8))
+            .map(|(element, layout)| Type::Vector(Scalar::of(element), layout.components() as u8))
     }
 }
 
@@ -139,7 +140,7 @@ pub(super) static MFMA: StepLayouts = StepLayouts {
     c: Layout::fragment(&[row(0), row(1)], &[col(0), col(1), col(2), col(3), row(2), row(3)]),
 };
 
-// CDNA4 ISA, "Matrix Arithmetic Instructions": with K = 32, a lane holds eight neighbours along K.
+// CDNA3 and CDNA4 ISA, "Matrix Arithmetic Instructions": with K = 32, a lane holds eight neighbours along K.
 pub(super) static MFMA_K32: StepLayouts = StepLayouts {
     a: Layout::fragment(
         &[col(0), col(1), col(2)],

@@ -5,6 +5,8 @@ mod matrix;
 mod table;
 mod vulkan;
 
+use crate::Element;
+
 pub use gpu::Gpu;
 pub use matrix::{Instruction, MatrixStep, StepLayouts};
 
@@ -107,6 +109,10 @@ pub struct Target {
     pub f16_arithmetic: bool,
     /// Whether one instruction narrows a pair of f32, if it may round toward zero.
     pub narrows_roughly: bool,
+    /// Whether one instruction rounds a pair of f32 to bf16.
+    pub narrows_to_bf16: bool,
+    /// The floats that an atomic instruction adds. Other updates of floats are loops of compare-and-swap.
+    pub atomic_sums: &'static [Element],
     /// Whether an f32 multiply-add can read halves, though a multiplication cannot.
     pub mixed_fma: bool,
     /// Whether an f16 multiply-add rounds once.

@@ -4,20 +4,25 @@ use super::gpu::{ARC_A770, ARC_B580, H100, MI300X, RTX_4090, RX_7900_XTX, RX_907
 use super::matrix::{ANV_XE_HPG, ANV_XE2, LAVAPIPE};
 use super::matrix::{MFMA, MFMA_K32, MMA_K8, MMA_K16, MMA_K32, WMMA_GFX11, WMMA_GFX12};
 use super::{Family, Halves, Instruction, MatrixStep, StepLayouts, Target};
-use crate::lane::Scalar::{self, B8, B16, F16, F32};
+use crate::Element::{self, BF16, E4M3, E5M2, F16, F32, I8, I32, U8};
 
 const KIB: u32 = 1024;
 
-const fn cooperative(shape: [u32; 3], operand: Scalar, accumulator: Scalar) -> MatrixStep {
+const fn cooperative(shape: [u32; 3], operand: Element, accumulator: Element) -> MatrixStep {
     MatrixStep { instruction: Instruction::Cooperative, shape, operand, accumulator, layouts: None }
 }
 
-/// A cooperative product into f32 whose layouts are assumed.
-const fn known(shape: [u32; 3], operand: Scalar, layouts: &'static StepLayouts) -> MatrixStep {
-    MatrixStep { layouts: Some(layouts), ..cooperative(shape, operand, F32) }
+/// The widest accumulator for an operand.
+const fn sum_of(operand: Element) -> Element {
+    if matches!(operand, I8 | U8) { I32 } else { F32 }
 }
 
-const fn mma(k: u32, operand: Scalar, accumulator: Scalar) -> MatrixStep {
+/// A cooperative product into that, whose layouts are assumed.
+const fn known(shape: [u32; 3], operand: Element, layouts: &'static StepLayouts) -> MatrixStep {
+    MatrixStep { layouts: Some(layouts), ..cooperative(shape, operand, sum_of(operand)) }
+}
+
+const fn mma(k: u32, operand: Element, accumulator: Element) -> MatrixStep {
     let layouts = match k {
         8 => &MMA_K8,
         16 => &MMA_K16,
@@ -27,11 +32,17 @@ const fn mma(k: u32, operand: Scalar, accumulator: Scalar) -> MatrixStep {
     MatrixStep { instruction, shape: [16, 8, k], operand, accumulator, layouts }
 }
 
-const fn amd(instruction: Instruction, operand: Scalar, of: &'static StepLayouts) -> MatrixStep {
-    MatrixStep { instruction, shape: [16, 16, 16], operand, accumulator: F32, layouts: Some(of) }
+const fn amd(instruction: Instruction, operand: Element, of: &'static StepLayouts) -> MatrixStep {
+    MatrixStep {
+        instruction,
+        shape: [16, 16, 16],
+        operand,
+        accumulator: sum_of(operand),
+        layouts: Some(of),
+    }
 }
 
-const fn deep_mfma(operand: Scalar) -> MatrixStep {
+const fn deep_mfma(operand: Element) -> MatrixStep {
     MatrixStep { shape: [16, 16, 32], ..amd(Instruction::Mfma, operand, &MFMA_K32) }
 }
 
@@ -66,6 +77,8 @@ const PORTABLE: Target = Target {
     waits_in_branches: false,
     halves: Halves::Emulated,
     f16_arithmetic: false,
+    narrows_to_bf16: false,
+    atomic_sums: &[F32],
     narrows_roughly: false,
     mixed_fma: false,
     fused_f16_fma: false,
@@ -100,7 +113,11 @@ const VULKAN_LAVAPIPE: Target = Target {
     name: "spirv-lavapipe",
     devices: "Mesa's software Vulkan driver",
     subgroup_lanes: 8,
-    matrix_steps: &[cooperative([8, 8, 8], F16, F32)],
+    matrix_steps: &[
+        cooperative([8, 8, 8], F16, F32),
+        cooperative([8, 8, 8], I8, I32),
+        cooperative([8, 8, 8], U8, I32),
+    ],
     rolled: true,
     spill_registers: PORTABLE.spill_registers,
     operand_costs: PORTABLE.operand_costs,
@@ -119,7 +136,11 @@ const XE2: Target = Target {
     subgroup_lanes: 16,
     // Each has a matrix's worth of shared memory to itself.
     most_subgroups: 32,
-    matrix_steps: &[cooperative([8, 16, 16], F16, F32)],
+    matrix_steps: &[
+        cooperative([8, 16, 16], F16, F32),
+        cooperative([8, 16, 32], I8, I32),
+        cooperative([8, 16, 32], U8, I32),
+    ],
     shared_sizes_bytes: &[KIB, 2 * KIB, 4 * KIB, 8 * KIB, 16 * KIB, 24 * KIB, 32 * KIB, 48 * KIB],
     registers: 128,
     tile_registers: 84,
@@ -145,7 +166,11 @@ const XE_HPG: Target = Target {
     tile_registers: 68,
     spill_registers: 80,
     slow_global_matrices: true,
-    matrix_steps: &[cooperative([8, 8, 16], F16, F32)],
+    matrix_steps: &[
+        cooperative([8, 8, 16], F16, F32),
+        cooperative([8, 8, 32], I8, I32),
+        cooperative([8, 8, 32], U8, I32),
+    ],
     ..XE2
 };
 
@@ -157,7 +182,11 @@ const VULKAN_RDNA3: Target = Target {
     lanes_hold_columns: true,
     waits_in_branches: true,
     narrows_roughly: true,
-    matrix_steps: &[cooperative([16, 16, 16], F16, F32)],
+    matrix_steps: &[
+        cooperative([16, 16, 16], F16, F32),
+        cooperative([16, 16, 16], I8, I32),
+        cooperative([16, 16, 16], U8, I32),
+    ],
     ..VULKAN_MATRICES
 };
 
@@ -167,17 +196,24 @@ const VULKAN_RDNA4: Target = Target {
     gpu: &RX_9070_XT,
     tile_registers: 160,
     slow_global_matrices: true,
-    matrix_steps: &[cooperative([16, 16, 16], B8, F32), cooperative([16, 16, 16], F16, F32)],
+    matrix_steps: &[
+        cooperative([16, 16, 16], E4M3, F32),
+        cooperative([16, 16, 16], F16, F32),
+        cooperative([16, 16, 16], I8, I32),
+        cooperative([16, 16, 16], U8, I32),
+    ],
     e4m3_conversion_width: Some(4),
     ..VULKAN_RDNA3
 };
 
-const NVIDIA_STEPS: [MatrixStep; 5] = [
-    cooperative([16, 16, 32], B8, F16),
-    cooperative([16, 16, 32], B8, F32),
+const NVIDIA_STEPS: [MatrixStep; 7] = [
+    cooperative([16, 16, 32], E4M3, F16),
+    cooperative([16, 16, 32], E4M3, F32),
     cooperative([16, 16, 16], F16, F16),
     cooperative([16, 16, 16], F16, F32),
-    cooperative([16, 16, 16], B16, F32),
+    cooperative([16, 16, 32], I8, I32),
+    cooperative([16, 16, 32], U8, I32),
+    cooperative([16, 16, 16], BF16, F32),
 ];
 
 /// Some of those, by their numbers.
@@ -189,7 +225,7 @@ const VULKAN_NVIDIA: Target = Target {
     name: "spirv-nvidia",
     devices: "NVIDIA Turing and later",
     gpu: &RTX_4090,
-    matrix_steps: nvidia_steps(2, 4),
+    matrix_steps: nvidia_steps(2, 6),
     halves: Halves::Paired,
     requests_f16_subnormals: false,
     ..VULKAN_MATRICES
@@ -198,7 +234,7 @@ const VULKAN_NVIDIA: Target = Target {
 const VULKAN_NVIDIA_FP8: Target = Target {
     name: "spirv-nvidia-fp8",
     devices: "NVIDIA Ada and later, with FP8",
-    matrix_steps: nvidia_steps(0, 4),
+    matrix_steps: nvidia_steps(0, 6),
     e4m3_conversion_width: Some(4),
     ..VULKAN_NVIDIA
 };
@@ -223,7 +259,9 @@ const RDNA3: Target = Target {
     most_subgroups: 8,
     matrix_steps: &[
         amd(Instruction::Wmma, F16, &WMMA_GFX11),
-        amd(Instruction::Wmma, B16, &WMMA_GFX11),
+        amd(Instruction::Wmma, BF16, &WMMA_GFX11),
+        amd(Instruction::Wmma, I8, &WMMA_GFX11),
+        amd(Instruction::Wmma, U8, &WMMA_GFX11),
     ],
     shared_bytes: 64 * KIB,
     static_shared_bytes: u32::MAX,
@@ -246,6 +284,8 @@ const RDNA3: Target = Target {
     waits_in_branches: true,
     halves: Halves::Packed,
     f16_arithmetic: true,
+    narrows_to_bf16: false,
+    atomic_sums: &[F32],
     narrows_roughly: true,
     mixed_fma: true,
     fused_f16_fma: true,
@@ -265,9 +305,12 @@ const RDNA4: Target = Target {
     tile_registers: 160,
     gpu: &RX_9070_XT,
     matrix_steps: &[
-        amd(Instruction::Wmma, B8, &WMMA_GFX12),
+        amd(Instruction::Wmma, E4M3, &WMMA_GFX12),
         amd(Instruction::Wmma, F16, &WMMA_GFX12),
-        amd(Instruction::Wmma, B16, &WMMA_GFX12),
+        amd(Instruction::Wmma, BF16, &WMMA_GFX12),
+        amd(Instruction::Wmma, I8, &WMMA_GFX12),
+        amd(Instruction::Wmma, U8, &WMMA_GFX12),
+        amd(Instruction::Wmma, E5M2, &WMMA_GFX12),
     ],
     e4m3_conversion_width: Some(4),
     saturation_mode: true,
@@ -279,7 +322,11 @@ const CDNA: Target = Target {
     gpu: &MI300X,
     subgroup_lanes: 64,
     most_subgroups: 4,
-    matrix_steps: &[amd(Instruction::Mfma, F16, &MFMA), amd(Instruction::Mfma, B16, &MFMA)],
+    matrix_steps: &[
+        amd(Instruction::Mfma, F16, &MFMA),
+        amd(Instruction::Mfma, BF16, &MFMA),
+        amd(Instruction::Mfma, I8, &MFMA),
+    ],
     ..RDNA3
 };
 
@@ -288,7 +335,13 @@ const AMPERE: Target = Target {
     devices: "NVIDIA Ampere",
     gpu: &RTX_4090,
     family: Family::Ptx,
-    matrix_steps: &[mma(16, F16, F16), mma(16, F16, F32), mma(16, B16, F32)],
+    matrix_steps: &[
+        mma(16, F16, F16),
+        mma(16, F16, F32),
+        mma(16, BF16, F32),
+        mma(32, I8, I32),
+        mma(32, U8, I32),
+    ],
     // PTX also runs on later devices, and sm_86, sm_89 and sm_120 allow no more, though sm_80 and
     // sm_90 do (CUDA C++ Programming Guide, "Technical Specifications per Compute Capability").
     shared_bytes: 99 * KIB,
@@ -298,6 +351,8 @@ const AMPERE: Target = Target {
     needs_pins: false,
     waits_in_branches: false,
     halves: Halves::Paired,
+    narrows_to_bf16: true,
+    atomic_sums: &[F16, F32],
     narrows_roughly: false,
     mixed_fma: false,
     shared_row_loads: true,
@@ -309,11 +364,14 @@ const ADA: Target = Target {
     name: "sm_89",
     devices: "NVIDIA Ada",
     matrix_steps: &[
-        mma(32, B8, F16),
-        mma(32, B8, F32),
+        mma(32, E4M3, F16),
+        mma(32, E4M3, F32),
         mma(16, F16, F16),
         mma(16, F16, F32),
-        mma(16, B16, F32),
+        mma(16, BF16, F32),
+        mma(32, I8, I32),
+        mma(32, U8, I32),
+        mma(32, E5M2, F32),
     ],
     e4m3_conversion_width: Some(2),
     ..AMPERE
@@ -325,7 +383,11 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-lavapipe-known",
         devices: "lavapipe, with its own matrix layouts",
-        matrix_steps: &[known([8, 8, 8], F16, &LAVAPIPE)],
+        matrix_steps: &[
+            known([8, 8, 8], F16, &LAVAPIPE),
+            known([8, 8, 8], I8, &LAVAPIPE),
+            known([8, 8, 8], U8, &LAVAPIPE),
+        ],
         ..beyond(VULKAN_LAVAPIPE, 32 * KIB)
     },
     Target {
@@ -338,7 +400,7 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-xe-hpg-known",
         devices: "Intel Arc A-series, with Mesa's matrix layouts",
-        matrix_steps: &[known([8, 8, 16], F16, &ANV_XE_HPG), known([8, 8, 16], B16, &ANV_XE_HPG)],
+        matrix_steps: &[known([8, 8, 16], F16, &ANV_XE_HPG), known([8, 8, 16], BF16, &ANV_XE_HPG)],
         tile_registers: XE2.tile_registers,
         spill_registers: XE2.spill_registers,
         ..beyond(XE_HPG, 48 * KIB)
@@ -347,7 +409,7 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-xe2-known",
         devices: "Intel Arc B-series and Lunar Lake, with Mesa's matrix layouts",
-        matrix_steps: &[known([8, 16, 16], F16, &ANV_XE2), known([8, 16, 16], B16, &ANV_XE2)],
+        matrix_steps: &[known([8, 16, 16], F16, &ANV_XE2), known([8, 16, 16], BF16, &ANV_XE2)],
         // A fragment of B is one message, and half the size of one of A.
         operand_costs: [15, 1],
         most_subgroups: 64,
@@ -357,7 +419,11 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-rdna3-known",
         devices: "AMD RDNA3, with Mesa's matrix layouts",
-        matrix_steps: &[known([16, 16, 16], F16, &WMMA_GFX11)],
+        matrix_steps: &[
+            known([16, 16, 16], F16, &WMMA_GFX11),
+            known([16, 16, 16], I8, &WMMA_GFX11),
+            known([16, 16, 16], U8, &WMMA_GFX11),
+        ],
         ..beyond(VULKAN_RDNA3, 64 * KIB)
     },
     VULKAN_RDNA4,
@@ -365,9 +431,11 @@ pub(super) static TARGETS: &[Target] = &[
         name: "spirv-rdna4-known",
         devices: "AMD RDNA4, with FP8 and Mesa's matrix layouts",
         matrix_steps: &[
-            known([16, 16, 16], B8, &WMMA_GFX12),
+            known([16, 16, 16], E4M3, &WMMA_GFX12),
             known([16, 16, 16], F16, &WMMA_GFX12),
-            known([16, 16, 16], B16, &WMMA_GFX12),
+            known([16, 16, 16], BF16, &WMMA_GFX12),
+            known([16, 16, 16], I8, &WMMA_GFX12),
+            known([16, 16, 16], U8, &WMMA_GFX12),
         ],
         saturation_mode: true,
         // RADV spills sooner than LLVM does.
@@ -378,7 +446,7 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-nvidia-matrix2",
         devices: "NVIDIA Turing and later, with VK_NV_cooperative_matrix2",
-        matrix_steps: nvidia_steps(2, 5),
+        matrix_steps: nvidia_steps(2, 7),
         maps_matrices: true,
         ..beyond(VULKAN_NVIDIA, 48 * KIB)
     },
@@ -386,7 +454,7 @@ pub(super) static TARGETS: &[Target] = &[
     Target {
         name: "spirv-nvidia-fp8-matrix2",
         devices: "NVIDIA Ada and later, with FP8 and VK_NV_cooperative_matrix2",
-        matrix_steps: nvidia_steps(0, 5),
+        matrix_steps: nvidia_steps(0, 7),
         maps_matrices: true,
         ..beyond(VULKAN_NVIDIA_FP8, 48 * KIB)
     },
@@ -397,16 +465,27 @@ pub(super) static TARGETS: &[Target] = &[
     Target { name: "gfx1200", devices: "Radeon RX 9060", ..RDNA4 },
     Target { name: "gfx1201", devices: "Radeon RX 9070", ..RDNA4 },
     Target { name: "gfx90a", devices: "Instinct MI200", ..CDNA },
-    Target { name: "gfx942", devices: "Instinct MI300, whose FP8 is another format", ..CDNA },
+    Target {
+        name: "gfx942",
+        devices: "Instinct MI300, whose FP8 is another format",
+        matrix_steps: &[
+            amd(Instruction::Mfma, F16, &MFMA),
+            amd(Instruction::Mfma, BF16, &MFMA),
+            deep_mfma(I8),
+        ],
+        ..CDNA
+    },
     Target {
         name: "gfx950",
         devices: "Instinct MI350",
         matrix_steps: &[
-            deep_mfma(B8),
+            deep_mfma(E4M3),
             deep_mfma(F16),
             amd(Instruction::Mfma, F16, &MFMA),
-            amd(Instruction::Mfma, B16, &MFMA),
+            amd(Instruction::Mfma, BF16, &MFMA),
+            deep_mfma(I8),
         ],
+        narrows_to_bf16: true,
         e4m3_conversion_width: Some(4),
         ..CDNA
     },
@@ -439,6 +518,7 @@ pub(super) static TARGETS: &[Target] = &[
         shared_bytes: 64 * KIB,
         guaranteed_shared_bytes: 64 * KIB,
         async_copies: false,
+        narrows_to_bf16: false,
         ..AMPERE
     },
     AMPERE,
@@ -448,7 +528,13 @@ pub(super) static TARGETS: &[Target] = &[
         devices: "NVIDIA Hopper, which only emulates the FP8 form of mma.sync",
         gpu: &H100,
         matrix_steps: AMPERE.matrix_steps,
+        atomic_sums: &[F16, BF16, F32],
         ..ADA
     },
-    Target { name: "sm_120", devices: "NVIDIA Blackwell (GeForce and RTX PRO)", ..ADA },
+    Target {
+        name: "sm_120",
+        devices: "NVIDIA Blackwell (GeForce and RTX PRO)",
+        atomic_sums: &[F16, BF16, F32],
+        ..ADA
+    },
 ];

@@ -1,7 +1,7 @@
 //! What a SPIR-V target needs of a Vulkan device, in Vulkan's spelling.
 
 use super::{MatrixStep, Target};
-use crate::lane::Scalar;
+use crate::Element;
 
 /// What every SPIR-V target needs. None of it is an extension.
 const BASE: &[&str] = &[
@@ -43,10 +43,10 @@ const MATRIX_MAPS: &[&str] = &[
 ];
 
 impl Target {
-    /// The matrix steps that a device must list to fit it. Those of bf16 are not among them: only a
+    /// The matrix steps that a device must list to fit it. Those of bf16 and of integers are not among them: only a
     /// binary that uses them needs them.
     pub fn required_steps(&self) -> impl Iterator<Item = &'static MatrixStep> + use<> {
-        self.matrix_steps.iter().filter(|step| step.operand != Scalar::B16)
+        self.matrix_steps.iter().filter(|step| matches!(step.operand, Element::E4M3 | Element::F16))
     }
 
     /// The version, extensions, features and properties that any module of a SPIR-V target may
@@ -59,7 +59,7 @@ impl Target {
             (self.requests_f16_subnormals, &["shaderDenormPreserveFloat16"]),
             (self.explicit_shared_layout, EXPLICIT_LAYOUT),
             (!self.matrix_steps.is_empty(), MATRICES),
-            (self.matrix_steps.iter().any(|step| step.operand == Scalar::B8), FP8),
+            (self.matrix_steps.iter().any(|step| step.operand == Element::E4M3), FP8),
             (self.maps_matrices, MATRIX_MAPS),
         ];
         groups.into_iter().filter(|group| group.0).flat_map(|group| group.1).copied()

@@ -99,6 +99,13 @@ impl Builder {
         params
     }
 
+    /// Gives the innermost block a last parameter.
+    pub fn add_param(&mut self, ty: Type) -> Value {
+        let param = self.define(&[ty])[0];
+        self.nested.last_mut().into_iter().for_each(|block| block.params.push(param));
+        param
+    }
+
     /// Closes the innermost block, even if `yields` are refused.
     pub fn close_block(&mut self, yields: Vec<Value>) -> Result<Block, Diagnostic> {
         let checked = self.check_visible(&yields);
@@ -128,7 +135,7 @@ impl Builder {
     pub fn finish(self) -> Kernel {
         let Builder { mut signature, values, body, declared_at: location, .. } = self;
         signature.half_sums = values.iter().any(|info| info.allowed.has(FastMath::HALF_SUMS));
-        Kernel { signature, values, body, location }
+        Kernel { signature, values, body, location, tuning: <_>::default() }
     }
 
     fn check_visible(&self, values: &[Value]) -> Result<(), Diagnostic> {

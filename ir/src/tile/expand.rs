@@ -4,20 +4,25 @@
 //! has the location and flags of the one that it replaces, and the last of them takes its name.
 
 use super::sequence::Sequence;
+use super::wide;
 use super::{Binary, Block, Builder, Compare, FastMath, Fold, Inst, Kernel, Nan, Op, Unary, Value};
-use crate::Element::{self, BF16, E4M3, F16, F32, I32, U16, U32};
+use crate::Element::{BF16, Bool, E4M3, E5M2, F16, F32, I8, I32, U8, U16, U32};
 use crate::{Diagnostic, Numerics};
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-/// The kernel without `RmsNorm`, `SoftmaxCubic`, `Minimum`, `Maximum`, `Tanh` and bf16 conversions;
-/// and in `exact`, without flags, `Requantise`, `Rsqrt`, `Exp2`, `Log2`, `Sin` and `Cos` as well.
+/// The kernel without `RmsNorm`, `SoftmaxCubic`, `Minimum`, `Maximum`, `Tanh`, signed `MulHigh`, `i64`,
+/// E5M2 conversions, comparisons of truth values and arithmetic on bf16 and `i8`. An `i64` tensor gains a
+/// last axis of two `u32`. In `exact`, it is without flags, `Requantise`, `Rsqrt`, `Exp2`, `Log2`, `Sin` and `Cos` as well.
 ///
 /// In `exact`, `Exp2` and `Log2` are within 1.1 units in the last place, and `Tanh` within 1.5.
 /// `Exp2` gives 0 below 2^-126, and `Log2` takes a subnormal for 0. `Sin` and `Cos` are within 1.6
 /// units up to a magnitude of 65,536; further out they lose accuracy, but stay in [-1, 1].
 pub fn expand(kernel: &Kernel, numerics: Numerics) -> Result<Kernel> {
-    rebuild(kernel, numerics, replace)
+    match wide::split(kernel)? {
+        Some(split) => rebuild(&split, numerics, replace),
+        None => rebuild(kernel, numerics, replace),
+    }
 }
 
 /// The kernel without `RmsNorm` and `SoftmaxCubic`, and otherwise as it is.
@@ -35,7 +40,7 @@ fn rebuild(kernel: &Kernel, numerics: Numerics, replace: Replace) -> Result<Kern
     let renamed = vec![None; kernel.values.len()];
     let mut expander = Expander { kernel, out: Sequence { builder, numerics }, replace, renamed };
     kernel.body.insts.iter().try_for_each(|inst| expander.inst(inst))?;
-    Ok(expander.out.builder.finish())
+    Ok(Kernel { tuning: kernel.tuning.clone(), ..expander.out.builder.finish() })
 }
 
 struct Expander<'a> {
@@ -93,8 +98,40 @@ impl Expander<'_> {
     }
 }
 
+/// Computes in the wider type that has the operation, if its operands' own has none.
+fn promoted(out: &mut Sequence, op: &Op) -> Result<Option<Value>> {
+    let (Op::Unary(_, a) | Op::Binary(_, a, _) | Op::Fma(a, ..) | Op::Compare(_, a, _)) = *op
+    else {
+        return Ok(None);
+    };
+    let (own, compares) = (out.builder.ty(a).element, matches!(op, Op::Compare(..)));
+    let wider = match own {
+        BF16 => F32,
+        I8 => I32,
+        Bool if compares => U32,
+        _ => return Ok(None),
+    };
+    let mut op = op.clone();
+    for operand in op.operands_mut() {
+        *operand = out.convert(wider, *operand)?;
+    }
+    let result = replace(out, op)?[0];
+    if compares { Ok(result) } else { out.convert(own, result) }.map(Some)
+}
+
 fn replace(out: &mut Sequence, op: Op) -> Result<Vec<Value>> {
+    if let Some(result) = promoted(out, &op)? {
+        return Ok(vec![result]);
+    }
+    let element = |value| out.builder.ty(value).element;
     let result = match op {
+        Op::Binary(Binary::MulHigh, a, b) if element(a) == I32 => signed_high_product(out, a, b),
+        Op::Convert(to, x) if element(x) == E5M2 && to != E5M2 => {
+            let half = from_e5m2(out, x)?;
+            return replace(out, Op::Convert(to, half));
+        }
+        Op::Convert(E5M2, x) if element(x) != E5M2 => to_e5m2(out, x),
+        Op::Convert(BF16, x) if matches!(element(x), I32 | U32) => word_to_bf16(out, x),
         Op::Unary(function, x) => out.unary(function, x),
         Op::Binary(function @ (Binary::Minimum | Binary::Maximum), a, b) => {
             extreme(out, function == Binary::Maximum, a, b)
@@ -105,10 +142,6 @@ fn replace(out: &mut Sequence, op: Op) -> Result<Vec<Value>> {
         Op::Requantise(nan, x) => requantise(out, nan, x),
         Op::RmsNorm { x, gain, epsilon, order } => rms_norm(out, x, gain, epsilon, order),
         Op::SoftmaxCubic(scores, scalars, order) => softmax_cubic(out, scores, scalars, order),
-        Op::Convert(BF16, x) if out.builder.ty(x).element != BF16 => to_bf16(out, x),
-        Op::Convert(to, x) if to != BF16 && out.builder.ty(x).element == BF16 => {
-            from_bf16(out, to, x)
-        }
         Op::Constant(..)
         | Op::Argument(_)
         | Op::Workgroup(_)
@@ -124,12 +157,14 @@ fn replace(out: &mut Sequence, op: Op) -> Result<Vec<Value>> {
         | Op::Reshape(..)
         | Op::Slice { .. }
         | Op::Concat(..)
+        | Op::Butterfly { .. }
         | Op::Reduce(..)
         | Op::Gemm { .. }
         | Op::Load(..)
         | Op::Store(..)
         | Op::Atomic(..)
         | Op::For { .. }
+        | Op::Break(_)
         | Op::If { .. } => return out.builder.push(op),
     };
     Ok(vec![result?])
@@ -167,38 +202,64 @@ fn requantise(out: &mut Sequence, nan: Nan, x: Value) -> Result<Value> {
     out.convert(E4M3, number)
 }
 
-fn from_bf16(out: &mut Sequence, to: Element, x: Value) -> Result<Value> {
-    let bits = out.bitcast(U16, x)?;
-    let word = out.convert(U32, bits)?;
-    let word = out.with(Binary::Shl, word, 16)?;
-    let float = out.bitcast(F32, word)?;
-    out.convert(to, float)
+/// A negative factor counts as 2^32 more in the unsigned product.
+fn signed_high_product(out: &mut Sequence, a: Value, b: Value) -> Result<Value> {
+    let [x, y] = [out.convert(U32, a)?, out.convert(U32, b)?];
+    let high = out.binary(Binary::MulHigh, x, y)?;
+    let mut high = out.convert(I32, high)?;
+    for (factor, other) in [(a, b), (b, a)] {
+        let sign = out.with(Binary::Shr, factor, 31)?;
+        let excess = out.binary(Binary::And, sign, other)?;
+        high = out.binary(Binary::Sub, high, excess)?;
+    }
+    Ok(high)
 }
 
-fn to_bf16(out: &mut Sequence, x: Value) -> Result<Value> {
-    let mut float = out.convert(F32, x)?;
-    if matches!(out.builder.ty(x).element, I32 | U32) {
-        // Where f32 would round too, the low byte becomes one sticky bit first.
-        let low = out.with(Binary::And, x, 0xff)?;
-        let (high, carried) = (out.binary(Binary::Xor, x, low)?, out.with(Binary::Add, low, 0xff)?);
-        let sticky = out.with(Binary::And, carried, 0x100)?;
-        let odd = out.binary(Binary::Or, high, sticky)?;
-        let (odd, size) = (out.convert(F32, odd)?, out.unary(Unary::Abs, float)?);
-        let limit = out.builder.constant(F32, f64::from(1 << 24));
-        let is_exact = out.compare(Compare::Less, size, limit)?;
-        float = out.select(is_exact, float, odd)?;
-    }
-    let word = out.bitcast(U32, float)?;
-    let kept = out.with(Binary::Shr, word, 16)?;
-    let is_odd = out.with(Binary::And, kept, 1)?;
-    let half = out.with(Binary::Add, is_odd, 0x7fff)?;
-    let rounded = out.binary(Binary::Add, word, half)?;
-    let rounded = out.with(Binary::Shr, rounded, 16)?;
+fn from_e5m2(out: &mut Sequence, x: Value) -> Result<Value> {
+    let code = out.bitcast(U8, x)?;
+    let bits = out.convert(U16, code)?;
+    let bits = out.with(Binary::Shl, bits, 8)?;
+    out.bitcast(F16, bits)
+}
+
+/// Adding a power of two whose last place is E5M2's does the rounding.
+fn to_e5m2(out: &mut Sequence, x: Value) -> Result<Value> {
+    let float = out.convert(F32, x)?;
+    let (word, size) = (out.bitcast(U32, float)?, out.unary(Unary::Abs, float)?);
+    let binade = out.with(Binary::And, word, 0xff << 23)?;
+    let binade = out.with(Binary::Max, binade, (127 - 14) << 23)?;
+    let binade = out.with(Binary::Min, binade, (127 + 16) << 23)?;
+    let shifter = out.with(Binary::Add, binade, 21 << 23)?;
+    let shifter = out.bitcast(F32, shifter)?;
+    let sum = out.binary(Binary::Add, size, shifter)?;
+    // Integers take the shifter away again, since a driver could cancel it among floats.
+    let [sum_bits, shifter_bits] = [out.bitcast(U32, sum)?, out.bitcast(U32, shifter)?];
+    let units = out.binary(Binary::Sub, sum_bits, shifter_bits)?;
+    let exponent = out.with(Binary::Shr, binade, 21)?;
+    let code = out.binary(Binary::Add, exponent, units)?;
+    let code = out.with(Binary::Sub, code, (127 - 14) << 2)?;
+    let code = out.with(Binary::Min, code, 0x7c)?;
     let (is_number, nan) =
-        (out.compare(Compare::Equal, float, float)?, out.builder.constant(U32, 0x7fc0.into()));
-    let bits = out.select(is_number, rounded, nan)?;
-    let bits = out.convert(U16, bits)?;
-    out.bitcast(BF16, bits)
+        (out.compare(Compare::Equal, float, float)?, out.builder.constant(U32, 0x7e.into()));
+    let code = out.select(is_number, code, nan)?;
+    let sign = out.with(Binary::Shr, word, 24)?;
+    let sign = out.with(Binary::And, sign, 0x80)?;
+    let code = out.binary(Binary::Or, code, sign)?;
+    let code = out.convert(U8, code)?;
+    out.bitcast(E5M2, code)
+}
+
+/// Where f32 would round too, the low byte becomes one sticky bit first.
+fn word_to_bf16(out: &mut Sequence, x: Value) -> Result<Value> {
+    let (float, low) = (out.convert(F32, x)?, out.with(Binary::And, x, 0xff)?);
+    let (high, carried) = (out.binary(Binary::Xor, x, low)?, out.with(Binary::Add, low, 0xff)?);
+    let sticky = out.with(Binary::And, carried, 0x100)?;
+    let odd = out.binary(Binary::Or, high, sticky)?;
+    let (odd, size) = (out.convert(F32, odd)?, out.unary(Unary::Abs, float)?);
+    let limit = out.builder.constant(F32, f64::from(1 << 24));
+    let is_exact = out.compare(Compare::Less, size, limit)?;
+    let float = out.select(is_exact, float, odd)?;
+    out.convert(BF16, float)
 }
 
 fn rms_norm(

@@ -17,8 +17,10 @@ mod op;
 mod sequence;
 mod specialise;
 pub(crate) mod text;
+mod tuning;
 mod typing;
 mod verify;
+mod wide;
 
 pub use builder::Builder;
 pub use expand::expand;
@@ -27,6 +29,7 @@ pub use fast_math::FastMath;
 pub use op::*;
 pub use specialise::specialise;
 pub use text::parse::parse;
+pub use tuning::Tuning;
 pub use typing::{LARGEST_TILE_ELEMENTS, result_type};
 pub use verify::verify_program;
 pub(crate) use verify::{DEEPEST_NESTING, check_results};
@@ -101,7 +104,7 @@ impl ValueInfo {
 /// An operation, and the values that it defines.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inst {
-    /// None for a store, any number for a loop or branch, and otherwise one.
+    /// None for a store or `Break`, any number for a loop or branch, and otherwise one.
     pub results: Vec<Value>,
     /// The operation.
     pub op: Op,
@@ -128,6 +131,11 @@ impl Block {
             inst.op.blocks().into_iter().for_each(|block| block.walk(visit));
         }
     }
+
+    /// Whether it is the body of a loop that may end early.
+    pub fn breaks(&self) -> bool {
+        self.insts.iter().any(|inst| matches!(inst.op, Op::Break(_)))
+    }
 }
 
 /// A whole kernel.
@@ -141,6 +149,8 @@ pub struct Kernel {
     pub body: Block,
     /// Where the user declared it.
     pub location: Location,
+    /// Its tunable constants. The text form leaves them out.
+    pub tuning: Tuning,
 }
 
 impl Kernel {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// An operation on tiles.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Op {
-    /// A scalar of this type, with these bits.
+    /// A scalar of this type, with these bits. Those of an `i64` are extended by their sign.
     Constant(Element, u32),
     /// The signature's scalar argument of this number.
     Argument(u32),
@@ -21,7 +21,7 @@ pub enum Op {
     Unary(Unary, Value),
     /// An element-wise function of two tiles of one element type.
     Binary(Binary, Value, Value),
-    /// `a * b + c` in f16 or f32, rounded once.
+    /// `a * b + c` in f16 or f32, rounded once; or in bf16, by way of f32.
     Fma(Value, Value, Value),
     /// An element-wise comparison. With a NaN, only `NotEqual` holds.
     Compare(Compare, Value, Value),
@@ -51,9 +51,21 @@ pub enum Op {
     /// Tiles one after another along an axis.
     Concat(Axis, Vec<Value>),
 
+    /// Each element is the one of its row whose column differs in the bits of `mask`. Scans, sorts and
+    /// reductions by any function are made of these.
+    Butterfly {
+        /// The tile. Its columns are a power of two, and more than `mask`.
+        tile: Value,
+        /// What is flipped in a column's number.
+        mask: u32,
+        /// A power of two. The kernel promises that the elements of each aligned run of so many columns
+        /// are equal, so any of them may be read.
+        run: u32,
+    },
     /// Folds each row to one element with `Add`, `Min` or `Max`, in the order given.
     Reduce(Binary, Value, Vec<Fold>),
-    /// `c + a × b`. The operands are of one floating-point type, and `c` is f16 or f32.
+    /// `c + a × b`. The operands are of one floating-point type, and `c` is f16 or f32; or they are
+    /// `i8` or `u8`, and `c` is an `i32` that wraps.
     ///
     /// A sum starts from `c` as an f32, and takes the products in ascending K, each by a fused
     /// multiply-add. Where `c` is f16, the sum is rounded to f16 after every `step` products and
@@ -75,8 +87,8 @@ pub enum Op {
     /// are masked or outside the tensor are left out. It is a `store` if every start is a scalar,
     /// and otherwise a `scatter`. Later operations of this workgroup see what was written.
     Store(u32, Access, Value),
-    /// As `Store`, but each place is updated atomically, with acquire and release order for the
-    /// whole device. Gives what was there before, and zero for places left out.
+    /// As `Store`, but each place is updated atomically. Gives what was there before, and zero for
+    /// places left out.
     Atomic(Atomic, u32, Access, Value),
 
     /// Runs `body` with an `i32` counter from 0 up to `count`, a scalar. The results are the last
@@ -89,6 +101,9 @@ pub enum Op {
         /// The body.
         body: Block,
     },
+    /// Ends the loop in whose body it stands, if this scalar is true. The loop's results are then the
+    /// values with which the iteration began.
+    Break(Value),
     /// Runs one of two blocks, and gives what it yields.
     If {
         /// A scalar truth value.
@@ -123,9 +138,9 @@ pub enum Op {
 /// A function of one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Unary {
-    /// Negation, of f16, f32 or i32.
+    /// Negation, of floats or signed integers.
     Neg,
-    /// Magnitude, of f16, f32 or i32.
+    /// Magnitude, of floats or signed integers.
     Abs,
     /// Complement, of truth values or integers.
     Not,
@@ -149,7 +164,7 @@ pub enum Unary {
     Tanh,
 }
 
-/// A function of two elements. Integers wrap. E4M3 and bf16 have no arithmetic.
+/// A function of two elements. Integers wrap. A bf16 is computed in f32, and FP8 has no arithmetic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Binary {
     /// The sum.
@@ -158,6 +173,8 @@ pub enum Binary {
     Sub,
     /// The product.
     Mul,
+    /// The upper half of the product of 32-bit integers.
+    MulHigh,
     /// The quotient. Integers round toward zero, and a divisor of 0 counts as 1.
     Div,
     /// What `Div` of integers leaves over.
@@ -178,7 +195,7 @@ pub enum Binary {
     Xor,
     /// A left shift. The count is taken as unsigned, and the type's width or more leaves zero.
     Shl,
-    /// A right shift, arithmetic for `i32`. As with `Shl`, a large count shifts everything out.
+    /// A right shift, arithmetic for signed types. As with `Shl`, a large count shifts everything out.
     Shr,
 }
 
@@ -195,13 +212,62 @@ pub enum Compare {
     LessEqual,
 }
 
-/// What an atomic operation leaves in memory.
+/// An atomic operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Atomic {
-    /// The sum, of 32-bit integers or f32.
+pub struct Atomic {
+    /// What it leaves in memory.
+    pub update: Update,
+    /// What other accesses it orders.
+    pub ordering: Ordering,
+    /// Makes an `Exchange` a compare-and-swap: a place is changed only if it holds this.
+    pub expected: Option<Value>,
+}
+
+/// What an atomic operation leaves in memory. All take 32-bit integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Update {
+    /// The sum, also of f16, bf16 or f32.
     Add,
-    /// The operand, a 32-bit integer.
+    /// The smaller, also of those. A NaN loses to a number.
+    Min,
+    /// The larger, likewise.
+    Max,
+    /// The conjunction of bits.
+    And,
+    /// Their disjunction.
+    Or,
+    /// Their exclusive or.
+    Xor,
+    /// The operand.
     Exchange,
+}
+
+impl Update {
+    /// The function of what was there and the operand, unless the operand replaces it.
+    pub fn function(self) -> Option<Binary> {
+        Some(match self {
+            Update::Add => Binary::Add,
+            Update::Min => Binary::Min,
+            Update::Max => Binary::Max,
+            Update::And => Binary::And,
+            Update::Or => Binary::Or,
+            Update::Xor => Binary::Xor,
+            Update::Exchange => return None,
+        })
+    }
+}
+
+/// What an atomic operation orders, for the whole device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Ordering {
+    /// Nothing but the accesses to its own place.
+    Relaxed,
+    /// The workgroup's later accesses see what was released to the value that it reads.
+    Acquire,
+    /// Whoever acquires what it writes sees the workgroup's earlier accesses.
+    Release,
+    /// Both.
+    AcquireRelease,
 }
 
 /// What requantising does with NaN.
@@ -317,6 +383,8 @@ impl Op {
             | Op::Reshape(a, _)
             | Op::Slice { tile: a, .. }
             | Op::Reduce(_, a, _)
+            | Op::Butterfly { tile: a, .. }
+            | Op::Break(a)
             | Op::If { condition: a, .. }
             | Op::Requantise(_, a) => vec![a],
             Op::Binary(_, a, b) | Op::Compare(_, a, b) => vec![a, b],
@@ -328,9 +396,12 @@ impl Op {
             Op::Load(Source::Tensor(_) | Source::Weight(_), access) => {
                 access.operands_mut().collect()
             }
-            Op::Load(Source::Tile(a), access)
-            | Op::Store(_, access, a)
-            | Op::Atomic(_, _, access, a) => access.operands_mut().chain([a]).collect(),
+            Op::Load(Source::Tile(a), access) | Op::Store(_, access, a) => {
+                access.operands_mut().chain([a]).collect()
+            }
+            Op::Atomic(atomic, _, access, a) => {
+                access.operands_mut().chain([a]).chain(&mut atomic.expected).collect()
+            }
             Op::For { count, initial, .. } => [count].into_iter().chain(initial).collect(),
             Op::SoftmaxCubic(a, scalars, _) => [a].into_iter().chain(scalars).collect(),
         }

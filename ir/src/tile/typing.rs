@@ -1,10 +1,10 @@
 //! The typing rule of each operation. Messages reach users as they are, so they name what was
 //! found and what is allowed.
 
-use super::{Access, Atomic, Axis, Binary, Edge, Fold, Op, SCALAR, Shape, Source, Type, Unary};
-use super::{Value, ValueInfo};
+use super::{Access, Axis, Binary, Edge, Fold, Op, SCALAR, Shape, Source, Type, Unary};
+use super::{Update, Value, ValueInfo};
 use crate::Diagnostic;
-use crate::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
+use crate::Element::{self, BF16, Bool, E4M3, E5M2, F16, F32, I8, I32, I64, U8, U16, U32};
 use crate::signature::Signature;
 
 /// The most elements that a tile may have.
@@ -12,9 +12,10 @@ pub const LARGEST_TILE_ELEMENTS: u64 = 1 << 17;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-const NUMBERS: &[Element] = &[U8, U16, U32, I32, F16, F32];
-const INTEGERS: &[Element] = &[U8, U16, U32, I32];
-const BITS: &[Element] = &[Bool, U8, U16, U32, I32];
+const NUMBERS: &[Element] = &[U8, U16, U32, I8, I32, I64, F16, BF16, F32];
+const INTEGERS: &[Element] = &[U8, U16, U32, I8, I32, I64];
+const BITS: &[Element] = &[Bool, U8, U16, U32, I8, I32, I64];
+const FLOATS: &[Element] = &[F16, BF16, F32];
 
 /// The types of the results of `op`, whose operands must all be in `values`.
 pub fn result_type(op: &Op, signature: &Signature, values: &[ValueInfo]) -> Result<Vec<Type>> {
@@ -28,6 +29,9 @@ pub fn result_type(op: &Op, signature: &Signature, values: &[ValueInfo]) -> Resu
                 return refuse("a loop's parameters are not its counter and its carried values");
             }
             same_types(&carried, &rules.types(&body.yields), "a loop starts with", "its body gives")
+        }
+        Op::Break(condition) => {
+            rules.expect("a loop's condition", *condition, Type::new(Bool, SCALAR)).map(|()| vec![])
         }
         Op::If { condition, then, otherwise } => {
             rules.expect("a branch's condition", *condition, Type::new(Bool, SCALAR))?;
@@ -160,7 +164,7 @@ impl Rules<'_> {
         let reshaped = |value: Value, shape| Type::new(self.ty(value).element, shape);
         Ok(match *op {
             Op::Constant(element, bits) => {
-                let width = if element == Bool { 1 } else { 8 * element.bytes() };
+                let width = if element == Bool { 1 } else { 8 * element.bytes().min(4) };
                 if u64::from(bits) >> width != 0 {
                     return refuse(format!("{bits:#x} has too many bits for {element}"));
                 }
@@ -176,7 +180,7 @@ impl Rules<'_> {
             Op::Iota(Axis::Column, extent) => Type::new(I32, [1, extent]),
             Op::Unary(function, a) => {
                 let allowed: &[Element] = match function {
-                    Unary::Neg | Unary::Abs => &[I32, F16, F32],
+                    Unary::Neg | Unary::Abs => &[I8, I32, I64, F16, BF16, F32],
                     Unary::Not => BITS,
                     Unary::Floor | Unary::Round | Unary::Sqrt | Unary::Rsqrt => &[F32],
                     Unary::Exp2 | Unary::Log2 | Unary::Sin | Unary::Cos | Unary::Tanh => &[F32],
@@ -187,15 +191,17 @@ impl Rules<'_> {
                 let allowed = match function {
                     Binary::Add | Binary::Sub | Binary::Mul | Binary::Div => NUMBERS,
                     Binary::Min | Binary::Max => NUMBERS,
-                    Binary::Minimum | Binary::Maximum => &[F16, F32],
+                    Binary::Minimum | Binary::Maximum => FLOATS,
+                    Binary::MulHigh => &[U32, I32],
                     Binary::Rem | Binary::Shl | Binary::Shr => INTEGERS,
                     Binary::And | Binary::Or | Binary::Xor => BITS,
                 };
                 self.elementwise(&lowercase(function), &[a, b], allowed)?
             }
-            Op::Fma(a, b, c) => self.elementwise("`fma`", &[a, b, c], &[F16, F32])?,
+            Op::Fma(a, b, c) => self.elementwise("`fma`", &[a, b, c], FLOATS)?,
             Op::Compare(_, a, b) => {
-                Type::new(Bool, self.elementwise("a comparison", &[a, b], NUMBERS)?.shape)
+                let allowed = [&[Bool], NUMBERS].concat();
+                Type::new(Bool, self.elementwise("a comparison", &[a, b], &allowed)?.shape)
             }
             Op::Select(condition, a, b) => {
                 self.typed("the condition of `select`", condition, &[Bool])?;
@@ -236,21 +242,38 @@ impl Rules<'_> {
                 reshaped(tile, shape)
             }
             Op::Concat(axis, ref parts) => self.concat(axis, parts)?,
+            Op::Butterfly { tile, mask, run } => {
+                let columns = self.ty(tile).shape[1];
+                if !columns.is_power_of_two() || !run.is_power_of_two() || mask.max(run) >= columns
+                {
+                    return refuse(
+                        "a butterfly's columns and run are powers of two, and its mask and run are the smaller",
+                    );
+                }
+                self.ty(tile)
+            }
             Op::Reduce(function, a, ref order) => {
                 if ![Binary::Add, Binary::Min, Binary::Max].contains(&function) {
                     return refuse("a reduction takes `add`, `min` or `max`");
                 }
-                let [rows, columns] = self.typed("a reduction", a, &[U32, I32, F16, F32])?.shape;
+                let [rows, columns] =
+                    self.typed("a reduction", a, &[U32, I32, I64, F16, F32])?.shape;
                 check_order(order, columns).map(|()| reshaped(a, [rows, 1]))?
             }
             Op::Gemm { a, b, c, step } => self.gemm(a, b, c, step)?,
             Op::Load(source, ref access) => self.access(source, access)?,
-            Op::Atomic(function, tensor, ref access, value) => {
+            Op::Atomic(atomic, tensor, ref access, value) => {
                 let ty = self.store(tensor, access, value)?;
-                let allowed: &[Element] = match function {
-                    Atomic::Add => &[U32, I32, F32],
-                    Atomic::Exchange => &[U32, I32],
+                let allowed: &[Element] = match atomic.update {
+                    Update::Add | Update::Min | Update::Max => &[U32, I32, F16, BF16, F32],
+                    Update::And | Update::Or | Update::Xor | Update::Exchange => &[U32, I32],
                 };
+                if let Some(expected) = atomic.expected {
+                    if atomic.update != Update::Exchange {
+                        return refuse("only an exchange expects a value");
+                    }
+                    self.fits("the expected value", expected, ty.element, ty.shape)?;
+                }
                 check_element("an atomic operation", ty, allowed).map(|()| ty)?
             }
             Op::Requantise(_, a) => {
@@ -269,7 +292,7 @@ impl Rules<'_> {
                 }
                 if order.is_empty() { ty } else { check_order(order, ty.shape[1]).map(|()| ty)? }
             }
-            Op::Store(..) | Op::For { .. } | Op::If { .. } => {
+            Op::Store(..) | Op::For { .. } | Op::Break(_) | Op::If { .. } => {
                 return Err(Diagnostic::internal("this operation has no single result"));
             }
         })
@@ -292,10 +315,11 @@ impl Rules<'_> {
     }
 
     fn gemm(&self, a: Value, b: Value, c: Value, step: Option<u32>) -> Result<Type> {
-        let a = self.typed("`gemm`", a, &[E4M3, F16, BF16, F32])?;
+        let a = self.typed("`gemm`", a, &[E4M3, E5M2, F16, BF16, F32, I8, U8])?;
         let b =
             self.typed(&format!("with `a` of {}, `b` of `gemm`", a.element), b, &[a.element])?;
-        let c = self.typed("the accumulator of `gemm`", c, &[F16, F32])?;
+        let sums: &[Element] = if a.element.is_float() { &[F16, F32] } else { &[I32] };
+        let c = self.typed("the accumulator of `gemm`", c, sums)?;
         if a.shape[1] != b.shape[0] {
             let allowed = format!("`b` must have {} rows, as `a` has columns", a.shape[1]);
             return mismatch(format!("shape mismatch: `gemm` cannot multiply {a} by {b}"), allowed);

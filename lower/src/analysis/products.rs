@@ -25,6 +25,7 @@ pub fn lone_products(kernel: &Kernel, uses: &[u32]) -> FxHashMap<Value, [Value; 
             Op::Constant(_, number) | Op::Argument(number) | Op::Workgroup(number) => number.into(),
             Op::Unary(function, _) => function as u64,
             Op::Binary(function, ..) | Op::Reduce(function, ..) => function as u64,
+            Op::Butterfly { mask, .. } => mask.into(),
             Op::Slice { start, .. } => FxBuildHasher.hash_one(start),
             Op::Load(Source::Tile(_), _) => 0,
             Op::Load(source, _) => FxBuildHasher.hash_one(source),

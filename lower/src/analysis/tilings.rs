@@ -291,7 +291,9 @@ impl<'a> Axes<'a> {
         let body = bodies.find(|block| block.params.first() == Some(&counter))?;
         let mut writes =
             self.accesses.iter().any(|it| it.2.is_some() && tiling.axes[it.1].contains(&true));
-        body.walk(&mut |inst| writes |= matches!(inst.op, Op::Store(..) | Op::Atomic(..)));
+        body.walk(&mut |inst| {
+            writes |= matches!(inst.op, Op::Store(..) | Op::Atomic(..) | Op::Break(_))
+        });
         let step = |(&param, &next): (&Value, &Value)| {
             let gemm = mixing.iter().find(|it| it.results == [next])?;
             let Op::Gemm { c, step, .. } = gemm.op else { return None };

@@ -33,7 +33,7 @@ impl Mover<'_> {
             block[at].op.blocks_mut().into_iter().for_each(|inner| self.block(inner));
             let inst = &block[at];
             defined.extend(inst.result.map(|it| (it, at)));
-            if !inst.op.blocks().is_empty() {
+            if !inst.op.blocks().is_empty() || matches!(inst.op, Op::Break(_)) {
                 loads.clear();
             }
             let (Op::Load(address, _), Some(result)) = (&inst.op, inst.result) else { continue };

@@ -124,9 +124,7 @@ impl Code {
             }
             Element::I32 => self.each([a, b], |code, [a, b]| code.signed_binary(function, a, b)),
             Element::U32 => self.each([a, b], |code, [a, b]| code.unsigned_binary(function, a, b)),
-            Element::U8 | Element::U16 | Element::E4M3 | Element::BF16 => {
-                self.narrow_binary(function, a, b)
-            }
+            Element::U8 | Element::U16 => self.narrow_binary(function, a, b),
             other => unreachable!("{other:?} has no rule here"),
         }
     }
@@ -217,7 +215,16 @@ impl Code {
                 let count = self.select(fits, b, last);
                 return self.binary(Binary::ShrSigned, a, count);
             }
-            (Tile::Shl | Tile::And | Tile::Or | Tile::Xor | Tile::Minimum | Tile::Maximum, _) => {
+            (
+                Tile::MulHigh
+                | Tile::Shl
+                | Tile::And
+                | Tile::Or
+                | Tile::Xor
+                | Tile::Minimum
+                | Tile::Maximum,
+                _,
+            ) => {
                 return self.unsigned_binary(function, a, b);
             }
         };
@@ -325,10 +332,15 @@ impl Code {
 
     /// What the lane that differs in one bit of its number has, moved a word at a time.
     pub fn exchange(&mut self, values: &[Value], lane_bit: usize) -> Vec<Value> {
+        self.shuffle(values, 1 << lane_bit)
+    }
+
+    /// The same for any bits of its number.
+    pub fn shuffle(&mut self, values: &[Value], lanes: u32) -> Vec<Value> {
         let width = 4 / self.scalar(values[0]).bytes();
         self.in_groups(width as usize, [values], |code, [vector]| {
             let word = code.bitcast(vector, Scalar::B32);
-            let other = code.pure(Op::ShuffleXor(word, 1 << lane_bit), Scalar::B32);
+            let other = code.pure(Op::ShuffleXor(word, lanes), Scalar::B32);
             code.bitcast(other, code.ty(vector))
         })
     }
@@ -342,12 +354,22 @@ impl Code {
     }
 }
 
+/// The instruction for a sum, an extreme or a bit operation.
+pub fn instruction(function: tile::Binary, of: Element) -> Binary {
+    match function {
+        tile::Binary::Min if of.is_signed() => Binary::MinSigned,
+        tile::Binary::Max if of.is_signed() => Binary::MaxSigned,
+        _ => unsigned(function),
+    }
+}
+
 /// The instruction for floats, truth values and unsigned integers. A remainder starts as a quotient.
 fn unsigned(function: tile::Binary) -> Binary {
     match function {
         tile::Binary::Add => Binary::Add,
         tile::Binary::Sub => Binary::Sub,
         tile::Binary::Mul => Binary::Mul,
+        tile::Binary::MulHigh => Binary::MulHigh,
         tile::Binary::Div | tile::Binary::Rem => Binary::Div,
         tile::Binary::Min => Binary::Min,
         tile::Binary::Max => Binary::Max,

@@ -96,7 +96,8 @@ impl Primer<'_> {
     /// Adding zero can change the sign of a zero. No reader can tell if it is +0, or if an MMA instruction
     /// takes it first anyway. In `fast` a sum of no products may start from +0 too.
     fn before_loop(&mut self, block: &mut Block, count: Value, body: &Block, held: &mut Held) {
-        let is_sum = self.runs(count) || self.function.numerics == Numerics::Fast;
+        let breaks = body.iter().any(|inst| matches!(inst.op, Op::Break(_)));
+        let is_sum = self.runs(count) && !breaks || self.function.numerics == Numerics::Fast;
         for (element, step) in self.carried(body) {
             let is_needed = match held.get(&element) {
                 Some(Origin::Step(_)) => false,

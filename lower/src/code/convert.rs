@@ -3,6 +3,7 @@
 use super::Code;
 use tilekiln_ir::lane::{Binary, Compare, Conversion, Op, Scalar, Type, Value};
 use tilekiln_ir::placed::{carrier, in_memory};
+use tilekiln_ir::target::Halves;
 use tilekiln_ir::{Element, tile};
 
 pub(super) const PAIR: Type = Type::Vector(Scalar::F16, 2);
@@ -51,7 +52,7 @@ impl Code {
     }
 
     /// The same elements as another of the scalar types that can hold them: for a truth value an
-    /// integer, for E4M3 its code or a float, and for a half or a bf16 an f32.
+    /// integer, for FP8 its code or a float, and for a half or a bf16 an f32.
     pub fn recast(&mut self, values: &[Value], of: Element, to: Scalar) -> Vec<Value> {
         match (of, self.scalar(values[0]), to) {
             (_, from, _) if from == to => values.to_vec(),
@@ -61,13 +62,18 @@ impl Code {
                 let halves = self.decode(values);
                 self.resize(&halves, to)
             }
-            (Element::BF16, Scalar::B16, _) => {
-                let words = self.resize(values, Scalar::B32);
-                self.each([&words], |code, [word]| {
-                    let high = code.with(Binary::Shl, word, 16);
-                    code.bitcast(high, Scalar::F32)
+            (Element::E5M2, Scalar::B8, _) => {
+                let halves = self.as_high_parts(values, Scalar::F16);
+                self.resize(&halves, to)
+            }
+            (Element::E5M2, _, Scalar::B8) => {
+                let halves = self.resize(values, Scalar::F16);
+                self.each([&halves], |code, [half]| {
+                    let bytes = code.bitcast(half, Type::Vector(Scalar::B8, 2));
+                    code.component(bytes, 1)
                 })
             }
+            (Element::BF16, Scalar::B16, _) => self.as_high_parts(values, Scalar::F32),
             (Element::BF16, ..) => {
                 let words = self.each([values], |code, [float]| {
                     let word = code.bitcast(float, Scalar::B32);
@@ -78,6 +84,58 @@ impl Code {
             (Element::E4M3, _, Scalar::B8) => self.encode(values),
             _ => self.resize(values, to),
         }
+    }
+
+    /// The floats whose upper halves are these, and whose lower halves are zero.
+    fn as_high_parts(&mut self, values: &[Value], to: Scalar) -> Vec<Value> {
+        let zeros = vec![self.constant(self.scalar(values[0]), 0); values.len()];
+        self.joined(&zeros, values, to)
+    }
+
+    /// Floats from their lower and upper halves, a word at a time.
+    fn joined(&mut self, low: &[Value], high: &[Value], to: Scalar) -> Vec<Value> {
+        let (each, mut floats) = (4 / to.bytes() as usize, Vec::new());
+        for (low, high) in low.chunks(each).zip(high.chunks(each)) {
+            let parts: Vec<Value> = low.iter().zip(high).flat_map(|(&a, &b)| [a, b]).collect();
+            let word = self.vector(&parts);
+            let word = self.bitcast(word, Type::Vector(to, low.len() as u8));
+            floats.extend(self.components(word));
+        }
+        floats
+    }
+
+    /// A byte under the exponent of 1,024 is that much more than itself, so no conversion is needed.
+    fn bytes_to_halves(&mut self, bytes: &[Value], is_signed: bool) -> Vec<Value> {
+        let [bias, exponent] = [u32::from(is_signed) << 7, 0x64]
+            .map(|it| vec![self.constant(Scalar::B8, it); bytes.len()]);
+        let bytes = if is_signed {
+            self.map_binary(tile::Binary::Xor, Element::U8, bytes, &bias)
+        } else {
+            bytes.to_vec()
+        };
+        let halves = self.joined(&bytes, &exponent, Scalar::F16);
+        let excess =
+            vec![self.constant(Scalar::F16, 0x6400 | u32::from(is_signed) << 7); bytes.len()];
+        self.map_binary(tile::Binary::Sub, Element::F16, &halves, &excess)
+    }
+
+    fn round_to_bf16(&mut self, floats: &[Value]) -> Vec<Value> {
+        if self.target.narrows_to_bf16 {
+            return self.in_groups(2, [floats], |code, [pair]| {
+                code.pure(Op::Convert(Conversion::ToBf16, pair), Type::Vector(Scalar::B16, 2))
+            });
+        }
+        self.each([floats], |code, [float]| {
+            let word = code.bitcast(float, Scalar::B32);
+            let kept = code.with(Binary::Shr, word, 16);
+            let (is_odd, raised) =
+                (code.with(Binary::And, kept, 1), code.with(Binary::Add, word, 0x7fff));
+            let (rounded, nan) = (code.binary(Binary::Add, raised, is_odd), code.word(0x7fc0_0000));
+            let is_number = code.compare(Compare::Equal, float, float);
+            let word = code.select(is_number, rounded, nan);
+            let halves = code.bitcast(word, Type::Vector(Scalar::B16, 2));
+            code.component(halves, 1)
+        })
     }
 
     fn numbers_for(&mut self, truths: &[Value], to: Scalar, one: u32) -> Vec<Value> {
@@ -115,7 +173,7 @@ impl Code {
     }
 
     pub fn map_convert(&mut self, values: &[Value], from: Element, to: Element) -> Vec<Value> {
-        use Element::{Bool, E4M3, F16, F32, I32, U32};
+        use Element::{BF16, Bool, E4M3, F16, F32, I8, I32, U8, U32};
         let scalar = carrier(self.target, to);
         match (from, to) {
             _ if from == to => values.to_vec(),
@@ -127,7 +185,34 @@ impl Code {
                 let halves = self.recast(values, from, Scalar::F16);
                 self.map_convert(&halves, F16, to)
             }
+            (BF16, _) => {
+                let floats = self.recast(values, from, Scalar::F32);
+                self.map_convert(&floats, F32, to)
+            }
+            (_, BF16) => {
+                let floats = self.map_convert(values, from, F32);
+                self.round_to_bf16(&floats)
+            }
             (_, Bool) => self.are_not_zero(values),
+            (U8 | I8, F16) if self.target.halves != Halves::Emulated => {
+                self.bytes_to_halves(values, from == I8)
+            }
+            (I8, _) if to != U8 => {
+                let words = self.resize(values, Scalar::B32);
+                let words = self.each([&words], |code, [word]| {
+                    let high = code.with(Binary::Shl, word, 24);
+                    code.with(Binary::ShrSigned, high, 24)
+                });
+                self.map_convert(&words, I32, to)
+            }
+            (F16 | F32, I8) => {
+                let words = self.map_convert(values, from, I32);
+                let words = self.each([&words], |code, [word]| {
+                    let word = code.with(Binary::MaxSigned, word, i8::MIN as u32);
+                    code.with(Binary::MinSigned, word, i8::MAX as u32)
+                });
+                self.resize(&words, scalar)
+            }
             (F16 | F32, E4M3) => self.quantise(values),
             _ if from.is_float() == to.is_float() => self.resize(values, scalar),
             (F16 | F32, _) => {

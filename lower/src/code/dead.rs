@@ -40,7 +40,11 @@ impl Liveness {
     /// Whether `inst` is needed for its own sake, and not for its blocks'.
     fn is_needed(&self, inst: &Inst) -> bool {
         match inst.op {
-            Op::Store(..) | Op::StoreMatrix(..) | Op::Atomic(..) | Op::Barrier(_) => true,
+            Op::Store(..)
+            | Op::StoreMatrix(..)
+            | Op::Atomic(..)
+            | Op::Barrier(_)
+            | Op::Break(_) => true,
             Op::Copy { .. } | Op::Saturate | Op::Pin(_) | Op::GroupCopies | Op::AwaitCopies(_) => {
                 true
             }

@@ -34,6 +34,7 @@ pub fn evaluate(function: Binary, a: u32, b: u32) -> Option<u32> {
         Binary::Add => a.wrapping_add(b),
         Binary::Sub => a.wrapping_sub(b),
         Binary::Mul => a.wrapping_mul(b),
+        Binary::MulHigh => ((u64::from(a) * u64::from(b)) >> 32) as u32,
         Binary::Div => a.checked_div(b)?,
         Binary::DivSigned => (a as i32).checked_div(b as i32)? as u32,
         Binary::Min => a.min(b),
@@ -143,10 +144,17 @@ impl Code {
         let (x, y) = (self.range(a), self.range(b));
         match (function, self.as_constant(a), self.as_constant(b)) {
             (_, Some(a), Some(b)) => evaluate(function, a, b).map(|bits| self.constant(ty, bits)),
-            (Add | Mul | And | Or | Xor, Some(_), None) => Some(self.binary(function, b, a)),
+            (Add | Mul | MulHigh | And | Or | Xor, Some(_), None) => {
+                Some(self.binary(function, b, a))
+            }
             (Add | Sub | Or | Xor | Shl | Shr | ShrSigned, _, Some(0)) => Some(a),
             (Mul | Div | DivSigned, _, Some(1)) => Some(a),
-            (Mul | And, _, Some(0)) => Some(b),
+            (Mul | MulHigh | And, _, Some(0)) => Some(b),
+            (MulHigh, _, Some(1)) => Some(self.word(0)),
+            (MulHigh, _, Some(n)) if n.is_power_of_two() => Some(self.with(Shr, a, 32 - n.ilog2())),
+            (MulHigh, ..) if x.is_natural() && y.is_natural() && (x.high * y.high) >> 32 == 0 => {
+                Some(self.word(0))
+            }
             (And, _, Some(mask)) if mask == ones => Some(a),
             (Or, _, Some(mask)) if mask == ones => Some(b),
             (And | Or, ..) if a == b => Some(a),

@@ -257,6 +257,20 @@ impl Code {
         (self.bounds(low).high < divisor.into()).then(|| (self.sum(high, 0), low))
     }
 
+    /// The index, which is not negative, with the bits of `mask` flipped.
+    pub fn flip(&mut self, mut index: Index, mask: u32) -> Index {
+        for place in (0..u32::BITS).map(|bit| 1 << bit).filter(|place| mask & place != 0) {
+            let (high, below) = self.divide(index, place);
+            let (above, bit) = self.divide(high, 2);
+            let bit = self.materialise(bit);
+            let bit = self.with(Binary::Xor, bit, 1);
+            let bit = self.atom(bit);
+            let high = self.scale_add(above, 2, bit);
+            index = self.scale_add(high, place, below);
+        }
+        index
+    }
+
     /// Moves bit `i` of `index` to `places[i]`. Gives the bits above those, and the moved ones.
     pub fn deposit(&mut self, mut index: Index, places: &[u32]) -> (Index, Index) {
         let mut moved = Index::ZERO;

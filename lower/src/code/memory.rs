@@ -13,9 +13,15 @@ pub struct Place {
     pub offset_bytes: Index,
     /// Whether it is accessed at all.
     pub guard: Value,
+    /// As in [`Address`].
+    pub far_bytes: Option<[Value; 2]>,
 }
 
 impl Place {
+    pub fn new(offset_bytes: Index, guard: Value) -> Place {
+        Place { offset_bytes, guard, far_bytes: None }
+    }
+
     fn plus(self, bytes: u32) -> Place {
         Place { offset_bytes: self.offset_bytes.plus(bytes), ..self }
     }
@@ -28,7 +34,11 @@ impl Code {
     pub fn address(&mut self, space: Space, offset_bytes: Index) -> Address {
         let constant_bytes = offset_bytes.constant.max(0) as u32;
         let offset_bytes = self.materialise(offset_bytes.plus(constant_bytes.wrapping_neg()));
-        Address { space, offset_bytes, constant_bytes }
+        Address { space, offset_bytes, constant_bytes, far_bytes: None }
+    }
+
+    pub fn address_of(&mut self, space: Space, place: Place) -> Address {
+        Address { far_bytes: place.far_bytes, ..self.address(space, place.offset_bytes) }
     }
 
     /// A guard as an instruction takes it.
@@ -72,7 +82,7 @@ impl Code {
         }
         let mut loaded = FxHashMap::default();
         for (first, count) in self.runs(places, bytes) {
-            let op = Op::Load(self.address(space, first.offset_bytes), self.guard(first.guard));
+            let op = Op::Load(self.address_of(space, first), self.guard(first.guard));
             let vector = self.pinned(op, Type::Vector(scalar, count as u8));
             loaded.extend((0..count).map(|i| (first.plus(i * bytes), self.component(vector, i))));
         }
@@ -85,8 +95,7 @@ impl Code {
         let at: FxHashMap<Place, Value> = places.iter().copied().zip(values.to_vec()).collect();
         for (first, count) in self.runs(places, bytes) {
             let scalars: Vec<Value> = (0..count).map(|i| at[&first.plus(i * bytes)]).collect();
-            let (address, vector) =
-                (self.address(space, first.offset_bytes), self.vector(&scalars));
+            let (address, vector) = (self.address_of(space, first), self.vector(&scalars));
             self.effect(Op::Store(address, vector, self.guard(first.guard)));
         }
     }
@@ -100,7 +109,7 @@ impl Code {
         let mut rest = Vec::new();
         // With every address at hand, the copies issue back to back.
         for (first, _) in self.runs(from, bytes) {
-            self.address(space, first.offset_bytes);
+            self.address_of(space, first);
         }
         for (first, count) in self.runs(to, bytes) {
             let run: Vec<Place> = (0..count).map(|i| first.plus(i * bytes)).collect();
@@ -111,10 +120,8 @@ impl Code {
                 rest.extend(run);
                 continue;
             }
-            let (from, to) = (
-                self.address(space, read[0].offset_bytes),
-                self.address(Space::Shared, first.offset_bytes),
-            );
+            let (from, to) =
+                (self.address_of(space, read[0]), self.address(Space::Shared, first.offset_bytes));
             let [all, none] = [count * bytes, 0].map(|size| self.word(size));
             let read_bytes = self.select(read[0].guard, all, none);
             self.effect(Op::Copy { to, from, bytes: count * bytes, read_bytes });
@@ -151,7 +158,7 @@ impl Code {
         let always = self.truth(true);
         let is_word = |word: &[Place]| {
             let start = word[0].offset_bytes.constant;
-            let first = Place { offset_bytes: first.plus(start as u32), guard: always };
+            let first = Place::new(first.plus(start as u32), always);
             let expected = (0..per_word as i32).map(|i| first.plus((i * next) as u32));
             start >= 0 && start % 16 == 0 && expected.eq(word.iter().copied())
         };

@@ -18,6 +18,7 @@ mod index;
 mod memory;
 mod position;
 
+pub use arithmetic::instruction;
 pub use fold::evaluate;
 pub use index::Index;
 pub use memory::Place;
@@ -387,7 +388,8 @@ impl Code {
 
     /// Starts the body of a map of accumulators, which may take its element's place.
     pub fn open_map(&mut self, matrices: Vec<Value>, takes_place: bool) -> Map {
-        let Type::Matrix(_, scalar, shape) = self.ty(matrices[0]) else {
+        let (Type::Matrix(_, _, shape), scalar) = (self.ty(matrices[0]), self.scalar(matrices[0]))
+        else {
             unreachable!("only a cooperative matrix is mapped");
         };
         self.open_branch();
@@ -403,7 +405,7 @@ impl Code {
     /// The matrix of this role whose elements are `mapped`.
     pub fn close_map(&mut self, map: Map, role: Role, mapped: Value) -> Value {
         let (Map { matrices, parameters, shape }, body) = (map, self.close());
-        let ty = Type::Matrix(role, self.scalar(mapped), shape);
+        let ty = Type::Matrix(role, self.scalar(mapped).sum(), shape);
         self.pinned(Op::MapMatrix { matrices, parameters, body, mapped }, ty)
     }
 }

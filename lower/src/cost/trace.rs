@@ -7,7 +7,7 @@ use tilekiln_ir::abi::ArgumentKind;
 use tilekiln_ir::lane::{Address, Barrier, Block, Function, Inst, Op, Space, Value};
 use tilekiln_ir::target::Gpu;
 
-/// The iterations of a loop whose count depends on memory.
+/// The iterations of a loop whose count depends on memory, or that ends early.
 const UNKNOWN_ITERATIONS: u32 = 16;
 const SHUFFLE_CYCLES: f64 = 2.0;
 
@@ -203,7 +203,13 @@ impl Walker<'_> {
             (Op::MapMatrix { body, .. }, Some(ty)) => self.repeat(ty.components() / lanes, body),
             (Op::Loop { count, body, .. }, _) => {
                 let count = self.integers.get(*count).map(|it| (it.at(0) as i32).max(0) as u32);
-                self.repeat(count.unwrap_or(UNKNOWN_ITERATIONS), body);
+                let breaks = body.iter().any(|inst| matches!(inst.op, Op::Break(_)));
+                self.repeat(
+                    count
+                        .filter(|&it| !breaks || it < UNKNOWN_ITERATIONS)
+                        .unwrap_or(UNKNOWN_ITERATIONS),
+                    body,
+                );
             }
             (Op::If(condition, then, otherwise), _) => {
                 let holds = self.integers.get(*condition).is_none_or(|it| it.at(0) != 0);

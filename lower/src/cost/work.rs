@@ -1,6 +1,7 @@
 //! What each arithmetic operation costs a subgroup.
 
 use std::ops::{Index, IndexMut};
+use tilekiln_ir::Element;
 use tilekiln_ir::lane::{Binary, Conversion, Function, Inst, Op, Scalar, Type, Unary, Value};
 use tilekiln_ir::target::Gpu;
 
@@ -127,8 +128,8 @@ pub(super) fn of(
         }
         Op::Mma(step, _) => {
             let step = &function.target.matrix_steps[step as usize];
-            let bytes = if step.operand == Scalar::B8 { gpu.byte_speedup } else { 1.0 };
-            let halves = if step.accumulator == Scalar::F16 { gpu.half_sum_speedup } else { 1.0 };
+            let bytes = if step.operand.bytes() == 1 { gpu.byte_speedup } else { 1.0 };
+            let halves = if step.accumulator != Element::F32 { gpu.half_sum_speedup } else { 1.0 };
             let products = f64::from(step.shape.iter().product::<u32>());
             Work::of(1.0, Resource::Matrix, products / (gpu.matrix_rate * bytes * halves))
         }

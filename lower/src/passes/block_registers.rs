@@ -29,9 +29,7 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
         if matches!(region.sink, Sink::Yield(_) | Sink::Interior(_)) {
             return;
         }
-        // Only a constant index tells which part of a concatenation a register belongs to.
-        let concatenates = region.insts.iter().any(|inst| matches!(inst.op, Op::Concat(..)));
-        let is_rolled = kernel.target.rolled && !concatenates;
+        let is_rolled = kernel.target.rolled && !region.needs_unrolling();
         region.rolled = if is_rolled { Rolled::ALL } else { Rolled::default() };
         region.block = block(kernel, region, is_rolled);
         let is_deep = is_deep(kernel, region);
@@ -153,6 +151,13 @@ fn can_roll(kernel: &Kernel, region: &Region, has_private_arrays: bool) -> [bool
         return free;
     }
     let maps = region.access_maps(kernel);
+    for inst in region.insts.iter().filter(|inst| matches!(inst.op, Op::Butterfly { .. })) {
+        for map in maps.get(&inst.results[0]).into_iter().flatten() {
+            if let Along::Offset(axis, _) = map.along[1] {
+                free[axis as usize] &= region.reads_no_registers(kernel);
+            }
+        }
+    }
     for read in region.reads.iter().filter(|read| kernel.buffer(read.buffer).memory().is_none()) {
         if let Some((_, role)) = kernel.buffer(read.buffer).storage.operand() {
             free[usize::from(role == Role::B)] = false;

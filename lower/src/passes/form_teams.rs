@@ -53,7 +53,7 @@ fn rounds(graph: &Graph<'_>, inst: &Inst, teams: u32) -> Option<u32> {
     body.walk(&mut |inst| {
         is_plain &= match inst.op {
             Op::For { count, .. } => constant(count).is_some(),
-            Op::If { .. } | Op::Store(..) | Op::Atomic(..) => false,
+            Op::If { .. } | Op::Break(_) | Op::Store(..) | Op::Atomic(..) => false,
             _ => true,
         }
     });

@@ -6,7 +6,7 @@ use std::ops::Range;
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::Barrier;
 use tilekiln_ir::placed::{self, Block, BufferId, Kernel, Region, Sink, Space, Statement};
-use tilekiln_ir::tile::{Op, Value};
+use tilekiln_ir::tile::{Op, Ordering, Update, Value};
 
 /// An access to bytes of one of the workgroup's memories, or else to whole tensors by number.
 #[derive(Clone, Default, PartialEq)]
@@ -20,6 +20,8 @@ struct Touch {
     is_settled: bool,
     /// Of a ring: its loop's counter, and how many iterations ago it was. Any more count as 2.
     age: Option<(Value, u32)>,
+    /// Of a relaxed atomic operation whose result nobody reads: the update, which commutes with its like.
+    commutes: Option<Update>,
 }
 
 impl Touch {
@@ -38,7 +40,12 @@ impl Touch {
         let is_same = self.buffer == later.buffer;
         // A copy runs ahead, into the stage that the last iteration read.
         let is_other_stage = is_same && !is_copy && matches!(self.age, Some((_, 1)));
-        if self.space != later.space || !overlap || !(self.writes || later.writes) || is_other_stage
+        let commute = self.commutes.is_some() && self.commutes == later.commutes;
+        if self.space != later.space
+            || !overlap
+            || !(self.writes || later.writes)
+            || is_other_stage
+            || commute
         {
             None
         } else if is_same && self.is_private && !is_copy {
@@ -93,7 +100,8 @@ fn block(kernel: &Kernel, statements: &mut Block, pending: &mut Pending) {
             merge(pending, touches(kernel, region));
         }
         match &mut statement {
-            Statement::Region(_) | Statement::Commit | Statement::Wait(_) => {}
+            Statement::Region(_) | Statement::Break(_) | Statement::Commit | Statement::Wait(_) => {
+            }
             Statement::Barrier(scope) => pass(pending, *scope),
             Statement::Ahead(_, inner) => perhaps(kernel, inner, pending),
             Statement::For(it) => {
@@ -111,6 +119,12 @@ fn block(kernel: &Kernel, statements: &mut Block, pending: &mut Pending) {
                     grow_older(&mut inside, it.counter);
                     // The loop may end here.
                     merge(pending, inside.clone());
+                }
+                if it.breaks() {
+                    // Or anywhere in its body.
+                    placed::regions(&it.body)
+                        .into_iter()
+                        .for_each(|it| merge(pending, touches(kernel, it)));
                 }
                 // Whatever comes next may use any stage.
                 (0..2).for_each(|_| grow_older(pending, it.counter));
@@ -168,6 +182,7 @@ fn in_buffer(kernel: &Kernel, buffer: BufferId, writes: bool) -> Option<Touch> {
         is_private,
         is_settled: false,
         age: memory.ring.map(|ring| (ring.counter, 0)),
+        commutes: None,
     })
 }
 
@@ -180,18 +195,21 @@ fn touches(kernel: &Kernel, region: &Region) -> Pending {
     let loads = region
         .loads()
         .filter(|&(_, tensor, _)| kernel.tile.signature.tensors[tensor as usize].writable);
+    let touch = |range, writes| Touch { range, writes, ..Touch::default() };
     let stored = match &region.sink {
-        Sink::Store(inst, _) => Some(match inst.op {
-            Op::Store(tensor, ..) => tensor..tensor + 1,
-            // An atomic operation orders the accesses of the whole workgroup, to every tensor.
-            _ => 0..u32::MAX,
+        Sink::Store(inst, result) => Some(match inst.op {
+            Op::Store(tensor, ..) => touch(tensor..tensor + 1, true),
+            Op::Atomic(atomic, tensor, ..) if atomic.ordering == Ordering::Relaxed => {
+                let commutes =
+                    Some(atomic.update).filter(|&it| it != Update::Exchange && result.is_none());
+                Touch { commutes, ..touch(tensor..tensor + 1, true) }
+            }
+            // Any other orders the accesses of the whole workgroup, to every tensor.
+            _ => touch(0..u32::MAX, true),
         }),
         _ => None,
     };
-    let tensors = loads
-        .map(|(_, tensor, _)| (tensor..tensor + 1, false))
-        .chain(stored.map(|range| (range, true)));
-    let tensors = tensors.map(|(range, writes)| Touch { range, writes, ..Touch::default() });
+    let tensors = loads.map(|(_, tensor, _)| touch(tensor..tensor + 1, false)).chain(stored);
     buffers
         .filter_map(|(buffer, writes)| in_buffer(kernel, buffer, writes))
         .chain(tensors)

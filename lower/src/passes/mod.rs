@@ -16,6 +16,7 @@ mod pack_weights;
 pub(crate) mod persist;
 pub(crate) mod pipeline;
 mod precision;
+mod relax_atomics;
 mod resize_tiles;
 mod select_mma;
 mod select_variants;
@@ -23,6 +24,7 @@ mod specialise;
 mod split_k;
 mod split_reductions;
 mod version_edges;
+mod widen_integer_gemms;
 
 pub use specialise::specialise;
 
@@ -53,6 +55,8 @@ pub const SIZE: &[Pass] = passes![
 /// What is computed, in primitive operations. The search has chosen `keeps_types`.
 pub const PREPARE: &[Pass] = passes![
     expand = expand,
+    widen_integer_gemms = widen_integer_gemms::run,
+    relax_atomics = relax_atomics::run,
     adapt_precision = adapt_precision,
     fuse_multiply_adds = fuse_multiply_adds,
     select_variants = select_variants::run,

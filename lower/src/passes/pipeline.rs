@@ -45,6 +45,10 @@ pub fn prefetchable(kernel: &Kernel) -> Vec<Vec<(Value, BufferId)>> {
         for statement in block {
             statement.blocks().into_iter().for_each(|inner| visit(inner, loops));
             let Statement::For(it) = statement else { continue };
+            // What is fetched for an iteration that never comes would still be under way.
+            if it.breaks() {
+                continue;
+            }
             let own = it
                 .body
                 .iter()
@@ -92,7 +96,9 @@ pub fn streamed_weights(kernel: &Kernel) -> Vec<Vec<Value>> {
     };
     walk(kernel.body.as_deref().unwrap_or_default(), &mut |statement| {
         if let Statement::For(it) = statement
-            && !it.body.iter().any(|inner| matches!(inner, Statement::For(_) | Statement::If(..)))
+            && !it.body.iter().any(|inner| {
+                matches!(inner, Statement::For(_) | Statement::Break(_) | Statement::If(..))
+            })
         {
             loops.push(
                 regions(&it.body)

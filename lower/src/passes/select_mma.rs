@@ -1,7 +1,7 @@
 //! Chooses each GEMM's MMA instruction, and the order in which it takes K.
 
 use crate::analysis::graph::Graph;
-use tilekiln_ir::lane::{Role, Scalar};
+use tilekiln_ir::lane::Role;
 use tilekiln_ir::layout::{Basis, Input};
 use tilekiln_ir::placed::{Kernel, Mma};
 use tilekiln_ir::storage::Storage;
@@ -29,27 +29,27 @@ pub fn run(kernel: &mut Kernel) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// The first instruction that takes `a`, and rounds only where the kernel does: after every
+/// The first instruction that takes `a`, as it is or else widened, and rounds only where the kernel does: after every
 /// `rounds_every` products, or with `f16_sums` about as often.
 fn choose(target: &Target, a: Type, rounds_every: Option<u32>, f16_sums: bool) -> Mma {
     let depth = a.shape[1];
     let rounds_inside = rounds_every.filter(|&every| !f16_sums && every < depth);
     let serves = |step: &MatrixStep| {
         let k = step.shape[2];
-        let operand = match step.operand {
-            Scalar::B8 => a.element == Element::E4M3,
-            Scalar::B16 => a.element == Element::BF16,
-            _ => matches!(a.element, Element::E4M3 | Element::F16),
-        };
+        let operand = step.operand == a.element
+            || step.operand == Element::F16 && matches!(a.element, Element::E4M3 | Element::E5M2);
         let accumulator = match (step.accumulator, rounds_every) {
-            (Scalar::F16, Some(every)) if f16_sums => every <= 64,
-            (Scalar::F16, Some(every)) => every.min(depth.max(k)) == k,
-            (Scalar::F16, None) => false,
+            (Element::F16, Some(every)) if f16_sums => every <= 64,
+            (Element::F16, Some(every)) => every.min(depth.max(k)) == k,
+            (Element::F16, None) => false,
             _ => rounds_inside.is_none_or(|every| every % k == 0),
         };
         operand && accumulator
     };
-    let step = target.matrix_steps.iter().position(serves);
+    let steps = || target.matrix_steps.iter();
+    let step = steps()
+        .position(|it| it.operand == a.element && serves(it))
+        .or_else(|| steps().position(serves));
     let k_bits = match step {
         Some(number) => target.matrix_steps[number].shape[2].ilog2(),
         None => rounds_inside.map_or(PLAIN_K_BITS, u32::trailing_zeros).min(PLAIN_K_BITS),

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use tilekiln_ir::lane::Role;
 use tilekiln_ir::placed::{Kernel, Mma, Notes, Rows};
 use tilekiln_ir::tile::{Binary, Block, Inst, Op, SCALAR, Type, Value, ValueInfo};
-use tilekiln_ir::{Diagnostic, Element, Location, Numerics};
+use tilekiln_ir::{Diagnostic, Location, Numerics};
 
 /// A GEMM of fewer steps gains less than its trip through shared memory costs.
 const LEAST_STEPS: u32 = 8;
@@ -129,7 +129,7 @@ impl Splitter<'_> {
     }
 
     fn zeros(&mut self, ty: Type) -> Value {
-        let zero = self.push(Op::Constant(Element::F32, 0), Type::new(Element::F32, SCALAR));
+        let zero = self.push(Op::Constant(ty.element, 0), Type::new(ty.element, SCALAR));
         self.push(Op::Broadcast(zero, ty.shape), ty)
     }
 

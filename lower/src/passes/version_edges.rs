@@ -9,6 +9,7 @@ use super::assign_layouts::{balanced, coalesced};
 use crate::analysis::graph::Graph;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tilekiln_ir::Diagnostic;
+use tilekiln_ir::expr::Expr;
 use tilekiln_ir::placed::{
     self, Block, Bounds, BufferId, Inside, Interior, Kernel, Loop, Region, Rolled, Sink, Statement,
 };
@@ -75,7 +76,10 @@ impl Versioner<'_> {
             Statement::Ahead(by, inner) => {
                 Statement::Ahead(by, self.block(inner, Context { is_ahead: true, ..context }))
             }
-            Statement::Commit | Statement::Wait(_) | Statement::Barrier(_) => statement,
+            Statement::Break(_)
+            | Statement::Commit
+            | Statement::Wait(_)
+            | Statement::Barrier(_) => statement,
         };
         block.into_iter().map(statement).collect()
     }
@@ -146,8 +150,11 @@ impl Versioner<'_> {
     fn at_edge(&self, region: Region) -> Region {
         let writes_registers =
             region.writes().is_some_and(|it| self.kernel.buffer(it).memory().is_none());
-        let concatenates = region.insts.iter().any(|inst| matches!(inst.op, Op::Concat(..)));
-        match writes_registers || concatenates || !region.reads_no_registers(self.kernel) {
+
+        match writes_registers
+            || region.needs_unrolling()
+            || !region.reads_no_registers(self.kernel)
+        {
             true => region,
             false if matches!(region.sink, Sink::Reduce(..)) => region,
             false => {
@@ -219,7 +226,12 @@ impl Versioner<'_> {
             last.along == Some(Axis::Column) && is_scalar(last.start) && access.shape[1] > 1;
         let is_known = tensor.extents.last()?.as_constant().is_some()
             && matches!(self.graph.op(last.start), Some(Op::Constant(..)));
-        if !is_run || is_known || tensor.storage != Storage::RowMajor {
+        let may_gain = match &tensor.storage {
+            Storage::RowMajor => !is_known,
+            Storage::Strided { strides, .. } => strides.last() == Some(&Expr::Constant(1)),
+            _ => false,
+        };
+        if !is_run || !may_gain {
             return None;
         }
         let tested = (0..).zip(&access.indices).filter(|&(axis, index)| {

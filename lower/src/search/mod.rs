@@ -6,6 +6,7 @@
 //! candidate is a correct kernel, and the last resort always fits, so no tile is too large. For a
 //! specialised kernel, all of that is done for each size of its tiles that is tried.
 
+mod builds;
 mod divide;
 mod movement;
 mod plan;
@@ -19,7 +20,7 @@ use crate::passes;
 use movement::Movement;
 use plan::{Plan, Result, after};
 use tilekiln_ir::placed::Kernel;
-use tilekiln_ir::{Numerics, Schedule};
+use tilekiln_ir::{Numerics, Schedule, Target, tile};
 
 /// A division is refined if it is among the quickest so many, and within this factor of the best.
 const REFINED: usize = 2;
@@ -32,8 +33,13 @@ const MOST_EFFORT: usize = 1_500_000;
 /// own counts twice.
 const GRIDS: [f64; 4] = [0.5, 1.0, 1.0, 4.0];
 
-/// The plan for a kernel that no pass has seen yet.
-pub fn choose(kernel: &Kernel, schedule: &Schedule) -> Result<Plan> {
+/// The build of a kernel to compile, before any pass, and its plan.
+pub fn choose(
+    kernel: &tile::Kernel,
+    target: &'static Target,
+    numerics: Numerics,
+    schedule: &Schedule,
+) -> Result<(Kernel, Plan)> {
     let search = |sized: &Kernel| {
         let signature = &sized.tile.signature;
         let is_known = signature.grid.iter().all(|it| it.as_constant().is_some());
@@ -42,13 +48,21 @@ pub fn choose(kernel: &Kernel, schedule: &Schedule) -> Result<Plan> {
         Search { schedule, scalars, grids, effort: 0, seen: Vec::new() }
             .quickest(&divisions(sized, schedule)?)
     };
-    if kernel.target.rolled {
-        Ok(divisions(&after(passes::SIZE, kernel.clone())?, schedule)?.swap_remove(0))
-    } else if kernel.tile.signature.is_specialised() {
-        Ok(sizes::quickest(kernel, search)?.plan)
+    let mut builds = builds::allowed(kernel, target, numerics, schedule)?;
+    let (kernel, plan) = if target.rolled {
+        let plan = divisions(&after(passes::SIZE, builds[0].clone())?, schedule)?.swap_remove(0);
+        (builds.swap_remove(0), plan)
+    } else if kernel.signature.is_specialised() {
+        let kernel = match builds.len() {
+            1 => builds.swap_remove(0),
+            _ => builds::quickest(builds, |it| search(&after(passes::SIZE, it.clone())?))?.0,
+        };
+        let plan = sizes::quickest(&kernel, search)?.plan;
+        (kernel, plan)
     } else {
-        Ok(search(kernel)?.plan)
-    }
+        builds::quickest(builds, search)?
+    };
+    Ok((kernel, plan))
 }
 
 fn divisions(sized: &Kernel, schedule: &Schedule) -> Result<Vec<Plan>> {

@@ -6,6 +6,7 @@ use crate::code::Place;
 use tilekiln_ir::abi::ArgumentKind;
 use tilekiln_ir::lane::{Binary, Scalar, Space, Value};
 use tilekiln_ir::placed::{PackedWeight, in_memory};
+use tilekiln_ir::signature::Tensor;
 use tilekiln_ir::storage::Storage;
 use tilekiln_ir::tile::{self, Access, Edge, Source};
 
@@ -116,31 +117,62 @@ impl<'a> Writer<'a> {
             places.extend(0..slot_bits.len() as u32);
             places.sort_by_key(|&place| slot_bits[place as usize]);
             extents[last] = Index::fixed(1 << places.len());
-        } else if let (Some(vector), None) = (vector, extents[last].as_constant()) {
-            let vectors = self.code.divide(extents[last], vector).0;
-            extents[last] = self.code.scale(vectors, vector);
+        }
+        let (space, is_strided) = (
+            Space::Global(self.field(ArgumentKind::Tensor(number))),
+            matches!(tensor.storage, Storage::Strided { .. }),
+        );
+        let mut steps = self.strides(tensor).unwrap_or_else(|| extents.clone());
+        // What makes rows start on a vector: the last extent, or all the other strides and the offset.
+        for (axis, step) in steps.iter_mut().enumerate() {
+            if let (Some(vector), None, true) =
+                (vector, step.as_constant(), (axis == last) != is_strided)
+            {
+                let vectors = self.code.divide(*step, vector).0;
+                *step = self.code.scale(vectors, vector);
+            }
+        }
+        if self.is_far(tensor, &extents, &steps) {
+            let place =
+                |it: Found| self.far_place(tensor, [&extents, &steps], it.indices, it.guard);
+            return (space, found.into_iter().map(place).collect());
         }
         // In bytes, innermost first. The one after the outermost axis's is that between planes.
         let mut strides = vec![Index::fixed(tensor.element.bytes())];
-        for &extent in extents.iter().rev() {
-            strides.push(self.code.multiply(strides[strides.len() - 1], extent));
+        let mut first = Index::ZERO;
+        if is_strided {
+            strides = steps
+                .iter()
+                .rev()
+                .map(|&step| self.code.scale(step, tensor.element.bytes()))
+                .collect();
+            first = strides.remove(0);
+        } else {
+            for &extent in steps.iter().rev() {
+                strides.push(self.code.multiply(strides[strides.len() - 1], extent));
+            }
         }
         let place = |Found { mut indices, guard }: Found| {
             indices.reverse();
-            if tensor.storage != Storage::RowMajor {
+            if let Storage::Planes { .. } = tensor.storage {
                 let plane;
                 (plane, indices[0]) = self.code.deposit(indices[0], &places);
                 indices.push(plane);
             }
             let offset_bytes =
-                indices.iter().zip(&strides).fold(Index::ZERO, |sum, (&index, &stride)| {
+                indices.iter().zip(&strides).fold(first, |sum, (&index, &stride)| {
                     let bytes = self.code.stride(index, stride);
                     self.code.add(sum, bytes)
                 });
-            Place { offset_bytes, guard }
+            Place::new(offset_bytes, guard)
         };
-        let places = found.into_iter().map(place).collect();
-        (Space::Global(self.field(ArgumentKind::Tensor(number))), places)
+        (space, found.into_iter().map(place).collect())
+    }
+
+    /// A strided tensor's strides, and then its offset.
+    pub(super) fn strides(&mut self, tensor: &Tensor) -> Option<Vec<Index>> {
+        let Storage::Strided { strides, offset } = &tensor.storage else { return None };
+        Some(strides.iter().chain([offset]).map(|formula| self.extent(formula)).collect())
     }
 
     /// The part of the packed weights that a load reads.
@@ -205,7 +237,7 @@ impl<'a> Writer<'a> {
                 .fold(Index::ZERO, |n, (&i, &extent)| self.code.scale_add(n, extent, i));
             let inside = order.offset(&mut self.code, [row, column]);
             let offset_bytes = self.code.scale_add(number, rows * columns * block_bytes, inside);
-            Place { offset_bytes: offset_bytes.plus(part.offset_bytes as u32), guard }
+            Place::new(offset_bytes.plus(part.offset_bytes as u32), guard)
         };
         found.into_iter().map(place).collect()
     }

@@ -36,6 +36,8 @@ pub fn abi(kernel: &Kernel) -> Result<Abi, Diagnostic> {
     abi.subgroup_lanes = kernel.can_shuffle().then_some(target.subgroup_lanes);
     abi.shared_bytes = better.unwrap_or(shared_bytes);
     abi.workspace_bytes = workspace_bytes.next_multiple_of(SLOT_ALIGNMENT);
+    abi.constants.clone_from(&kernel.tile.tuning.constants);
+    abi.tuned_grid = kernel.tile.tuning.has_own_grid.then(|| signature.grid.clone());
     let Policy { tiles, items, .. } = kernel.policy;
     if tiles != [None; 3] || items > 1 {
         abi.grid = [0, 1, 2].map(|axis| signature.grid.get(axis)?.as_constant()?.try_into().ok());

@@ -172,7 +172,7 @@ impl Writer<'_> {
         let place = |&point: &Point| {
             let at = point.map(|coordinate| self.code.settle(coordinate.index));
             let inside = order.offset(&mut self.code, at);
-            Place { offset_bytes: self.code.add(first, inside), guard: self.is_valid(point) }
+            Place::new(self.code.add(first, inside), self.is_valid(point))
         };
         points.iter().map(place).collect()
     }

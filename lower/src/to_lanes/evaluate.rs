@@ -169,6 +169,7 @@ impl Writer<'_> {
                 let (from, a) = (element(a), self.broadcast(a, points));
                 self.code.map_bitcast(&a, from, to)
             }
+            Op::Butterfly { tile, mask, run } => self.butterfly(value, tile, [mask, run], points),
             Op::Concat(axis, ref parts) => self.concat(axis, parts, points),
             Op::Load(source, ref access) => self.load(value, source, access, points),
             Op::Broadcast(..) | Op::Transpose(_) | Op::Reshape(..) | Op::Slice { .. } => {
@@ -178,7 +179,7 @@ impl Writer<'_> {
                 self.reduce_serially(function, tile, order, points)
             }
             Op::Gemm { .. } => unreachable!("a region unpacks a GEMM before it reads its elements"),
-            Op::Store(..) | Op::Atomic(..) | Op::For { .. } | Op::If { .. } => {
+            Op::Store(..) | Op::Atomic(..) | Op::For { .. } | Op::Break(_) | Op::If { .. } => {
                 unreachable!("these are sinks and statements")
             }
             Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => {

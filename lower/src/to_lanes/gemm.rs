@@ -316,7 +316,8 @@ impl<'a> Writer<'a> {
         let [a, b, mut sums] = [a, b, sum].map(|vector| self.code.components(vector));
         let find = |role, at| mma.layout(role).solve(Input::Register, at).unwrap_or(0) as usize;
         // An f32 holds any product of f16, so it does not matter whether that is fused.
-        let of_halves = matches!(self.kernel.ty(work.a).element, Element::E4M3 | Element::F16);
+        let of_halves =
+            matches!(self.kernel.ty(work.a).element, Element::E4M3 | Element::E5M2 | Element::F16);
         let must_fuse = self.code.numerics == Numerics::Exact && !of_halves;
         let fma = if must_fuse { Code::exact_fma } else { Code::fma };
         for k in 0..mma.depth() {

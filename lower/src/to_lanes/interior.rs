@@ -48,7 +48,8 @@ impl Writer<'_> {
     fn are_inside(&mut self, bounds: &[Bounds]) -> Value {
         let mut all = self.code.truth(true);
         for Bounds { tensor, vector, ranges } in bounds {
-            let extents = &self.kernel.tile.signature.tensors[*tensor as usize].extents;
+            let tensor = &self.kernel.tile.signature.tensors[*tensor as usize];
+            let extents = &tensor.extents;
             let row = self.extent(&extents[extents.len() - 1]);
             for &(axis, start, length) in ranges {
                 let (extent, first) = (self.extent(&extents[axis as usize]), self.start(start));
@@ -58,8 +59,10 @@ impl Writer<'_> {
                     all = self.code.and(all, is_inside);
                 }
             }
-            if extents.len() > 1 && row.as_constant().is_none() {
-                let spare = self.code.divide(row, *vector).1;
+            let steps =
+                self.strides(tensor).unwrap_or_else(|| vec![row; usize::from(extents.len() > 1)]);
+            for step in steps.into_iter().filter(|step| step.as_constant().is_none()) {
+                let spare = self.code.divide(step, *vector).1;
                 let [spare, none] = [spare, Index::ZERO].map(|index| self.code.materialise(index));
                 let is_whole = self.code.compare(Compare::Equal, spare, none);
                 all = self.code.and(all, is_whole);

@@ -9,6 +9,14 @@ use tilekiln_ir::layout::{Input, Layout};
 use tilekiln_ir::placed::{self, Mma, in_memory};
 use tilekiln_ir::tile::{self, Axis, Source};
 
+/// How a matrix lies in the scratch: the axis of its lines, the bytes from one to the next, and all its bytes.
+fn in_scratch(ty: Type, layout: &Layout) -> (Axis, u32, u32) {
+    let is_down = layout.bases(Input::Register).first().is_some_and(|basis| basis[1] == 0);
+    let along = if is_down { Axis::Row } else { Axis::Column };
+    let stride_bytes = (layout.period(along) * ty.scalar().bytes()).max(crate::VECTOR_BYTES);
+    (along, stride_bytes, stride_bytes * layout.period(along.other()))
+}
+
 impl Writer<'_> {
     /// Fragments of type `ty` from their elements, which this lane holds as `layout` says.
     pub(super) fn pack(&mut self, ty: Type, layout: &Layout, values: &[Value]) -> Vec<Value> {
@@ -22,7 +30,7 @@ impl Writer<'_> {
             return vec![self.code.constant(ty, bits); values.len() / each];
         }
         let mut matrices = Vec::new();
-        for batch in values.chunks(each * self.scratch_capacity(ty)) {
+        for batch in values.chunks(each * self.scratch_capacity(ty, layout)) {
             let (lanes, whole) = self.scratch(ty, layout, batch.len() / each);
             self.code.effect(Op::Barrier(Barrier::Subgroup));
             self.code.store(Space::Shared, &lanes, batch);
@@ -41,7 +49,7 @@ impl Writer<'_> {
             return accumulators.to_vec();
         }
         let mut vectors = Vec::new();
-        for batch in accumulators.chunks(self.scratch_capacity(ty)) {
+        for batch in accumulators.chunks(self.scratch_capacity(ty, layout)) {
             let (lanes, whole) = self.scratch(ty, layout, batch.len());
             self.code.effect(Op::Barrier(Barrier::Subgroup));
             whole
@@ -57,8 +65,8 @@ impl Writer<'_> {
         vectors
     }
 
-    fn scratch_capacity(&self, ty: Type) -> usize {
-        (self.kernel.scratch_bytes / ty.bytes()) as usize
+    fn scratch_capacity(&self, ty: Type, layout: &Layout) -> usize {
+        (self.kernel.scratch_bytes / in_scratch(ty, layout).2) as usize
     }
 
     /// Where this lane's elements of so many matrices lie in the scratch, and where the matrices do.
@@ -69,20 +77,19 @@ impl Writer<'_> {
         count: usize,
     ) -> (Vec<Place>, Vec<MatrixPlace>) {
         let (shape, bytes, subgroup) = (layout.shape(), ty.scalar().bytes(), self.subgroup());
-        let is_down = layout.bases(Input::Register).first().is_some_and(|basis| basis[1] == 0);
-        let along = if is_down { Axis::Row } else { Axis::Column };
-        let (stride_bytes, subgroup) = (shape[along as usize] * bytes, self.code.index(subgroup));
+        let ((along, stride_bytes, matrix_bytes), subgroup) =
+            (in_scratch(ty, layout), self.code.index(subgroup));
         let own = self.code.scale(subgroup, self.kernel.scratch_bytes);
         let (points, guard) = (self.points(layout, [Index::ZERO; 2], shape), self.code.truth(true));
         let (mut lanes, mut whole) = (Vec::new(), Vec::new());
-        for start in (0..count as u32).map(|number| own.plus(number * ty.bytes())) {
+        for start in (0..count as u32).map(|number| own.plus(number * matrix_bytes)) {
             for point in &points {
                 let line =
                     self.code.scale_add(point[along.other() as usize].index, stride_bytes, start);
-                lanes.push(Place {
-                    offset_bytes: self.code.scale_add(point[along as usize].index, bytes, line),
+                lanes.push(Place::new(
+                    self.code.scale_add(point[along as usize].index, bytes, line),
                     guard,
-                });
+                ));
             }
             whole.push(self.lines(Space::Shared, start, stride_bytes, along));
         }
@@ -114,7 +121,7 @@ impl Writer<'_> {
         ty: Type,
         corner: [Index; 2],
     ) -> Option<MatrixPlace> {
-        let Type::Matrix(role, scalar, size) = ty else { return None };
+        let (Type::Matrix(role, _, size), scalar) = (ty, ty.scalar()) else { return None };
         let (_, size) = Mma::exchanged_if(self.code.target.lanes_hold_columns, role, size);
         let (probes, shape) =
             (size.map(|extent| self.code.probe(extent.into())), self.kernel.shape(value));
@@ -150,7 +157,7 @@ impl Writer<'_> {
             }
             _ => return None,
         };
-        let Place { offset_bytes, guard } = places[0];
+        let Place { offset_bytes, guard, .. } = places[0];
         let start = self.code.uniform_without(offset_bytes, &probes)?;
         let [down, across] = probes.map(|probe| self.code.coefficient(offset_bytes, probe) as u32);
         let along = if down < across { Axis::Row } else { Axis::Column };

@@ -6,8 +6,11 @@
 
 mod access;
 mod arguments;
+mod atomics;
 mod buffers;
+mod butterfly;
 mod evaluate;
+mod far;
 mod gemm;
 mod interior;
 mod maps;

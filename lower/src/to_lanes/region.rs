@@ -1,8 +1,8 @@
 //! One region: its loops over blocks of slots, and what its sink does with each block.
 
 use super::{Block, Index, Point, Slots, Writer, fragments};
-use crate::code::Place;
-use tilekiln_ir::lane::{Compare, Op, Pin, Role, Value};
+
+use tilekiln_ir::lane::{Compare, Op, Pin, Role};
 use tilekiln_ir::placed::{BufferId, Mma, Region, Sink, Storage, in_memory};
 use tilekiln_ir::tile::{self, Axis, Inst};
 
@@ -242,22 +242,13 @@ impl<'a> Writer<'a> {
         let (points, element) = (self.own_points(block), self.kernel.ty(value).element);
         let values = self.broadcast(value, &points);
         let values = self.code.recast(&values, element, in_memory(element));
-        let points = self.owned(points);
+        let atomic = if let tile::Op::Atomic(atomic, ..) = inst.op { Some(atomic) } else { None };
+        let (expected, points) =
+            (atomic.and_then(|it| self.expected(it, &points)), self.owned(points));
         let (space, places) = self.tensor_places(None, tensor, access, &points);
-        let tile::Op::Atomic(function, ..) = inst.op else {
-            return self.code.store(space, &places, &values);
-        };
-        let update = |(place, value): (&Place, Value)| {
-            if self.code.as_constant(place.guard) == Some(0) {
-                return self.code.constant(in_memory(element), 0);
-            }
-            let address = self.code.address(space, place.offset_bytes);
-            self.code.pinned(
-                Op::Atomic(function, address, value, self.code.guard(place.guard)),
-                in_memory(element),
-            )
-        };
-        let before: Vec<Value> = places.iter().zip(values).map(update).collect();
+        let Some(atomic) = atomic else { return self.code.store(space, &places, &values) };
+        let before =
+            self.update((atomic, element, result.is_some()), (space, &places), &values, expected);
         result.into_iter().for_each(|buffer| self.write_memory(buffer, &points, &before));
     }
 }

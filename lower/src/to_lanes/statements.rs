@@ -34,6 +34,10 @@ impl<'a> Writer<'a> {
                     });
                 }
                 Statement::Ahead(iterations, block) => self.ahead(*iterations, block),
+                Statement::Break(region) => {
+                    let condition = self.control(region);
+                    self.code.effect(Op::Break(condition));
+                }
                 Statement::Commit => self.code.effect(Op::GroupCopies),
                 Statement::Wait(pending) => self.code.effect(Op::AwaitCopies(*pending)),
                 Statement::Barrier(scope) => {

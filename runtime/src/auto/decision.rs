@@ -5,8 +5,8 @@
 use crate::{Api, Description, ErrorKind, Listing, Result};
 use serde::Serialize;
 use std::fmt;
+use tilekiln_ir::Element;
 use tilekiln_ir::Target;
-use tilekiln_ir::lane::Scalar;
 
 /// What `auto` chose, and why. Its `Display` is an explanation of several lines.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -81,7 +81,7 @@ struct Candidate<'a> {
 }
 
 pub(super) fn has_fp8(target: &Target) -> bool {
-    target.matrix_steps.iter().any(|step| step.operand == Scalar::B8)
+    target.matrix_steps.iter().any(|step| step.operand == Element::E4M3)
 }
 
 /// Calls `attempt` on each device and target that fit, best first, until it succeeds.

@@ -5,6 +5,7 @@ use crate::{Api, Arguments, Auto, Buffer, Device, Error, Kernel, Launch, Library
 use crate::{PackedWeights, Result, Sizes};
 use std::collections::BTreeMap;
 use tilekiln_ir::expr::Expr;
+use tilekiln_ir::storage::Storage;
 use tilekiln_ir::{signature, tile};
 
 /// A loaded kernel whose signature is that of its generated module.
@@ -97,7 +98,10 @@ impl Launcher {
         scalars: &mut BTreeMap<String, f64>,
     ) -> Result<()> {
         let mut sources = String::new();
-        for &(declared, given) in pairs {
+        // A strided tensor is a view of what is given, whose own extents say nothing.
+        let is_dense =
+            |declared: &signature::Tensor| !matches!(declared.storage, Storage::Strided { .. });
+        for &(declared, given) in pairs.iter().filter(|pair| is_dense(pair.0)) {
             if declared.extents.len() != given.extents.len() {
                 return Err(wrong_extents(declared, given, ""));
             }
@@ -112,7 +116,9 @@ impl Launcher {
         }
         let sizes = Sizes::new(self.kernel.signature(), scalars)?;
         for (&(declared, given), needed) in pairs.iter().zip(&sizes.extents) {
-            if !needed.iter().map(|&extent| extent as usize).eq(given.extents.iter().copied()) {
+            if is_dense(declared)
+                && !needed.iter().map(|&extent| extent as usize).eq(given.extents.iter().copied())
+            {
                 return Err(wrong_extents(declared, given, &format!(" = {needed:?}{sources}")));
             }
         }

@@ -9,7 +9,7 @@ pub use half::{bf16, f16};
 #[doc(hidden)]
 pub use launcher::{Given, Launcher, best_device, weight_bytes};
 pub use tensor::Tensor;
-pub use value::{E4M3, Value};
+pub use value::{E4M3, E5M2, Value};
 
 /// Defines a module for each kernel that the package's build script gave to
 /// `tilekiln_driver::build_script`, with the kernel's name. It embeds the binaries, and defines

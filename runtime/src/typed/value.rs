@@ -16,29 +16,38 @@ pub trait Value: sealed::Sealed + Copy + 'static {
     const ELEMENT: Element;
 }
 
-/// An OCP FP8 E4M3 number, by its code. Its default is zero, and it compares by its code.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct E4M3(pub u8);
+macro_rules! fp8 {
+    ($name:ident, $range:literal) => {
+        #[doc = concat!("An OCP FP8 ", stringify!($name), " number, by its code.")]
+        /// Its default is zero, and it compares by its code.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct $name(pub u8);
 
-impl E4M3 {
-    /// The nearest number, ties to even. It saturates at ±448, and keeps NaN.
-    pub fn from_f32(value: f32) -> E4M3 {
-        E4M3(Element::E4M3.encode(value.into()) as u8)
-    }
+        impl $name {
+            /// The nearest number, ties to even. It keeps NaN, and
+            #[doc = $range]
+            pub fn from_f32(value: f32) -> $name {
+                $name(Element::$name.encode(value.into()) as u8)
+            }
 
-    /// Its value, exactly.
-    pub fn to_f32(self) -> f32 {
-        Element::E4M3.decode(self.0.into()) as f32
-    }
+            /// Its value, exactly.
+            pub fn to_f32(self) -> f32 {
+                Element::$name.decode(self.0.into()) as f32
+            }
 
-    fn to_le_bytes(self) -> [u8; 1] {
-        [self.0]
-    }
+            fn to_le_bytes(self) -> [u8; 1] {
+                [self.0]
+            }
 
-    fn from_le_bytes([code]: [u8; 1]) -> E4M3 {
-        E4M3(code)
-    }
+            fn from_le_bytes([code]: [u8; 1]) -> $name {
+                $name(code)
+            }
+        }
+    };
 }
+
+fp8!(E4M3, "saturates at ±448.");
+fp8!(E5M2, "overflows to infinity.");
 
 macro_rules! values {
     ($($type:ty: $element:ident),*) => {$(
@@ -58,4 +67,5 @@ macro_rules! values {
     )*};
 }
 
-values!(u8: U8, u16: U16, u32: U32, i32: I32, E4M3: E4M3, f16: F16, bf16: BF16, f32: F32);
+values!(u8: U8, u16: U16, u32: U32, i8: I8, i32: I32, i64: I64);
+values!(E4M3: E4M3, E5M2: E5M2, f16: F16, bf16: BF16, f32: F32);

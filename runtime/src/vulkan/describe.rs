@@ -106,6 +106,10 @@ fn matrices(instance: &Instance, device: vk::PhysicalDevice) -> Result<Vec<Matri
     let element = |component| match component {
         vk::ComponentTypeKHR::FLOAT16 => Some(Element::F16),
         vk::ComponentTypeKHR::FLOAT32 => Some(Element::F32),
+        vk::ComponentTypeKHR::SINT8 => Some(Element::I8),
+        vk::ComponentTypeKHR::UINT8 => Some(Element::U8),
+        vk::ComponentTypeKHR::SINT32 => Some(Element::I32),
+        vk::ComponentTypeKHR::UINT32 => Some(Element::U32),
         BFLOAT16 => Some(Element::BF16),
         FLOAT8_E4M3 => Some(Element::E4M3),
         _ => None,

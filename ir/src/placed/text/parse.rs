@@ -179,6 +179,7 @@ impl<'a> Parser<'a> {
                 Statement::If(condition, self.block(depth)?, self.optional_block("else", depth)?)
             }
             "ahead" => Statement::Ahead(self.text().number()?, self.block(depth)?),
+            "break" => Statement::Break(Box::new(self.control()?)),
             "commit" => Statement::Commit,
             "wait" => Statement::Wait(self.text().option("pending")?.unwrap_or(0)),
             "barrier" => {

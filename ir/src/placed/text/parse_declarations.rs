@@ -212,5 +212,5 @@ fn lane_type(text: &mut Cursor) -> Result<lane::Type> {
         Some([rows.parse().ok()?, columns.parse().ok()?])
     })?;
     ["]", ".c"].into_iter().try_for_each(|token| text.expect(token))?;
-    Ok(lane::Type::Matrix(Role::Accumulator, vector.scalar(), shape))
+    Ok(lane::Type::Matrix(Role::Accumulator, vector.scalar().sum(), shape))
 }

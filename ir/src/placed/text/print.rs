@@ -121,6 +121,10 @@ impl<'a> Printer<'a> {
                     write!(f, "ahead {iterations} ")?;
                     self.block(f, block, indent)?;
                 }
+                Statement::Break(condition) => {
+                    f.write_str("break ")?;
+                    self.region(f, condition, indent)?;
+                }
                 Statement::Commit => f.write_str("commit")?,
                 Statement::Wait(0) => f.write_str("wait")?,
                 Statement::Wait(groups) => write!(f, "wait pending {groups}")?,

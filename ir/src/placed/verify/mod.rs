@@ -184,7 +184,9 @@ impl Verifier<'_> {
                 };
                 let wanted = match statement {
                     Statement::For(_) => Some(Type::new(Element::I32, SCALAR)),
-                    Statement::If(..) => Some(Type::new(Element::Bool, SCALAR)),
+                    Statement::If(..) | Statement::Break(_) => {
+                        Some(Type::new(Element::Bool, SCALAR))
+                    }
                     _ => None,
                 };
                 require!(
@@ -216,6 +218,9 @@ impl Verifier<'_> {
                     self.kernel.target.async_copies,
                     "the target has no copies to wait for"
                 ),
+                Statement::Break(_) => {
+                    require!(!self.loops.is_empty(), "`break` is outside any loop")
+                }
                 Statement::Region(_) | Statement::Barrier(_) => {}
             }
         }
@@ -231,7 +236,7 @@ impl Verifier<'_> {
 }
 
 fn is_pure(op: &Op) -> bool {
-    !matches!(op, Op::Store(..) | Op::Atomic(..) | Op::For { .. } | Op::If { .. })
+    !matches!(op, Op::Store(..) | Op::Atomic(..) | Op::For { .. } | Op::Break(_) | Op::If { .. })
 }
 
 fn undefined() -> Diagnostic {

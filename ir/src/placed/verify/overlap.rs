@@ -48,6 +48,8 @@ impl Walker<'_> {
                     self.block(otherwise, &mut other)?;
                     live.extend(other);
                 }
+                // A loop's variables last through all of it, and nothing else that it writes outlasts it.
+                Statement::Break(_) => {}
                 Statement::Ahead(_, inner) => {
                     let mut taken = live.clone();
                     self.block(inner, &mut taken)?;

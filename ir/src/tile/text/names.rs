@@ -76,8 +76,10 @@ fn constant(element: Element, bits: u32) -> String {
     match element {
         Element::Bool => (bits != 0).to_string(),
         Element::I32 => value.to_string(),
-        Element::U8 | Element::U16 | Element::U32 => format!("{element}({bits})"),
-        Element::E4M3 | Element::F16 | Element::BF16 | Element::F32 => {
+        Element::U8 | Element::U16 | Element::U32 | Element::I8 | Element::I64 => {
+            format!("{element}({value})")
+        }
+        Element::E4M3 | Element::E5M2 | Element::F16 | Element::BF16 | Element::F32 => {
             let whole = Some(value).filter(|value| value.fract() == 0.0 && value.abs() < 1e8);
             let rounded = (0..9).filter_map(|digits| format!("{value:.digits$e}").parse().ok());
             let mut candidates = whole.into_iter().chain(rounded);

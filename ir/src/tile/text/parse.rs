@@ -4,7 +4,7 @@ use super::cursor::{Cursor, Result, axis_named, element_named, list, series};
 use super::{names, parse_signature, variant};
 use crate::tile::verify::{DEEPEST_NESTING, check_results};
 use crate::tile::{Access, Block, Builder, Edge, FastMath, Fold, Index, Kernel, Nan, Op, SCALAR};
-use crate::tile::{Shape, Source, Type, Value, verify};
+use crate::tile::{Atomic, Ordering, Shape, Source, Type, Value, verify};
 use crate::{Diagnostic, Element, Location};
 use rustc_hash::FxHashMap;
 
@@ -213,9 +213,22 @@ impl<'a> Parser<'a> {
                 Op::Store(tensor, Access { shape: self.shape()?, ..access }, self.stored()?)
             }
             "atomic" => {
-                let function = self.text.read("`add` or `exchange`", variant)?;
-                Op::Atomic(function, self.tensor()?, self.access(shape)?, self.stored()?)
+                let update = self.text.read("an update such as `add`", variant)?;
+                let (tensor, access, value) = (self.tensor()?, self.access(shape)?, self.stored()?);
+                let expected = self.text.eat("expecting").then(|| self.operand()).transpose()?;
+                let ordering = self.text.take(variant).unwrap_or(Ordering::AcquireRelease);
+                Op::Atomic(Atomic { update, ordering, expected }, tensor, access, value)
             }
+            "butterfly" => {
+                let tile = self.operand()?;
+                self.text.expect("by")?;
+                Op::Butterfly {
+                    tile,
+                    mask: self.text.number()?,
+                    run: self.text.option("run")?.unwrap_or(1),
+                }
+            }
+            "break" => Op::Break(self.operand()?),
             "for" => self.for_loop()?,
             "if" => {
                 let (condition, then) = (self.operand()?, self.block(vec![], &[])?);

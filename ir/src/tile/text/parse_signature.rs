@@ -52,8 +52,13 @@ fn tensor(text: &mut Cursor) -> Result<Tensor> {
     let (name, element) = name_and_element(text)?;
     let mut tensor = Tensor::new(name, element, list(text, "[]", |text| formula(text, 0))?);
     tensor.writable = text.eat("writable");
+    tensor.large = text.eat("large");
     if text.eat("planes") {
         tensor.storage = Storage::Planes { slot_bits: list(text, "()", Cursor::number)? };
+    } else if text.eat("strides") {
+        let strides = list(text, "()", |text| formula(text, 0))?;
+        text.expect("offset")?;
+        tensor.storage = Storage::Strided { strides, offset: term(text, 0)? };
     }
     tensor.synthetic = synthetic(text)?;
     tensor.synthetic_range = synthetic_range(text)?;

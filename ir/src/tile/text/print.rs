@@ -3,7 +3,7 @@
 use super::names::{Definitions, is_inline, operand_texts};
 use super::{join, mnemonic, print_signature};
 use crate::tile::{Access, Block, Edge, FastMath, Fold, Index, Inst, Kernel, Nan, Op, SCALAR};
-use crate::tile::{Source, Type, Value};
+use crate::tile::{Atomic, Ordering, Source, Type, Value};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::fmt::{self, Formatter};
@@ -113,6 +113,9 @@ impl<'a> Printer<'a> {
             Op::Reduce(function, tile, ref order) => {
                 format!("reduce {} {operands}{}", mnemonic(function), self.order(tile, order))
             }
+            Op::Butterfly { mask, run: 1, .. } => format!("butterfly {operands} by {mask}"),
+            Op::Butterfly { mask, run, .. } => format!("butterfly {operands} by {mask} run {run}"),
+            Op::Break(_) => format!("break {operands}"),
             Op::Gemm { step: None, .. } => format!("gemm {operands}"),
             Op::Gemm { step: Some(step), .. } => format!("gemm {operands} step {step}"),
             Op::Load(source, ref access) => {
@@ -125,9 +128,19 @@ impl<'a> Printer<'a> {
                 let [rows, columns] = access.shape;
                 format!("{word} {place} {rows}x{columns}, {}", self.value(value))
             }
-            Op::Atomic(function, tensor, ref access, value) => {
+            Op::Atomic(Atomic { update, ordering, expected }, tensor, ref access, value) => {
                 let place = self.access(Source::Tensor(tensor), access);
-                format!("atomic {} {place}, {}", mnemonic(function), self.value(value))
+                let expected =
+                    expected.map_or(String::new(), |it| format!(" expecting {}", self.value(it)));
+                let ordering = match ordering {
+                    Ordering::AcquireRelease => String::new(),
+                    _ => format!(" {}", mnemonic(ordering)),
+                };
+                format!(
+                    "atomic {} {place}, {}{expected}{ordering}",
+                    mnemonic(update),
+                    self.value(value)
+                )
             }
             Op::For { count, ref initial, ref body } => self.loop_head(count, initial, body),
             Op::If { .. } => format!("if {operands}"),

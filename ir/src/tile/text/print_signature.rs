@@ -51,9 +51,15 @@ fn tensor(f: &mut Formatter, tensor: &Tensor) -> Result {
     if *writable {
         f.write_str(" writable")?;
     }
+    if tensor.large {
+        f.write_str(" large")?;
+    }
     match storage {
         Storage::RowMajor => {}
         Storage::Planes { slot_bits } => write!(f, " planes({})", join(slot_bits))?,
+        Storage::Strided { strides, offset } => {
+            write!(f, " strides({}) offset({offset})", join(strides))?
+        }
     }
     synthetic(f, tensor.synthetic, &tensor.synthetic_range)?;
     tolerance.iter().try_for_each(|it| write!(f, " tolerance({:?}, {:?})", it.rms, it.max))?;

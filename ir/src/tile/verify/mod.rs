@@ -4,7 +4,7 @@
 
 mod signature;
 
-use super::{Block, Inst, Kernel, Type, Value, result_type};
+use super::{Block, Inst, Kernel, Op, Type, Value, result_type};
 use crate::Diagnostic;
 use crate::signature::Signature;
 
@@ -95,6 +95,11 @@ impl Scopes<'_> {
         }
         block.params.iter().try_for_each(|&param| self.define(param))?;
         for inst in &block.insts {
+            if matches!(inst.op, Op::Break(_)) && block.params.is_empty() {
+                return Err(
+                    Diagnostic::new("`break` stands only in a loop's own body").at(&inst.location)
+                );
+            }
             self.inst(inst, depth).map_err(|error| error.at(&inst.location))?;
         }
         block.yields.iter().try_for_each(|&value| self.read(value))?;

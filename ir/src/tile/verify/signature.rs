@@ -141,13 +141,29 @@ pub fn check_tensor(signature: &Signature, tensor: &Tensor) -> Result {
     let found = format!("the input `{name}` has `intended`");
     require(tensor.writable || tensor.intended.is_empty(), found, "only an output may have it")?;
     extents.iter().try_for_each(|extent| check_count(signature, &format!("`{name}`"), extent))?;
-    if extents.iter().all(|extent| extent.as_constant().is_some()) {
+    let found = format!("`{name}` is in planes, and is large or holds i64");
+    let is_wide = tensor.large || *element == Element::I64;
+    require(!is_wide || !matches!(storage, Storage::Planes { .. }), found, "store it row by row")?;
+    let mut formulas: Vec<&Expr> = extents.iter().collect();
+    if let Storage::Strided { strides, offset } = storage {
+        let found = format!("`{name}` has {} strides", strides.len());
+        require(
+            strides.len() == extents.len(),
+            found,
+            format!("it has {} axes, and takes one for each", extents.len()),
+        )?;
+        for formula in strides.iter().chain([offset]) {
+            check_count(signature, &format!("a stride or offset of `{name}`"), formula)?;
+            formulas.push(formula);
+        }
+    }
+    if formulas.iter().all(|formula| formula.as_constant().is_some()) {
         signature.tensor_bytes(tensor, &[])?;
     }
     let is_sane = tolerance.is_none_or(|limits| limits.rms >= 0.0 && limits.max >= 0.0);
     require(is_sane, format!("`{name}` has a negative or NaN tolerance"), "use 0 or more")?;
     match storage {
-        Storage::RowMajor => Ok(()),
+        Storage::RowMajor | Storage::Strided { .. } => Ok(()),
         Storage::Planes { slot_bits } => check_planes(name, slot_bits, &extents[extents.len() - 1]),
     }
 }
@@ -171,6 +187,11 @@ fn check_planes(name: &str, slot_bits: &[u8], channels: &Expr) -> Result {
 pub fn check_weight(weight: &Weight) -> Result {
     let Weight { name, element, shape, synthetic, .. } = weight;
     check_buffer(name, *element, shape.len(), *synthetic)?;
+    require(
+        *element != Element::I64,
+        format!("the weight `{name}` holds i64"),
+        "make it a tensor, or use i32",
+    )?;
     check_synthetic_range(&[], name, (*element, *synthetic), &weight.synthetic_range)?;
     require(
         (1..TENSOR_BYTES_LIMIT).contains(&weight.bytes())

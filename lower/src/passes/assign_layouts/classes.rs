@@ -168,6 +168,14 @@ impl<'a> Classes<'a> {
                 });
                 return self.merge(result, tile);
             }
+            // It is best off where a reduction is. Without shuffles that is a row in each lane, which it would unroll.
+            &Op::Butterfly { tile, .. } => {
+                let reduced_rows =
+                    if self.kernel.can_shuffle() { self.graph.shape(tile)[0] } else { 0 };
+                let own = Class::of(self.kernel, tile);
+                self.class(result).absorb(Class { reduced_rows, ..own });
+                vec![tile]
+            }
             // A few columns of a wide tile, or a band of a stack, are better off in their own class.
             &Op::Slice { tile, start, shape } => {
                 let whole = shape[1] == self.graph.shape(tile)[1];

@@ -82,6 +82,7 @@ fn statements(steps: Vec<Step>, regions: &mut [Option<Region>]) -> Block {
             let (count, body) = (take(regions, count), statements(body, regions));
             Statement::For(Box::new(Loop { counter, count, prologue: Block::new(), body }))
         }
+        Step::Break(condition) => Statement::Break(Box::new(take(regions, condition))),
         Step::If { condition, sides } => {
             let [then, otherwise] = sides.map(|side| statements(side, regions));
             Statement::If(Box::new(take(regions, condition)), then, otherwise)

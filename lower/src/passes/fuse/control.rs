@@ -34,6 +34,10 @@ impl<'a> Fuser<'a> {
                 let drafts = self.assign(initial, &variables);
                 self.steps.extend(drafts.into_iter().rev().map(Step::Region));
             }
+            Op::Break(condition) => {
+                let condition = self.control(*condition);
+                self.steps.push(Step::Break(condition));
+            }
             Op::If { condition, then, otherwise } => {
                 let variables = self.variables(&inst.results);
                 let sides = [then, otherwise].map(|side| self.block(side, &variables));

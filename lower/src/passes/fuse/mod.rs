@@ -37,6 +37,7 @@ enum Step {
     Region(usize),
     For { counter: Value, count: usize, body: Vec<Step> },
     If { condition: usize, sides: [Vec<Step>; 2] },
+    Break(usize),
 }
 
 struct Fuser<'a> {

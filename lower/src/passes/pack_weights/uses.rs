@@ -118,7 +118,7 @@ impl<'a> Walker<'a> {
 
     /// Records the use, if a value can be loaded from the weights as cooperative matrices.
     fn matrices(&mut self, value: Value, ty: Type) -> bool {
-        let (Type::Matrix(role, scalar, size), Some(Op::Load(Source::Weight(weight), access))) =
+        let (Type::Matrix(role, _, size), Some(Op::Load(Source::Weight(weight), access))) =
             (ty, self.op(value))
         else {
             return false;
@@ -132,7 +132,7 @@ impl<'a> Walker<'a> {
         let bases = [first, first.other()]
             .into_iter()
             .flat_map(|axis| units(axis, 0..size[axis as usize].ilog2()));
-        self.record(value, *weight, Some(scalar), |_| {
+        self.record(value, *weight, Some(ty.scalar()), |_| {
             Order::Matrix(Layout::EMPTY.with(Input::Offset, bases))
         });
         self.indices(access, &Points::new(&Layout::EMPTY, [1, 1], SCALAR));

@@ -13,7 +13,7 @@ pub use fuse::fuse;
 
 use crate::analysis::graph::Graph;
 use rustc_hash::FxHashSet;
-use tilekiln_ir::lane::Scalar;
+
 use tilekiln_ir::target::Halves;
 use tilekiln_ir::tile::{FastMath, Kernel, Op, Value};
 use tilekiln_ir::{Element, Target};
@@ -24,7 +24,7 @@ const HALF_STEP: u32 = 32;
 /// The same kernel, with some f16 values as f32 or the reverse.
 pub fn adapt(kernel: Kernel, target: &Target) -> Kernel {
     let graph = Graph::new(&kernel);
-    let adds_halves = target.matrix_steps.iter().any(|step| step.accumulator == Scalar::F16);
+    let adds_halves = target.matrix_steps.iter().any(|step| step.accumulator == Element::F16);
     let changed = match target.halves {
         Halves::Paired if adds_halves => narrowed_sums(&graph),
         Halves::Paired => return kernel,
