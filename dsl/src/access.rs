@@ -6,8 +6,9 @@
 
 use crate::context::refuse;
 use crate::tile::checked_shape;
-use crate::{Bool, I32, Operand, Tile, column_numbers, row_numbers, scalar};
+use crate::{Bool, I32, I64, Operand, Tile, column_numbers, row_numbers, scalar};
 use std::ops::{Add, Range, RangeFull, RangeTo, Sub};
+use tilekiln_ir::signature::LARGEST_EXTENT;
 use tilekiln_ir::tile::{self, Access, Axis};
 
 /// Consecutive indices: a run-time start and a build-time length. `+` and `-` shift it.
@@ -114,6 +115,8 @@ macro_rules! indices_from {
 indices_from! {
     number: i32 => number, Length::Point;
     tile: Tile<I32> => tile, Length::Point;
+    // Any index beyond these is outside every axis.
+    tile: Tile<I64> => tile.clamp(-LARGEST_EXTENT, LARGEST_EXTENT).to::<I32>(), Length::Point;
     span: Span => span.start, Length::Span(span.length);
     range: Range<i32> => range.start, Length::Span(range.end.saturating_sub(range.start));
     range: RangeTo<i32> => 0, Length::Span(range.end);

@@ -5,6 +5,7 @@
 //! reported. Outside a build every operation gives poison.
 
 use crate::phase::Phase;
+use crate::tuning::Tunable;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use tilekiln_ir::signature::Signature;
@@ -29,6 +30,8 @@ pub(crate) struct Context {
     pub literals: HashMap<u64, Location>,
     /// How many stores and atomic operations have been made.
     pub writes: usize,
+    /// The tunable constants that were picked beforehand, and those met since.
+    pub tunables: Vec<Tunable>,
 }
 
 thread_local! {
@@ -60,8 +63,9 @@ pub(crate) fn build(
     body: impl FnOnce(),
 ) -> Result<tile::Kernel, Vec<Diagnostic>> {
     let builder = Builder::new(signature, location.clone());
-    let (errors, place, depth, phases, asked, literals, writes) = Default::default();
-    let context = Context { builder, errors, place, depth, phases, asked, literals, writes };
+    let (errors, place, depth, phases, asked, literals, writes, tunables) = Default::default();
+    let context =
+        Context { builder, errors, place, depth, phases, asked, literals, writes, tunables };
     let _restore = Restore(CURRENT.replace(Some(context)));
     crate::fast_math_scope(body);
     match CURRENT.take() {

@@ -72,6 +72,9 @@ pub struct Declaration {
     scalar: Scalar,
     extents: Option<Vec<Expr>>,
     storage: Storage,
+    strides: Option<Vec<Expr>>,
+    offset: Option<Expr>,
+    large: bool,
     synthetic: Synthetic,
     synthetic_range: Option<[Expr; 2]>,
     tolerance: Option<Tolerance>,
@@ -83,8 +86,20 @@ pub struct Declaration {
 impl Declaration {
     pub fn new(name: &str) -> Self {
         let (storage, synthetic, synthetic_range, tolerance, intended) = Default::default();
+        let (strides, offset, large) = Default::default();
         let (scalar, extents) = (Scalar::new(name, ir::Element::I32), Some(vec![]));
-        Declaration { scalar, extents, storage, synthetic, synthetic_range, tolerance, intended }
+        Declaration {
+            scalar,
+            extents,
+            storage,
+            strides,
+            offset,
+            large,
+            synthetic,
+            synthetic_range,
+            tolerance,
+            intended,
+        }
     }
 
     /// A scalar that is the extent of an axis.
@@ -122,6 +137,18 @@ impl Declaration {
     pub fn planes(self, slot_bits: &[i32]) -> Self {
         let slot_bits = slot_bits.iter().map(|&bit| u8::try_from(bit).unwrap_or(u8::MAX)).collect();
         Declaration { storage: Storage::Planes { slot_bits }, ..self }
+    }
+
+    pub fn strides(self, strides: Vec<Option<Expr>>) -> Self {
+        Declaration { strides: strides.into_iter().collect(), ..self }
+    }
+
+    pub fn offset(self, offset: Option<Expr>) -> Self {
+        Declaration { offset, ..self }
+    }
+
+    pub fn large(self) -> Self {
+        Declaration { large: true, ..self }
     }
 
     pub fn mean(mut self, mean: impl Into<f64>) -> Self {
@@ -190,6 +217,30 @@ impl Declaration {
         (tensor.storage, tensor.writable) = (self.storage, writable);
         (tensor.synthetic, tensor.tolerance) = (self.synthetic, self.tolerance);
         (tensor.synthetic_range, tensor.intended) = (self.synthetic_range, self.intended);
+        let name = &tensor.name;
+        match (self.strides, self.offset, &tensor.storage) {
+            (None, None, _) => {}
+            (Some(strides), offset, Storage::RowMajor) => {
+                tensor.storage =
+                    Storage::Strided { strides, offset: offset.unwrap_or(Expr::Constant(0)) }
+            }
+            // The formula of a stride was refused.
+            _ if context::has_failed() => return None,
+            (None, ..) => {
+                return refuse(
+                    format!("`{name}` has an offset, but no strides"),
+                    "give it `strides` too",
+                );
+            }
+            _ => return refuse(format!("`{name}` has both planes and strides"), "remove one"),
+        }
+        // A constant shape says for itself whether it is large.
+        let mut extents =
+            tensor.extents.iter().map(|extent| u64::try_from(extent.as_constant()?).ok());
+        let bytes = extents.try_fold(tensor.element.bytes().into(), |bytes: u64, n| {
+            Some(bytes.saturating_mul(n?))
+        });
+        tensor.large = self.large || bytes >= Some(signature::TENSOR_BYTES_LIMIT);
         attempt(|builder| {
             check_tensor(&builder.signature, &tensor)?;
             Ok(append(&mut builder.signature.tensors, tensor))

@@ -50,11 +50,17 @@ elements! {
     U32, 4, Some(ir::Element::U32), [Unsigned];
     /// A signed 32-bit integer, the type of indices.
     I32, 4, Some(ir::Element::I32), [Signed];
+    /// A signed byte.
+    I8, 1, Some(ir::Element::I8), [Signed];
+    /// A signed 64-bit integer. Each takes two registers.
+    I64, 8, Some(ir::Element::I64), [Signed];
+    /// OCP FP8 E5M2. It is stored, converted and multiplied by `gemm`, and has no other arithmetic.
+    E5M2, 1, Some(ir::Element::E5M2), [Signed, Float];
     /// OCP FP8 E4M3. It is stored, converted and multiplied by `gemm`, and has no other arithmetic.
     E4M3, 1, Some(ir::Element::E4M3), [Signed, Float];
     /// IEEE binary16.
     F16, 2, Some(ir::Element::F16), [Signed, Float];
-    /// bfloat16. It is stored, converted and multiplied by `gemm`, and has no other arithmetic.
+    /// bfloat16. Each operation on it is computed in f32, and rounded.
     BF16, 2, Some(ir::Element::BF16), [Signed, Float];
     /// IEEE binary32.
     F32, 4, Some(ir::Element::F32), [Signed, Float];

@@ -4,9 +4,11 @@ use crate::declare::default_case;
 use crate::descriptor::{self, Added, File, Library, Operation, Origin};
 use crate::phase::Phase;
 use crate::test_data::TestData;
+use crate::tuning::{Tunable, every_build};
 use crate::{Element, context};
 use std::borrow::Cow;
 use std::fmt;
+use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tilekiln_ir::signature::Signature;
@@ -146,24 +148,27 @@ impl Kernel {
 
     /// Its tile IR, or what is wrong with it.
     pub fn build(&self) -> Result<tile::Kernel, Vec<Diagnostic>> {
-        self.build_marking(&mut None)
+        every_build(|tunables| self.build_marking(&mut None, tunables))
     }
 
-    /// As `build`, with each traced tile and the end of each of a descriptor's phases marked.
+    /// Its first build, with each traced tile and the end of each of a descriptor's phases marked.
     pub fn build_with_phases(&self) -> Result<(tile::Kernel, Vec<Phase>), Vec<Diagnostic>> {
         let mut phases = Some(Vec::new());
-        Ok((self.build_marking(&mut phases)?, phases.unwrap_or_default()))
+        Ok((self.build_marking(&mut phases, &mut Vec::new())?, phases.unwrap_or_default()))
     }
 
     fn build_marking(
         &self,
         phases: &mut Option<Vec<Phase>>,
+        tunables: &mut Vec<Tunable>,
     ) -> Result<tile::Kernel, Vec<Diagnostic>> {
         tile::check_identifier(&self.name).map_err(|error| vec![error.at(&self.location)])?;
         let mut signature = Signature::default();
         signature.name = self.name.clone();
         let mut kernel = context::build(signature, &self.location, || {
-            context::update(|context| context.phases = phases.take());
+            context::update(|context| {
+                (context.phases, context.tunables) = (phases.take(), take(tunables))
+            });
             match &self.body {
                 Body::Rust(body) => body(),
                 Body::Descriptor(file) => {
@@ -176,7 +181,9 @@ impl Kernel {
                 }
             }
             self.test_data.iter().for_each(TestData::apply);
-            *phases = context::peek(|context| context.phases.take());
+            context::update(|context| {
+                (*phases, *tunables) = (context.phases.take(), take(&mut context.tunables))
+            });
         })?;
         check_outputs(&kernel, &self.body)?;
         if kernel.signature.test_cases.is_empty() {

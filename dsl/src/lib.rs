@@ -25,6 +25,7 @@
 //! ```
 
 mod access;
+mod atomics;
 mod context;
 mod control;
 mod declare;
@@ -37,33 +38,48 @@ mod memory;
 mod norms;
 mod operators;
 mod phase;
+mod quantised;
+mod random;
+mod reductions;
+mod scans;
+mod sorting;
+mod special;
 mod suggest;
 mod test_data;
 mod tile;
+mod tuning;
 mod vocabulary;
 
 pub use access::{Edge, Index, Indices, Span, span};
+pub use atomics::MemoryOrder;
 pub use context::require;
+pub use control::exits::{break_if, forever, repeat_while};
 pub use control::{Carry, Counter, Range, branch, grid, range, repeat, tiles, when};
 pub use descriptor::Operation;
 pub use element::{
-    Any, BF16, Bool, E4M3, Element, F16, F32, Float, I32, Signed, U8, U16, U32, Unsigned,
+    Any, BF16, Bool, E4M3, E5M2, Element, F16, F32, Float, I8, I32, I64, Signed, U8, U16, U32,
+    Unsigned,
 };
 pub use fast_math::{
     allow_approximate_division, allow_dropped_roundings, allow_half_sums, allow_ignoring_nan,
     allow_saturation, fast_math_scope,
 };
 pub use kernel::Kernel;
-pub use maths::{Fold, fma, gemm, gemm_in_steps, select};
-pub use memory::{Tensor, Weights};
+pub use maths::{fma, gemm, gemm_in_steps, select};
+pub use memory::{Source, Tensor, Weights};
 pub use norms::{layer_norm, rms_layer_norm, rms_norm, softmax, softmax_cubic};
 pub use operators::Operand;
 pub use phase::trace;
+pub use quantised::*;
+pub use random::{philox, random_uniform};
+pub use reductions::Fold;
+pub use scans::{column_reduce, column_scan, row_reduce, row_scan};
 pub use tile::{
     Tile, column_numbers, concat_columns, concat_rows, full, row_numbers, scalar, zeros,
 };
 pub use tilekiln_dsl_macros::{kernel, piece};
 pub use tilekiln_ir::{Diagnostic, Location};
+pub use tuning::tunable;
 pub use vocabulary::*;
 
 /// What the macros' output and the `tilekiln` program call. It may change in any release.

@@ -1,4 +1,4 @@
-//! Element-wise functions, reductions and matrix products.
+//! Element-wise functions and matrix products.
 
 use crate::context::refuse;
 use crate::element::known;
@@ -6,28 +6,7 @@ use crate::tile::operation;
 use crate::{Bool, Element, Float, Operand, Tile};
 use std::f64::consts::{LN_2, LOG2_E};
 use tilekiln_ir as ir;
-use tilekiln_ir::tile::{self, Binary, Compare, Op, Unary};
-
-/// One stage of a sum whose order matters.
-///
-/// A row is cut into runs of `count × stride` elements, and each run becomes `stride` elements:
-/// the one at `i` adds those at `i`, `i + stride` and so on. The last stage must leave one element.
-/// A stated order adds in the tile's own type. An empty list of stages states none: the sum is then
-/// an f32, in an order that in `exact` is also the same on every device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fold(tile::Fold);
-
-impl Fold {
-    /// Adds from left to right.
-    pub const fn serial(stride: i32, count: i32) -> Fold {
-        Fold(tile::Fold { stride: stride as u32, count: count as u32, pairwise: false })
-    }
-
-    /// Adds neighbours until one is left; an odd last one waits for the next round.
-    pub const fn pairwise(stride: i32, count: i32) -> Fold {
-        Fold(tile::Fold { pairwise: true, ..Fold::serial(stride, count).0 })
-    }
-}
+use tilekiln_ir::tile::{Binary, Compare, Op, Unary};
 
 macro_rules! f32_functions {
     ($($(#[$doc:meta])* $name:ident $function:ident)*) => {$(
@@ -93,31 +72,10 @@ impl<E: Float> Tile<E> {
         (self.widened().log2() * LN_2).convert(self.element())
     }
 
-    /// The mean of each row, as a column. That of a constant row is that constant.
-    #[track_caller]
-    pub fn row_mean(self) -> Self {
-        self.wide_row_mean().convert(self.element())
-    }
-
-    #[track_caller]
-    pub(crate) fn wide_row_mean(self) -> Self {
-        if let Some(ty) = self.ty().filter(|ty| !ty.element.is_float()) {
-            return Tile::new(refuse(format!("a mean was given {ty}"), "convert it to f32 first"));
-        }
-        let (wide, length) = (self.widened(), self.shape()[1]);
-        let mean = wide.row_sum() / length;
-        // An f32 holds the sum of so many equal halves exactly, and so its quotient is exact.
-        if self.element() == Some(ir::Element::F16) && length <= 1 << 13 {
-            return mean;
-        }
-        let greatest = wide.row_max();
-        select(greatest.eq(wide.row_min()) & !mean.is_nan(), greatest, mean)
-    }
-
     /// Where it is not a number.
     #[track_caller]
     pub fn is_nan(self) -> Tile<Bool> {
-        let only_stored = matches!(self.element(), Some(ir::Element::E4M3 | ir::Element::BF16));
+        let only_stored = matches!(self.element(), Some(ir::Element::E4M3 | ir::Element::E5M2));
         let comparable = if only_stored { self.widened() } else { self };
         comparable.ne(comparable)
     }
@@ -157,6 +115,12 @@ impl<E: Element> Tile<E> {
         self.binary(Binary::Max, other)
     }
 
+    /// The upper half of the 64-bit product of `U32` or `I32`.
+    #[track_caller]
+    pub fn mulhi(self, other: impl Operand<E>) -> Self {
+        self.binary(Binary::MulHigh, other)
+    }
+
     /// The nearest value from `low` to `high`. A NaN stays, and a NaN limit gives NaN.
     #[track_caller]
     pub fn clamp(self, low: impl Operand<E>, high: impl Operand<E>) -> Self {
@@ -164,40 +128,6 @@ impl<E: Element> Tile<E> {
             return self.binary(Binary::Maximum, low).binary(Binary::Minimum, high);
         }
         self.max(low).min(high)
-    }
-
-    /// The sum of each row, as a column. Halves are added in f32, and the sum is rounded once.
-    #[track_caller]
-    pub fn row_sum(self) -> Self {
-        self.row_sum_in(&[])
-    }
-
-    /// The sum of each row, added in this order.
-    #[track_caller]
-    pub fn row_sum_in(self, order: &[Fold]) -> Self {
-        if order.is_empty() && self.element() == Some(ir::Element::F16) {
-            return self.convert::<E>(Some(ir::Element::F32)).row_sum().convert(self.element());
-        }
-        operation!(Op::Reduce(Binary::Add, self.value?, self.order(order)))
-    }
-
-    /// The least element of each row, as a column. A NaN loses to a number.
-    #[track_caller]
-    pub fn row_min(self) -> Self {
-        operation!(Op::Reduce(Binary::Min, self.value?, self.order(&[])))
-    }
-
-    /// The greatest element of each row, as a column. A NaN loses to a number.
-    #[track_caller]
-    pub fn row_max(self) -> Self {
-        operation!(Op::Reduce(Binary::Max, self.value?, self.order(&[])))
-    }
-
-    pub(crate) fn order(self, order: &[Fold]) -> Vec<tile::Fold> {
-        match order {
-            [] => tile::Fold::default_order(self.shape()[1] as u32),
-            _ => order.iter().map(|fold| fold.0).collect(),
-        }
     }
 }
 
@@ -223,18 +153,24 @@ pub fn select<E: Element>(
     operation!(Op::Select(condition.value?, then.value?, otherwise.value?))
 }
 
-/// `c + a × b`, on the matrix units. The operands are E4M3, f16 or f32, and `c` is f16 or f32.
+/// `c + a × b`, on the matrix units. The operands are floats of one type, and `c` is f16
+/// or f32. Or they are `I8` or `U8`, and `c` is an `I32`, which wraps.
 ///
 /// `c` may be a row of biases, a column or a scalar. Products are added in f32, and the sum is
 /// rounded to `c`'s type at the end.
 #[track_caller]
-pub fn gemm<E: Float, C: Float>(a: Tile<E>, b: Tile<E>, c: Tile<C>) -> Tile<C> {
+pub fn gemm<E: Element, C: Element>(a: Tile<E>, b: Tile<E>, c: Tile<C>) -> Tile<C> {
     gemm_in_steps(a, b, c, a.shape()[1])
 }
 
 /// As [`gemm`], but an f16 sum is also rounded after every `step` products.
 #[track_caller]
-pub fn gemm_in_steps<E: Float, C: Float>(a: Tile<E>, b: Tile<E>, c: Tile<C>, step: i32) -> Tile<C> {
+pub fn gemm_in_steps<E: Element, C: Element>(
+    a: Tile<E>,
+    b: Tile<E>,
+    c: Tile<C>,
+    step: i32,
+) -> Tile<C> {
     if step < 1 {
         return Tile::new(refuse(format!("the step of `gemm` is {step}"), "it must be at least 1"));
     }

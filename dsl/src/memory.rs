@@ -4,12 +4,12 @@ use crate::access::Indexed;
 use crate::context::{attempt, peek, update};
 use crate::declare::Declaration;
 use crate::tile::operation;
-use crate::{Bool, Element, Indices, Operand, Tile};
+use crate::{Bool, Element, Indices, MemoryOrder, Operand, Tile};
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 use tilekiln_ir as ir;
 use tilekiln_ir::expr::Expr;
-use tilekiln_ir::tile::{Access, Atomic, Op, Source, Value};
+use tilekiln_ir::tile::{self, Access, Atomic, Op, Value};
 
 /// A buffer that is given at launch. A kernel reads a `&Tensor`, and also writes one that it
 /// takes as `&mut Tensor`. A function that it calls can write that one through either.
@@ -17,6 +17,8 @@ use tilekiln_ir::tile::{Access, Atomic, Op, Source, Value};
 pub struct Tensor<E: Element> {
     /// `None` after an error.
     pub(crate) number: Option<u32>,
+    /// That of its atomic operations.
+    pub(crate) order: MemoryOrder,
     element: PhantomData<*const E>,
 }
 
@@ -29,20 +31,20 @@ pub struct Weights<E: Element> {
 }
 
 /// The element type and the extents of a source.
-pub(crate) fn describe(source: Source) -> Option<(ir::Element, Indexed)> {
+pub(crate) fn describe(source: tile::Source) -> Option<(ir::Element, Indexed)> {
     let constant = |shape: &[u32]| shape.iter().map(|&extent| Some(extent as i32)).collect();
     peek(|context| {
         let (element, name, extents) = match source {
-            Source::Tensor(number) => {
+            tile::Source::Tensor(number) => {
                 let tensor = context.builder.signature.tensors.get(number as usize)?;
                 let extents = tensor.extents.iter().map(|extent| extent.as_constant());
                 (tensor.element, format!("`{}`", tensor.name), extents.collect())
             }
-            Source::Weight(number) => {
+            tile::Source::Weight(number) => {
                 let weight = context.builder.signature.weights.get(number as usize)?;
                 (weight.element, format!("`{}`", weight.name), constant(&weight.shape))
             }
-            Source::Tile(tile) => {
+            tile::Source::Tile(tile) => {
                 let ty = context.builder.ty(tile);
                 (ty.element, ty.to_string(), constant(&ty.shape))
             }
@@ -53,7 +55,7 @@ pub(crate) fn describe(source: Source) -> Option<(ir::Element, Indexed)> {
 
 #[track_caller]
 pub(crate) fn load<E: Element>(
-    source: Option<Source>,
+    source: Option<tile::Source>,
     indices: impl Indices,
     mask: Option<Tile<Bool>>,
 ) -> Tile<E> {
@@ -62,20 +64,45 @@ pub(crate) fn load<E: Element>(
     operation!(Op::Load(source?, access?))
 }
 
+/// What has elements to load: a [`Tensor`], [`Weights`] or a [`Tile`].
+pub trait Source<E: Element>: Loadable {}
+
+mod sealed {
+    pub trait Loadable {
+        fn source(&self) -> Option<super::tile::Source>;
+    }
+}
+pub(crate) use sealed::Loadable;
+
+/// A descriptor's operand, whose type has been checked.
+impl<E: Element> Source<E> for tile::Source {}
+impl Loadable for tile::Source {
+    fn source(&self) -> Option<tile::Source> {
+        Some(*self)
+    }
+}
+
 macro_rules! loads {
     ($($name:ident: $source:ident($field:ident)),*) => {$(
+        impl<E: Element> Source<E> for $name<E> {}
+        impl<E: Element> Loadable for $name<E> {
+            fn source(&self) -> Option<tile::Source> {
+                self.$field.map(tile::Source::$source)
+            }
+        }
+
         impl<E: Element> $name<E> {
             /// Reads a tile. Places outside the extents read as zero, unless an
             /// [`Edge`](crate::Edge) says otherwise.
             #[track_caller]
             pub fn load(&self, indices: impl Indices) -> Tile<E> {
-                load(self.$field.map(Source::$source), indices, None)
+                load(self.source(), indices, None)
             }
 
             /// As `load`, with zero where `mask` is false.
             #[track_caller]
             pub fn load_where(&self, indices: impl Indices, mask: Tile<Bool>) -> Tile<E> {
-                load(self.$field.map(Source::$source), indices, Some(mask))
+                load(self.source(), indices, Some(mask))
             }
         }
     )*};
@@ -100,7 +127,7 @@ impl<E: Element> Weights<E> {
 
 impl<E: Element> Tensor<E> {
     pub(crate) fn new(number: Option<u32>) -> Self {
-        Tensor { number, element: PhantomData }
+        Tensor { number, order: MemoryOrder::default(), element: PhantomData }
     }
 
     /// Writes a tile, leaving out the places that lie outside the extents.
@@ -115,19 +142,6 @@ impl<E: Element> Tensor<E> {
         self.write(indices, tile, Some(mask), None);
     }
 
-    /// Adds atomically to 32-bit elements, and gives what was there. It has acquire and release
-    /// order for the whole device. Places outside the extents are left out, and give zero.
-    #[track_caller]
-    pub fn atomic_add(&self, indices: impl Indices, tile: impl Operand<E>) -> Tile<E> {
-        Tile::new(self.write(indices, tile, None, Some(Atomic::Add)))
-    }
-
-    /// As `atomic_add`, but replaces 32-bit integers.
-    #[track_caller]
-    pub fn atomic_exchange(&self, indices: impl Indices, tile: impl Operand<E>) -> Tile<E> {
-        Tile::new(self.write(indices, tile, None, Some(Atomic::Exchange)))
-    }
-
     #[track_caller]
     pub(crate) fn write(
         &self,
@@ -137,7 +151,7 @@ impl<E: Element> Tensor<E> {
         atomic: Option<Atomic>,
     ) -> Option<Value> {
         let number = self.number?;
-        let (element, indexed) = describe(Source::Tensor(number))?;
+        let (element, indexed) = describe(tile::Source::Tensor(number))?;
         let tile = tile.into_tile(Some(element));
         let value = tile.value?;
         let access: Access = indexed.access(&indices.into_list(), mask, tile.shape())?;

@@ -1,8 +1,8 @@
 //! Rust's operators on tiles, with a literal on either side.
 
 use crate::context::refuse;
-use crate::tile::{constant, operation};
-use crate::{Bool, Element, Float, Signed, Tile, Unsigned};
+use crate::tile::{constant, operation, wide_constant};
+use crate::{Bool, Element, Float, I64, Signed, Tile, Unsigned};
 use sealed::IntoTile;
 use std::ops;
 use tilekiln_ir as ir;
@@ -50,6 +50,13 @@ impl Operand<Bool> for bool {}
 impl IntoTile<Bool> for bool {
     fn into_tile(self, element: Option<ir::Element>) -> Tile<Bool> {
         constant(element, self.into()).retyped()
+    }
+}
+
+impl Operand<I64> for i64 {}
+impl IntoTile<I64> for i64 {
+    fn into_tile(self, _: Option<ir::Element>) -> Tile<I64> {
+        wide_constant(self)
     }
 }
 

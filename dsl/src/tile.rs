@@ -2,11 +2,14 @@
 
 use crate::context::{attempt, emit, here, peek, refuse, report};
 use crate::element::known;
-use crate::{Any, Element, I32, Operand};
+use crate::{Any, Element, I32, I64, Operand};
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use tilekiln_ir::tile::{Axis, Op, Shape, Type, Value};
 use tilekiln_ir::{self as ir, Diagnostic};
+
+/// An `f64` of this size may have been rounded from another whole number.
+const EXACT_INTEGERS: f64 = (1u64 << 53) as f64;
 
 /// A matrix of run-time values, whose shape is known when the kernel is built.
 ///
@@ -96,6 +99,11 @@ impl<E: Element> Tile<E> {
         operation!(Op::Bitcast(element?, self.value?))
     }
 
+    #[track_caller]
+    pub(crate) fn cast(self, element: ir::Element) -> Tile<Any> {
+        operation!(Op::Bitcast(element, self.value?))
+    }
+
     /// Repeats axes of extent 1 to fill a shape.
     #[track_caller]
     pub fn broadcast(self, shape: [i32; 2]) -> Self {
@@ -170,6 +178,9 @@ pub(crate) fn checked_shape(shape: [i32; 2]) -> Option<Shape> {
 #[track_caller]
 pub(crate) fn constant(element: Option<ir::Element>, value: f64) -> Tile<Any> {
     let Some(element) = element else { return Tile::new(None) };
+    if element == ir::Element::I64 && value.fract() == 0.0 && value.abs() < EXACT_INTEGERS {
+        return wide_constant(value as i64).retyped();
+    }
     if let Some(error) = misfit(element, value) {
         let written = peek(|context| context.literals.get(&value.to_bits()).cloned());
         return Tile::new(report(error.at(&written.unwrap_or(here()))));
@@ -177,9 +188,24 @@ pub(crate) fn constant(element: Option<ir::Element>, value: f64) -> Tile<Any> {
     Tile::new(attempt(|builder| Ok(builder.constant(element, value))))
 }
 
+#[track_caller]
+pub(crate) fn wide_constant(value: i64) -> Tile<I64> {
+    let word = |bits: i64| Tile::from_op(Some(Op::Constant(ir::Element::I64, bits as u32)));
+    // A word is extended by its sign, which the upper half makes up for.
+    match value.wrapping_sub((value as i32).into()) >> 32 {
+        0 => word(value),
+        upper => (word(upper) << word(32)) + word(value),
+    }
+}
+
 fn misfit(element: ir::Element, value: f64) -> Option<Diagnostic> {
     let held = element.decode(element.encode(value));
-    let (found, help) = if !element.is_float() && held != value {
+    let (found, help) = if element == ir::Element::I64 && value.abs() >= EXACT_INTEGERS {
+        (
+            format!("{value:e} may have been rounded"),
+            "make an i64 of 2^53 or more with shifts".to_owned(),
+        )
+    } else if !element.is_float() && held != value {
         let help = format!("use a whole number that fits, or convert the {element} tile first");
         (format!("{value} is not a value of {element}"), help)
     } else if held != value && (held == 0.0 || held.is_infinite()) {

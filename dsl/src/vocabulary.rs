@@ -5,6 +5,7 @@
 use crate::context::refuse;
 use crate::fast_math::hardware_reciprocal;
 use crate::memory::describe;
+use crate::special::scaled_tail;
 use crate::tile::operation;
 use crate::{E4M3, Edge, Element, Float, I32, Operand, Tensor, Tile};
 use crate::{column_numbers, select, span};
@@ -79,6 +80,12 @@ pub fn relu<E: Float>(x: Tile<E>) -> Tile<E> {
     )
 }
 
+/// `x * slope` where `x` is negative, and `x` elsewhere.
+#[track_caller]
+pub fn leaky_relu<E: Float>(x: Tile<E>, slope: impl Operand<E>) -> Tile<E> {
+    select(x.lt(0), x * slope, x)
+}
+
 /// `x * sigmoid(x)`, computed in f32.
 #[track_caller]
 pub fn silu<E: Float>(x: Tile<E>) -> Tile<E> {
@@ -89,14 +96,8 @@ pub fn silu<E: Float>(x: Tile<E>) -> Tile<E> {
 /// `x * (1 + erf(x / √2)) / 2`, computed in f32.
 #[track_caller]
 pub fn gelu<E: Float>(x: Tile<E>) -> Tile<E> {
-    // Abramowitz and Stegun, formula 7.1.26, gives `1 - erf` within 1.5e-7.
-    const SERIES: [f64; 4] = [-1.453152027, 1.421413741, -0.284496736, 0.254829592];
     let wide = x.widened();
-    let t = hardware_reciprocal(wide.abs() * (0.3275911 * FRAC_1_SQRT_2) + 1.0);
-    let mut series = t * 1.061405429;
-    for coefficient in SERIES {
-        series = (series + coefficient) * t;
-    }
+    let series = scaled_tail(wide, FRAC_1_SQRT_2);
     let tail = series * (wide * wide * (-0.5 * LOG2_E)).exp2() * 0.5;
     (wide * select(wide.lt(0.0), tail, 1.0 - tail)).convert(x.element())
 }

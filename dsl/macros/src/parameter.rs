@@ -24,6 +24,8 @@ pub struct Parameter {
     pub plain: PatType,
     /// The extents of its `#[shape]`.
     shape: Vec<Expr>,
+    /// Its strides and offset.
+    view: Vec<Expr>,
     /// The method calls that its attributes become.
     settings: TokenStream,
 }
@@ -116,7 +118,8 @@ impl Parameter {
         let kind = if is_constant(argument) { Kind::Constant } else { kind(&typed.ty)? };
         let (name, mut plain) = (pattern.ident.clone(), typed.clone());
         plain.attrs.clear();
-        let mut parameter = Parameter { kind, name, plain, shape: vec![], settings: quote!() };
+        let mut parameter =
+            Parameter { kind, name, plain, shape: vec![], view: vec![], settings: quote!() };
         for attribute in &typed.attrs {
             let setting = parameter.setting(attribute)?;
             parameter.settings.extend(setting);
@@ -132,8 +135,17 @@ impl Parameter {
         let allowed: &[&str] = match self.kind {
             Kind::Constant => &["constant"],
             Kind::Scalar => &["limits", "multiple_of", "group"],
-            Kind::Input => &["shape", "planes", "synthetic"],
-            Kind::Output => &["shape", "planes", "synthetic", "tolerance", "intended"],
+            Kind::Input => &["shape", "planes", "synthetic", "strides", "offset", "large"],
+            Kind::Output => &[
+                "shape",
+                "planes",
+                "synthetic",
+                "tolerance",
+                "intended",
+                "strides",
+                "offset",
+                "large",
+            ],
             Kind::Weights => &["shape", "synthetic"],
         };
         let name = attribute.path().require_ident()?;
@@ -148,6 +160,19 @@ impl Parameter {
                 let extents = self.shape.iter().map(formula);
                 quote!(.shape(::std::vec![#(#extents),*]))
             }
+            "strides" => {
+                let strides = Vec::from_iter(list()?);
+                let formulas = Vec::from_iter(strides.iter().map(formula));
+                self.view.extend(strides);
+                quote!(.strides(::std::vec![#(#formulas),*]))
+            }
+            "offset" => {
+                let offset = attribute.parse_args()?;
+                let formula = formula(&offset);
+                self.view.push(offset);
+                quote!(.offset(#formula))
+            }
+            "large" => attribute.meta.require_path_only().map(|_| quote!(.large()))?,
             "planes" => list().map(|bits| quote!(.planes(&[#bits])))?,
             "group" => {
                 let group = attribute.parse_args::<Ident>()?.unraw().to_string();
@@ -170,7 +195,7 @@ impl Parameter {
         })
     }
 
-    /// The variables that its shape names. A name in upper case is a Rust constant.
+    /// The variables that its shape, strides and offset name. A name in upper case is a Rust constant.
     pub fn extent_names(&self) -> Vec<Ident> {
         struct Names(Vec<Ident>);
         impl Visit<'_> for Names {
@@ -184,7 +209,7 @@ impl Parameter {
             }
         }
         let mut names = Names(Vec::new());
-        self.shape.iter().for_each(|extent| names.visit_expr(extent));
+        self.shape.iter().chain(&self.view).for_each(|extent| names.visit_expr(extent));
         names.0
     }
 

@@ -3,6 +3,7 @@
 //! A body is traced once, inside a block of the IR. Every block that is opened is closed again,
 //! whatever errors its body records.
 
+pub(crate) mod exits;
 pub(crate) mod frozen;
 pub(crate) mod rewritten;
 
@@ -203,6 +204,10 @@ fn close(yields: Option<Vec<Value>>) -> Option<Block> {
 struct OpenLoop {
     count: Option<Value>,
     initial: Option<Vec<Value>>,
+    /// What the carried tiles are when an iteration starts.
+    params: Vec<Value>,
+    /// Each has opened a block for the rest of the body.
+    exits: Vec<exits::Exit>,
 }
 
 impl OpenLoop {
@@ -211,12 +216,26 @@ impl OpenLoop {
         let (count, initial) = (range.count().value, values(carried));
         let params = open(initial.as_deref().unwrap_or_default(), true);
         assign(carried, params.get(1..).unwrap_or_default());
-        (OpenLoop { count, initial }, C::nth(Tile::new(params.first().copied()), range.step))
+        let counter = C::nth(Tile::new(params.first().copied()), range.step);
+        (
+            OpenLoop {
+                count,
+                initial,
+                params: params.into_iter().skip(1).collect(),
+                exits: Vec::new(),
+            },
+            counter,
+        )
     }
 
     #[track_caller]
-    fn leave(self, carried: &mut dyn Carry) {
-        let results = match (self.count, self.initial, close(values(carried))) {
+    fn leave(mut self, carried: &mut dyn Carry) {
+        let body = if self.exits.is_empty() {
+            close(values(carried))
+        } else {
+            self.close_exits(values(carried))
+        };
+        let results = match (self.count, self.initial, body) {
             (Some(count), Some(initial), Some(body)) => {
                 attempt(|builder| builder.push(Op::For { count, initial, body }))
             }

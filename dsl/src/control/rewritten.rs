@@ -7,7 +7,7 @@
 use super::frozen::{BuildTimeLoop, RunTimeLoop, Timing};
 use super::{Carry, Counter, OpenLoop, Range, close};
 use crate::context::{self, refuse};
-use crate::{Any, Element, Tile};
+use crate::{Any, Bool, Element, Tile};
 use tilekiln_ir::Location;
 
 /// The outer variables that a loop's body assigns, or may change in other ways.
@@ -114,6 +114,10 @@ pub trait Loop {
     }
     /// The next item. A run-time loop also gives the variables their values.
     fn advance(&mut self, variables: Variables<'_>) -> Option<Self::Item>;
+
+    /// A `break_if` in its body.
+    #[track_caller]
+    fn exit(&mut self, condition: Tile<Bool>, variables: Variables<'_>);
 }
 
 /// A loop that runs while the kernel is built.
@@ -131,6 +135,10 @@ impl<I: Iterator> Loop for Unrolled<I> {
     type When = BuildTimeLoop;
     fn advance(&mut self, _: Variables<'_>) -> Option<I::Item> {
         self.0.next()
+    }
+
+    fn exit(&mut self, condition: Tile<Bool>, _: Variables<'_>) {
+        crate::break_if(condition);
     }
 }
 
@@ -178,15 +186,21 @@ impl<C: Counter> Loop for Traced<C> {
         variables.name_tiles();
         counter
     }
+
+    fn exit(&mut self, condition: Tile<Bool>, mut variables: Variables<'_>) {
+        if let Some(open) = &mut self.open {
+            open.exit(condition, &mut variables);
+        }
+    }
 }
 
 impl<C: Counter> Drop for Traced<C> {
     fn drop(&mut self) {
-        if self.open.is_some() {
+        if let Some(open) = &self.open {
             context::at(&self.place, || {
-                close(None);
+                (0..=open.exits.len()).for_each(|_| drop(close(None)));
                 let found = "`break` or `return` leaves this run-time loop";
-                refuse::<()>(found, "it runs to its end: skip work with `branch` or `when`");
+                refuse::<()>(found, "leave it with `break_if(condition)`");
             });
         }
     }

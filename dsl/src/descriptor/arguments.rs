@@ -82,12 +82,33 @@ fn buffer(scope: &mut Scope<'_>, item: &Node) -> Option<Declaration> {
 }
 
 fn tensor(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
-    let keys = ["type", "shape", "output", "planes", "synthetic", "tolerance", "intended"];
+    let keys = [
+        "type",
+        "shape",
+        "output",
+        "planes",
+        "synthetic",
+        "tolerance",
+        "intended",
+        "strides",
+        "offset",
+        "large",
+    ];
     item_with_keys(item, &keys)?;
     let (element, mut declaration) = (element(item), buffer(scope, item)?);
     if let Some(planes) = item.get("planes") {
         let bits = scope.read(planes, |bits| every(bits.list()?.iter().map(Datum::whole)))?;
         declaration = declaration.planes(&bits);
+    }
+    if let Some(strides) = item.get("strides") {
+        declaration =
+            declaration.strides(strides.list()?.iter().map(|it| formula(scope, it)).collect());
+    }
+    if let Some(offset) = item.get("offset") {
+        declaration = declaration.offset(formula(scope, offset));
+    }
+    if item.flag("large")? {
+        declaration = declaration.large();
     }
     if let Some(limits) = item.get("tolerance") {
         limits.with_keys(&["rms", "max"])?;

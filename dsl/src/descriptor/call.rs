@@ -13,7 +13,7 @@ const ITEMS_IN_A_STEP: usize = 8;
 
 /// A call in progress. An operation evaluates its arguments by name, as it needs them.
 pub struct Call<'a, 'b> {
-    scope: &'a mut Scope<'b>,
+    pub scope: &'a mut Scope<'b>,
     operation: Callee<'b>,
     /// One for each parameter.
     terms: Vec<Option<Term>>,
@@ -92,7 +92,7 @@ impl Call<'_, '_> {
         self.terms[position?].clone()
     }
 
-    fn term(&self, parameter: &str) -> Option<Term> {
+    pub fn term(&self, parameter: &str) -> Option<Term> {
         let missing = || format!("`{}` was given no `{parameter}`", self.name());
         self.given(parameter).or_else(|| refuse(missing(), self.operation.usage()))
     }

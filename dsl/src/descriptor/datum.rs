@@ -7,9 +7,9 @@ use super::document::every;
 use crate::context::refuse;
 use crate::memory::{describe, load};
 use crate::tile::constant;
-use crate::{Any, Fold, I32, Index, Span, Tile};
+use crate::{Any, Fold, I32, I64, Index, Span, Tile};
 use std::rc::Rc;
-use tilekiln_ir::Element::{self, BF16, E4M3, F16, F32};
+use tilekiln_ir::Element::{self, BF16, E4M3, E5M2, F16, F32};
 use tilekiln_ir::tile::Source;
 
 /// A repeat can wrap a list once more in each round, and dropping one recurses.
@@ -149,7 +149,10 @@ impl Datum {
             },
             Datum::Span(span) => span.into(),
             Datum::Index(index) => index,
-            _ => self.typed::<I32>()?.into(),
+            _ => match self.tile_or(Element::I32)? {
+                wide if wide.element() == Some(Element::I64) => wide.retyped::<I64>().into(),
+                other => Datum::Tile(other).typed::<I32>()?.into(),
+            },
         })
     }
 }
@@ -187,9 +190,12 @@ pub fn unified(data: &[Datum], least: Element) -> Option<Vec<Tile<Any>>> {
     });
     let elements: Vec<Element> = elements.collect();
     let element = match elements.iter().copied().max_by_key(|element| element.bytes()) {
-        // Only an f32 holds both, and a bf16 has no arithmetic of its own.
+        // Only an f32 holds both, and arithmetic on bf16 stays in f32 until it is converted.
         _ if elements.contains(&BF16) && (least != E4M3 || elements.contains(&F16)) => F32,
-        Some(E4M3) => least,
+        _ if elements.contains(&E4M3) && elements.contains(&E5M2) && !elements.contains(&F32) => {
+            F16
+        }
+        Some(E4M3 | E5M2) if least != E4M3 => least,
         Some(element) => element,
         None => natural_element(data),
     };

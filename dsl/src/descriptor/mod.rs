@@ -4,6 +4,7 @@
 //! error, or depends on something that has.
 
 mod added;
+mod along;
 mod arguments;
 mod arithmetic;
 mod call;
@@ -11,10 +12,12 @@ mod datum;
 mod document;
 mod files;
 mod image;
+mod memory;
 mod operations;
 mod overrides;
 mod phases;
 pub mod plan;
+mod quantised;
 mod scope;
 mod syntax;
 

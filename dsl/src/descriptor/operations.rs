@@ -2,13 +2,14 @@
 
 use super::arithmetic::{binary, finite};
 use super::call::Call;
-use super::datum::{Datum, completed, element_names, tile, unified};
+use super::datum::{Datum, element_names, tile, unified};
+use super::document::every;
+use super::{along, memory, quantised};
 use crate::context::refuse;
-use crate::memory::{describe, load};
-use crate::tile::operation;
-use crate::{self as dsl, Any, Bool, Edge, Fold, I32, Index, Tensor, Tile};
+
+use crate::{self as dsl, Any, Bool, Edge, Fold, I32, Tile, U32};
 use tilekiln_ir::Element::{self, E4M3, F16, F32};
-use tilekiln_ir::tile::{Atomic, Op, Source};
+use tilekiln_ir::tile::{Op, Update};
 
 pub struct Operation {
     pub name: &'static str,
@@ -42,18 +43,36 @@ operations! {
     softmax(x, kind, order, scale, limit, c1, c0) => softmax;
     sigmoid(x) => |call| function(call, None, dsl::sigmoid);
     relu(x) => |call| function(call, Some(|x| x.max(0.0)), dsl::relu);
+    leaky_relu(x, slope) => |call| pair(call, ["x", "slope"], dsl::leaky_relu);
     silu(x) => |call| function(call, None, dsl::silu);
     gelu(x) => |call| function(call, None, dsl::gelu);
     gelu_tanh(x) => |call| function(call, None, dsl::gelu_tanh);
     patch_expand(patch, y, x, width) => patch_expand;
-    gather(plane, y, x, edge) => gather;
-    plane_scatter(tokens, plane, y, x) => plane_scatter;
-    surface_scatter(colours, image, y, x, alpha) => surface_scatter;
+    gather(plane, y, x, edge) => memory::gather;
+    plane_scatter(tokens, plane, y, x) => memory::plane_scatter;
+    surface_scatter(colours, image, y, x, alpha) => memory::surface_scatter;
 
-    load(from, mask) => masked_load;
-    store(x, to, mask) => |call| write(call, None);
-    atomic_add(x, to, mask) => |call| write(call, Some(Atomic::Add));
-    atomic_exchange(x, to, mask) => |call| write(call, Some(Atomic::Exchange));
+    load(from, mask) => memory::masked_load;
+    store(x, to, mask) => memory::store;
+    atomic_add(x, to, mask, order) => |call| memory::atomic(call, Update::Add);
+    atomic_min(x, to, mask, order) => |call| memory::atomic(call, Update::Min);
+    atomic_max(x, to, mask, order) => |call| memory::atomic(call, Update::Max);
+    atomic_and(x, to, mask, order) => |call| memory::atomic(call, Update::And);
+    atomic_or(x, to, mask, order) => |call| memory::atomic(call, Update::Or);
+    atomic_xor(x, to, mask, order) => |call| memory::atomic(call, Update::Xor);
+    atomic_exchange(x, to, mask, order) => |call| memory::atomic(call, Update::Exchange);
+    atomic_compare_exchange(x, to, expected, mask, order) => |call| {
+        memory::atomic(call, Update::Exchange)
+    };
+    load_nibbles(packed, inner) => quantised::nibbles;
+    load_scales(scales, inner, group) => quantised::scales;
+    load_q4_0(blocks, inner, to) => quantised::gguf;
+    load_q8_0(blocks, inner, to) => quantised::gguf;
+    load_gptq(qweight, qzeros, scales, group, inner, columns, to) => quantised::grouped;
+    load_mxfp4(codes, scales, inner, to) => quantised::microscaled;
+    load_mxfp8(codes, scales, inner, to) => quantised::microscaled;
+    decode_e2m1(x) => |call| tile(dsl::decode_e2m1(call.get("x", Datum::typed)?));
+    decode_e8m0(x) => |call| tile(dsl::decode_e8m0(call.get("x", Datum::typed)?));
     span(start, length) => span;
     at_edge(index, edge) => |call| {
         let index = call.get("index", |index| index.index(None))?;
@@ -72,6 +91,9 @@ operations! {
         })?;
         Some(Datum::Tiles(extent.into(), call.get("length", positive)?))
     };
+    forever() => |_| Some(Datum::Number(i32::MAX.into()));
+    break_if(condition) => break_if;
+    tunable(candidates) => tunable;
     unrolled(count) => |call| call.get("count", Datum::whole).map(Datum::Unrolled);
 
     transpose(x) => |call| tile(call.get("x", Datum::tile)?.transpose());
@@ -80,9 +102,29 @@ operations! {
     concat_rows(parts) => |call| tile(dsl::concat_rows(parts(call)?));
     concat_columns(parts) => |call| tile(dsl::concat_columns(parts(call)?));
     row_sum(x, order) => |call| tile(call.get("x", Datum::computable)?.row_sum_in(&order(call)?));
-    row_mean(x) => |call| tile(call.get("x", Datum::computable)?.row_mean());
-    row_min(x) => |call| tile(call.get("x", Datum::computable)?.row_min());
-    row_max(x) => |call| tile(call.get("x", Datum::computable)?.row_max());
+    column_sum(x) => |call| along::apply(call, Tile::row_sum);
+    row_mean(x) => |call| along::apply(call, Tile::row_mean);
+    column_mean(x) => |call| along::apply(call, Tile::row_mean);
+    row_min(x) => |call| along::apply(call, Tile::row_min);
+    column_min(x) => |call| along::apply(call, Tile::row_min);
+    row_max(x) => |call| along::apply(call, Tile::row_max);
+    column_max(x) => |call| along::apply(call, Tile::row_max);
+    row_argmin(x) => |call| along::apply(call, Tile::row_argmin);
+    column_argmin(x) => |call| along::apply(call, Tile::row_argmin);
+    row_argmax(x) => |call| along::apply(call, Tile::row_argmax);
+    column_argmax(x) => |call| along::apply(call, Tile::row_argmax);
+    row_cumsum(x) => |call| along::apply(call, Tile::row_cumsum);
+    column_cumsum(x) => |call| along::apply(call, Tile::row_cumsum);
+    row_sort(x) => |call| along::apply(call, Tile::row_sort);
+    column_sort(x) => |call| along::apply(call, Tile::row_sort);
+    row_argsort(x) => |call| along::apply(call, Tile::row_argsort);
+    column_argsort(x) => |call| along::apply(call, Tile::row_argsort);
+    row_top_k(x, k) => along::top_k;
+    column_top_k(x, k) => along::top_k;
+    row_reduce(x, with) => along::fold;
+    column_reduce(x, with) => along::fold;
+    row_scan(x, with) => along::fold;
+    column_scan(x, with) => along::fold;
     serial(stride, count) => |call| fold(call, Fold::serial);
     pairwise(stride, count) => |call| fold(call, Fold::pairwise);
 
@@ -110,25 +152,36 @@ operations! {
     sin(x) => |call| function(call, None, Tile::sin);
     cos(x) => |call| function(call, None, Tile::cos);
     tanh(x) => |call| function(call, None, Tile::tanh);
+    erf(x) => |call| function(call, None, Tile::erf);
+    pow(x, exponent) => pow;
+    mulhi(a, b) => |call| pair(call, ["a", "b"], Tile::mulhi);
+    philox(counter, key) => philox;
+    random_uniform(seed, stream, index) => |call| {
+        let (seed, place) = (call.get("seed", Datum::typed::<U32>), ["stream", "index"]);
+        let [stream, index] = call.each(place, Datum::typed::<I32>)?;
+        tile(dsl::random_uniform(seed?, stream, index))
+    };
     is_nan(x) => |call| tile(call.get("x", Datum::computable)?.is_nan());
 
     bool(x) => convert;
     u8(x) => convert;
     u16(x) => convert;
     u32(x) => convert;
+    i8(x) => convert;
     i32(x) => convert;
+    i64(x) => convert;
+    e5m2(x) => convert;
     e4m3(x) => convert;
     f16(x) => convert;
     bf16(x) => convert;
     f32(x) => convert;
     bitcast(x, to) => |call| {
         let (x, to) = (call.get("x", Datum::tile)?, call.word("to", None, &element_names())?);
-        let cast: Tile<Any> = operation!(Op::Bitcast(to, x.value?));
-        tile(cast)
+        tile(x.cast(to))
     };
 }
 
-const EDGES: &[(&str, Edge)] =
+pub const EDGES: &[(&str, Edge)] =
     &[("zero", Edge::Zero), ("clamp", Edge::Clamp), ("mirror", Edge::Mirror)];
 
 type Binary = fn(Tile<Any>, Tile<Any>) -> Tile<Any>;
@@ -149,8 +202,15 @@ fn fold(call: &mut Call, stage: fn(i32, i32) -> Fold) -> Option<Datum> {
 fn gemm(call: &mut Call) -> Option<Datum> {
     let operands = call.data(["a", "b"]).and_then(|operands| unified(&operands, E4M3));
     let c = call.get_or("c", Datum::Number(0.0), |c| Some(c.clone()))?;
-    let own = if matches!(c, Datum::Number(_)) { F32 } else { F16 };
-    let accumulator = call.word("accumulator", Some(own), &[("f16", F16), ("f32", F32)])?;
+    let is_integer =
+        operands.iter().flatten().any(|it| it.element().is_some_and(Element::is_integer));
+    let own = match c {
+        _ if is_integer => Element::I32,
+        Datum::Number(_) => F32,
+        _ => F16,
+    };
+    let accumulator =
+        call.word("accumulator", Some(own), &[("f16", F16), ("f32", F32), ("i32", Element::I32)])?;
     let [a, b] = operands?[..] else { return None };
     let step = call.get_or("step", a.shape()[1], positive)?;
     tile(dsl::gemm_in_steps(a, b, c.widened(accumulator)?, step))
@@ -192,7 +252,7 @@ fn softmax(call: &mut Call) -> Option<Datum> {
     tile(dsl::softmax_cubic(x?, constants, &order(call)?))
 }
 
-fn position(call: &mut Call) -> Option<[Tile<I32>; 2]> {
+pub fn position(call: &mut Call) -> Option<[Tile<I32>; 2]> {
     call.each(["y", "x"], Datum::typed)
 }
 
@@ -201,66 +261,49 @@ fn patch_expand(call: &mut Call) -> Option<Datum> {
     tile(dsl::patch_expand(patch?, y, x, call.get("width", positive)?))
 }
 
-fn whole_tensor(datum: &Datum) -> Option<Tensor<Any>> {
-    match datum {
-        Datum::Buffer(Source::Tensor(number), indices) if indices.is_empty() => {
-            Some(Tensor::new(Some(*number)))
-        }
-        _ => datum.wrong("the name of a tensor"),
+/// The repeat's phases keep the values that the last whole round gave them.
+fn break_if(call: &mut Call) -> Option<Datum> {
+    let condition = call.get("condition", Datum::typed::<Bool>)?;
+    if call.scope.loops == 0 || call.scope.defining().is_some() {
+        return refuse(
+            "`break_if` has no loop to leave",
+            "call it in a phase with a `repeat` that is not unrolled",
+        );
+    }
+    let op = Op::Break(condition.value?);
+    crate::context::update(|context| context.writes += 1);
+    crate::context::attempt(|builder| builder.push(op)).and(tile(condition))
+}
+
+fn tunable(call: &mut Call) -> Option<Datum> {
+    let candidates = call.get("candidates", |all| every(all.list()?.iter().map(Datum::whole)))?;
+    let Some(name) = call.scope.defining() else {
+        return refuse(
+            "this tunable constant has no name",
+            "make it a parameter: `block = \"tunable([64, 128])\"`",
+        );
+    };
+    Some(Datum::Number(dsl::tunable(name, &candidates).into()))
+}
+
+fn pow(call: &mut Call) -> Option<Datum> {
+    match call.data(["x", "exponent"])? {
+        [x @ Datum::Number(_), Datum::Number(exponent)] => tile(x.tile_or(F32)?.pow(exponent)),
+        [x, Datum::Number(exponent)] => tile(x.computable()?.pow(exponent)),
+        both => unified(&both, F16).and_then(|tiles| tile(tiles[0].pow(tiles[1]))),
     }
 }
 
-fn gather(call: &mut Call) -> Option<Datum> {
-    let (plane, [y, x]) = (call.get("plane", whole_tensor), position(call)?);
-    tile(dsl::gather(&plane?, y, x, call.word("edge", Some(Edge::Zero), EDGES)?))
+fn words<const N: usize>(list: &Datum) -> Option<[Tile<U32>; N]> {
+    every(list.list()?.iter().map(Datum::typed))?
+        .try_into()
+        .ok()
+        .or_else(|| list.wrong(&format!("a list of {N}")))
 }
 
-/// The tile to store in `tensor`, widened if need be.
-fn stored(call: &mut Call, parameter: &str, tensor: Option<&Tensor<Any>>) -> Option<Tile<Any>> {
-    let element = tensor.and_then(|tensor| describe(Source::Tensor(tensor.number?)));
-    call.get(parameter, |datum| datum.widened(element?.0))
-}
-
-fn plane_scatter(call: &mut Call) -> Option<Datum> {
-    let plane = call.get("plane", whole_tensor);
-    let (tokens, [y, x]) = (stored(call, "tokens", plane.as_ref()), position(call)?);
-    dsl::plane_scatter(tokens?, &plane?, y, x);
-    tile(tokens?)
-}
-
-fn surface_scatter(call: &mut Call) -> Option<Datum> {
-    let image = call.get("image", whole_tensor);
-    let (colours, [y, x]) = (stored(call, "colours", image.as_ref()), position(call)?);
-    dsl::surface_scatter(colours?, &image?, y, x, call.get_or("alpha", 0.0, Datum::number)?);
-    tile(colours?)
-}
-
-fn places(datum: &Datum) -> Option<(Source, Vec<Index>)> {
-    match datum {
-        Datum::Buffer(source, indices) => Some((*source, completed(*source, indices)?)),
-        _ => datum.wrong("a buffer with its indices, such as `out[rows, ..]`,"),
-    }
-}
-
-fn mask(call: &mut Call) -> Option<Option<Tile<Bool>>> {
-    call.get_or("mask", None, |mask| mask.typed().map(Some))
-}
-
-fn masked_load(call: &mut Call) -> Option<Datum> {
-    let (source, indices) = call.get("from", places)?;
-    tile(load::<Any>(Some(source), indices, mask(call)?))
-}
-
-/// A store gives what it stored, and an atomic operation what was there before.
-fn write(call: &mut Call, atomic: Option<Atomic>) -> Option<Datum> {
-    let target = call.get("to", |datum| match places(datum)? {
-        (Source::Tensor(number), indices) => Some((Tensor::new(Some(number)), indices)),
-        _ => refuse("weights are never written", "store to a tensor with `output = true`"),
-    });
-    let x = stored(call, "x", target.as_ref().map(|target| &target.0))?;
-    let (tensor, indices) = target?;
-    let before = tensor.write(indices, x, mask(call)?, atomic);
-    tile(if atomic.is_some() { Tile::new(before) } else { x })
+fn philox(call: &mut Call) -> Option<Datum> {
+    let (counter, key) = (call.get("counter", words), call.get("key", words)?);
+    Datum::list_of(every(dsl::philox(counter?, key).map(tile))?)
 }
 
 fn span(call: &mut Call) -> Option<Datum> {

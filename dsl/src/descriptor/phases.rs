@@ -236,9 +236,11 @@ impl<'b> Loop<'_, 'b> {
                 let counting = range.and_then(|range| at(&over.place, || Counting::of(&range)));
                 // A flag on a loop only lets it carry what a phase with that flag gives.
                 let allowed = self.own().fold(FastMath::NONE, |all, phase| all | phase.allowed);
+                scope.loops += 1;
                 let last = at(&self.phases[0].node.place, || {
                     with_flags(allowed, || self.looped(scope, counting, &values))
                 });
+                scope.loops -= 1;
                 values = last.unwrap_or_else(|| vec![None; values.len()]);
             }
         }

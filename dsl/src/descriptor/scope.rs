@@ -18,6 +18,8 @@ use tilekiln_ir::tile::{FastMath, check_identifier};
 /// In an epilogue, the result so far.
 pub const IT: &str = "it";
 
+/// In the function of a reduction or scan, its operands.
+pub const SIDES: [&str; 2] = ["left", "right"];
 const DEEPEST_EVALUATION: u32 = 200;
 const MOST_STEPS: usize = 200_000;
 /// More than an ordinary expression has, so that only its terms count.
@@ -54,6 +56,8 @@ pub struct Scope<'a> {
     pub called: BTreeSet<&'static str>,
     /// The phase that is being evaluated.
     pub phase: Option<&'a str>,
+    /// How many repeats are open that are not unrolled.
+    pub loops: u32,
     depth: u32,
     steps: usize,
 }
@@ -73,6 +77,7 @@ impl<'a> Scope<'a> {
             needed,
             called,
             phase,
+            loops: 0,
             depth: 0,
             steps: 0,
         }
@@ -92,6 +97,11 @@ impl<'a> Scope<'a> {
             tile.named(name);
         }
         self.bound.last_mut().map(|frame| frame.insert(name.to_owned(), value));
+    }
+
+    /// The parameter or definition that is being evaluated.
+    pub fn defining(&self) -> Option<&str> {
+        self.pending.last().map(String::as_str)
     }
 
     /// Binds [`IT`], which names no tile.
@@ -217,6 +227,11 @@ impl<'a> Scope<'a> {
         let kind = match self.declared.get(name) {
             Some(&(kind, _)) => kind,
             None if name == IT => Kind::Phase,
+            None if SIDES.contains(&name)
+                && let Some(side) = find(&self.bound) =>
+            {
+                return side;
+            }
             None => {
                 let choices = suggest::choices(name, self.declared.keys());
                 let help = format!("{choices}; or declare it, in `scalar` or `[parameters]`");
