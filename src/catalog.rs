@@ -16,6 +16,7 @@ const TUNING: &str = include_str!(concat!(env!("OUT_DIR"), "/tuning.toml"));
 /// All that the `tilekiln` program has built in.
 pub static BUILT_IN: LazyLock<Catalog> = LazyLock::new(|| Catalog {
     kernels: tilekiln_kernels::all(),
+    library: tilekiln_kernels::library::all(),
     descriptors: tilekiln_kernels::DESCRIPTORS,
     plans: tilekiln_kernels::PLANS,
     self_tests: &["matmul_f16", "matmul_e4m3"],

@@ -5,8 +5,7 @@ use tilekiln_dsl::*;
 
 /// Channels in a head.
 const WIDTH: i32 = 64;
-/// Queries in a workgroup, and keys in a step.
-const BLOCK: i32 = 64;
+
 /// Below every score of f16 inputs, and finite, so that differences of it are never NaN.
 const NO_SCORE: f64 = -1e30;
 
@@ -28,13 +27,14 @@ pub fn attention(
     #[tolerance(rms = 0.003, max = 0.03)]
     out: &mut Tensor<F16>,
 ) {
-    let rows = grid(tiles(queries, BLOCK));
+    let height = tunable("queries", &[64, 128]);
+    let rows = grid(tiles(queries, height));
     let head = grid(range(heads));
     let query = q.load((head, rows, ..));
-    let mut peak = full::<F32>([BLOCK, 1], NO_SCORE);
-    let mut total = zeros::<F32>([BLOCK, 1]);
-    let mut sum = zeros::<F32>([BLOCK, WIDTH]);
-    for block in tiles(keys, BLOCK) {
+    let mut peak = full::<F32>([height, 1], NO_SCORE);
+    let mut total = zeros::<F32>([height, 1]);
+    let mut sum = zeros::<F32>([height, WIDTH]);
+    for block in tiles(keys, tunable("keys", &[64, 32])) {
         let products = gemm(query, k.load((head, block, ..)).transpose(), scalar::<F32>(0.0));
         let scaled = products * (LOG2_E / f64::from(WIDTH).sqrt());
         let scores = select(block.column_numbers().lt(keys), scaled, NO_SCORE);

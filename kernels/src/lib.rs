@@ -1,6 +1,7 @@
 //! tilekiln's built-in kernels.
 
 mod attention;
+pub mod library;
 mod matmul;
 mod mlp;
 mod nr;

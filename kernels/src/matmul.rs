@@ -15,9 +15,9 @@ pub fn matmul<E: Float>(
     #[tolerance(rms = 0.002, max = 0.02)]
     c: &mut Tensor<F16>,
 ) {
-    let rows = grid(tiles(m, 128));
+    let rows = grid(tiles(m, tunable("rows", &[128, 64, 256])));
     let columns = grid(tiles(n, 128));
-    let mut sum = zeros::<F32>([128, 128]);
+    let mut sum = zeros::<F32>([rows.length(), 128]);
     // Each step reads 64 bytes from a row of `a`.
     for inner in tiles(k, 64 / E::BYTES) {
         sum = gemm(a.load((rows, inner)), b.load((inner, columns)), sum);

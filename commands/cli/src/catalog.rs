@@ -20,6 +20,8 @@ static USER_TUNING: OnceLock<Tuning> = OnceLock::new();
 #[derive(Clone, Default)]
 pub struct Catalog {
     pub kernels: Vec<Kernel>,
+    /// Kernels that are only found by name, and are compiled when they are needed.
+    pub library: Vec<Kernel>,
     /// The path and text of each descriptor that a user's may extend.
     pub descriptors: &'static [(&'static str, &'static str)],
     /// The path and text of each plan.
@@ -68,7 +70,7 @@ impl Catalog {
 
     /// A kernel that has not been checked yet. `KERNEL@m=16,n=64` is specialised for those scalars.
     pub fn source(&self, name: &str) -> Result<Kernel> {
-        if let Some(kernel) = self.built_in(name) {
+        if let Some(kernel) = self.built_in(name).or(self.in_library(name)) {
             return Ok(kernel.clone());
         }
         let path = Path::new(name);
@@ -76,7 +78,13 @@ impl Catalog {
             return specialised(self.source(plain)?, values);
         }
         if !path.exists() && path.extension().is_none() && path.components().count() < 2 {
-            let names = self.kernels.iter().map(Kernel::name).collect::<Vec<_>>().join(", ");
+            let names = self
+                .kernels
+                .iter()
+                .chain(&self.library)
+                .map(Kernel::name)
+                .collect::<Vec<_>>()
+                .join(", ");
             let plans = self.plans.iter().filter_map(|plan| Path::new(plan.0).file_stem());
             let mut plans = plans.map(|name| name.to_string_lossy()).collect::<Vec<_>>().join(", ");
             if !plans.is_empty() {
@@ -107,7 +115,7 @@ impl Catalog {
 
     pub fn find(&self, name: &str) -> Result<Entry> {
         match self.built_in(name) {
-            Some(kernel) => self.built_in_entry(kernel, self.library()?.as_ref()),
+            Some(kernel) => self.built_in_entry(kernel, self.binaries()?.as_ref()),
             // A descriptor may have a built-in kernel's name, but never gets its binaries.
             None => Entry::new(&self.source(name)?),
         }
@@ -118,7 +126,7 @@ impl Catalog {
         if !names.is_empty() {
             return names.iter().map(|name| self.find(name)).collect();
         }
-        let library = self.library()?;
+        let library = self.binaries()?;
         self.kernels.iter().map(|kernel| self.built_in_entry(kernel, library.as_ref())).collect()
     }
 
@@ -126,7 +134,11 @@ impl Catalog {
         self.kernels.iter().find(|kernel| kernel.name() == name)
     }
 
-    fn library(&self) -> Result<Option<Library>> {
+    pub fn in_library(&self, name: &str) -> Option<&Kernel> {
+        self.library.iter().find(|kernel| kernel.name() == name)
+    }
+
+    fn binaries(&self) -> Result<Option<Library>> {
         Ok(self.embedded.map(|library| library()).transpose()?)
     }
 

@@ -37,14 +37,17 @@ impl Difference {
         let mut difference = Difference::default();
         let (mut squares, mut error_squares, mut worst_error) = (0.0, 0.0, 0.0);
         let pairs = decode(element, found).map(flush).zip(decode(element, expected).map(flush));
+        // An f64 does not tell every two `i64` apart.
+        let (mut own, mut other) = (found.chunks(8), expected.chunks(8));
         for (index, (found, expected)) in pairs.enumerate() {
+            let is_hidden = element == Element::I64 && own.next() != other.next();
             difference.elements += 1;
             squares += if expected.is_finite() { expected * expected } else { 0.0 };
-            if found == expected || (found.is_nan() && expected.is_nan()) {
+            if (found == expected && !is_hidden) || (found.is_nan() && expected.is_nan()) {
                 continue;
             }
             difference.different += 1;
-            let mut error = (found - expected).abs();
+            let mut error = (found - expected).abs() + f64::from(is_hidden && found == expected);
             if error.is_finite() {
                 error_squares += error * error;
                 difference.max = difference.max.max(error);
@@ -74,6 +77,7 @@ impl Difference {
 pub fn default_tolerance(element: Element) -> Tolerance {
     match element {
         Element::E4M3 => Tolerance::new(0.06, 1.0),
+        Element::E5M2 => Tolerance::new(0.12, 2.0),
         Element::F16 => Tolerance::new(0.004, 0.04),
         Element::BF16 => Tolerance::new(0.01, 0.1),
         Element::F32 => Tolerance::new(0.002, 0.02),

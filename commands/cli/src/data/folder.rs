@@ -4,7 +4,8 @@ use super::source::{Source, Stored};
 use super::{Case, infer};
 use crate::options::Scalars;
 use anyhow::{Context, Result, bail, ensure};
-use tilekiln_ir::signature::{Scalar, Signature};
+use tilekiln_ir::signature::{Scalar, Signature, Tensor};
+use tilekiln_ir::storage::Storage;
 use tilekiln_ir::{Element, input, pack};
 
 /// The name of the array that holds a weight image.
@@ -24,7 +25,12 @@ pub fn case(signature: &Signature, source: &Source, set: Scalars) -> Result<Case
     let mut case = Case { scalars, sizes, tensors: Vec::new(), weights: Vec::new() };
     for (number, (tensor, array)) in signature.tensors.iter().zip(arrays).enumerate() {
         let bytes = match array {
-            Some(array) => array.into_bytes(tensor.element, &case.stored_shape(signature, number)),
+            Some(array) if is_strided(tensor) => {
+                viewed(array, tensor, case.sizes.tensor_bytes[number])
+            }
+            Some(array) => {
+                array.into_bytes(tensor.element, &case.sizes.stored_shape(signature, number))
+            }
             None => input::filled(0, case.sizes.tensor_bytes[number]).map_err(Into::into),
         };
         let (place, scalars) =
@@ -32,6 +38,20 @@ pub fn case(signature: &Signature, source: &Source, set: Scalars) -> Result<Case
         case.tensors.push(bytes.with_context(|| format!("{place} (with {scalars})"))?);
     }
     Ok(case)
+}
+
+fn is_strided(tensor: &Tensor) -> bool {
+    matches!(tensor.storage, Storage::Strided { .. })
+}
+
+/// The array of which a strided tensor is a view. It may have any shape.
+fn viewed(array: Stored, tensor: &Tensor, needed_bytes: usize) -> Result<Vec<u8>> {
+    let shape = Vec::from_iter(array.shape().iter().map(|&extent| extent as u32));
+    let bytes = array.into_bytes(tensor.element, &shape)?;
+    let [found, needed] =
+        [bytes.len(), needed_bytes].map(|it| it / tensor.element.bytes() as usize);
+    ensure!(found >= needed, "it has {found} elements, but the strides and offset reach {needed}");
+    Ok(bytes)
 }
 
 /// The name of the array that may hold a scalar.
@@ -61,7 +81,9 @@ fn scalars(
     }
     let mut shapes = Vec::new();
     for (tensor, array) in signature.tensors.iter().zip(arrays) {
-        let Some(shape) = array.as_ref().map(Stored::shape) else { continue };
+        let Some(shape) = array.as_ref().filter(|_| !is_strided(tensor)).map(Stored::shape) else {
+            continue;
+        };
         let axes = tensor.storage.stored_shape(&vec![0; tensor.extents.len()]).len();
         let place = source.place(&tensor.name);
         ensure!(shape.len() == axes, "{place}: its shape is {shape:?}, but must have {axes} axes");

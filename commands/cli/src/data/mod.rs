@@ -11,7 +11,8 @@ pub mod synthetic;
 
 use crate::options::Scalars;
 use anyhow::{Context, Result};
-use tilekiln_ir::signature::Signature;
+use tilekiln_ir::signature::{Signature, Tensor};
+use tilekiln_ir::storage::Storage;
 use tilekiln_runtime::{Arguments, Buffer, Device, Kernel, Launch, Sizes, Weights};
 
 const MOST_SOFTWARE_WORKGROUPS: u64 = 64;
@@ -44,7 +45,14 @@ impl Case {
 
     /// The shape of the array that holds the tensor of this number.
     pub fn stored_shape(&self, signature: &Signature, number: usize) -> Vec<u32> {
-        signature.tensors[number].storage.stored_shape(&self.sizes.extents[number])
+        let Tensor { storage, element, .. } = &signature.tensors[number];
+        match storage {
+            // Its array may go on after the view's last element.
+            Storage::Strided { .. } => {
+                vec![(self.tensors[number].len() / element.bytes() as usize) as u32]
+            }
+            _ => self.sizes.stored_shape(signature, number),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! NumPy's `.npy` files. E4M3 is stored as its codes, in `uint8`. Arrays of `ml_dtypes` are read
+//! NumPy's `.npy` files. FP8 is stored as its codes, in `uint8`. Arrays of `ml_dtypes` are read
 //! too: NumPy saves them as raw elements (`V1`, `V2`), with no word of their type.
 //!
 //! The `npyz` crate would bring a parser generator and a C build step for the one line of a header.
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use tilekiln_ir::signature::TENSOR_BYTES_LIMIT;
+use tilekiln_ir::signature::LARGE_TENSOR_BYTES_LIMIT;
 use tilekiln_ir::{Element, input};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -21,7 +21,9 @@ const TYPES: &[(Element, &str, &str)] = &[
     (Element::U8, "|u1", "uint8"),
     (Element::U16, "<u2", "uint16"),
     (Element::U32, "<u4", "uint32"),
+    (Element::I8, "|i1", "int8"),
     (Element::I32, "<i4", "int32"),
+    (Element::I64, "<i8", "int64"),
     (Element::F16, "<f2", "float16"),
     (Element::F32, "<f4", "float32"),
 ];
@@ -70,7 +72,10 @@ impl Array {
             Ok(found)
         };
         let known = file_bytes.map(|all| check(all.saturating_sub(header_bytes))).transpose()?;
-        ensure!(needed < TENSOR_BYTES_LIMIT, "its data takes {needed} bytes; the limit is 2 GiB");
+        ensure!(
+            needed < LARGE_TENSOR_BYTES_LIMIT,
+            "its data takes {needed} bytes; the limit is 1 TiB"
+        );
         let mut bytes = input::read_rest(file, known.unwrap_or(0), needed)?;
         check(bytes.len() as u64)?;
         if code.starts_with('>') {
@@ -87,6 +92,7 @@ impl Array {
         let (code, name) = stored_type(element);
         let codes = match element {
             Element::E4M3 => " (E4M3 codes)",
+            Element::E5M2 => " (E5M2 codes)",
             Element::BF16 => " (bf16 bits)",
             _ => "",
         };
@@ -97,7 +103,8 @@ impl Array {
             other => TYPES.iter().find(|ty| ty.1 == other).map_or(other, |ty| ty.2),
         };
         // NumPy has its own float16, so raw pairs of bytes are never that.
-        let is_raw = matches!((self.code.as_str(), code), ("|V1", "|u1") | ("<V2", "<u2"));
+        let is_raw = matches!((self.code.as_str(), code), ("|V1", "|u1") | ("<V2", "<u2"))
+            || (self.code == "|f1" && element == Element::E5M2);
         ensure!(
             self.code == code || is_raw,
             "its type is {found}, but the kernel takes {name}{codes}"
@@ -114,7 +121,6 @@ impl Array {
     pub fn numbers(&self) -> Result<Vec<f64>> {
         let wide = |decode: fn([u8; 8]) -> f64| decode_wide(&self.bytes, decode);
         match (self.code.as_str(), TYPES.iter().find(|ty| ty.1 == self.code)) {
-            ("<i8", _) => Ok(wide(|bytes| i64::from_le_bytes(bytes) as f64)),
             ("<u8", _) => Ok(wide(|bytes| u64::from_le_bytes(bytes) as f64)),
             ("<f8", _) => Ok(wide(f64::from_le_bytes)),
             (_, Some(&(element, ..))) => Ok(decode(element, &self.bytes).collect()),
@@ -178,7 +184,7 @@ fn fields(header: &str) -> Option<Header> {
 
 pub fn decode(element: Element, bytes: &[u8]) -> impl Iterator<Item = f64> {
     let elements = bytes.chunks_exact(element.bytes() as usize);
-    elements.map(move |bits| element.decode(Element::read_bits(bits)))
+    elements.map(move |bits| element.read(bits))
 }
 
 /// As [`decode`], for the 64-bit types that only scalars may have.

@@ -12,7 +12,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use tilekiln_ir::input;
-use tilekiln_ir::signature::TENSOR_BYTES_LIMIT;
+use tilekiln_ir::signature::LARGE_TENSOR_BYTES_LIMIT;
 
 /// The bytes that give the length of the header.
 const LENGTH_BYTES: u64 = 8;
@@ -95,7 +95,7 @@ impl Archive {
     pub fn data(&self, tensor: &TensorInfo) -> Result<Vec<u8>> {
         let (start, end) = tensor.data_offsets;
         let (bytes, mut file) = (end - start, &self.file);
-        ensure!(bytes < TENSOR_BYTES_LIMIT, "it takes {bytes} bytes; the limit is 2 GiB");
+        ensure!(bytes < LARGE_TENSOR_BYTES_LIMIT, "it takes {bytes} bytes; the limit is 1 TiB");
         file.seek(SeekFrom::Start(self.data_start + start))?;
         let data = input::read_rest(file.take(bytes), bytes, bytes)?;
         ensure!(data.len() as u64 == bytes, "the file was cut short while it was open");
@@ -106,7 +106,7 @@ impl Archive {
 /// For every type that is ever read.
 fn element_bytes(dtype: &str) -> Option<u64> {
     match dtype {
-        "U8" | "F8_E4M3" => Some(1),
+        "U8" | "I8" | "F8_E4M3" | "F8_E5M2" => Some(1),
         "U16" | "F16" | "BF16" => Some(2),
         "U32" | "I32" | "F32" => Some(4),
         "U64" | "I64" | "F64" => Some(8),

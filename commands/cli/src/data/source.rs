@@ -14,7 +14,10 @@ const DTYPES: &[(Element, &str)] = &[
     (Element::U8, "U8"),
     (Element::U16, "U16"),
     (Element::U32, "U32"),
+    (Element::I8, "I8"),
     (Element::I32, "I32"),
+    (Element::I64, "I64"),
+    (Element::E5M2, "F8_E5M2"),
     (Element::E4M3, "F8_E4M3"),
     (Element::F16, "F16"),
     (Element::BF16, "BF16"),
@@ -141,7 +144,7 @@ impl Stored {
         };
         match (dtype.as_str(), DTYPES.iter().find(|pair| pair.1 == dtype)) {
             (_, Some(&(element, _))) => Ok(npy::decode(element, bytes).collect()),
-            ("I64", _) => Ok(npy::decode_wide(bytes, |bytes| i64::from_le_bytes(bytes) as f64)),
+
             ("U64", _) => Ok(npy::decode_wide(bytes, |bytes| u64::from_le_bytes(bytes) as f64)),
             ("F64", _) => Ok(npy::decode_wide(bytes, f64::from_le_bytes)),
             _ => bail!("its type is {dtype}; use I32, I64, F32 or F64"),

@@ -42,7 +42,11 @@ pub fn case(kernel: &tile::Kernel, scalars: Scalars, seed: u64) -> Result<Case> 
 pub fn reads(kernel: &tile::Kernel, tensor: usize) -> bool {
     let (mut found, mut exchanged) = (false, Vec::new());
     kernel.body.walk(&mut |inst| match inst.op {
-        tile::Op::Atomic(tile::Atomic::Exchange, n, ..) if n as usize == tensor => {
+        tile::Op::Atomic(
+            tile::Atomic { update: tile::Update::Exchange, expected: None, .. },
+            n,
+            ..,
+        ) if n as usize == tensor => {
             exchanged.push(inst.results[0]);
         }
         tile::Op::Load(tile::Source::Tensor(n), _) | tile::Op::Atomic(_, n, ..) => {
@@ -93,7 +97,7 @@ fn values(element: Element, bytes: usize, spread: Spread, stream: u64) -> io::Re
     let mut values = input::filled(0, bytes)?;
     for (place, index) in values.chunks_exact_mut(element.bytes() as usize).zip(0..) {
         let value = spread.draw(mix(stream.wrapping_add(index)));
-        Element::write_bits(place, element.encode(value));
+        element.write(place, value);
     }
     Ok(values)
 }

@@ -33,6 +33,7 @@ fn apply(operation: Binary, a: Option<i32>, b: Option<i32>) -> Option<i32> {
         Binary::Add => a.checked_add(b),
         Binary::Sub => a.checked_sub(b),
         Binary::Mul => a.checked_mul(b),
+        Binary::MulHigh => Some(((i64::from(a) * i64::from(b)) >> 32) as i32),
         Binary::Div => a.checked_div(b),
         Binary::Rem => a.checked_rem(b),
         Binary::Min | Binary::Minimum => Some(a.min(b)),

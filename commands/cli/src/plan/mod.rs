@@ -123,6 +123,15 @@ impl Wiring {
             let found = format!("`{}` has no input `{}`", step.kernel.text, key.text);
             self.refuse(key, found, choices(&key.text, inputs()));
         }
+        if let Some(view) = tensors.iter().find(|it| matches!(it.storage, Storage::Strided { .. }))
+        {
+            let found = format!("`{}` has the strided tensor `{}`", step.kernel.text, view.name);
+            self.refuse(
+                &step.kernel,
+                found,
+                "a plan's buffers are dense: remove its `strides`".to_owned(),
+            );
+        }
         let (mut buffers, mut made) = (Vec::new(), Vec::new());
         for (tensor, extents) in tensors.iter().zip(&sizes.extents) {
             let form = Form(tensor.element, extents.clone(), tensor.storage.clone());
@@ -154,6 +163,8 @@ impl Wiring {
             if values.is_some() { entry(source.clone()) } else { catalog().find(name) }
         } else if path.is_file() {
             entry(catalog().descriptor(&path))
+        } else if let Some(source) = catalog().in_library(name) {
+            entry(source.clone())
         } else {
             let found =
                 format!("`{name}` is no built-in kernel, and there is no {}", path.display());

@@ -9,6 +9,7 @@ use crate::terminal::{self, table};
 use crate::usage;
 use anyhow::Result;
 use serde::Serialize;
+use std::collections::BTreeMap;
 use tilekiln_driver::{Error, Location, Numerics};
 use tilekiln_ir::placed::{self, Space};
 use tilekiln_ir::signature::{Signature, Weight};
@@ -77,6 +78,8 @@ struct Schedule {
     workspace_bytes: u32,
     /// The binary's own workgroups on each axis, where its tiles are resized.
     grid: [Option<u32>; 3],
+    /// The value that was chosen for each tunable constant.
+    constants: BTreeMap<String, i32>,
     tiles: Vec<Kept>,
 }
 
@@ -130,8 +133,8 @@ pub fn execute(options: &Options) -> Result<()> {
 }
 
 fn tensors<'a>(signature: &'a Signature, sizes: &Sizes) -> Vec<Tensor<'a>> {
-    let tensors = signature.tensors.iter().zip(&sizes.extents).map(|(tensor, extents)| {
-        let shape = tensor.storage.stored_shape(extents);
+    let tensors = signature.tensors.iter().enumerate().map(|(number, tensor)| {
+        let shape = sizes.stored_shape(signature, number);
         Tensor { name: &tensor.name, element: tensor.element, shape, output: tensor.writable }
     });
     tensors.collect()
@@ -169,6 +172,7 @@ fn schedule(ir: &tile::Kernel, name: &str, options: &Options) -> Result<Schedule
         shared_bytes: abi.shared_bytes,
         workspace_bytes: abi.workspace_bytes,
         grid: abi.grid,
+        constants: abi.constants,
         tiles: tiles.collect(),
     })
 }
@@ -235,13 +239,17 @@ fn weight_row(Stored { name, element, shape, bytes, offsets_bytes }: &Stored) ->
 }
 
 fn schedule_text(
-    Schedule { name, numerics, workgroup_lanes, shared_bytes, grid, tiles, .. }: &Schedule,
+    Schedule { name, numerics, workgroup_lanes, shared_bytes, grid, constants, tiles, .. }: &Schedule,
 ) -> String {
     let counts = grid.map(|it| it.map_or("as above".into(), |count| count.to_string())).join(" x ");
-    let resized = match grid {
+    let mut resized = match grid {
         [None, None, None] => String::new(),
         _ => format!(" The compiler has resized its work, so its grid is {counts}."),
     };
+    if !constants.is_empty() {
+        let settings = constants.iter().map(|(name, value)| format!("{name} = {value}"));
+        resized += &format!(" It is built with {}.", Vec::from_iter(settings).join(", "));
+    }
     let rows = tiles.iter().map(|Kept { name, ty, location, home }| {
         let home = match home {
             Home::Registers { words } => format!("registers: {words} in each lane"),

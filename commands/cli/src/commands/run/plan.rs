@@ -57,7 +57,7 @@ pub fn execute(plan: &Plan, options: &Options) -> Result<()> {
             let (name, tensor) = (&step.buffers[number], &signature.tensors[number]);
             let is_output = plan.outputs.contains(name);
             if is_output || options.trace {
-                let shape = tensor.storage.stored_shape(&step.sizes.extents[number]);
+                let shape = step.sizes.stored_shape(step.entry.program.signature(), number);
                 let bytes = buffers[name.as_str()].download()?;
                 results.add(!is_output, name, tensor.element, shape, &bytes)?;
             }

@@ -110,9 +110,15 @@ fn measure(
         Some(case) => case.scalars.clone(),
         None => options.inputs.scalars(crate::data::bench_case(signature)),
     };
-    let grid = crate::data::sizes(signature, &scalars)?.grid;
+    let sizes = crate::data::sizes(signature, &scalars)?;
     let binary = entry.program.binary(target.name, numerics)?;
-    let workgroups = binary.entry.abi.launched_grid(grid).map(u64::from).iter().product::<u64>();
+    let workgroups = binary
+        .entry
+        .abi
+        .launched_grid(signature, &sizes.scalar_bits)?
+        .map(u64::from)
+        .iter()
+        .product::<u64>();
     let (schedule, mut barriers) = (entry.tuning.schedule(&signature.name, target.name), 0);
     let placed = place(&entry.ir, target, numerics, &schedule, &mut |_, _| {})?;
     lane::walk(&to_lanes(&placed)?.body, &mut |inst| {

@@ -69,6 +69,15 @@ impl Search<'_> {
 
         let previous = self.entry.tuning.schedule(name, self.target.name);
         let mut schedules = Schedule::candidates(self.target);
+        // `exact` has only the first build.
+        let builds = ir
+            .builds()
+            .filter(|_| numerics == Numerics::Fast && !ir.tuning.alternatives.is_empty());
+        schedules.extend(builds.map(|build| {
+            let mut schedule = Schedule::default();
+            schedule.constants.clone_from(&build.tuning.constants);
+            schedule
+        }));
         schedules.extend((!schedules.contains(&previous)).then(|| previous.clone()));
         let mut candidates: Vec<_> = schedules.into_iter().map(Candidate::new).collect();
         let verified = self.sift(&mut candidates, &references, compile);

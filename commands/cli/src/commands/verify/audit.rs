@@ -8,6 +8,7 @@ use serde::Serialize;
 use std::fmt;
 use tilekiln_interpret::{Audit, IdleLoop, Interpreter, Race};
 use tilekiln_ir::signature::Intent;
+use tilekiln_ir::storage::Storage;
 use tilekiln_ir::{Location, tile};
 
 #[derive(Clone, Serialize)]
@@ -107,7 +108,11 @@ fn mistakes(ir: &tile::Kernel, case: &Case, audit: &Audit) -> Vec<Finding> {
             found.extend(finding(ir, (Intent::Race, number), message, location.clone()));
         }
         // An output that the kernel reads is updated in place.
-        if let Some(element) = tensor.unwritten.filter(|_| !synthetic::reads(ir, number)) {
+        // A strided one has gaps.
+        let is_dense = !matches!(ir.signature.tensors[number].storage, Storage::Strided { .. });
+        if let Some(element) =
+            tensor.unwritten.filter(|_| is_dense && !synthetic::reads(ir, number))
+        {
             let message = place(element) + " is never written";
             found.extend(finding(ir, (Intent::Unwritten, number), message, None));
         }
