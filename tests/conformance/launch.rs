@@ -18,15 +18,16 @@ pub fn bytes(element: Element, bits: impl IntoIterator<Item = u32>) -> Vec<u8> {
     bits.into_iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(width)).collect()
 }
 
-/// Runs a kernel with no scalars on its first tensors, and gives the bits of the elements of the rest.
-pub fn run(
+/// Runs a kernel, and gives what its tensors then hold.
+pub fn launch(
     kernel: &tilekiln_dsl::Kernel,
     (device, target): &Where,
     numerics: Numerics,
-    inputs: &[Vec<u8>],
-) -> Vec<Vec<u32>> {
-    let (ir, kernel) = (kernel.build().unwrap(), kernel.clone());
-    let signature = ir.signature.clone();
+    scalars: &[(&str, i32)],
+    tensors: &[Vec<u8>],
+) -> Result<Vec<Vec<u8>>, Error> {
+    let ir = kernel.build().unwrap_or_else(|errors| panic!("{errors:#?}"));
+    let (signature, kernel) = (ir.signature.clone(), kernel.clone());
     // SAFETY: this is our compiler, on the same kernel.
     let program = unsafe {
         Program::new(signature.clone()).with_tile_ir(ir).with_compiler(move |target, numerics| {
@@ -38,21 +39,37 @@ pub fn run(
     };
     let options =
         target.iter().fold(LoadOptions::new().numerics(numerics), |o, &target| o.target(target));
-    let device = Device::open(device).unwrap();
-    let (mut arguments, mut outputs) = (Arguments::new(), Vec::new());
-    for (number, tensor) in signature.tensors.iter().enumerate() {
+    let device = Device::open(device)?;
+    let buffers =
+        tensors.iter().map(|bytes| device.upload(bytes)).collect::<Result<Vec<_>, _>>()?;
+    let mut arguments =
+        scalars.iter().fold(Arguments::new(), |all, &(name, value)| all.scalar(name, value));
+    for (tensor, buffer) in signature.tensors.iter().zip(&buffers) {
+        arguments = arguments.tensor(&tensor.name, buffer);
+    }
+    device.load(&program, &options)?.bind(&arguments)?.run()?;
+    buffers.iter().map(|buffer| buffer.download()).collect()
+}
+
+/// Runs a kernel with no scalars on its first tensors, and gives the bits of the elements of the rest.
+pub fn run(
+    kernel: &tilekiln_dsl::Kernel,
+    place: &Where,
+    numerics: Numerics,
+    inputs: &[Vec<u8>],
+) -> Vec<Vec<u32>> {
+    let outputs = kernel.build().unwrap().signature.tensors.split_off(inputs.len());
+    let poison = outputs.iter().map(|tensor| {
         let elements: i32 =
             tensor.extents.iter().map(|extent| extent.as_constant().unwrap()).product();
-        let poison = bytes(tensor.element, (0..elements).map(|_| 0x5555_5555));
-        let buffer = device.upload(inputs.get(number).unwrap_or(&poison)).unwrap();
-        arguments = arguments.tensor(&tensor.name, &buffer);
-        outputs.push((buffer, tensor.element.bytes() as usize));
-    }
-    device.load(&program, &options).unwrap().bind(&arguments).unwrap().run().unwrap();
-    let bits =
-        |element: &[u8]| element.iter().rev().fold(0, |bits, &byte| bits << 8 | u32::from(byte));
-    let outputs = outputs[inputs.len()..].iter();
-    outputs
-        .map(|(buffer, width)| buffer.download().unwrap().chunks(*width).map(bits).collect())
+        bytes(tensor.element, (0..elements).map(|_| 0x5555_5555))
+    });
+    let tensors = Vec::from_iter(inputs.iter().cloned().chain(poison));
+    let found = launch(kernel, place, numerics, &[], &tensors).unwrap().split_off(inputs.len());
+    let widths = outputs.iter().map(|tensor| tensor.element.bytes() as usize);
+    found
+        .iter()
+        .zip(widths)
+        .map(|(bytes, width)| bytes.chunks(width).map(Element::read_bits).collect())
         .collect()
 }

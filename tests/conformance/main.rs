@@ -7,6 +7,7 @@ mod defaults;
 mod files;
 mod general;
 mod hazards;
+mod language;
 mod launch;
 mod layer;
 mod layer_examples;

@@ -124,7 +124,10 @@ fn a_binary_with_its_own_grid_covers_the_signatures() {
         for policy in policies() {
             let function =
                 tilekiln_lower::to_lanes(&after(passes::all(), (&case, target, policy))).unwrap();
-            assert_ne!(function.abi.launched_grid(case.grid()), case.grid());
+            assert_ne!(
+                function.abi.launched_grid(&case.kernel.signature, &case.scalars).unwrap(),
+                case.grid()
+            );
             assert!(run_lowered(&case, &function).unwrap() == answer, "{target}, {policy:?}");
         }
     }

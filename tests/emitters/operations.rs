@@ -4,8 +4,8 @@ use super::probe::{Probe, Rule, element};
 use tilekiln_ir::lane::Scalar::{self, B8, B16, B32, Bool, F16, F32};
 use tilekiln_ir::lane::Type::{self, Matrix, Vector};
 use tilekiln_ir::lane::{
-    Address, Atomic, Barrier, Binary, Compare, Conversion, MatrixPlace, Op, Role, Space, Unary,
-    Value,
+    Address, Atomic, Barrier, Binary, Compare, Conversion, MatrixPlace, Op, Ordering, Role, Space,
+    Unary, Update, Value,
 };
 use tilekiln_ir::layout::{Input, Layout, ZERO};
 
@@ -227,6 +227,7 @@ pub fn memory(p: &mut Probe) {
         space: Space::Shared,
         offset_bytes,
         constant_bytes,
+        far_bytes: None,
     };
     for ty in vectors(16) {
         let (guard, address) = (p.input(Bool), p.input_slot(B8, |p| p.awkward_bits(B8)));
@@ -244,7 +245,18 @@ pub fn memory(p: &mut Probe) {
             p.effect(Op::Store(address, value, Some(guard)));
         }
     }
-    for (atomic, scalar) in [(Atomic::Add, B32), (Atomic::Add, F32), (Atomic::Exchange, B32)] {
+    use Binary::{Add, And, Max, MaxSigned, Min, MinSigned, Or, Xor};
+    let updates = [Add, Min, Max, MinSigned, MaxSigned, And, Or, Xor].map(Update::By);
+    let words = updates
+        .into_iter()
+        .chain([Update::Exchange, Update::ExchangeIf(p.input(B32))])
+        .map(|it| (it, B32));
+    let orderings =
+        [Ordering::AcquireRelease, Ordering::Relaxed, Ordering::Acquire, Ordering::Release];
+    for ((update, scalar), ordering) in
+        words.chain([(Update::By(Add), F32)]).zip(orderings.into_iter().cycle())
+    {
+        let atomic = Atomic { update, ordering };
         let (value, guard) = (p.input(scalar), p.input(Bool));
         let address = p.output_slot(format!("{atomic:?} {scalar}"), scalar, Rule::Floats);
         let old = p.value(scalar, Op::Atomic(atomic, address, value, Some(guard)));
@@ -271,7 +283,7 @@ pub fn unreached_loads(p: &mut Probe) {
     let zero = p.number(0);
     let never = p.value(Bool, Op::Compare(Compare::LessSigned, workgroup, zero));
     for space in [first.space, Space::Shared] {
-        let address = Address { space, offset_bytes: wild, constant_bytes: 0 };
+        let address = Address { space, offset_bytes: wild, constant_bytes: 0, far_bytes: None };
         let value = p.value(B32, Op::Load(address, Some(never)));
         p.output(format!("a false guard in {space:?}"), value, Rule::Bits);
     }
@@ -376,6 +388,7 @@ fn output_matrix(p: &mut Probe, label: &str, matrix: Value, column_major: bool) 
 /// Multiplies each element by 1.1 in its own type, or not, and then converts it, or not.
 fn map(p: &mut Probe, matrix: Value, scales: bool, to: Scalar) -> Value {
     let Matrix(role, from, shape) = p.function.ty(matrix) else { unreachable!("not a matrix") };
+    let from = Scalar::of(from);
     let parameter = p.parameter(from);
     let (body, mapped) = p.block(|p| {
         let mut mapped = parameter;
@@ -386,7 +399,7 @@ fn map(p: &mut Probe, matrix: Value, scales: bool, to: Scalar) -> Value {
         if to == from { mapped } else { p.value(to, Op::Convert(Conversion::Float, mapped)) }
     });
     let (matrices, parameters) = (vec![matrix], vec![parameter]);
-    p.value(Matrix(role, to, shape), Op::MapMatrix { matrices, parameters, body, mapped })
+    p.value(Matrix(role, to.sum(), shape), Op::MapMatrix { matrices, parameters, body, mapped })
 }
 
 pub fn matrix_steps(p: &mut Probe) {
@@ -394,13 +407,13 @@ pub fn matrix_steps(p: &mut Probe) {
     for (number, step) in (0..).zip(steps) {
         let label = format!("{} products into {}", step.operand, step.accumulator);
         if let Some(layouts) = step.layouts {
-            let scalars = [step.operand, step.operand, step.accumulator];
+            let scalars = [step.operand, step.operand, step.accumulator].map(Scalar::of);
             let layouts = [&layouts.a, &layouts.b, &layouts.c];
             let operands = [0, 1, 2].map(|i| load_fragment(p, scalars[i], layouts[i]));
             let sum = p.value(p.function.ty(operands[2]), Op::Mma(number, operands));
             for first in (0..layouts[2].components() as u8).step_by(4) {
                 let parts = (first..first + 4).map(|component| (sum, component)).collect();
-                let part = p.value(Vector(step.accumulator, 4), Op::Compose(parts));
+                let part = p.value(Vector(scalars[2], 4), Op::Compose(parts));
                 p.output(&label, part, Rule::Numbers);
             }
             continue;
@@ -409,10 +422,13 @@ pub fn matrix_steps(p: &mut Probe) {
         let ty = Matrix(Role::Accumulator, sums, [m, n]);
         let a = load_matrix(p, Matrix(Role::A, step.operand, [m, k]), false);
         let b = load_matrix(p, Matrix(Role::B, step.operand, [k, n]), true);
-        let c = p.value(ty, Op::Constant(element(sums).encode(2.0)));
+        let c = p.value(ty, Op::Constant(sums.encode(2.0)));
         let sum = p.value(ty, Op::Mma(number, [a, b, c]));
         output_matrix(p, &label, sum, false);
-        for to in [F16, F32].into_iter().filter(|&to| steps.iter().any(|s| s.accumulator == to)) {
+        for to in [F16, F32]
+            .into_iter()
+            .filter(|&to| sums.is_float() && steps.iter().any(|s| s.accumulator == to.sum()))
+        {
             for scales in [true, false] {
                 let mapped = map(p, sum, scales, to);
                 output_matrix(p, &format!("{label}, mapped to {to}"), mapped, true);

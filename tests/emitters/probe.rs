@@ -149,14 +149,14 @@ impl Probe {
             let bytes = bits(self).to_le_bytes();
             self.input.extend(&bytes[..scalar.bytes() as usize]);
         }
-        Address { space: INPUT, offset_bytes: self.offset_bytes, constant_bytes }
+        Address { space: INPUT, offset_bytes: self.offset_bytes, constant_bytes, far_bytes: None }
     }
 
     /// The lane's part of a new slot of the output.
     pub fn output_slot(&mut self, label: impl ToString, scalar: Scalar, rule: Rule) -> Address {
         let constant_bytes = self.results.len() as u32 * self.slot_bytes();
         self.results.push((label.to_string(), scalar, rule));
-        Address { space: OUTPUT, offset_bytes: self.offset_bytes, constant_bytes }
+        Address { space: OUTPUT, offset_bytes: self.offset_bytes, constant_bytes, far_bytes: None }
     }
 
     /// Any bits, with the edges of the type's range and of narrower types' made likely. Subnormal

@@ -84,14 +84,19 @@ fn mirror(target: &'static Target, slot_bytes: u32, grid: [u32; 3]) -> Function 
         let word = code.with(Binary::Mul, lane, 4);
         let offset_bytes = code.scaled_sum(slot, slot_bytes, word);
         let constant_bytes = slot_bytes - 4 * LANES;
-        Address { space: Space::Global(WORKSPACE_FIELD), offset_bytes, constant_bytes }
+        Address {
+            space: Space::Global(WORKSPACE_FIELD),
+            offset_bytes,
+            constant_bytes,
+            far_bytes: None,
+        }
     });
     let number = code.scaled_sum(workgroup, LANES, lane);
     code.effect(Op::Store(own, number, None));
     code.effect(Op::Barrier(Barrier::WorkgroupGlobal));
     let found = code.value(Op::Load(other, None));
     let offset_bytes = code.with(Binary::Mul, number, 4);
-    let out = Address { space: Space::Global(0), offset_bytes, constant_bytes: 0 };
+    let out = Address { space: Space::Global(0), offset_bytes, constant_bytes: 0, far_bytes: None };
     code.effect(Op::Store(out, found, None));
     lane::verify(&code.0).unwrap();
     code.0

@@ -4,7 +4,7 @@
 use super::MOST_TENSORS;
 use super::facts::{Facts, power};
 use super::generator::Generator;
-use tilekiln_ir::Element::{self, BF16, Bool, E4M3, F16, F32, I32};
+use tilekiln_ir::Element::{self, BF16, Bool, E4M3, E5M2, F16, F32, I8, I32, I64};
 use tilekiln_ir::expr::Expr;
 use tilekiln_ir::signature::{Tensor, Weight};
 use tilekiln_ir::storage::Storage;
@@ -15,10 +15,11 @@ pub(super) const EDGES: &[Edge] = &[Edge::Zero, Edge::Clamp, Edge::Mirror];
 /// An index, and the extent that holds all of its values.
 pub(super) type Reach = (Index, u32);
 
-/// The bytes of `count` elements, each from a call of `bits`.
+/// The bytes of `count` elements, each (or each word of one) from a call of `bits`.
 pub(super) fn fill(element: Element, count: u32, bits: impl Fn() -> u32) -> Vec<u8> {
     let mut data = vec![0; (count * element.bytes()) as usize];
-    data.chunks_exact_mut(element.bytes() as usize).for_each(|e| Element::write_bits(e, bits()));
+    data.chunks_exact_mut(element.bytes().min(4) as usize)
+        .for_each(|e| Element::write_bits(e, bits()));
     data
 }
 
@@ -115,7 +116,7 @@ impl Generator {
     /// A read-only tensor of about these extents, and how many elements it has.
     pub fn declare(&mut self, element: Element, mut extents: Vec<u32>) -> (Tensor, u32) {
         let (mut storage, last) = (Storage::RowMajor, extents.len() - 1);
-        if last > 0 && self.dice.percent(15) {
+        if last > 0 && element != I64 && self.dice.percent(15) {
             let mut slot_bits: Vec<u8> = (0..self.dice.between(1, 5) as u8).collect();
             if self.dice.percent(60) {
                 self.dice.shuffle(&mut slot_bits);
@@ -141,8 +142,33 @@ impl Generator {
         }
         let name = format!("t{}", self.tensors.len());
         let mut tensor = Tensor::new(name, element, formulas);
+        tensor.large = storage == Storage::RowMajor && self.dice.percent(10);
+        let mut count = extents.iter().product();
+        if storage == Storage::RowMajor && self.dice.percent(12) {
+            (storage, count) = self.view(&extents);
+        }
         tensor.storage = storage;
-        (tensor, extents.iter().product())
+        (tensor, count)
+    }
+
+    /// Strides in any order and with gaps, and the elements that they reach.
+    fn view(&mut self, extents: &[u32]) -> (Storage, u32) {
+        let (mut axes, offset) =
+            (Vec::from_iter((0..extents.len()).rev()), self.dice.pick(&[0, 0, 3, 16]));
+        if self.dice.percent(50) {
+            self.dice.shuffle(&mut axes);
+        }
+        let (mut strides, mut stride, mut last) =
+            (vec![Expr::Constant(0); axes.len()], self.dice.pick(&[1, 1, 1, 2]), offset);
+        for axis in axes {
+            strides[axis] = self.extent_formula(stride, 40);
+            last += stride * extents[axis].saturating_sub(1);
+            stride = stride * extents[axis] + self.dice.pick(&[0, 0, 1, 16]);
+        }
+        (
+            Storage::Strided { strides, offset: self.extent_formula(offset, 40) },
+            if extents.contains(&0) { 0 } else { last + 1 },
+        )
     }
 
     pub fn add_tensor(&mut self, tensor: Tensor, data: Vec<u8>, facts: Facts) -> u32 {
@@ -153,22 +179,27 @@ impl Generator {
 
     /// Input values. Unless they are `rough`, floats are small multiples of a quarter.
     fn data(&self, element: Element, count: u32, rough: bool) -> (Vec<u8>, Facts) {
+        if element == I64 && !rough {
+            let (words, facts) = self.data(I32, count, false);
+            let wide = words.as_chunks().0.iter().map(|&word| i64::from(i32::from_le_bytes(word)));
+            return (wide.flat_map(i64::to_le_bytes).collect(), facts);
+        }
         let (dice, special) = (&self.dice, rough && self.dice.percent(15));
         let specials = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0];
         let data = fill(element, count, || match element {
-            E4M3 | F16 | BF16 | F32 if !rough => element.encode(dice.signed(8) / 4.0),
-            E4M3 | F16 | BF16 | F32 if special && dice.percent(2) => {
+            E4M3 | E5M2 | F16 | BF16 | F32 if !rough => element.encode(dice.signed(8) / 4.0),
+            E4M3 | E5M2 | F16 | BF16 | F32 if special && dice.percent(2) => {
                 element.encode(dice.pick(&specials))
             }
-            F16 | BF16 | F32 => element.encode(dice.signed(1 << 24) * power(-22)),
+            E5M2 | F16 | BF16 | F32 => element.encode(dice.signed(1 << 24) * power(-22)),
             E4M3 => dice.between(0, 0x7e) | dice.bits() & 0x80,
             _ if rough => dice.pick(&[dice.bits(), dice.bits(), dice.bits(), 0, u32::MAX, 1 << 31]),
-            I32 => element.encode(dice.signed(40)),
+            I8 | I32 => element.encode(dice.signed(40)),
             _ => dice.between(0, 40),
         });
         let facts = match element {
-            E4M3 | F16 | BF16 | F32 if !rough => Facts::QUARTERS,
-            F16 | BF16 | F32 => Facts { bound: 4.0, step: power(-22), special },
+            E4M3 | E5M2 | F16 | BF16 | F32 if !rough => Facts::QUARTERS,
+            E5M2 | F16 | BF16 | F32 => Facts { bound: 4.0, step: power(-22), special },
             _ if !rough => Facts::finite(40.0, 1.0),
             _ => Facts { special, ..Facts::any(element) },
         };
@@ -202,26 +233,32 @@ impl Generator {
         rough: bool,
         tensor_percent: u32,
     ) -> Value {
+        // Weights hold none.
+        if element == I64 && (!self.has_room(false) || self.dice.percent(20)) {
+            let narrow = self.load_new(Type::new(I32, shape), rough, tensor_percent);
+            return self.convert(narrow, I64);
+        }
         let least_rank = if shape.contains(&1) { 1 } else { 2 };
         let reaches =
             self.windows(self.dice.weighted(&[(6, least_rank), (6, 2), (4, 3), (1, 4)]), shape);
         let extents = self.extents_for(&reaches);
         let access = self.reading(shape, reaches, 4);
-        let (source, facts) = if self.has_room(false) && self.dice.percent(tensor_percent) {
-            let (tensor, count) = self.declare(element, extents);
-            let (data, facts) = self.data(element, count, rough);
-            (Source::Tensor(self.add_tensor(tensor, data, facts)), facts)
-        } else {
-            let (number, (data, facts)) =
-                (self.weights.len(), self.data(element, extents.iter().product(), rough));
-            self.builder.signature.weights.push(Weight::new(
-                format!("w{number}"),
-                element,
-                extents,
-            ));
-            self.weights.push(data);
-            (Source::Weight(number as u32), facts)
-        };
+        let (source, facts) =
+            if element == I64 || self.has_room(false) && self.dice.percent(tensor_percent) {
+                let (tensor, count) = self.declare(element, extents);
+                let (data, facts) = self.data(element, count, rough);
+                (Source::Tensor(self.add_tensor(tensor, data, facts)), facts)
+            } else {
+                let (number, (data, facts)) =
+                    (self.weights.len(), self.data(element, extents.iter().product(), rough));
+                self.builder.signature.weights.push(Weight::new(
+                    format!("w{number}"),
+                    element,
+                    extents,
+                ));
+                self.weights.push(data);
+                (Source::Weight(number as u32), facts)
+            };
         self.push_known(Op::Load(source, access), facts)
     }
 

@@ -33,15 +33,16 @@ pub fn share_of_points(case: &Case) -> Option<f64> {
     let tensors = case.kernel.signature.tensors.iter().zip(&case.tensors);
     for ((tensor, before), bounds) in tensors.zip(enclose(case).ok()?) {
         for (old, new) in numbers(tensor.element, before).zip(bounds) {
-            changed += u32::from(new != Interval::point(old));
-            points += u32::from(new != Interval::point(old) && new.as_point().is_some());
+            let is_changed = new != Interval::point(old).held_as(tensor.element);
+            changed += u32::from(is_changed);
+            points += u32::from(is_changed && new.as_point().is_some());
         }
     }
     (changed > 0).then(|| f64::from(points) / f64::from(changed))
 }
 
 fn numbers(element: Element, bytes: &[u8]) -> impl Iterator<Item = f64> {
-    bytes.chunks(element.bytes() as usize).map(move |it| element.decode(Element::read_bits(it)))
+    bytes.chunks(element.bytes() as usize).map(move |it| element.read(it))
 }
 
 fn outside(tensor: &Tensor, bounds: &[Interval], found: &[u8]) -> Option<String> {
@@ -63,7 +64,10 @@ fn tensor_difference(tensor: &Tensor, expected: &[u8], found: &[u8]) -> Option<S
     }
     let (element, size) = (tensor.element, tensor.element.bytes() as usize);
     let pairs = numbers(element, expected).zip(numbers(element, found)).enumerate();
-    let mut wrong = pairs.filter(|(_, (a, b))| a != b && !(a.is_nan() && b.is_nan()));
+    let mut wrong = pairs.filter(|&(at, (a, b))| match element.is_float() {
+        true => a != b && !(a.is_nan() && b.is_nan()),
+        false => expected[at * size..][..size] != found[at * size..][..size],
+    });
     let (place, (wanted, got)) = wrong.next()?;
     Some(format!(
         "`{}` differs in {} of {} elements: stored element {place} is {got}, not {wanted}",

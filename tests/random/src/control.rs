@@ -4,7 +4,7 @@ use super::facts::{Facts, power};
 use super::generator::Generator;
 use tilekiln_ir::Element::{Bool, F32, I32};
 use tilekiln_ir::signature::Scalar;
-use tilekiln_ir::tile::{Binary, Block, Op, SCALAR, Type, Value};
+use tilekiln_ir::tile::{Binary, Block, Op, SCALAR, Type, Unary, Value};
 
 impl Generator {
     pub const MOST_ITERATIONS: u32 = 4;
@@ -123,6 +123,7 @@ impl Generator {
             carried.push((self.fit(start, limit(element)), limit(element)));
         }
         let results = self.repeat(&carried, |this, params| {
+            this.perhaps_break(15);
             let next = |&param: &Value| {
                 let ty = this.ty(param);
                 // Carried values that change places must not overwrite one another.
@@ -134,17 +135,29 @@ impl Generator {
                 };
                 this.fit(next, limit(ty.element))
             };
-            params.iter().map(next).collect()
+            let next = params.iter().map(next).collect();
+            this.perhaps_break(25);
+            next
         });
         Some(self.merge(&results))
     }
 
+    /// Only a loop's own body may call this.
+    pub fn perhaps_break(&mut self, percent: u32) {
+        if self.dice.percent(percent) {
+            let stays = self.condition();
+            let leaves = self.push(Op::Unary(Unary::Not, stays));
+            self.push_all(Op::Break(leaves));
+        }
+    }
+
+    fn condition(&mut self) -> Value {
+        if self.dice.percent(60) { self.simple_condition(SCALAR) } else { self.tile(Bool, SCALAR) }
+    }
+
     pub fn branch(&mut self, ty: Type) -> Option<Value> {
         self.may_nest().then_some(())?;
-        let condition = match self.dice.percent(60) {
-            true => self.simple_condition(SCALAR),
-            false => self.tile(Bool, SCALAR),
-        };
+        let condition = self.condition();
         let types = self.result_types(ty);
         let [then, otherwise] = [(); 2].map(|()| {
             self.block(&[], |this, _| types.iter().map(|t| this.tile(t.element, t.shape)).collect())

@@ -3,11 +3,12 @@
 use super::access::EDGES;
 use super::elementwise::{BINARY, COMPARE, UNARY};
 use super::shaping::REDUCTIONS;
+use super::store::{ORDERINGS, UPDATES};
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 use tilekiln_ir::Element;
 use tilekiln_ir::storage::Storage;
-use tilekiln_ir::tile::{Access, Axis, Kernel, Op, SCALAR, Source};
+use tilekiln_ir::tile::{Access, Atomic, Axis, Kernel, Op, SCALAR, Source};
 
 fn name(operation: &str, variant: impl Debug) -> String {
     format!("{operation} {variant:?}").to_lowercase()
@@ -19,14 +20,17 @@ fn names<T: Debug>(operation: &str, variants: &[T]) -> Vec<String> {
 
 /// Every name that [`operations_used`] can give.
 pub fn all_operations() -> BTreeSet<String> {
-    use Element::{BF16, E4M3, F16, F32};
+    use Element::{BF16, E4M3, E5M2, F16, F32, I8, I32, U8};
     let plain = "constant, argument, workgroup, fma, select, broadcast, transpose, reshape, slice, \
         fold pairwise, fold in turn, load tensor, load weight, load tile, gather tensor, \
-        gather weight, gather tile, store, scatter, mask, planes, atomic add, atomic exchange, \
-        for, if, requantise keep, requantise zero, requantise absent, requantise inrange, \
-        rms_norm, softmax_cubic";
-    let products: Vec<_> =
-        [E4M3, F16, BF16, F32].into_iter().flat_map(|a| [(a, F16), (a, F32)]).collect();
+        gather weight, gather tile, store, scatter, mask, planes, strides, large, butterfly, \
+        for, break, if, requantise keep, requantise zero, requantise absent, requantise inrange, \
+        rms_norm, softmax_cubic, compare and swap";
+    let products: Vec<_> = [E4M3, E5M2, F16, BF16, F32]
+        .into_iter()
+        .flat_map(|a| [(a, F16), (a, F32)])
+        .chain([(I8, I32), (U8, I32)])
+        .collect();
     let all = [
         plain.split(", ").map(str::to_owned).collect(),
         names("iota", &Axis::BOTH),
@@ -35,7 +39,9 @@ pub fn all_operations() -> BTreeSet<String> {
         names("compare", COMPARE),
         names("convert to", Element::ALL),
         names("convert from", Element::ALL),
-        names("bitcast", &Element::ALL[1..]),
+        names("bitcast", &Vec::from_iter(Element::ALL[1..].iter().filter(|it| it.bytes() < 8))),
+        names("atomic", UPDATES),
+        names("order", ORDERINGS),
         names("concat", &Axis::BOTH),
         names("reduce", REDUCTIONS),
         names("gemm", &products),
@@ -91,7 +97,14 @@ fn describe(kernel: &Kernel, op: &Op) -> Vec<String> {
             let verbs = ["store", "scatter"].map(str::to_owned);
             return describe_access(kernel, Source::Tensor(tensor), access, verbs);
         }
-        Op::Atomic(function, ..) => name("atomic", function),
+        Op::Atomic(Atomic { update, ordering, expected }, ..) => {
+            return vec![
+                expected.map_or(name("atomic", update), |_| "compare and swap".into()),
+                name("order", ordering),
+            ];
+        }
+        Op::Butterfly { .. } => "butterfly".into(),
+        Op::Break(_) => "break".into(),
         Op::For { .. } => "for".into(),
         Op::If { .. } => "if".into(),
         Op::Requantise(nan, _) => name("requantise", nan),
@@ -110,10 +123,14 @@ fn describe_access(
     let mut names = vec![if is_plain { plain } else { indexed }];
     names.extend(access.indices.iter().map(|index| name("edge", index.edge)));
     names.extend(access.mask.map(|_| "mask".into()));
-    if let Source::Tensor(number) = source
-        && kernel.signature.tensors[number as usize].storage != Storage::RowMajor
-    {
-        names.push("planes".into());
+    if let Source::Tensor(number) = source {
+        let tensor = &kernel.signature.tensors[number as usize];
+        names.extend(tensor.large.then(|| "large".into()));
+        names.extend(match tensor.storage {
+            Storage::RowMajor => None,
+            Storage::Planes { .. } => Some("planes".into()),
+            _ => Some("strides".into()),
+        });
     }
     names
 }

@@ -3,7 +3,7 @@
 
 use super::facts::{Facts, power};
 use super::generator::Generator;
-use tilekiln_ir::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
+use tilekiln_ir::Element::{self, BF16, Bool, E4M3, E5M2, F16, F32, I8, I32, I64, U8, U16, U32};
 use tilekiln_ir::tile::{Axis, Binary, Compare, Fold, Nan, Op, Shape, Type, Unary, Value};
 
 /// A list that rustc rejects unless it has every variant.
@@ -14,23 +14,24 @@ macro_rules! every {
     }};
 }
 
+pub(super) use every;
+
 /// Those of integers come first. Add one of f32 at the end: the list is sliced by position.
 pub(super) const UNARY: &[Unary] =
     every![Unary: Not, Neg, Abs, Floor, Round, Sqrt, Rsqrt, Exp2, Log2, Sin, Cos, Tanh];
 
 /// Those of floats come first, and those of truth values last. It too is sliced by position.
-pub(super) const BINARY: &[Binary] =
-    every![Binary: Add, Sub, Mul, Div, Min, Max, Minimum, Maximum, Rem, Shl, Shr, And, Or, Xor];
+pub(super) const BINARY: &[Binary] = every![Binary: Add, Sub, Mul, Div, Min, Max, Minimum, Maximum, MulHigh, Rem, Shl, Shr, And, Or, Xor];
 
 pub(super) const COMPARE: &[Compare] = every![Compare: Equal, NotEqual, Less, LessEqual];
 
 impl Generator {
     pub fn unary(&mut self, Type { element, shape }: Type) -> Option<Value> {
         let function = self.dice.pick(match element {
-            E4M3 | BF16 => return None,
+            E4M3 | E5M2 => return None,
             F32 => &UNARY[1..],
-            F16 => &UNARY[1..3],
-            I32 => &UNARY[..3],
+            F16 | BF16 => &UNARY[1..3],
+            I8 | I32 | I64 => &UNARY[..3],
             Bool | U8 | U16 | U32 => &UNARY[..1],
             other => unreachable!("{other:?} has no rule here"),
         });
@@ -56,7 +57,7 @@ impl Generator {
     }
 
     pub fn binary(&mut self, Type { element, shape }: Type) -> Option<Value> {
-        (!matches!(element, E4M3 | BF16)).then(|| {
+        (!matches!(element, E4M3 | E5M2)).then(|| {
             let a = self.tile(element, shape);
             self.combine(a)
         })
@@ -66,14 +67,15 @@ impl Generator {
     pub fn combine(&mut self, a: Value) -> Value {
         let Type { element, shape } = self.ty(a);
         let function = self.dice.pick(match element {
-            E4M3 | BF16 => {
+            E4M3 | E5M2 => {
                 let (condition, b) = (self.part(Bool, shape), self.part(element, shape));
                 return self.push(Op::Select(condition, a, b));
             }
             F16 | F32 if self.dice.percent(30) => &BINARY[..1],
-            F16 | F32 => &BINARY[..8],
-            Bool => &BINARY[11..],
-            U8 | U16 | U32 | I32 => self.dice.pick(&[&BINARY[..6], &BINARY[8..]]),
+            F16 | BF16 | F32 => &BINARY[..8],
+            Bool => &BINARY[12..],
+            U8 | U16 | I8 | I64 => self.dice.pick(&[&BINARY[..6], &BINARY[9..]]),
+            U32 | I32 => self.dice.pick(&[&BINARY[..6], &BINARY[8..]]),
             other => unreachable!("{other:?} has no rule here"),
         });
         let mut operands = [a, self.part(element, shape)];
@@ -113,7 +115,7 @@ impl Generator {
     }
 
     pub fn fma(&mut self, Type { element, shape }: Type) -> Option<Value> {
-        matches!(element, F16 | F32).then(|| {
+        matches!(element, F16 | BF16 | F32).then(|| {
             let [a, b, c] = self.operands(element, shape);
             self.push(Op::Fma(a, b, c))
         })
@@ -121,7 +123,10 @@ impl Generator {
 
     pub fn compare(&mut self, Type { element, shape }: Type) -> Option<Value> {
         (element == Bool).then(|| {
-            let [a, b] = self.operands(self.dice.pick(&[F32, F16, I32, I32, U32, U16, U8]), shape);
+            let [a, b] = self.operands(
+                self.dice.pick(&[F32, F16, I32, I32, U32, U16, U8, Bool, BF16, I8, I64]),
+                shape,
+            );
             self.push(Op::Compare(self.dice.pick(COMPARE), a, b))
         })
     }
@@ -150,20 +155,20 @@ impl Generator {
 
     pub fn bitcast(&mut self, Type { element, shape }: Type) -> Option<Value> {
         let alike = |from: &Element| from.bytes() == element.bytes() && *from != element;
-        let from = self.dice.pick(
-            &[U8, E4M3, U16, F16, BF16, U32, I32, F32]
-                .into_iter()
-                .filter(alike)
-                .collect::<Vec<_>>(),
-        );
+        let from = self.dice.try_pick(Element::ALL[1..].iter().copied().filter(alike))?;
         let (a, facts) = match (from, element) {
-            (_, Bool) | (F16, BF16) | (BF16, F16) => return None,
-            (E4M3 | F16 | BF16 | F32, _) => {
-                let a = self.tile(if matches!(from, E4M3 | BF16) { F16 } else { from }, shape);
+            (_, Bool) | (E4M3 | I8, E5M2) | (F16, BF16) | (BF16, F16) => return None,
+            (E4M3 | E5M2 | F16 | BF16 | F32, _) => {
+                let a =
+                    self.tile(if matches!(from, E4M3 | E5M2 | BF16) { F16 } else { from }, shape);
                 // This replaces NaN, and the magnitude then has one zero.
                 let a = self.with_constant(Binary::Max, a, -100.0);
                 let a = self.push(Op::Unary(Unary::Abs, a));
                 (self.convert(a, from), Facts::any(element))
+            }
+            (_, E5M2) => {
+                let a = self.tile(from, shape);
+                (self.with_constant(Binary::And, a, 0xbf), Facts::finite(2.0, power(-16)))
             }
             (_, F16) => {
                 let a = self.tile(from, shape);

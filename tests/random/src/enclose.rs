@@ -6,11 +6,13 @@
 
 use super::Case;
 use super::facts::power;
-use super::interval::Interval;
+use super::interval::{Interval, wrapped};
 use tilekiln_ir::Diagnostic;
-use tilekiln_ir::Element::{self, E4M3, F16, F32};
+use tilekiln_ir::Element::{self, BF16, E4M3, F16, F32};
 use tilekiln_ir::storage::Storage;
-use tilekiln_ir::tile::{Access, Atomic, Binary, Block, Edge, FastMath, Inst, Kernel, Nan, Op};
+use tilekiln_ir::tile::{
+    Access, Atomic, Binary, Block, Compare, Edge, FastMath, Inst, Kernel, Nan, Op,
+};
 use tilekiln_ir::tile::{Shape, Source, Type, Unary, Value, expand_norms};
 
 type Tile = Vec<Interval>;
@@ -20,8 +22,10 @@ pub(super) fn enclose(case: &Case) -> Result<Vec<Tile>, Diagnostic> {
     let kernel = &expand_norms(&case.kernel)?;
     let signature = &kernel.signature;
     let points = |element: Element, bytes: &[u8]| -> Tile {
-        let elements = bytes.chunks(element.bytes() as usize).map(Element::read_bits);
-        elements.map(|bits| Interval::point(element.decode(bits))).collect()
+        bytes
+            .chunks(element.bytes() as usize)
+            .map(|it| Interval::point(element.read(it)).held_as(element))
+            .collect()
     };
     let (tensors, weights) = (signature.tensors.iter(), signature.weights.iter());
     let mut machine = Machine {
@@ -131,14 +135,30 @@ impl Machine<'_> {
                 let count = self.at(count, [0, 0]);
                 let initial = initial.iter().map(|value| self.tiles[value.index()].clone());
                 let mut carried = self.held(results, initial.collect());
-                for round in (0..count.high as i32).map(f64::from) {
+                let (outer, mut exits) = (self.is_certain, Vec::new());
+                'rounds: for round in (0..count.high as i32).map(f64::from) {
                     self.bind(&body.params[..1], vec![vec![Interval::point(round)]]);
                     self.bind(&body.params[1..], carried.clone());
-                    let next = self.block_if(body, round < count.low);
-                    let next = self.held(results, next);
-                    carried = if round < count.low { next } else { either(carried, next) };
+                    let mut may_leave = round >= count.low;
+                    for inst in &body.insts {
+                        self.is_certain &= !may_leave;
+                        match inst.op {
+                            Op::Break(condition) => match self.at(condition, [0, 0]).as_point() {
+                                Some(1.0) => break 'rounds,
+                                known => may_leave |= known.is_none(),
+                            },
+                            _ => self.inst(inst),
+                        }
+                    }
+                    self.is_certain &= !may_leave;
+                    let next = self.held(
+                        results,
+                        body.yields.iter().map(|it| self.tiles[it.index()].clone()).collect(),
+                    );
+                    exits.extend(Some(std::mem::replace(&mut carried, next)).filter(|_| may_leave));
                 }
-                carried
+                self.is_certain = outer;
+                exits.into_iter().fold(carried, either)
             }
             Op::If { condition, ref then, ref otherwise } => {
                 let tiles = match self.at(condition, [0, 0]).as_point() {
@@ -147,9 +167,9 @@ impl Machine<'_> {
                 };
                 self.held(results, tiles)
             }
-            Op::Store(tensor, ref access, value) => vec![self.write(tensor, access, value, false)],
-            Op::Atomic(function, tensor, ref access, value) => {
-                vec![self.write(tensor, access, value, function == Atomic::Add)]
+            Op::Store(tensor, ref access, value) => vec![self.write(tensor, access, value, None)],
+            Op::Atomic(atomic, tensor, ref access, value) => {
+                vec![self.write(tensor, access, value, Some(atomic))]
             }
             _ => {
                 let shape = self.kernel.ty(results[0]).shape;
@@ -162,7 +182,7 @@ impl Machine<'_> {
 
     /// As `element`, with what saturation may make of it.
     fn saturated(&self, op: &Op, result: Value, at: [u32; 2]) -> Interval {
-        let plain = self.element(op, result, at);
+        let plain = self.element(op, result, at).held_as(self.kernel.ty(result).element);
         match *op {
             _ if !self.kernel.allowed(result).has(FastMath::SATURATION) => plain,
             Op::Requantise(_, a) | Op::Convert(E4M3, a) => {
@@ -183,6 +203,7 @@ impl Machine<'_> {
         let drops = allowed.has(FastMath::DROPPED_ROUNDINGS);
         let rounded = |exact: Interval| match element {
             F16 if drops => exact.rounded_or_not(F16),
+            BF16 if !matches!(op, Op::Convert(..)) => exact.rounded(F32).rounded(BF16),
             _ if element.is_float() => exact.rounded(element),
             _ => exact,
         };
@@ -230,6 +251,7 @@ impl Machine<'_> {
             Op::Transpose(a) => self.at(a, [column, row]),
             Op::Reshape(a, _) => self.tiles[a.index()][(row * shape[1] + column) as usize],
             Op::Slice { tile, start, .. } => self.at(tile, [row + start[0], column + start[1]]),
+            Op::Butterfly { tile, mask, .. } => self.at(tile, [row, column ^ mask]),
             Op::Concat(axis, ref parts) => {
                 let (mut at, mut parts) = (at, parts.iter().copied());
                 let part = parts.find(|&part| {
@@ -245,12 +267,18 @@ impl Machine<'_> {
                 if function == Binary::Add && element.is_float() {
                     return Interval::sum(terms, element, length).rounded_or_not(element);
                 }
-                terms[1..].iter().fold(terms[0], |all, &term| all.binary(function, element, term))
+                terms[1..].iter().fold(terms[0], |all, &term| {
+                    all.binary(function, element, term).held_as(element)
+                })
             }
             Op::Gemm { a, b, c, step } => {
                 let product = |k| self.at(a, [row, k]).times(self.at(b, [k, column]));
                 let mut terms: Tile = (0..type_of(a).shape[1]).map(product).collect();
-                if allowed.has(FastMath::HALF_SUMS) {
+                if element.is_integer() {
+                    let sum: Option<f64> =
+                        terms.iter().chain([&get(c)]).map(|term| term.as_point()).sum();
+                    return sum.map_or(Interval::any(element), |sum| wrapped(element, sum as i64));
+                } else if allowed.has(FastMath::HALF_SUMS) {
                     // No matrix step takes fewer than 8 products.
                     terms.push(get(c));
                     return Interval::sum(&terms, F16, terms.len().div_ceil(8) + 2)
@@ -280,7 +308,7 @@ impl Machine<'_> {
                     Place::Unknown => Interval::any(element),
                 }
             }
-            Op::Store(..) | Op::Atomic(..) | Op::For { .. } | Op::If { .. } => {
+            Op::Store(..) | Op::Atomic(..) | Op::For { .. } | Op::Break(_) | Op::If { .. } => {
                 unreachable!("it has effects")
             }
             Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => unreachable!("norms are expanded"),
@@ -316,21 +344,60 @@ impl Machine<'_> {
         if mask == Some(0.0) || indices.iter().zip(extents).any(|(index, extent)| index >= extent) {
             return Place::Outside;
         }
-        Place::Inside(storage.offset(extents, &indices) as usize, mask.is_some())
+        let strides = match source {
+            Source::Tensor(n) => signature
+                .strides(&signature.tensors[n as usize], self.scalars)
+                .expect("the case has run"),
+            _ => None,
+        };
+        let offset = strides.map_or_else(
+            || storage.offset(extents, &indices),
+            |strides| {
+                indices
+                    .iter()
+                    .chain([&1])
+                    .zip(strides)
+                    .map(|(i, stride)| u64::from(i * stride))
+                    .sum()
+            },
+        );
+        Place::Inside(offset as usize, mask.is_some())
     }
 
-    /// Stores or adds a tile, and gives what was there.
-    fn write(&mut self, number: u32, access: &Access, value: Value, adds: bool) -> Tile {
+    /// Stores a tile or updates by it, and gives what was there.
+    fn write(
+        &mut self,
+        number: u32,
+        access: &Access,
+        value: Value,
+        atomic: Option<Atomic>,
+    ) -> Tile {
         let (element, zero) = (self.kernel.ty(value).element, Interval::point(0.0));
         let write = |at| {
             let (place, new) = (self.place(Source::Tensor(number), access, at), self.at(value, at));
+            let expected = atomic.and_then(|it| it.expected).map(|it| self.at(it, at));
             let tensor = &mut self.tensors[number as usize];
             match place {
                 Place::Outside => zero,
                 Place::Inside(number, is_unmasked) => {
                     let old = tensor[number];
-                    // The generator's atomic sums are exact, so their order cannot show.
-                    let new = if adds { old.binary(Binary::Add, element, new) } else { new };
+                    // Where the generator's updates meet, their order cannot show.
+                    let new = match (atomic.and_then(|it| it.update.function()), expected) {
+                        (Some(function), _) => old.binary(function, element, new).rounded(element),
+                        (None, Some(expected)) => {
+                            match old.compare(Compare::Equal, expected).as_point() {
+                                Some(holds) => {
+                                    if holds == 1.0 {
+                                        new
+                                    } else {
+                                        old
+                                    }
+                                }
+                                None => old.or(new),
+                            }
+                        }
+                        (None, None) => new,
+                    };
                     tensor[number] = if is_unmasked && self.is_certain { new } else { old.or(new) };
                     if is_unmasked { old } else { old.or(zero) }
                 }

@@ -76,6 +76,7 @@ impl Facts {
     pub fn rounded(self, element: Element) -> Facts {
         let (largest, least) = match element {
             Element::E4M3 => (448.0, power(-9)),
+            Element::E5M2 => (57344.0, power(-16)),
             Element::F16 => (65504.0, power(-24)),
             Element::F32 => (f32::MAX.into(), 0.0),
             Element::BF16 => (element.decode(0x7f7f), 0.0),
@@ -111,6 +112,7 @@ impl Facts {
             | Op::Transpose(a)
             | Op::Reshape(a, _)
             | Op::Slice { tile: a, .. }
+            | Op::Butterfly { tile: a, .. }
             | Op::Reduce(_, a, _) => facts(a),
             // It may round to f16 first.
             Op::Requantise(_, a) => facts(a).rounded(Element::F16).or(facts(a)),
@@ -123,9 +125,11 @@ impl Facts {
             // Whoever adds one of these knows more, and says so.
             Op::Argument(_) | Op::Workgroup(_) | Op::Iota(..) | Op::Compare(..) => Facts::MODERATE,
             Op::Bitcast(..) | Op::Load(..) | Op::Store(..) | Op::Atomic(..) => Facts::MODERATE,
-            Op::For { .. } | Op::If { .. } | Op::RmsNorm { .. } | Op::SoftmaxCubic(..) => {
-                Facts::MODERATE
-            }
+            Op::For { .. }
+            | Op::Break(_)
+            | Op::If { .. }
+            | Op::RmsNorm { .. }
+            | Op::SoftmaxCubic(..) => Facts::MODERATE,
         };
         unrounded.rounded(element)
     }

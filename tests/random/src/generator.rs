@@ -6,7 +6,7 @@
 use super::Case;
 use super::dice::Dice;
 use super::facts::{Facts, power, power_below};
-use tilekiln_ir::Element::{self, BF16, Bool, E4M3, F16, F32, I32, U8, U16, U32};
+use tilekiln_ir::Element::{self, BF16, Bool, E4M3, E5M2, F16, F32, I8, I32, I64, U8, U16, U32};
 use tilekiln_ir::expr::Expr;
 use tilekiln_ir::signature::{Scalar, Signature};
 use tilekiln_ir::tile::{Binary, Builder, Op, SCALAR, Shape, Type, Unary, Value};
@@ -31,13 +31,14 @@ const PRODUCTIONS: &[(u32, Production)] = &[
     (2, Generator::reshape),
     (3, Generator::slice),
     (3, Generator::concat),
+    (12, Generator::butterfly),
     (25, Generator::reduce),
     (16, Generator::gemm),
     (4, Generator::gemm_loop),
     (3, Generator::sum_of_parts),
     (2, Generator::gather_from_tile),
     (2, Generator::store_and_load),
-    (2, Generator::atomic),
+    (4, Generator::atomic),
     (4, Generator::for_loop),
     (3, Generator::branch),
     (12, Generator::requantise),
@@ -236,11 +237,14 @@ impl Generator {
             (8, F32),
             (8, F16),
             (3, E4M3),
-            (1, BF16),
+            (2, BF16),
             (3, I32),
             (1, U32),
             (1, U16),
             (1, U8),
+            (2, I8),
+            (2, I64),
+            (1, E5M2),
         ])
     }
 
@@ -301,7 +305,7 @@ impl Generator {
             return self.simple_condition(shape);
         }
         let number = match element {
-            I32 => self.dice.signed(40),
+            I8 | I32 | I64 => self.dice.signed(40),
             _ if element.is_float() => self.dice.signed(8) / 4.0,
             _ => self.dice.between(0, 40).into(),
         };

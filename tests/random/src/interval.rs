@@ -4,7 +4,7 @@
 //! point. An interval only opens where `fast` has a choice.
 
 use super::facts::power;
-use tilekiln_ir::Element::{self, Bool, F16, F32, I32};
+use tilekiln_ir::Element::{self, Bool, F16, F32, I64};
 use tilekiln_ir::tile::{Binary, Compare, Unary};
 
 /// The numbers from `low` to `high`, of which there may be none, and perhaps NaN.
@@ -33,7 +33,7 @@ fn add(a: f64, b: f64) -> f64 {
 }
 
 fn nearest(element: Element, number: f64) -> f64 {
-    element.decode(element.encode(number))
+    if element == I64 { number as i64 as f64 } else { element.decode(element.encode(number)) }
 }
 
 /// The greatest f16 or f32 that is not above `number`.
@@ -64,6 +64,11 @@ impl Interval {
             _ if element.is_float() => Interval::ANYTHING,
             _ => Interval { nan: false, ..Interval::ANYTHING }.rounded(element),
         }
+    }
+
+    /// An f64 does not tell one large `i64` from the next, so those may be any.
+    pub fn held_as(self, element: Element) -> Interval {
+        if element == I64 && self.magnitude() >= power(53) { Interval::any(I64) } else { self }
     }
 
     /// Its one value, if it has only one.
@@ -161,7 +166,9 @@ impl Interval {
             Binary::Min => self.extreme(other, f64::min),
             Binary::Max => self.extreme(other, f64::max),
             _ if !element.is_float() => match (self.as_point(), other.as_point()) {
-                (Some(a), Some(b)) => wrapped(element, integer(function, a as i64, b as i64)),
+                (Some(a), Some(b)) => {
+                    wrapped(element, integer(function, element, a as i64, b as i64))
+                }
                 _ => Interval::any(element),
             },
             Binary::Minimum => self.corners(other, f64::min),
@@ -286,12 +293,14 @@ impl Interval {
     }
 }
 
-fn integer(function: Binary, a: i64, b: i64) -> i64 {
-    let (divisor, count) = (if b == 0 { 1 } else { b }, (b as u32).min(32));
+fn integer(function: Binary, element: Element, a: i64, b: i64) -> i64 {
+    let (divisor, count) = (if b == 0 { 1 } else { b }, (b as u64).min(64) as u32);
     match function {
         Binary::Add => a + b,
         Binary::Sub => a - b,
         Binary::Mul => a.wrapping_mul(b),
+        Binary::MulHigh if element.is_signed() => (a * b) >> 32,
+        Binary::MulHigh => ((a as u64 * b as u64) >> 32) as i64,
         Binary::Div => a / divisor,
         Binary::Rem => a % divisor,
         Binary::Min | Binary::Minimum => a.min(b),
@@ -299,16 +308,17 @@ fn integer(function: Binary, a: i64, b: i64) -> i64 {
         Binary::And => a & b,
         Binary::Or => a | b,
         Binary::Xor => a ^ b,
-        Binary::Shl => a << count,
-        Binary::Shr => a >> count,
+        Binary::Shl => a.unbounded_shl(count),
+        Binary::Shr => a.unbounded_shr(count),
     }
 }
 
-fn wrapped(element: Element, number: i64) -> Interval {
-    let bits = if element == Bool { 1 } else { 8 * element.bytes() };
-    Interval::point(if element == I32 {
-        (number as i32).into()
+pub(super) fn wrapped(element: Element, number: i64) -> Interval {
+    let unused = 64 - if element == Bool { 1 } else { 8 * element.bytes() };
+    let raised = number << unused;
+    Interval::point(if element.is_signed() {
+        (raised >> unused) as f64
     } else {
-        (number & ((1 << bits) - 1)) as f64
+        (raised as u64 >> unused) as f64
     })
 }

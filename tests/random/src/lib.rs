@@ -149,6 +149,7 @@ pub fn run_lowered(case: &Case, function: &lane::Function) -> Result<Outputs, St
     case.run_with(|tensors| -> Result<(), Diagnostic> {
         let packed =
             pack::pack_weights(&case.kernel.signature, &function.abi, &case.weight_slices())?;
-        simulate::run(function, case.grid(), &case.scalars, tensors, &packed)
+        let grid = function.abi.launched_grid(&case.kernel.signature, &case.scalars)?;
+        simulate::run(function, grid, &case.scalars, tensors, &packed)
     })
 }

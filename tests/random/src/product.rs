@@ -3,7 +3,7 @@
 
 use super::facts::{Facts, power};
 use super::generator::Generator;
-use tilekiln_ir::Element::{self, BF16, E4M3, F16, F32};
+use tilekiln_ir::Element::{self, BF16, E4M3, E5M2, F16, F32, I8, I32, U8};
 use tilekiln_ir::tile::{Nan, Op, SCALAR, Shape, Type, Value};
 
 /// The product of two of these, summed over any K, is exact and fits in f16.
@@ -11,7 +11,7 @@ const SMALL: Facts = Facts::finite(8.0, power(-3));
 
 impl Generator {
     fn operand_element(&self) -> Element {
-        self.dice.weighted(&[(6, F16), (5, E4M3), (2, BF16), (1, F32)])
+        self.dice.weighted(&[(6, F16), (5, E4M3), (2, BF16), (2, E5M2), (1, F32)])
     }
 
     fn gemm_op(&self, [a, b, c]: [Value; 3]) -> Op {
@@ -43,8 +43,16 @@ impl Generator {
     }
 
     pub fn gemm(&mut self, ty @ Type { shape: [m, n], .. }: Type) -> Option<Value> {
-        if !matches!(ty.element, F16 | F32) || m.min(n) == 1 && self.dice.percent(70) {
+        if !matches!(ty.element, F16 | F32 | I32) || m.min(n) == 1 && self.dice.percent(70) {
             return None;
+        } else if ty.element == I32 {
+            let (element, k) = (self.dice.pick(&[I8, U8]), self.extent(m.max(n)));
+            let [a, b] = [[m, k], [k, n]].map(|shape| match self.dice.percent(60) {
+                true => self.load(Type::new(element, shape), true),
+                false => self.tile(element, shape),
+            });
+            let c = self.accumulator(ty);
+            return Some(self.push(self.gemm_op([a, b, c])));
         }
         let (element, k) = (self.operand_element(), self.extent(m.max(n)));
         let (a, b) = (self.operand(element, [m, k], 30), self.operand(element, [k, n], 65));
@@ -77,6 +85,7 @@ impl Generator {
         let start = self.fit(start, SMALL);
         let products = Facts::QUARTERS.times(Facts::QUARTERS).summed(k * Self::MOST_ITERATIONS);
         let results = self.repeat(&[(start, products.plus(SMALL))], |this, carried| {
+            this.perhaps_break(10);
             let [a, b] = [[m, k], [k, n]].map(|shape| this.load(Type::new(element, shape), false));
             vec![this.push(this.gemm_op([a, b, carried[0]]))]
         });

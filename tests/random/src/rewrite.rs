@@ -63,7 +63,7 @@ fn probe_name(case: &Case) -> String {
 /// Whether anything that is done depends on `inst`, given the values that are `used` after it.
 fn is_live(inst: &Inst, used: &FxHashSet<Value>) -> bool {
     let has_effects = |block: &&Block| block.insts.iter().any(|inner| is_live(inner, used));
-    matches!(inst.op, Op::Store(..) | Op::Atomic(..))
+    matches!(inst.op, Op::Store(..) | Op::Atomic(..) | Op::Break(_))
         || inst.results.iter().any(|result| used.contains(result))
         || inst.op.blocks().iter().any(has_effects)
 }

@@ -1,7 +1,7 @@
 //! Operations that move elements about or fold them.
 
 use super::generator::Generator;
-use tilekiln_ir::Element::{F16, F32, I32, U32};
+use tilekiln_ir::Element::{Bool, F16, F32, I32, I64, U32};
 use tilekiln_ir::tile::{Axis, Binary, Fold, Op, SCALAR, Type, Value};
 
 pub(super) const REDUCTIONS: &[Binary] = &[Binary::Add, Binary::Add, Binary::Min, Binary::Max];
@@ -50,10 +50,31 @@ impl Generator {
         Some(self.push(Op::Concat(axis, parts)))
     }
 
+    pub fn butterfly(&mut self, Type { element, shape }: Type) -> Option<Value> {
+        let columns = Some(shape[1]).filter(|&it| it > 1 && it.is_power_of_two())?;
+        let (mut tile, bit) =
+            (self.tile(element, shape), 1 << self.dice.between(0, columns.ilog2() - 1));
+        let (mask, mut run) =
+            (self.dice.pick(&[bit, 2 * bit - 1, self.dice.between(0, columns - 1)]), 1);
+        if self.dice.percent(30) {
+            // Each run becomes its first element.
+            while run < bit {
+                let (other, column) = (
+                    self.push(Op::Butterfly { tile, mask: run, run }),
+                    self.push(Op::Iota(Axis::Column, columns)),
+                );
+                let side = self.with_constant(Binary::And, column, run);
+                let is_right = self.convert(side, Bool);
+                (tile, run) = (self.push(Op::Select(is_right, other, tile)), 2 * run);
+            }
+        }
+        Some(self.push(Op::Butterfly { tile, mask, run }))
+    }
+
     /// A vector from the rows of a tile, or from its columns.
     pub fn reduce(&mut self, Type { element, shape }: Type) -> Option<Value> {
         let is_wanted = shape[1] == 1 || shape[0] == 1 && self.dice.percent(30);
-        if !is_wanted || ![U32, I32, F16, F32].contains(&element) {
+        if !is_wanted || ![U32, I32, I64, F16, F32].contains(&element) {
             return None;
         }
         let (kept, folded) = (shape[0] * shape[1], self.extent(shape[0] * shape[1]));

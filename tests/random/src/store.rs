@@ -1,14 +1,22 @@
 //! Stores and atomics. Each has a new output, in which every workgroup has a part of its own, and
-//! names no place twice. Only atomic sums whose results nobody uses share places.
+//! names no place twice. Only atomic updates that commute, and whose results nobody uses, share places.
 
 use super::access::{Reach, fill};
+use super::elementwise::every;
 use super::facts::Facts;
 use super::generator::Generator;
-use tilekiln_ir::Element::{self, Bool, F32, I32, U32};
-use tilekiln_ir::tile::{Atomic, Axis, Binary, Edge, Index, Op, Shape, Source, Type, Value};
+use tilekiln_ir::Element::{self, BF16, Bool, F16, F32, I32, U32};
+use tilekiln_ir::tile::{
+    Atomic, Axis, Binary, Edge, Index, Op, Ordering, Shape, Source, Type, Update, Value,
+};
 
 /// What floating-point outputs hold before a run. It is finite, since a kernel may read it back.
 const POISON: f64 = -13.0;
+
+/// Those of floats come first, and the one that does not commute last.
+pub(super) const UPDATES: &[Update] = every![Update: Add, Min, Max, And, Or, Xor, Exchange];
+pub(super) const ORDERINGS: &[Ordering] =
+    every![Ordering: Relaxed, Acquire, Release, AcquireRelease];
 
 impl Generator {
     fn output(&mut self, element: Element, extents: Vec<u32>) -> u32 {
@@ -114,27 +122,38 @@ impl Generator {
     }
 
     pub fn atomic(&mut self, ty @ Type { element, shape }: Type) -> Option<Value> {
-        [I32, U32, F32].contains(&element).then_some(())?;
+        [I32, U32, F16, BF16, F32].contains(&element).then_some(())?;
         let (output, mut places) = self.scratch(ty)?;
         let value = self.tile(element, shape);
         let value = self.fit(value, Facts::QUARTERS);
-        if self.dice.percent(40) {
-            // All workgroups add to the same few places, in an order that nobody knows.
+        let update = self.dice.pick(if element.is_float() {
+            &UPDATES[..3]
+        } else {
+            self.dice.pick(&[UPDATES, &UPDATES[6..], UPDATES])
+        });
+        let mut atomic = Atomic { update, ordering: self.dice.pick(ORDERINGS), expected: None };
+        let commutes =
+            update != Update::Exchange && (update != Update::Add || element.bytes() == 4);
+        if commutes && self.dice.percent(40) {
+            // All workgroups update the same few places, in an order that nobody knows.
             places[0].0.start = self.constant(I32, 0);
             places[1].0 = Index { start: self.scattered(shape, 4), along: None, edge: Edge::Zero };
             let access = self.masked(shape, &places);
-            self.push(Op::Atomic(Atomic::Add, output, access, value));
+            self.push(Op::Atomic(atomic, output, access, value));
             return Some(value);
         }
         if self.dice.percent(40) {
             let earlier = self.places(shape);
             self.store(output, &earlier, value);
         }
-        let function =
-            if element != F32 && self.dice.percent(50) { Atomic::Exchange } else { Atomic::Add };
+        if update == Update::Exchange && self.dice.percent(50) {
+            let (poison, condition) =
+                (self.push(Op::Constant(element, 0xa5a5_a5a5)), self.simple_condition(shape));
+            atomic.expected = Some(self.push(Op::Select(condition, poison, value)));
+        }
         let times = Self::MOST_ITERATIONS.pow(self.nesting);
         let facts = Facts::QUARTERS.summed(times).plus(Facts::number(POISON)).rounded(element);
         let access = self.masked(shape, &places);
-        Some(self.push_known(Op::Atomic(function, output, access, value), facts))
+        Some(self.push_known(Op::Atomic(atomic, output, access, value), facts))
     }
 }

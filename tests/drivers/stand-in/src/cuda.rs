@@ -61,6 +61,7 @@ export! { Cuda, machine:
             75 => capability / 10,
             76 => capability % 10,
             97 => most_shared_bytes(capability)?,
+            115 => 0,
             _ => return Err(Refusal(Code::VALUE, format!("attribute {attribute} is not played"))),
         })
     }
@@ -86,6 +87,14 @@ export! { Cuda, machine:
 
     fn cuCtxGetDevice(device: *mut i32) {
         give(device, machine.here()? as i32 + FIRST_DEVICE)
+    }
+
+    fn cuCtxGetCurrent(context: *mut u64) {
+        give(context, machine.stack().last().map_or(0, |&number| FIRST_CONTEXT + number as u64))
+    }
+
+    fn cuCtxSynchronize() {
+        machine.wait()
     }
 
     fn cuCtxSetCurrent(context: u64) {

@@ -90,7 +90,7 @@ export_both! { machine:
     }
 
     fn cuEventCreate | hipEventCreateWithFlags(event: *mut u64, flags: u32) {
-        require(flags == 0, Code::VALUE, "only the default flags are played")?;
+        require(flags <= 3, Code::VALUE, "only the flags for blocking and timing are played")?;
         give(event, machine.create(Object::Event(None))?)
     }
 

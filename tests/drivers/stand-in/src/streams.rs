@@ -1,4 +1,4 @@
-//! CUDA's copies and page-locked memory. The runtime uses none; the benchmark's peers do.
+//! CUDA's copies and page-locked memory. The runtime uses none; cudarc and the benchmark's peers do.
 //!
 //! All streams of a device share its one queue, which is an order that any of them allows.
 
@@ -11,6 +11,17 @@ export! { Cuda, machine:
     fn cuEventSynchronize(event: u64) {
         machine.event(event)?;
         machine.wait()
+    }
+
+    fn cuEventQuery(event: u64) {
+        machine.event(event)?;
+        machine.wait()
+    }
+
+    fn cuStreamWaitEvent(stream: u64, event: u64, flags: u32) {
+        require(flags == 0, Code::VALUE, "only the default flags are played")?;
+        machine.idle_stream(stream)?;
+        machine.event(event).map(drop)
     }
 
     fn cuMemAllocHost_v2(address: *mut u64, bytes: usize) {
