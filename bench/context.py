@@ -92,6 +92,14 @@ class Context:
         """The built-in kernels' signatures, by name."""
         return {signature["name"]: signature for signature in self.tilekiln("kernels")}
 
+    @cached_property
+    def library(self) -> dict[str, Any]:
+        """The same of the kernel library."""
+        return {it["name"]: it for it in self.tilekiln("kernels", "--library")}
+
+    def signature(self, kernel: str) -> Any:
+        return self.signatures.get(kernel) or self.library[kernel]
+
     def say(self, progress: str) -> None:
         print(progress, file=sys.stderr, flush=True)
 

@@ -48,15 +48,29 @@ def built(context: Context, kernel: str, target: str) -> Path:
     return folder
 
 
-def of_ours(context: Context, kernel: str, sizes: Mapping[str, float], gpu: Gpu) -> Json:
+def of_ours(
+    context: Context,
+    kernel: str,
+    sizes: Mapping[str, float],
+    gpu: Gpu,
+    contents: dict[str, int] | None = None,
+) -> Json:
     context.say(f"estimating {kernel} on {gpu.name}, {settings_text(sizes)}")
     folder = built(context, kernel, gpu.target)
-    return of_launch(read_build(folder, gpu.target, None, dict(sizes)), gpu)
+    return of_launch(read_build(folder, gpu.target, None, dict(sizes), contents), gpu)
 
 
-def of_specialised(context: Context, kernel: str, sizes: Mapping[str, float], gpu: Gpu) -> Json:
+def of_specialised(
+    context: Context,
+    kernel: str,
+    sizes: Mapping[str, float],
+    gpu: Gpu,
+    contents: dict[str, int] | None = None,
+) -> Json:
     """As `of_ours`, with a binary that is built for just these sizes."""
-    return of_ours(context, f"{kernel}@{settings_text(sizes)}", sizes, gpu)
+    scalars = context.signature(kernel)["scalars"]
+    whole = {it["name"]: sizes[it["name"]] for it in scalars if it["element"] == "i32"}
+    return of_ours(context, f"{kernel}@{settings_text(whole)}", sizes, gpu, contents)
 
 
 def exported_frame(context: Context, size: tuple[int, int], target: str) -> Path:

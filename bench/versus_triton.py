@@ -1,10 +1,11 @@
 """One kernel on one GPU, by tilekiln and by Triton's best configuration."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import estimates
 from context import Context, settings_text
-from estimator.gpus import Gpu
+from estimator.gpus import GPUS, Gpu
 from estimator.workload import Json
 from table import Row, Source, grid
 from triton_peer import compiler
@@ -27,18 +28,23 @@ class Match:
     theirs: Sweep
 
 
-def matches(context: Context, workloads: list[Workload]) -> list[Match]:
+def matches(
+    context: Context, workloads: list[Workload], gpus: Container[str] = GPUS
+) -> list[Match]:
     return [
         Match(
             workload,
             gpu,
-            estimates.of_specialised(context, workload.name, workload.sizes, gpu),
-            estimates.of_ours(context, workload.name, workload.sizes, gpu),
+            estimates.of_specialised(
+                context, workload.name, workload.sizes, gpu, workload.contents
+            ),
+            estimates.of_ours(context, workload.name, workload.sizes, gpu, workload.contents),
             sweep(context, workload, gpu),
         )
         for workload in workloads
         if context.chosen_kernels([workload.name])
         for gpu in estimates.chosen_gpus(context)
+        if gpu.name in gpus
     ]
 
 

@@ -79,7 +79,8 @@ def make_job(launch: Launch, buffers: dict[int, Buffer], cold: set[int]) -> Job:
     )
 
 
-def interior_workgroup(launch: Launch) -> Workgroup:
+def interior_workgroup(job: Job) -> Workgroup:
+    launch = job.launch
     # A short, flat grid may stride over its work, and its first workgroups then do a round more
     # than its last.
     may_stride = launch.grid[1:] == (1, 1) and launch.grid[0] <= 1600
@@ -89,18 +90,19 @@ def interior_workgroup(launch: Launch) -> Workgroup:
         for argument in launch.arguments
         for byte in range(0, argument.size_bytes, 4)
     }
-    return Workgroup(launch.lanes, launch.grid, position, words)
+    known = {number: it.word for number, it in enumerate(job.buffers, 1) if it.word is not None}
+    return Workgroup(launch.lanes, launch.grid, position, words, known)
 
 
-def trace_workgroup(listing: str, launch: Launch, gpu: Gpu) -> Trace:
+def trace_workgroup(listing: str, job: Job, gpu: Gpu) -> Trace:
     walk, workgroup, findings = (
         rdna.walk if gpu.is_amd else sass.walk,
-        interior_workgroup(launch),
+        interior_workgroup(job),
         Findings(),
     )
     with np.errstate(all="ignore"):
         return pack(
-            [walk(listing, gpu.target, workgroup, n, findings) for n in range(launch.warps)],
+            [walk(listing, gpu.target, workgroup, n, findings) for n in range(job.launch.warps)],
             findings,
         )
 
@@ -241,10 +243,10 @@ def estimate(job: Job, gpu: Gpu) -> Estimate:
         kernel = toolchain.resources(launch.file, launch.entry, gpu.target, launch.ptxas)
         listing = toolchain.listing(launch.file, launch.entry, gpu.target, launch.ptxas)
         walker = cache.source_digest("rdna*.py" if gpu.is_amd else "sass*.py", *TRACE_SOURCES)
-        key = cache.digest(walker, listing, gpu.target, interior_workgroup(launch))
+        key = cache.digest(walker, listing, gpu.target, interior_workgroup(job))
 
         def trace_and_compute() -> Estimate:
-            trace = cache.value(f"trace-{key}", lambda: trace_workgroup(listing, launch, gpu))
+            trace = cache.value(f"trace-{key}", lambda: trace_workgroup(listing, job, gpu))
             return compute(job, kernel, trace, gpu)
 
         full_key = cache.digest(

@@ -30,9 +30,10 @@ SCALAR_VERBS = (
 )
 # Every known arithmetic instruction: its pipe, the cycles for which it holds it, and its latency.
 # The first match counts. A matrix instruction holds the vector unit: 8 cycles make AMD's rate for
-# FP8, and 16 that for f16.
+# bytes, and 16 that for f16.
 COSTS = (
     (r"v_wmma_f32_16x16x16_[fb][pf]8_[fb][pf]8", (Pipe.ALU, 8, 16)),
+    (r"v_wmma_i32_16x16x16_iu8", (Pipe.ALU, 8, 16)),
     (r"v_wmma_(f32|f16|bf16)_16x16x16_b?f16", (Pipe.ALU, 16, 24)),
     (rf"v_(s_)?(exp|log|rcp|rsq|sqrt|sin|cos){NARROW}", (Pipe.SPECIAL, 4, 10)),
     (r"v_(mul_lo_u32|mul_hi_[iu]32|mad_co_[iu]64_[iu]32)", (Pipe.ALU, 4, 8)),
@@ -119,7 +120,7 @@ class Wave:
         self, program: Program, workgroup: Workgroup, number: int, findings: Findings
     ) -> None:
         self.program, self.findings = program, findings
-        self.state = State(workgroup, number)
+        self.workgroup, self.state = workgroup, State(workgroup, number)
         self.steps: list[Step] = []
         self.counters: dict[str, list[int]] = {
             "loadcnt": [],
@@ -221,7 +222,7 @@ class Wave:
         has_result = "store" not in name and (
             "atomic" not in name or "RETURN" in operation.modifiers
         )
-        step.pipe, step.busy = Pipe.MEMORY, 1
+        step.pipe, step.busy, word = Pipe.MEMORY, 1, None
         step.waits = [
             result_of(writer)
             for writer in sorted(self.writers_of(operation.vector_registers[has_result:]))
@@ -232,13 +233,13 @@ class Wave:
             step.kind, step.unit_cycles = Kind.SHARED, 2
         elif found := GLOBAL_ACCESS.fullmatch(name):
             step.kind = Kind.LOAD if has_result else Kind.STORE
-            self.access_global(operation, step, int(found[3]) // 8)
+            word = self.access_global(operation, step, int(found[3]) // 8)
         else:
             raise EstimateError("unknown instruction: model it in rdna.py")
         counter = "dscnt" if step.kind == Kind.SHARED else "loadcnt" if has_result else "storecnt"
         self.counters[counter].append(result_of(len(self.steps)))
         for register in operation.vector_registers[0] if has_result else ():
-            self.state.write(register, None)
+            self.state.write(register, word)
             self.writers.pop(register, None)
 
     def access_shared(self, operation: Operation, step: Step, address: str, size: int) -> None:
@@ -251,10 +252,11 @@ class Wave:
             addresses = None if base is None else vector(base) + offset
             step.unit_cycles += self.findings.shared_access(step, addresses, self.state.lanes, size)
 
-    def access_global(self, operation: Operation, step: Step, size: int) -> None:
+    def access_global(self, operation: Operation, step: Step, size: int) -> int | None:
+        """Gives the word that is there, if it is known."""
         step.unit_cycles = max(1, 32 * size // L0_BYTES_PER_CYCLE)
         if operation.name.startswith("scratch"):  # Spills are taken to hit L0.
-            return
+            return None
         try:
             is_buffer = operation.name.startswith("buffer")
             addresses = (
@@ -270,6 +272,7 @@ class Wave:
             step.sectors = sorted(
                 {sector & ~3 | part for sector in step.sectors for part in range(4)}
             )
+        return self.workgroup.word_at(addresses)
 
     def buffer_addresses(self, operation: Operation) -> Vector:
         """Those of the lanes that are active and within the buffer."""

@@ -115,7 +115,7 @@ class State:
         self.write("ttmp8", warp << 25)  # The wave's number in its workgroup.
         self.write("s0", ARGUMENTS_ADDRESS)
         self.write("exec_lo", to_bits(LANE + 32 * warp < workgroup.lanes))
-        self.argument_words = workgroup.argument_words
+        self.argument_words, self.buffer_words = workgroup.argument_words, workgroup.buffer_words
 
     def read(self, operand: str) -> Value:
         if (value := literal(operand)) is not None:
@@ -123,6 +123,12 @@ class State:
         if operand.endswith((".l", ".h")):
             return self.read(operand[:-2]) >> (16 if operand[-1] == "h" else 0) & 0xFFFF
         return self.registers.read(operand, self.lanes)
+
+    def read_pair(self, operand: str) -> Value:
+        if "[" not in operand:
+            return signed(self.read(operand))
+        low, high = map(self.read, registers_of(operand))
+        return low + (high << 32)
 
     def try_read(self, operand: str) -> Value | None:
         try:
@@ -149,13 +155,14 @@ class State:
             self.try_read(registers_of(load.operands[1])[0]),
             self.try_read(load.operands[2]),
         )
+        buffer = self.try_read(registers_of(load.operands[1])[1])
         for word, name in enumerate(registers_of(load.operands[0])):
             if base == ARGUMENTS_ADDRESS and offset is not None:
                 self.write(
                     name, self.argument_words.get(offset + load.offsets.get("offset", 0) + 4 * word)
                 )
             else:
-                self.write(name, None)
+                self.write(name, self.buffer_words.get(buffer or 0))
 
     def execute(self, operations: tuple[Operation, ...]) -> None:
         """Both halves of a pair read before either writes."""
@@ -221,6 +228,12 @@ class State:
                 return [self.try_read(source) for source in registers_of(operands[1])]
             case "mov_b64":
                 return [read(operands[1]), -1 if operands[1][0] == "-" else 0]
+            case "add_nc_u64":
+                total = self.read_pair(operands[1]) + self.read_pair(operands[2])
+                return [total, total >> 32]
+            case "lshl_b64":
+                shifted = self.read_pair(operands[1]) << (read(operands[2]) & 63)
+                return [shifted, shifted >> 32]
             case "addk_co_i32":
                 return [read(operands[0]) + signed(read(operands[1]), 16)]
             case "mulk_i32":

@@ -38,7 +38,7 @@ GROUPS = {
     ),
 }
 COSTS = {opcode: cost for cost, opcodes in GROUPS.items() for opcode in opcodes.split()}
-# By opcode, shape and type of the sum. GeForce halves the rate of f32 sums. An H100's 16x8x16 would
+# By opcode, shape and type of the sum, or of the bytes. GeForce halves the rate of f32 sums. An H100's 16x8x16 would
 # take 4 cycles at wgmma's rate, of which mma.sync reaches about 63 %.
 MATRIX_CYCLES = {
     "sm_89": {
@@ -48,6 +48,8 @@ MATRIX_CYCLES = {
         "HMMA.1688.F32": 16,
         "HMMA.16816.F32": 32,
         "QMMA.16832.F32": 32,
+        "IMMA.16832.S8": 16,
+        "IMMA.16832.U8": 16,
     },
     "sm_90": {"HMMA.1688.F16": 3, "HMMA.1688.F32": 3, "HMMA.16816.F16": 6, "HMMA.16816.F32": 6},
 }
@@ -146,7 +148,7 @@ class Warp:
         self, program: Program, target: str, workgroup: Workgroup, number: int, findings: Findings
     ) -> None:
         self.program, self.target, self.findings = program, target, findings
-        self.state = State(target, workgroup, number)
+        self.workgroup, self.state = workgroup, State(target, workgroup, number)
         self.steps: list[Step] = []
         self.waiting: dict[int, Mask] = {}
         self.park(0, LANE + 32 * number < workgroup.lanes)
@@ -255,6 +257,7 @@ class Warp:
         return any(other.opcode == "CALL" and "$" in other.operands[-1] for other in skipped)
 
     def perform(self, instruction: Instruction, step: Step) -> None:
+        word = None
         match instruction.opcode:
             case "BAR":
                 step.kind = Kind.BARRIER
@@ -263,7 +266,7 @@ class Warp:
             case "LDS" | "STS" | "LDSM" | "STSM":
                 self.access_shared(instruction, step)
             case "LDG" | "STG" | "LDGSTS" | "RED" | "REDG" | "ATOMG":
-                self.access_global(instruction, step)
+                word = self.access_global(instruction, step)
             case "SHFL" | "MOVM":
                 step.kind, step.unit_cycles = Kind.SHARED, SHUFFLE_CYCLES
             case "LDL" | "STL":  # Spills are taken to hit L1.
@@ -274,6 +277,8 @@ class Warp:
             step.pipe != Pipe.CONTROL and "[" not in instruction.operands[0]
         ):
             self.state.execute(instruction)
+            if word is not None and instruction.opcode == "LDG":
+                self.state.write(instruction.results[0], word)
 
     def access_shared(self, instruction: Instruction, step: Step) -> None:
         addresses = self.state.addresses(
@@ -287,7 +292,8 @@ class Warp:
             self.findings.shared_access(step, addresses, lanes, size),
         )
 
-    def access_global(self, instruction: Instruction, step: Step) -> None:
+    def access_global(self, instruction: Instruction, step: Step) -> int | None:
+        """Gives the word that is there, if it is known."""
         state, size, operands = self.state, instruction.access_bytes, instruction.operands
         if instruction.opcode in ("STG", "RED", "REDG"):
             step.kind = Kind.STORE
@@ -304,6 +310,7 @@ class Warp:
         active = None if addresses is None else addresses[state.lanes]
         lines, moved_bytes = self.findings.global_access(step, len(self.steps), active, size)
         step.unit_cycles = max(step.unit_cycles, 1, lines, -(-moved_bytes // 128))
+        return self.workgroup.word_at(active)
 
 
 def walk(

@@ -93,6 +93,12 @@ class Workgroup:
     grid: tuple[int, ...]
     position: tuple[int, ...]
     argument_words: dict[int, int]  # By byte offset.
+    buffer_words: dict[int, int]  # By buffer, what each of its words holds, where that is known.
+
+    def word_at(self, addresses: Vector | None) -> int | None:
+        if addresses is None or len(addresses) == 0:
+            return None
+        return self.buffer_words.get(int(addresses[0]) >> 32)
 
 
 @dataclass

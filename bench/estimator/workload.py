@@ -17,13 +17,16 @@ Json = dict[str, Any]
 ELEMENT_BYTES = {
     "bool": 1,
     "u8": 1,
+    "i8": 1,
     "e4m3": 1,
+    "e5m2": 1,
     "u16": 2,
     "f16": 2,
     "bf16": 2,
     "u32": 4,
     "i32": 4,
     "f32": 4,
+    "i64": 8,
 }
 OPERATORS = {
     "add": operator.add,
@@ -38,6 +41,7 @@ class Buffer:
     size_bytes: int
     is_weights: bool = False
     is_table: bool = False  # Kernels read a few bytes of it, which stay in the caches.
+    word: int | None = None  # What each of its words holds, if that is known.
 
 
 @dataclass(frozen=True)
@@ -136,15 +140,22 @@ def exported_argument(argument: Json) -> Argument:
     return Argument(argument["offset_bytes"], 4, argument["bits"])
 
 
-def read_build(folder: Path, target: str, name: str | None, settings: dict[str, float]) -> Workload:
+def read_build(
+    folder: Path,
+    target: str,
+    name: str | None,
+    settings: dict[str, float],
+    contents: dict[str, int] | None = None,
+) -> Workload:
     signature, binary = find_binary(folder, target, name)
     abi, scalars = binary["abi"], scalar_values(signature, settings)
     buffers = {
-        index + 1: Buffer(tensor_bytes(tensor, scalars))
+        index + 1: Buffer(tensor_bytes(tensor, scalars), word=(contents or {}).get(tensor["name"]))
         for index, tensor in enumerate(signature["tensors"])
     }
     buffers[len(buffers) + 1] = Buffer(abi["packed_weight_bytes"], is_weights=True)
-    written = (*(evaluate(extent, scalars) for extent in signature["grid"]), 1, 1, 1)[:3]
+    formulas = abi.get("tuned_grid", signature["grid"])
+    written = (*(evaluate(extent, scalars) for extent in formulas), 1, 1, 1)[:3]
     own = zip(abi.get("grid", [None] * 3), written, strict=True)
     grid = tuple(count if count is not None else usual for count, usual in own)
     if slot_bytes := abi.get("workspace_bytes"):
@@ -164,7 +175,7 @@ def read_build(folder: Path, target: str, name: str | None, settings: dict[str, 
 def find_binary(folder: Path, target: str, name: str | None) -> tuple[Json, Json]:
     kernels = {
         kernel["signature"]["name"]: kernel
-        for kernel in read_versioned(folder / "manifest.json", newest=2)["kernels"]
+        for kernel in read_versioned(folder / "manifest.json", newest=4)["kernels"]
     }
     if name is None and len(kernels) == 1:
         (name,) = kernels
@@ -193,7 +204,7 @@ def scalar_values(signature: Json, settings: dict[str, float]) -> dict[str, floa
             scalar["maximum"],
             scalar["multiple_of"],
         )
-        if scalar["element"] != "f32" and not (low <= value <= high and value % step == 0):
+        if scalar["element"] == "i32" and not (low <= value <= high and value % step == 0):
             raise EstimateError(
                 f"{scalar['name']} must be a multiple of {step} from {low} to {high}"
             )
@@ -218,6 +229,11 @@ def tensor_bytes(tensor: Json, scalars: dict[str, float]) -> int:
     )
 
 
+def scalar_bits(scalar: Json, value: float) -> int:
+    is_float = scalar["element"] == "f32"
+    return int.from_bytes(struct.pack("<f", value), "little") if is_float else int(value)
+
+
 def built_argument(argument: Json, signature: Json, scalars: dict[str, float]) -> Argument:
     offset = argument["offset_bytes"]
     match argument["kind"]:
@@ -229,13 +245,7 @@ def built_argument(argument: Json, signature: Json, scalars: dict[str, float]) -
             return address_argument(offset, index + 1)
         case {"scalar": index}:
             scalar = signature["scalars"][index]
-            value = scalars[scalar["name"]]
-            bits = (
-                int.from_bytes(struct.pack("<f", value), "little")
-                if scalar["element"] == "f32"
-                else int(value)
-            )
-            return Argument(offset, 4, bits)
+            return Argument(offset, 4, scalar_bits(scalar, scalars[scalar["name"]]))
         case {"first_workgroup": _}:
             return Argument(offset, 4, 0)
     raise EstimateError(f"unknown kind of argument {argument['kind']}")

@@ -10,8 +10,7 @@ from .clock import median_seconds, torch_device
 
 
 def measure(context: Context, device: str, sizes: dict[str, int]) -> dict[str, Any]:
-    place, (m, k, n) = torch_device(device), (sizes[name] for name in "mkn")
-    case = Case(context, "matmul_f16", sizes, {"a": (m, k), "b": (k, n), "c": (m, n)})
+    place, case = torch_device(device), Case(context, "matmul_f16", sizes)
     a, b, c = (torch.from_numpy(case.arrays[name]).to(place) for name in "abc")
     seconds = median_seconds(lambda: torch.matmul(a, b, out=c), place)
     if fault := case.fault(c.cpu().numpy()):

@@ -25,8 +25,8 @@ def our_seconds(context: Context, kernel: str, target: str) -> float:
 def their_seconds(context: Context, workload: Workload, target: str) -> float:
     """Of the configuration from which a sweep starts, when it was first compiled."""
     config = workload.all_configs(target)[0]
-    arguments = workload.arguments(workload.case(context, workload.check_sizes), config)
-    return compiler.compile_kernel(context, workload.function, arguments, config, target).seconds
+    case = workload.case(context, workload.check_sizes)
+    return compiler.compile_kernel(workload, case, config, target).seconds
 
 
 def row(context: Context, family: str, workloads: list[Workload]) -> Row | None:

@@ -6,6 +6,7 @@ import json
 import numpy as np
 from case import Array, Case
 from context import digest, output
+from estimator.workload import scalar_bits
 
 from .compiler import Binary, compile_kernel
 from .workloads import Config, Workload
@@ -14,12 +15,14 @@ from .workloads import Config, Workload
 CHECKED_AS = {"sm_90": "sm_89"}
 
 
-def emulate(workload: Workload, case: Case, config: Config, binary: Binary) -> Array:
+def emulate(workload: Workload, case: Case, config: Config, binary: Binary) -> list[Array]:
     arguments: list[int | str] = []
     for name, value in workload.arguments(case, config).items():
-        if not isinstance(value, int):
+        if isinstance(value, np.ndarray):
             value.tofile(case.folder / f"{name}.bin")
-        arguments.append(value if isinstance(value, int) else str(case.folder / f"{name}.bin"))
+            arguments.append(str(case.folder / f"{name}.bin"))
+        else:
+            arguments.append(scalar_bits(case.declared[name], value))
     launch = {
         "binary": str(binary.file),
         "entry": binary.entry,
@@ -30,17 +33,17 @@ def emulate(workload: Workload, case: Case, config: Config, binary: Binary) -> A
     }
     (case.folder / "launch.json").write_text(json.dumps(launch))
     output(case.context.launcher, case.folder / "launch.json")
-    name = case.output["name"]
-    return np.fromfile(case.folder / f"{name}.bin", case.arrays[name].dtype)
+    return [np.fromfile(case.folder / f"{it}.bin", case.arrays[it].dtype) for it in case.outputs]
 
 
 def fault(workload: Workload, case: Case, config: Config, target: str) -> str | None:
     """What is wrong with the output, by the tolerance that our kernel states."""
-    arguments, target = workload.arguments(case, config), CHECKED_AS.get(target, target)
-    binary = compile_kernel(case.context, workload.function, arguments, config, target)
+    binary = compile_kernel(workload, case, config, CHECKED_AS.get(target, target))
     inputs = hashlib.sha256(b"".join(array.tobytes() for array in case.arrays.values())).hexdigest()
-    key = digest(binary.file.name, case.settings, inputs, case.output["tolerance"])
+    key = digest(
+        binary.file.name, case.settings, inputs, [case.tolerance(it) for it in case.outputs]
+    )
     found: str | None = case.context.kept(
-        f"triton/check-{key}", lambda: case.fault(emulate(workload, case, config, binary))
+        f"triton/check-{key}", lambda: case.fault(*emulate(workload, case, config, binary))
     )
     return found

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import triton
 import triton.language as tl
-from case import Array
-from context import Context, digest
+from case import Array, Case
+from context import digest
 from timing import cpu_seconds
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from . import formats
-from .workloads import Config, keywords
+from .workloads import Config, Workload, keywords
 
 NAME = f"Triton {triton.__version__}"
 TARGETS = {
@@ -29,6 +29,7 @@ TARGETS = {
     "sm_89": GPUTarget("cuda", 89, 32),
     "sm_90": GPUTarget("cuda", 90, 32),
 }
+TYPES = {"f32": "fp32", "e4m3": "fp8e4nv"}
 SETTINGS = {
     # Like ours, Triton's code has no debug information, and may fuse products with sums.
     "TRITON_DISABLE_LINE_INFO": "1",
@@ -84,23 +85,27 @@ def syntax(function: Any) -> str:
     return digest([ast.dump(ast.parse(inspect.getsource(it))) for it in modules if it])
 
 
-def parameters(arguments: dict[str, Array | int]) -> dict[str, tuple[str, list[list[object]]]]:
+def parameters(
+    case: Case, arguments: dict[str, Array | float]
+) -> dict[str, tuple[str, list[list[object]]]]:
     """Types and hints: those of Triton's launcher, and also that a size is a multiple of 8."""
 
-    def parameter(value: Array | int) -> tuple[str, list[list[object]]]:
-        if isinstance(value, int):
-            return "i32", [["tt.divisibility", math.gcd(value, 16)]]
-        kind = "*fp8e4nv" if value.dtype == np.uint8 else "*fp16"
-        return kind, [["tt.divisibility", 16], ["tt.pointer_range", 32]]
+    def parameter(name: str, value: Array | float) -> tuple[str, list[list[object]]]:
+        element = case.declared[name]["element"]
+        if not isinstance(value, np.ndarray):
+            hints = [["tt.divisibility", math.gcd(int(value), 16)]] if element == "i32" else []
+            return TYPES.get(element, element), hints
+        # A weight may have been widened.
+        kind = "fp16" if value.dtype == np.float16 else TYPES.get(element, element)
+        return f"*{kind}", [["tt.divisibility", 16], ["tt.pointer_range", 32]]
 
-    return {name: parameter(value) for name, value in arguments.items()}
+    return {name: parameter(name, value) for name, value in arguments.items()}
 
 
-def compile_kernel(
-    context: Context, function: Any, arguments: dict[str, Array | int], config: Config, target: str
-) -> Binary:
+def compile_kernel(workload: Workload, case: Case, config: Config, target: str) -> Binary:
     """Only the first call for a source, a configuration and a version of Triton compiles."""
-    given = parameters(arguments)
+    context, function = case.context, workload.function
+    given = parameters(case, workload.arguments(case, config))
     key = digest(NAME, SETTINGS, PTX_VERSION, syntax(function.fn), given, config, target)
     file = context.tools / "triton" / f"{key}.{'ptx' if target.startswith('sm_') else 'hsaco'}"
 

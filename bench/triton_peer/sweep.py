@@ -8,7 +8,8 @@ import math
 from dataclasses import dataclass
 
 import estimates
-from case import Case
+import numpy as np
+from case import Case, shape_of
 from context import Context, Failure, digest
 from estimator import workload as launches
 from estimator.gpus import GPUS, Gpu
@@ -46,15 +47,17 @@ class Sweep:
 
 def launch_of(workload: Workload, case: Case, config: Config, binary: Binary) -> launches.Workload:
     """At the workload's full sizes. `case` gives only the types, and the weights."""
-    shapes, values = workload.shapes(workload.sizes), []
+    values = []
     buffers: dict[int, launches.Buffer] = {}
     for name, value in workload.arguments(case, config).items():
-        if isinstance(value, int):
-            values.append([4, workload.sizes[name]])
-        else:
-            size_bytes = math.prod(shapes.get(name, value.shape)) * value.itemsize
-            buffers[len(buffers) + 1] = launches.Buffer(size_bytes, name in case.weights)
+        declared = case.declared[name]
+        if isinstance(value, np.ndarray):
+            size_bytes = math.prod(shape_of(declared, workload.sizes)) * value.itemsize
+            word = workload.contents.get(name)
+            buffers[len(buffers) + 1] = launches.Buffer(size_bytes, name in case.weights, word=word)
             values.append([8, len(buffers) << 32])
+        else:
+            values.append([4, launches.scalar_bits(declared, workload.sizes[name])])
     launch = launches.Launch(
         binary.entry,
         binary.file,
@@ -68,8 +71,7 @@ def launch_of(workload: Workload, case: Case, config: Config, binary: Binary) ->
 
 
 def try_config(workload: Workload, case: Case, config: Config, gpu: Gpu) -> Trial:
-    context, arguments = case.context, workload.arguments(case, config)
-    binary = compile_kernel(context, workload.function, arguments, config, gpu.target)
+    context, binary = case.context, compile_kernel(workload, case, config, gpu.target)
     launch = launch_of(workload, case, config, binary)
     if binary.dynamic_shared_bytes > SHARED_BYTES[gpu.target]:
         return Trial(config, binary, launch, math.inf, "too much shared memory")

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import triton.language as tl
-from case import Array, Case, Shapes, Sizes, decode
+from case import Array, Case, Sizes, decode
 from context import Context
 
 from .attention import attention
@@ -30,16 +30,17 @@ class Workload:
     sizes: Sizes
     # Few enough for the emulator, and with the same alignment, so that one binary serves both.
     check_sizes: Sizes
-    shapes: Callable[[Sizes], Shapes]
-    grid: Callable[[Sizes, Config], tuple[int, int, int]]
+    grid: Callable[[Any, Config], tuple[int, int, int]]
     # For a target.
     axes: Callable[[str], list[Axis]]
+    # For the estimator, the number that all of a tensor holds, where a loop depends on it.
+    contents: dict[str, int] = field(default_factory=dict)
 
     def at(self, **sizes: int) -> "Workload":
-        return replace(self, sizes=self.sizes | sizes)
+        return replace(self, sizes={**self.sizes, **sizes})
 
     def case(self, context: Context, sizes: Sizes) -> Case:
-        return Case(context, self.name, sizes, self.shapes(sizes))
+        return Case(context, self.name, sizes)
 
     def all_configs(self, target: str) -> list[Config]:
         """The first is where a search starts."""
@@ -48,9 +49,9 @@ class Workload:
             for choices in itertools.product(*self.axes(target))
         ]
 
-    def arguments(self, case: Case, config: Config) -> dict[str, Array | int]:
+    def arguments(self, case: Case, config: Config) -> dict[str, Array | float]:
         """What the Triton kernel takes. Like ours, it may have its weights packed beforehand."""
-        arguments: dict[str, Array | int] = {}
+        arguments: dict[str, Array | float] = {}
         for name in self.function.arg_names:
             if name in case.sizes:
                 arguments[name] = case.sizes[name]
@@ -59,7 +60,7 @@ class Workload:
                 if name in case.weights and array.dtype == np.uint8:
                     array = array.swapaxes(-1, -2)
                     if config["FORM"] in ("half", "wide"):
-                        array = decode(array).astype(np.float16)
+                        array = decode(array, "e4m3").astype(np.float16)
                 arguments[name] = np.ascontiguousarray(array)
         return arguments
 
@@ -110,7 +111,6 @@ def matmul_workloads(element: str) -> list[Workload]:
             matmul,
             dict(zip("mnk", sizes, strict=True)),
             dict(zip("mnk", check, strict=True)),
-            lambda s: {"a": (s["m"], s["k"]), "b": (s["k"], s["n"]), "c": (s["m"], s["n"])},
             lambda s, c: (-(-s["m"] // c["ROWS"]), -(-s["n"] // c["COLUMNS"]), 1),
             axes,
         )
@@ -132,7 +132,6 @@ def mlp_workload(width: int, tokens: int, tiles: Axis) -> Workload:
         mlp,
         {"tokens": tokens},
         {"tokens": 256},
-        lambda s: dict.fromkeys(["x", "out"], (s["tokens"], width)),
         lambda s, c: (s["tokens"] // c["ROWS"], 1, 1),
         lambda target: [
             forms(target),
@@ -154,7 +153,7 @@ def swin_axes(target: str) -> list[Axis]:
     return [forms(target), sums(target), axis("num_warps", 4, 2), runs]
 
 
-def swin_grid(sizes: Sizes, config: Config) -> tuple[int, int, int]:
+def swin_grid(sizes: dict[str, int], config: Config) -> tuple[int, int, int]:
     across = -(-(sizes["width"] + sizes["shift_x"]) // (8 * config["WINDOWS"]))
     return across, -(-(sizes["height"] + sizes["shift_y"]) // 8), 1
 
@@ -165,7 +164,6 @@ SWIN = Workload(
     # The first level of a 1920×1080 frame.
     {"height": 576, "width": 960, "shift_y": 0, "shift_x": 0},
     {"height": 16, "width": 64, "shift_y": 0, "shift_x": 0},
-    lambda s: dict.fromkeys(["x", "out"], (s["height"], s["width"], 32)),
     swin_grid,
     swin_axes,
 )
@@ -178,10 +176,6 @@ FUSED = [
         flash_attention,
         {"heads": 64, "queries": 1024, "keys": 1024},
         {"heads": 2, "queries": 128, "keys": 384},
-        lambda s: (
-            dict.fromkeys(["q", "out"], (s["heads"], s["queries"], 64))
-            | dict.fromkeys("kv", (s["heads"], s["keys"], 64))
-        ),
         lambda s, c: (s["queries"] // c["ROWS"], s["heads"], 1),
         attention_axes,
     ),
@@ -191,7 +185,6 @@ FUSED = [
         # About the bottleneck of a 4K frame.
         {"tokens": 2048},
         {"tokens": 128},
-        lambda s: dict.fromkeys("qkv", (32, s["tokens"], 32)) | {"out": (s["tokens"], 1024)},
         lambda s, c: (s["tokens"] // c["ROWS"], 32, 1),
         lambda target: [forms(target), sums(target), *attention_axes(target)],
     ),

@@ -1,0 +1,1 @@
+"""Twins of the kernels in kernels/src/library, file for file."""
