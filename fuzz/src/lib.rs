@@ -115,7 +115,7 @@ fn prepare(program: &Program, entry: &KernelEntry) {
     for case in signature.test_cases.iter().chain(&signature.bench_case) {
         let Ok(sizes) = Sizes::new(signature, case) else { continue };
         for (number, tensor) in signature.tensors.iter().enumerate() {
-            let shape = tensor.storage.stored_shape(&sizes.extents[number]).into_iter();
+            let shape = sizes.stored_shape(signature, number).into_iter();
             let bytes =
                 shape.map(u64::from).fold(tensor.element.bytes().into(), u64::saturating_mul);
             assert_eq!(bytes, sizes.tensor_bytes[number] as u64);
