@@ -147,6 +147,13 @@ pub fn row_reduce<T: Carry + Clone>(tiles: T, combine: impl Fn(T, T) -> T) -> T 
 }
 
 /// As [`row_reduce`], but each element gets the fold of itself and those to its left.
+///
+/// ```
+/// # use tilekiln_dsl::*;
+/// fn recurrence(a: Tile<F32>, b: Tile<F32>) -> Tile<F32> {
+///     row_scan((a, b), |(a0, b0), (a1, b1)| (a0 * a1, b0 * a1 + b1)).1
+/// }
+/// ```
 #[track_caller]
 pub fn row_scan<T: Carry + Clone>(tiles: T, combine: impl Fn(T, T) -> T) -> T {
     crate::context::at(&crate::context::here(), || {

@@ -5,6 +5,7 @@ mod auto;
 mod counts;
 mod errors;
 mod files;
+mod library;
 mod manual;
 mod phases;
 mod placement;

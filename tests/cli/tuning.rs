@@ -65,6 +65,31 @@ fn a_faster_schedule_than_the_default_is_written_and_used() {
 }
 
 #[test]
+fn tune_searches_constants_and_the_file_records_them() {
+    let (folder, kernel) = (folder(&[]), "swiglu --target sm_89");
+    let block =
+        || json(&folder, &format!("explain {kernel}"))["target"]["constants"]["block"].clone();
+    let other = if block() == 1024 { 2048 } else { 1024 };
+    let entry = format!("version = 1\n[schedule.swiglu.sm_89]\nconstants = {{ block = {other} }}");
+    fs::write(folder.path().join(FILE), entry).unwrap();
+    assert_eq!(block(), other);
+
+    let text = SCALE.replace("version = 1", "version = 1\nparameters = { size = 'tunable([4096, 64])' }\nbench_case = { n = 100000000 }");
+    fs::write(
+        folder.path().join("scale.toml"),
+        text.replace("n, 32", "n, size")
+            .replace("32 * block + row_numbers(32)", "size * block + row_numbers(size)"),
+    )
+    .unwrap();
+    let explained = || finish(&mut within(&folder, "explain scale.toml --target sm_89"), 0).0;
+    assert!(explained().contains("built with size = 4096"), "{}", explained());
+    json(&folder, "tune scale.toml --device emu:sm_89 --set n=64");
+    let stored = fs::read_to_string(folder.path().join(FILE)).unwrap();
+    assert!(stored.contains("constants = { size = 64 }"), "{stored}");
+    assert!(explained().contains("built with size = 64"), "{}", explained());
+}
+
+#[test]
 fn a_device_with_a_clock_ranks_by_times() {
     let folder = folder(&[("scale.toml", SCALE)]);
     let report = json(&folder, "tune scale.toml --device vulkan --runs 9 --tuning new/t.toml");

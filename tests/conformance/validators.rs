@@ -58,6 +58,14 @@ fn every_kernel_passes_the_validators() {
 }
 
 #[test]
+#[ignore = "compiles the library for every target; `scripts/test --long` runs it"]
+fn the_library_passes_the_validators() {
+    let library = tilekiln_kernels::library::all();
+    let names = Vec::from_iter(library.iter().map(|kernel| kernel.name()));
+    build_and_validate(&names, &all_targets(), "fast");
+}
+
+#[test]
 fn the_widest_kernels_fit_every_target() {
     build_and_validate(&["mlp_256"], &all_targets(), "fast");
     build_and_validate(&["dec4"], &targets(), "fast");

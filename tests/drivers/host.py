@@ -177,7 +177,8 @@ def from_manifest(folder: Path, run: Path, settings: list[str]) -> None:
     image = np.load(run / "in_weights.npy").tobytes() if signature["weights"] else b""
     weights = driver.upload(pack(signature, abi, image)) if image else 0
     function = driver.load(folder / binary["file"], signature["name"], abi)
-    grid = [*(evaluate(axis, scalars) for axis in signature["grid"]), 1, 1, 1][:3]
+    formulas = abi.get("tuned_grid", signature["grid"])
+    grid = [*(evaluate(axis, scalars) for axis in formulas), 1, 1, 1][:3]
     grid = [own or usual for own, usual in zip(abi.get("grid", grid), grid, strict=True)]
     workspace_bytes = abi.get("workspace_bytes", 0) * math.prod(grid)
     workspace = driver.upload(bytes(workspace_bytes)) if workspace_bytes else 0

@@ -3,6 +3,9 @@
 use std::fmt;
 use tilekiln_dsl::*;
 
+/// The candidates for a product's M, N and K.
+const SHAPES: [[i32; 3]; 3] = [[64, 64, 32], [128, 128, 32], [16, 64, 128]];
+
 /// A block format of GGUF files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gguf {
@@ -34,8 +37,7 @@ impl fmt::Display for Gguf {
 }
 
 fn put<E: Float>(out: &Tensor<E>, at: impl Indices + Copy, sum: Tile<F32>, accumulates: bool) {
-    let sum = if accumulates { sum + out.load(at).to::<F32>() } else { sum };
-    out.store(at, sum.to::<E>());
+    out.store(at, if accumulates { sum + out.load(at).to::<F32>() } else { sum }.to::<E>());
 }
 
 /// out = w × x, for one token
@@ -73,21 +75,21 @@ pub fn gemv_gguf<E: Float, Out: Float>(
     put(out, (0, rows), products.row_sum(), accumulates);
 }
 
-/// `x × weightsᵀ` for this workgroup's rows and columns, which it adds to the grid.
+/// `out = x × weightsᵀ` for this workgroup's rows and columns, which it adds to the grid.
 #[piece]
-fn product<E: Float>(
-    x: &Tensor<E>,
+fn product<E: Float, Out: Float>(
+    (x, out): (&Tensor<E>, &Tensor<Out>),
     ([m, n], k): ([Tile<I32>; 2], i32),
+    accumulates: bool,
     weights: impl Fn(Span, Span) -> Tile<E>,
-) -> ((Span, Span), Tile<F32>) {
-    let shapes = [[64, 64, 32], [128, 128, 32], [16, 64, 128]];
-    let [height, width, depth] = shapes[tunable("shape", &[0, 1, 2]) as usize];
+) {
+    let [height, width, depth] = SHAPES[tunable("shape", &[0, 1, 2]) as usize];
     let (rows, columns) = (grid(tiles(m, height)), grid(tiles(n, width)));
     let mut sum = zeros::<F32>([height, width]);
     for inner in tiles(k, depth) {
         sum = gemm(x.load((rows, inner)), weights(columns, inner).transpose(), sum);
     }
-    ((rows, columns), sum)
+    put(out, (rows, columns), sum, accumulates);
 }
 
 /// out = x × wᵀ. The weights are converted to the type of x
@@ -101,8 +103,7 @@ pub fn linear<E: Float, W: Float, Out: Float>(
     #[shape(n, k)] w: &Tensor<W>,
     #[shape(m, n)] out: &mut Tensor<Out>,
 ) {
-    let (at, sum) = product(x, ([m, n], k), |rows, inner| w.load((rows, inner)).to());
-    put(out, at, sum, accumulates);
+    product((x, out), ([m, n], k), accumulates, |rows, inner| w.load((rows, inner)).to());
 }
 
 /// out = x × wᵀ, for weights in GGUF's blocks
@@ -119,8 +120,7 @@ pub fn linear_gguf<E: Float, Out: Float>(
     w: &Tensor<U8>,
     #[shape(m, n)] out: &mut Tensor<Out>,
 ) {
-    let (at, sum) = product(x, ([m, n], k), |rows, inner| format.load(w, rows, inner));
-    put(out, at, sum, accumulates);
+    product((x, out), ([m, n], k), accumulates, |rows, inner| format.load(w, rows, inner));
 }
 
 /// out = x × w, for the tensors of a 4-bit GPTQ checkpoint
@@ -145,8 +145,7 @@ pub fn linear_gptq(
 ) {
     require(k % group == 0 && k % 8 == 0, "the group and 8 must divide k");
     let load = |columns, inner| load_gptq(qweight, qzeros, scales, group, (inner, columns));
-    let (at, sum) = product(x, ([m, n], k), |columns, inner| load(columns, inner).transpose());
-    put(out, at, sum, false);
+    product((x, out), ([m, n], k), false, |columns, inner| load(columns, inner).transpose());
 }
 
 /// out = x × wᵀ, for MXFP4 weights
@@ -164,8 +163,7 @@ pub fn linear_mxfp4<E: Float>(
     scales: &Tensor<U8>,
     #[shape(m, n)] out: &mut Tensor<E>,
 ) {
-    let (at, sum) = product(x, ([m, n], k), |rows, inner| load_mxfp4(w, scales, rows, inner));
-    put(out, at, sum, false);
+    product((x, out), ([m, n], k), false, |rows, inner| load_mxfp4(w, scales, rows, inner));
 }
 
 /// out = x × wᵀ, for MXFP8 weights
@@ -181,8 +179,7 @@ pub fn linear_mxfp8<E: Float>(
     scales: &Tensor<U8>,
     #[shape(m, n)] out: &mut Tensor<E>,
 ) {
-    let (at, sum) = product(x, ([m, n], k), |rows, inner| load_mxfp8(w, scales, rows, inner));
-    put(out, at, sum, false);
+    product((x, out), ([m, n], k), false, |rows, inner| load_mxfp8(w, scales, rows, inner));
 }
 
 /// out = x × wᵀ, where each block of rows has the weights of its own expert
