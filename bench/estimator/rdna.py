@@ -37,6 +37,7 @@ COSTS = (
     (r"v_wmma_(f32|f16|bf16)_16x16x16_b?f16", (Pipe.ALU, 16, 24)),
     (rf"v_(s_)?(exp|log|rcp|rsq|sqrt|sin|cos){NARROW}", (Pipe.SPECIAL, 4, 10)),
     (r"v_(mul_lo_u32|mul_hi_[iu]32|mad_co_[iu]64_[iu]32)", (Pipe.ALU, 4, 8)),
+    (r"v_(lsh[lr]rev_b|ashrrev_i|cmpx?_[a-z]+_[iu])64", (Pipe.ALU, 2, 6)),
     (rf"v_(pk_)?({VECTOR_VERBS}){NARROW}", (Pipe.ALU, 1, 5)),
     (rf"s_({SCALAR_VERBS}){NARROW}(_[biu]64)?", (Pipe.UNIFORM, 1, 2)),
 )

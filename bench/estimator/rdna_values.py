@@ -234,6 +234,9 @@ class State:
             case "lshl_b64":
                 shifted = self.read_pair(operands[1]) << (read(operands[2]) & 63)
                 return [shifted, shifted >> 32]
+            case "lshlrev_b64":
+                shifted = self.read_pair(operands[2]) << (read(operands[1]) & 63)
+                return [shifted, shifted >> 32]
             case "addk_co_i32":
                 return [read(operands[0]) + signed(read(operands[1]), 16)]
             case "mulk_i32":

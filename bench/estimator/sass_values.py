@@ -214,9 +214,10 @@ class State:
 
     def spill(self, store: Instruction) -> None:
         addresses = self.addresses(store.operands[0])
-        if addresses is None or (addresses != addresses[0]).any() or store.access_bytes < 4:
+        if addresses is None or (addresses != addresses[0]).any():
             self.stack.clear()
             return
+        self.stack.pop(int(addresses[0]) & ~3, None)
         for word in range(store.access_bytes // 4):
             try:
                 value = self.read(following(store.operands[1], word))

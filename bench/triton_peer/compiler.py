@@ -106,7 +106,8 @@ def compile_kernel(workload: Workload, case: Case, config: Config, target: str) 
     """Only the first call for a source, a configuration and a version of Triton compiles."""
     context, function = case.context, workload.function
     given = parameters(case, workload.arguments(case, config))
-    key = digest(NAME, SETTINGS, PTX_VERSION, syntax(function.fn), given, config, target)
+    source = [syntax(function.fn), function.fn.__name__]
+    key = digest(NAME, SETTINGS, PTX_VERSION, source, given, config, target)
     file = context.tools / "triton" / f"{key}.{'ptx' if target.startswith('sm_') else 'hsaco'}"
 
     def build() -> dict[str, Any]:

@@ -26,6 +26,7 @@ pub struct Schedule {
     /// The stages of a pipelined loop.
     pub stages: Option<u32>,
     /// The values of the kernel's tunable constants. Unlike the rest, they may move its roundings.
+    #[serde(default)]
     pub constants: BTreeMap<String, i32>,
 }
 

@@ -15,7 +15,8 @@ pub fn matmul<E: Float>(
     #[tolerance(rms = 0.002, max = 0.02)]
     c: &mut Tensor<F16>,
 ) {
-    let rows = grid(tiles(m, tunable("rows", &[128, 64, 256])));
+    let heights: &[i32] = if E::BYTES == 1 { &[128, 64, 256] } else { &[128, 64] };
+    let rows = grid(tiles(m, tunable("rows", heights)));
     let columns = grid(tiles(n, 128));
     let mut sum = zeros::<F32>([rows.length(), 128]);
     // Each step reads 64 bytes from a row of `a`.

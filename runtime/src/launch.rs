@@ -101,7 +101,7 @@ impl Launch {
         let sizes = Sizes::new(kernel.signature(), &arguments.scalars)?;
         let tensors = tensors(kernel, &sizes, &arguments.tensors)?;
         let weights = weights(kernel, arguments.weights.as_ref())?;
-        let grid = match kernel.binary_abi() {
+        let grid = match &kernel.loaded().abi {
             Some(abi) => {
                 abi.launched_grid(kernel.signature(), &sizes.scalar_bits).map_err(Error::refusal)?
             }

@@ -71,8 +71,9 @@ fn stats_counts_the_matrix_steps_of_a_workgroup() {
     let reports = json("stats matmul_f16 --target gfx1201,sm_80 --set m=256,k=32,n=128");
     for (report, step) in reports.as_array().unwrap().iter().zip([16 * 16 * 16, 16 * 8 * 16]) {
         let executed = &report["per_workgroup"];
-        assert_eq!(executed["instructions"]["matrix"], f64::from(128 * 128 * 32 / step));
-        assert_eq!(executed["global_written_bytes"], 128.0 * 128.0 * 2.0);
+        let rows = 256 / report["workgroups"].as_u64().unwrap() as u32;
+        assert_eq!(executed["instructions"]["matrix"], f64::from(rows * 128 * 32 / step));
+        assert_eq!(executed["global_written_bytes"], f64::from(rows * 128 * 2));
         assert!(report["registers"]["vector"].as_u64().unwrap() > 0, "{report}");
     }
 }

@@ -149,7 +149,7 @@ LIBRARY = [
         attention.paged_attention,
         {"sequences": (32, 2), "pages": (128, 16), "slots": (65536, 256)},
         lambda s, _: (8, s["sequences"]),
-        HEADS | {"PAGE": 16},
+        HEADS | {"PAGE": 16, "num_warps": 4},
         axis("STEP", 64, 32, 128),
         axis("num_stages", 2, 1, 3),
         contents={"lengths": TOKENS},

@@ -79,6 +79,7 @@ impl<'a> Decoder<'a> {
                 (matrix.class(), Operation::Matrix(matrix))
             }
             "shfl" => (Class::CrossLane, Operation::Exchange(exchange::shuffle(self)?)),
+            "redux" => (Class::CrossLane, Operation::Exchange(exchange::sum(self)?)),
             "vote" => (Class::CrossLane, Operation::Exchange(exchange::vote(self)?)),
             "bar" | "barrier" => (Class::Wait, self.barrier()?),
             "fence" | "membar" => {

@@ -1,4 +1,4 @@
-//! Exchanges among the lanes that a member mask names (PTX ISA, "shfl.sync", "vote.sync" and
+//! Exchanges among the lanes that a member mask names (PTX ISA, "shfl.sync", "vote.sync", "redux.sync" and
 //! "bar.warp.sync"). The mask is the last source, and its live lanes have all arrived.
 
 use super::decoder::Decoder;
@@ -14,6 +14,7 @@ pub enum Exchange {
         negated: bool,
         result: fn(Mask, Mask) -> Mask,
     },
+    Sum,
     Converge,
 }
 
@@ -52,6 +53,13 @@ pub fn vote(decoder: &mut Decoder<'_>) -> Result<Exchange> {
     Ok(Exchange::Vote { negated, result })
 }
 
+pub fn sum(decoder: &mut Decoder<'_>) -> Result<Exchange> {
+    decoder.require(&["sync", "add"])?;
+    decoder.one_of(&["s32", "u32"])?;
+    decoder.signature(32, &[32, 32])?;
+    Ok(Exchange::Sum)
+}
+
 impl Exchange {
     pub fn execute(&self, step: &mut Step<'_, '_>) -> Result<()> {
         let masks = step.source(step.sources.len() - 1);
@@ -65,6 +73,13 @@ impl Exchange {
                 let votes = step.registers.mask(step.sources[0]);
                 let votes = if negated { !votes } else { votes };
                 step.write(0, &members.map(|members| result(votes & members, members).into()));
+            }
+            Exchange::Sum => {
+                let terms = step.source(0);
+                let sum = |members| {
+                    lanes(members).fold(0u32, |sum, it| sum.wrapping_add(terms[it] as u32))
+                };
+                step.write(0, &members.map(|members| sum(members).into()));
             }
             Exchange::Converge => {}
         }

@@ -21,8 +21,11 @@ const LINE_BYTES: usize = 16;
 
 pub enum Matrix {
     Multiply(Product),
-    /// `m16n8k32` of bytes, and whether those of A and of B are signed. Its sums wrap.
-    MultiplyBytes([bool; 2]),
+    /// `m16n8k32` of bytes, and whether those of A and of B are signed.
+    MultiplyBytes {
+        signs: [bool; 2],
+        saturates: bool,
+    },
     Load {
         at: Address,
         transposes: bool,
@@ -53,11 +56,12 @@ pub fn decode(name: &str, decoder: &mut Decoder<'_>) -> Result<Matrix> {
         }
         if decoder.has("s32") {
             decoder.require(&["m16n8k32", "s32"])?;
+            let saturates = decoder.has("satfinite");
             let mut is_signed = || decoder.one_of(&["s8", "u8"]).map(|it| it == "s8");
             let signs = [is_signed()?, is_signed()?];
             decoder.destinations(4, 32..=32)?;
             [4, 2, 4].into_iter().try_for_each(|count| decoder.sources(count, 32..=32))?;
-            return Ok(Matrix::MultiplyBytes(signs));
+            return Ok(Matrix::MultiplyBytes { signs, saturates });
         }
         return Product::decode(decoder).map(Matrix::Multiply);
     }
@@ -87,7 +91,7 @@ pub fn decode(name: &str, decoder: &mut Decoder<'_>) -> Result<Matrix> {
 impl Matrix {
     pub fn class(&self) -> Class {
         match self {
-            Matrix::Multiply(_) | Matrix::MultiplyBytes(_) => Class::Matrix,
+            Matrix::Multiply(_) | Matrix::MultiplyBytes { .. } => Class::Matrix,
             Matrix::Load { .. } | Matrix::Store { .. } => Class::Shared,
             Matrix::Transpose => Class::CrossLane,
         }
@@ -96,7 +100,7 @@ impl Matrix {
     pub fn execute(&self, step: &mut Step<'_, '_>) -> Result<()> {
         match *self {
             Matrix::Multiply(ref product) => product.execute(step),
-            Matrix::MultiplyBytes(signs) => multiply_bytes(signs, step),
+            Matrix::MultiplyBytes { signs, saturates } => multiply_bytes(signs, saturates, step),
             Matrix::Load { at, transposes } => {
                 let mut blocks = [[0; LANES]; 4];
                 let words = blocks.as_flattened_mut();
@@ -162,7 +166,7 @@ fn transpose(block: &Row) -> Row {
     each_lane(|lane| element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16)
 }
 
-fn multiply_bytes(signs: [bool; 2], step: &mut Step<'_, '_>) {
+fn multiply_bytes(signs: [bool; 2], saturates: bool, step: &mut Step<'_, '_>) {
     let byte = |which: usize, register: usize, line: usize, k: usize| {
         let byte = step.source(register)[4 * line + k % 16 / 4] >> (k % 4 * 8);
         if signs[which] { i32::from(byte as i8) } else { i32::from(byte as u8) }
@@ -172,9 +176,8 @@ fn multiply_bytes(signs: [bool; 2], step: &mut Step<'_, '_>) {
             let (row, column) = (lane / 4, lane % 4 * 2 + element % 2);
             let product =
                 |k| byte(0, 2 * (k / 16) + element / 2, row, k) * byte(1, 4 + k / 16, column, k);
-            (step.source(6 + element)[lane] as u32)
-                .wrapping_add_signed((0..32).map(product).sum())
-                .into()
+            let add = if saturates { i32::saturating_add } else { i32::wrapping_add };
+            (add(step.source(6 + element)[lane] as i32, (0..32).map(product).sum()) as u32).into()
         })
     });
     sums.iter().enumerate().for_each(|(index, sums)| step.write(index, sums));

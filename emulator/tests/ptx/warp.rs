@@ -67,6 +67,21 @@ fn copies_land_at_their_wait() {
 }
 
 #[test]
+fn sums_of_bytes_wrap_or_saturate() {
+    let product = |form: &str| {
+        format!(
+            "mov.b32 r1, 0xffffffff; mov.b32 r2, 0x7fffffff;
+             mma.sync.aligned.m16n8k32.row.col.{form}.s32 {{r0, r1, r2, r3}}, {{r1, r1, r1, r1}}, {{r1, r1}}, {{r2, r2, r2, r2}}"
+        )
+    };
+    check(&[
+        (&product("s32.s8.s8"), |_| 0x7fff_ffff + 32),
+        (&product("s32.s8.u8"), |_| 0x7fff_ffff - 32 * 255),
+        (&product("satfinite.s32.s8.s8"), |_| 0x7fff_ffff),
+    ]);
+}
+
+#[test]
 fn shuffles_and_votes() {
     check(&[
         ("shfl.sync.bfly.b32 r0, t, 5, 31, -1", |t| t ^ 5),
@@ -79,6 +94,7 @@ fn shuffles_and_votes() {
         ("mov.b32 r0, t; setp.lt.u32 p0, t, 8; @p0 shfl.sync.bfly.b32 r0, r0, 7, 31, 0xff", |t| {
             if t < 8 { 7 - t } else { t }
         }),
+        ("redux.sync.add.s32 r0, t, -1", |_| 496),
         ("setp.lt.u32 p0, t, 4; vote.sync.ballot.b32 r0, !p0, -1", |_| !0xf),
         ("setp.lt.u32 p0, t, 4; vote.sync.any.pred p1, p0, -1; selp.b32 r0, 1, 0, p1", |_| 1),
         ("setp.lt.u32 p0, t, 4; vote.sync.all.pred p1, p0, -1; selp.b32 r0, 1, 0, p1", |_| 0),

@@ -17,7 +17,7 @@ pub fn convolution<E: Float>(
     out: &mut Tensor<E>,
 ) {
     let [down, across] = [height, width].map(|extent| (extent + stride - 1) / stride);
-    let pixel = grid(tiles(down * across, tunable("pixels", &[128, 64]))).row_numbers();
+    let pixel = grid(tiles(down * across, tunable("pixels", &[128, 64, 256]))).row_numbers();
     let (columns, image) = (grid(tiles(outputs, outputs.min(128))), grid(range(images)));
     let (y, x0, parts) = (pixel / across, pixel % across, (inputs + 31) / 32);
     let mut sum = zeros::<F32>([pixel.shape()[0], columns.length()]);

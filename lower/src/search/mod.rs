@@ -19,7 +19,7 @@ use crate::cost::{Model, Scalars, usual_scalars};
 use crate::passes;
 use movement::Movement;
 use plan::{Plan, Result, after};
-use tilekiln_ir::placed::Kernel;
+use tilekiln_ir::placed::{Kernel, Sink};
 use tilekiln_ir::{Numerics, Schedule, Target, tile};
 
 /// A division is refined if it is among the quickest so many, and within this factor of the best.
@@ -117,6 +117,7 @@ struct Candidate {
     /// In microseconds.
     time: f64,
     waves: f64,
+    has_async_copies: bool,
 }
 
 impl Search<'_> {
@@ -148,8 +149,22 @@ impl Search<'_> {
             refined.push(best);
         }
         refined.sort_by(|a, b| a.time.total_cmp(&b.time));
-        let Candidate { plan, time, waves, .. } = refined.swap_remove(0);
+        let Candidate { plan, time, waves, .. } =
+            self.deepened(divisions, refined.swap_remove(0))?;
         Ok(Quickest { plan, time, waves, effort: self.effort })
+    }
+
+    /// The cost model misses the queues of a busy L2, so a third stage of asynchronous copies need only
+    /// cost nothing in it. Swizzles make the room. Weights would miss what it takes from the L1 cache.
+    fn deepened(&mut self, divisions: &[Plan], best: Candidate) -> Result<Candidate> {
+        let deeper =
+            best.movement.with_third_stage().and_then(|it| it.within(&best.plan, self.schedule));
+        let suits = best.has_async_copies && best.plan.placed.tile.signature.weights.is_empty();
+        let Some(movement) = deeper.filter(|_| suits) else { return Ok(best) };
+        let other = self.priced(divisions, best.division, movement)?;
+        let is_free =
+            |it: &Candidate| it.has_async_copies && it.time < best.time * (1.0 + LEAST_GAIN);
+        Ok(other.filter(is_free).unwrap_or(best))
     }
 
     /// Gives nothing if it is no different from an earlier one, or the search has done enough.
@@ -182,6 +197,8 @@ impl Search<'_> {
             |scale: f64| model.microseconds((model.workgroups as f64 * scale).ceil() as u64).ln();
         let mean = self.grids.iter().copied().map(on).sum::<f64>() / self.grids.len() as f64;
         let (time, waves) = (mean.exp() * plan.spilling(), model.waves());
-        Ok(Some(Candidate { division, movement, plan, time, waves }))
+        let has_async_copies =
+            finished.regions().iter().any(|it| matches!(it.sink, Sink::Copy(..)));
+        Ok(Some(Candidate { division, movement, plan, time, waves, has_async_copies }))
     }
 }

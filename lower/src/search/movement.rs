@@ -69,6 +69,10 @@ impl Movement {
         }
     }
 
+    pub fn with_third_stage(self) -> Option<Movement> {
+        (self.stages == 2).then_some(Movement { stages: 3, swizzled: true, ..self })
+    }
+
     /// The same, if a schedule allows it.
     pub fn within(self, plan: &Plan, schedule: &Schedule) -> Option<Movement> {
         let is_fixed = schedule.stages.is_some() || schedule.prefetch == Some(false);
