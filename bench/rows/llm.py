@@ -12,7 +12,7 @@ PROMPT, TOKENS = "Why is the sky blue?", "32"
 def rows(context: Context) -> list[Row]:
     packages = ["python=3.13", "pytorch-cpu=2.14.1", "transformers=5.9.0"]
     python = context.conda_python_with("transformers", *packages)
-    (theirs,) = json.loads(output(python, EXAMPLE / "tests/library.py", "30", TOKENS, PROMPT))
+    (theirs,) = json.loads(output(python, EXAMPLE / "tests/answers.py", "30", TOKENS, PROMPT))
     file, options = context.scratch / "llm.json", [PROMPT, "--device", "cpu", "--tokens", TOKENS]
     cargo = ["cargo", "run", "--release", "--quiet", "--manifest-path", f"{EXAMPLE}/Cargo.toml"]
     output(*cargo, "--", *options, "--report", file)

@@ -294,9 +294,11 @@ fn only_gfx12_pairs_instructions() {
 
 #[test]
 fn e4m3_is_decoded_from_any_register() {
-    // This kernel decodes the low half of a register beyond the first 128.
-    let case = Case::generate(3402);
-    let target = Target::named("gfx1201").unwrap();
-    let function = tilekiln_lower::lower(&case.kernel, target, case.numerics, &<_>::default());
-    assert!(Amdgcn.assembly(&function.unwrap()).unwrap().contains("v_cvt_pk_f32_fp8_e64"));
+    // The short encoding reaches only the first 128 registers.
+    let mut p = gfx1201(Numerics::Exact);
+    emitters::operations::conversions(&mut p);
+    let text = Amdgcn.assembly(&p.function).unwrap();
+    let counts =
+        ["v_cvt_pk_f32_fp8", "v_cvt_pk_f32_fp8_e64"].map(|name| text.matches(name).count());
+    assert!(counts[0] > 0 && counts[0] == counts[1], "{counts:?}");
 }

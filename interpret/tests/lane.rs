@@ -289,7 +289,7 @@ fn the_verifier_refuses_wrong_scopes_types_and_capabilities() {
     refused(B8.into(), |a| Op::Convert(Conversion::ToE4m3, a), "does not turn f32 into b8");
     refused(F32.into(), |_| Op::Bitcast(Value(99)), "used before its definition");
     refused(Type::Vector(F32, 3), |_| Op::Constant(0), "no type f32x3");
-    refused(F32.into(), |a| Op::Mma(1, [a; 3]), "no such matrix step");
+    refused(F32.into(), |a| Op::Mma(9, [a; 3]), "no such matrix step");
     let escape = code(|c| {
         let (condition, then) = (c.id_below(64), c.block(|c| c.id = c.number(1)));
         c.effect(Op::If(condition, then, vec![]));

@@ -111,7 +111,8 @@ fn its_keys_and_types_are_the_parsers() {
         let about = error.split_once("`zzzz`").unwrap_or_else(|| panic!("{probe}\n{error}")).1;
         let allowed = about.split_once("llowed: ").unwrap().1.lines().next().unwrap();
         // Truth values are for tiles alone, and no weight is an `i64`.
-        let is_refused = |name| name == "bool" || (name == "i64" && pointer.contains("/weight/"));
+        let is_refused =
+            |name: &str| name == "bool" || (name == "i64" && pointer.contains("/weight/"));
         let parsers: BTreeSet<_> = allowed.split(", ").filter(|name| !is_refused(name)).collect();
         let part = schema.pointer(pointer).unwrap();
         let keys = part["properties"].as_object().into_iter().flatten().map(|(key, _)| &**key);

@@ -16,7 +16,7 @@ fn stats_estimates_a_launch_and_names_the_line_that_limits_it() {
     assert!((808.0..1100.0).contains(&microseconds(large)));
     let said = text(&format!("stats {large}"));
     assert!(
-        said.contains("limited by matrix units, most of all at kernels/src/matmul.rs:23"),
+        said.contains("limited by matrix units, most of all at kernels/src/matmul.rs:24"),
         "{said}"
     );
     for row in ["occupancy", "waves", "bank conflicts", "sector use"] {

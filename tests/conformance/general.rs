@@ -1,16 +1,18 @@
 //! The general kernels against NumPy, at ragged sizes.
 
 use crate::files::{Distance, Reference, succeed, tilekiln};
-use crate::{is_long, modelled, real_devices, targets};
+use crate::{few_targets, is_long, modelled, real_devices, targets};
 
 fn check(kernel: &str, output: &str, sizes: &[&str], is_near: fn(&Distance, &str) -> bool) {
     for (number, size) in sizes.iter().enumerate() {
         let reference = Reference::new(&format!("kernel_reference.py {{}} {kernel} {size}"));
         let mut places = real_devices();
         if number == 0 || is_long() {
+            places.extend(modelled("emu", &targets()));
             // The simulator takes a minute over the widest.
-            let kinds = &["emu", "sim"][..if kernel == "mlp_256" && !is_long() { 1 } else { 2 }];
-            places.extend(kinds.iter().flat_map(|kind| modelled(kind, &targets())));
+            if kernel != "mlp_256" || is_long() {
+                places.extend(modelled("sim", &few_targets()));
+            }
         }
         for place in &places {
             for numerics in ["exact", "fast"] {

@@ -1,7 +1,7 @@
 //! dec1, and a block of the widest layer's size, against the NumPy reference of those layers.
 
 use crate::files::Reference;
-use crate::{Where, is_long, modelled, real_devices, targets};
+use crate::{Where, few_targets, is_long, modelled, real_devices, targets};
 use tilekiln_ir::Target;
 
 const WIDEST: &str = "dec4";
@@ -60,7 +60,11 @@ fn dec1_on_lavapipe_with_known_layouts_and_with_matrix2() {
 
 #[test]
 fn dec1_in_the_simulator() {
-    check_dec1(&modelled("sim", &targets()), if is_long() { &CASES } else { &CASES[..2] });
+    check_dec1(&modelled("sim", &targets()), &CASES[..1]);
+    check_dec1(
+        &modelled("sim", &few_targets()),
+        if is_long() { &CASES[1..] } else { &CASES[1..2] },
+    );
 }
 
 #[test]
@@ -72,7 +76,7 @@ fn dec1_in_the_emulator() {
 fn the_widest_block_fits_and_is_right() {
     let reference = oracle("--layer dec4 --size 10 8 --shift 2 0");
     let emulated = if is_long() { modelled("emu", &targets()) } else { Vec::new() };
-    for place in [real_devices(), modelled("sim", &targets()), emulated].concat() {
+    for place in [real_devices(), modelled("sim", &few_targets()), emulated].concat() {
         check_exact(WIDEST, &reference, &place);
         if is_long() {
             check_fast(WIDEST, &reference, &place);

@@ -220,3 +220,21 @@ fn spirv_with_an_e4m3_constant_is_shown_as_text() {
         "{text}"
     );
 }
+
+#[kernel]
+fn outer_product(
+    #[shape(30, 1)] a: &Tensor<F16>,
+    #[shape(1, 8)] b: &Tensor<F16>,
+    #[shape(30, 8)] out: &mut Tensor<F32>,
+) {
+    out.store((.., ..), gemm(a.load((.., ..)), b.load((.., ..)), zeros::<F32>([30, 8])));
+}
+
+#[test]
+fn a_lane_may_have_other_rows_of_an_operand_than_of_its_product() {
+    let halves =
+        |count| bytes(Element::F16, (0..count).map(|it| Element::F16.encode(f64::from(it))));
+    let wanted = Vec::from_iter((0..30 * 8).map(|at| ((at / 8 * (at % 8)) as f32).to_bits()));
+    let place = &modelled("sim", &["spirv-lavapipe-known"])[0];
+    assert!(run(&outer_product(), place, Numerics::Exact, &[halves(30), halves(8)])[0] == wanted);
+}

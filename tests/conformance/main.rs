@@ -51,6 +51,11 @@ fn targets() -> Vec<&'static str> {
     if is_long() { all_targets() } else { KINDS.to_vec() }
 }
 
+/// For what is slow: one of each family, unless the run is long.
+fn few_targets() -> Vec<&'static str> {
+    if is_long() { all_targets() } else { vec!["spirv-xe2", "gfx1201", "sm_89"] }
+}
+
 /// The devices that run code at full speed: the CPU, and both paths through lavapipe.
 fn real_devices() -> Vec<Where> {
     let lavapipe =

@@ -69,7 +69,7 @@ fn early_loads_and_staged_weights_change_no_bits() {
         for (number, schedule) in Schedule::candidates(target).iter().enumerate() {
             let numerics = Numerics::COMPILED[number / 3 % 2];
             let chosen = (0..cases.len())
-                .filter(|at| number == 0 || crate::is_long() || (at + number) % 7 == 0);
+                .filter(|at| number == 0 || crate::is_long() || (at + number) % 13 == 0);
             for at in chosen {
                 let got = run_scheduled(&cases[at], target, numerics, schedule).unwrap();
                 assert!(

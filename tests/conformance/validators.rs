@@ -1,7 +1,7 @@
 //! The vendors' own tools accept every binary, and dec1 uses each vendor's matrix instructions.
 
 use crate::files::{succeed, tilekiln};
-use crate::{all_targets, is_long, targets};
+use crate::{all_targets, few_targets, is_long, targets};
 use std::path::Path;
 use std::process::Command;
 use tempfile::TempDir;
@@ -67,8 +67,8 @@ fn the_library_passes_the_validators() {
 
 #[test]
 fn the_widest_kernels_fit_every_target() {
-    build_and_validate(&["mlp_256"], &all_targets(), "fast");
-    build_and_validate(&["dec4"], &targets(), "fast");
+    build_and_validate(&["mlp_256"], &targets(), "fast");
+    build_and_validate(&["dec4"], &few_targets(), "fast");
 }
 
 fn dec1(target: &str, numerics: &str, stage: &str) -> String {

@@ -368,7 +368,8 @@ fn place(p: &mut Probe, first: Address, ty: Type, column_major: bool) -> MatrixP
     let subgroup_bytes = 16 * p.function.target.subgroup_lanes;
     let start = p.with_number(Binary::And, first.offset_bytes, !(subgroup_bytes - 1));
     let offset_bytes = p.with_number(Binary::Mul, start, 4);
-    let stride_bytes = u32::from(shape[usize::from(!column_major)]) * scalar.bytes();
+    let line_bytes = u32::from(shape[usize::from(!column_major)]) * scalar.bytes();
+    let stride_bytes = line_bytes.next_multiple_of(16);
     MatrixPlace { address: Address { offset_bytes, ..first }, stride_bytes, column_major }
 }
 

@@ -69,7 +69,7 @@ fn arrays_and_weight_images() {
         ("50000000,16", 64, "it has 64 bytes of data, but its header says 1600000000"),
         ("4294967296,4294967296", 0, "its header says 18446744073709551615"),
         ("50000000,16", 1_600_000_000, "no room for 1600000000 bytes"),
-        ("100000000,16", 3_200_000_000, "the limit is 2 GiB"),
+        ("40000000000,16", 1_280_000_000_000, "the limit is 1 TiB"),
         (&"1,".repeat(65), 2, "it has 65 axes"),
     ] {
         folder.sparse("in_x.npy", &header(shape), header(shape).len() as u64 + data_bytes);

@@ -113,7 +113,7 @@ def products():
     check("gemv", wide(x[:1]) @ wide(w).T, x=x[:1], w=w)
     for name, step in [("q4_0", 1 / 8), ("q8_0", 1 / 254)]:
         given = to_bf16(w).reshape(-1, 32)
-        blocks = run(f"quantise_{name}", w=given)["out"]
+        blocks = run(f"quantise_{name}", w=given)["out"].reshape(len(given), -1)
         codes = blocks[:, 2:]
         codes = np.hstack([codes & 15, codes >> 4]) - 8.0 if name == "q4_0" else codes.view("i1")
         weights = codes * wide(blocks[:, :2].copy().view("f2"))

@@ -34,8 +34,16 @@ impl Package {
         fs::copy(driver.join("../Cargo.lock"), folder.join("Cargo.lock"))?;
         fs::copy(driver.join("tests/stored/v1/tilekiln.toml"), folder.join("tilekiln.toml"))?;
         fs::remove_file(folder.join(Tuning::FILE)).ok();
-        let ours =
-            ["ir", "dsl", "dsl-macros", "driver", "codegen-amdgcn", "codegen-ptx", "codegen-spirv"];
+        let ours = [
+            "ir",
+            "dsl",
+            "dsl-macros",
+            "lower",
+            "driver",
+            "codegen-amdgcn",
+            "codegen-ptx",
+            "codegen-spirv",
+        ];
         let ours = ours.map(|name| format!("package.tilekiln-{name}.opt-level = 0\n")).concat();
         let manifest = format!(
             "[package]\nname = \"user\"\nedition = \"2024\"\n[workspace]\n[build-dependencies]\n\

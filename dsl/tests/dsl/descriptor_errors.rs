@@ -85,8 +85,8 @@ fn each_mistake_is_reported_once_at_its_place() {
 
 #[test]
 fn one_run_reports_several() {
-    let text = LAYER.replace("\"u8\"", "\"i8\"").replace("w[head]", "ww").replace("it * 2", "elu");
-    check(&text, &[("i8", "unknown type"), ("ww", "unknown name"), ("elu", "unknown operation")]);
+    let text = LAYER.replace("\"u8\"", "\"i4\"").replace("w[head]", "ww").replace("it * 2", "elu");
+    check(&text, &[("i4", "unknown type"), ("ww", "unknown name"), ("elu", "unknown operation")]);
 }
 
 #[test]

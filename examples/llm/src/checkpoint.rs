@@ -33,8 +33,9 @@ fn locate(model: &str, name: &str) -> Result<PathBuf> {
     if Path::new(model).is_dir() {
         return Ok(Path::new(model).join(name));
     }
-    let hub = hf_hub::api::sync::ApiBuilder::from_env().build()?;
-    hub.model(model.into()).get(name).with_context(|| {
+    let (owner, repository) = hf_hub::split_id(model);
+    let hub = hf_hub::HFClientSync::new()?;
+    hub.model(owner, repository).download_file().filename(name).send().with_context(|| {
         format!("`{model}` is no folder, and its {name} cannot be fetched from the Hub")
     })
 }

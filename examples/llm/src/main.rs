@@ -111,12 +111,13 @@ fn run(options: &Options) -> Result<()> {
     let encoded = checkpoint
         .tokenizer
         .encode(if options.raw { prompt.as_str() } else { &chat }, &EncodeOptions::default());
-    let prompt = encoded.wait().map_err(|error| anyhow!(error))?[0].ids();
+    let encodings = encoded.wait().map_err(|error| anyhow!(error))?;
+    let prompt = encodings[0].ids();
     let usual =
         if on.device.description().api == Api::Cpu { Activations::F32 } else { Activations::F16 };
     let report = match options.activations.unwrap_or(usual) {
-        Activations::F16 => generate::<F16>(&on, &checkpoint, &prompt, options),
-        Activations::F32 => generate::<F32>(&on, &checkpoint, &prompt, options),
+        Activations::F16 => generate::<F16>(&on, &checkpoint, prompt, options),
+        Activations::F32 => generate::<F32>(&on, &checkpoint, prompt, options),
     }?;
     eprintln!(
         "{} tokens, {:.1} a second on {}",

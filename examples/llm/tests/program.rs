@@ -31,7 +31,7 @@ fn library(layers: &str, tokens: &str, prompts: &[&str]) -> Vec<Report> {
     let python =
         env::var_os("TILEKILN_TRANSFORMERS").expect("run `TILEKILN_LONG=1 source scripts/tools`");
     let output =
-        Command::new(python).args(["tests/library.py", layers, tokens]).args(prompts).output();
+        Command::new(python).args(["tests/answers.py", layers, tokens]).args(prompts).output();
     serde_json::from_slice(&succeeded(output.unwrap())).unwrap()
 }
 

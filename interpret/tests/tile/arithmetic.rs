@@ -15,11 +15,13 @@ fn samples(element: Element) -> Vec<u32> {
 
 #[test]
 fn conversions_round_once() {
-    for &from in &Element::ALL[1..] {
+    // These samples are words. The conformance tests convert `i64`.
+    let narrow = || Element::ALL.iter().copied().filter(|it| it.bytes() <= 4);
+    for from in narrow().skip(1) {
         let inputs = samples(from);
-        for &to in Element::ALL {
+        for to in narrow() {
             let convert = |&bits: &u32| match from.is_integer() && to.is_integer() {
-                true => bits & u32::MAX >> (32 - 8 * to.bytes()),
+                true => from.decode(bits) as i64 as u32 & u32::MAX >> (32 - 8 * to.bytes()),
                 false => to.encode(from.decode(bits)),
             };
             let wanted: Vec<u32> = inputs.iter().map(convert).collect();

@@ -48,8 +48,15 @@ impl AccessMap {
             Storage::OperandsB(..) => AccessMap::FREE,
             _ => AccessMap::identity(shape),
         };
-        if matches!(storage, Storage::OperandsA(_, mma) if mma.chaining().is_none()) {
+        if let Storage::OperandsA(_, mma) = storage
+            && mma.chaining().is_none()
+        {
             (map.along[1], map.in_place) = (Along::Free, false);
+            // A lane may have other rows of A than it has of the product.
+            let rows = |role| mma.layout(role).bases(Input::Lane).iter().map(|basis| basis[0]);
+            if !rows(Role::A).eq(rows(Role::Accumulator)) && shape[0] > 1 {
+                map.along[0] = Along::Free;
+            }
         }
         map
     }

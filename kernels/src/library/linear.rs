@@ -53,7 +53,7 @@ pub fn gemv<E: Float, W: Float, Out: Float>(
 ) {
     let rows = grid(tiles(n, tunable("rows", &[8, 4, 2])));
     let products = w.load((rows, ..)).to::<F32>() * x.load((0, ..)).to::<F32>();
-    put(out, (0, rows), products.row_sum(), accumulates);
+    put(out, (0, rows), products.row_sum().transpose(), accumulates);
 }
 
 /// out = w × x, for one token and weights in GGUF's blocks
@@ -72,7 +72,7 @@ pub fn gemv_gguf<E: Float, Out: Float>(
 ) {
     let rows = grid(tiles(n, tunable("rows", &[8, 4, 2])));
     let products = format.load::<F32>(w, rows, span(0, k)) * x.load((0, ..)).to::<F32>();
-    put(out, (0, rows), products.row_sum(), accumulates);
+    put(out, (0, rows), products.row_sum().transpose(), accumulates);
 }
 
 /// `out = x × weightsᵀ` for this workgroup's rows and columns, which it adds to the grid.

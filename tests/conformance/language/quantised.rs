@@ -1,6 +1,8 @@
 //! The block formats, against their definitions.
 
-use super::{Array, check};
+use super::{Array, check, check_with};
+use tilekiln_dsl as dsl;
+use tilekiln_kernels::library::{self, Gguf};
 use tilekiln_runtime::Element::{BF16, E4M3, E5M2, F16, F32, I32, U8};
 
 /// Three rows of three blocks, each with a finite f16 and `codes` bytes.
@@ -85,4 +87,23 @@ fn mx_formats_have_a_power_of_two_for_each_32() {
             ("load_mxfp8(b[..], scales, 0..96, bf16)", scaled(BF16, &|row, at| e5m2.at(row, at))),
         ],
     );
+}
+
+#[test]
+fn the_librarys_products_can_add_to_their_output() {
+    let (x, w) = (Array::random(F16, [1, 32], -3, 3), Array::random(F16, [11, 32], -3, 4));
+    // Q8_0 blocks of the same weights, with a scale of 1.
+    let byte = |row, at: usize| if at < 2 { [0, 0x3c][at] } else { w.at(row, at - 2) as i8 as u8 };
+    let blocks = Array::new(U8, [11, 34], |row, at| byte(row, at).into());
+    let before = Array::random(F32, [1, 11], -99, 99);
+    let product = |row| (0..32).map(|k| x.at(0, k) * w.at(row, k)).sum::<f64>();
+    let after = [("out", Array::new(F32, [1, 11], |_, row| before.at(0, row) + product(row)))];
+    let sizes = [("n", 11), ("m", 1)];
+    for (kernel, sizes, weights) in [
+        (library::gemv::<dsl::F16, dsl::F16, dsl::F32>(32, true), &sizes[..1], &w),
+        (library::gemv_gguf::<dsl::F16, dsl::F32>(Gguf::Q8_0, 32, true), &sizes[..1], &blocks),
+        (library::linear::<dsl::F16, dsl::F16, dsl::F32>(32, true), &sizes[..], &w),
+    ] {
+        check_with(&kernel, sizes, &[&x, weights, &before], &after);
+    }
 }

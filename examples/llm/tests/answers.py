@@ -1,6 +1,6 @@
 """Prints what `transformers` answers in f32, greedily, as a JSON list of the program's reports.
 
-Usage: library.py LAYERS TOKENS PROMPT...
+Usage: answers.py LAYERS TOKENS PROMPT...
 """
 
 import json
