@@ -1,7 +1,7 @@
 //! Help for a misspelt name, or a mistyped character.
 
 /// More choices than this would bury the message.
-const MOST_CHOICES: usize = 80;
+const MOST_CHOICES: usize = 200;
 
 /// Names the choice nearest to `found` if one is near, and lists what is allowed.
 pub fn choices<S: AsRef<str>>(found: &str, allowed: impl IntoIterator<Item = S>) -> String {

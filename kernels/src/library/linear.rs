@@ -4,7 +4,7 @@ use std::fmt;
 use tilekiln_dsl::*;
 
 /// The candidates for a product's M, N and K.
-const SHAPES: [[i32; 3]; 3] = [[64, 64, 32], [128, 128, 32], [16, 64, 128]];
+const SHAPES: [[i32; 3]; 4] = [[64, 64, 32], [128, 128, 32], [16, 64, 128], [256, 128, 32]];
 
 /// A block format of GGUF files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ pub fn gemv<E: Float, W: Float, Out: Float>(
 ) {
     let rows = grid(tiles(n, tunable("rows", &[8, 4, 2])));
     let products = w.load((rows, ..)).to::<F32>() * x.load((0, ..)).to::<F32>();
-    put(out, (0, rows), products.row_sum().transpose(), accumulates);
+    put(out, (0, rows.row_numbers()), products.row_sum(), accumulates);
 }
 
 /// out = w × x, for one token and weights in GGUF's blocks
@@ -72,7 +72,7 @@ pub fn gemv_gguf<E: Float, Out: Float>(
 ) {
     let rows = grid(tiles(n, tunable("rows", &[8, 4, 2])));
     let products = format.load::<F32>(w, rows, span(0, k)) * x.load((0, ..)).to::<F32>();
-    put(out, (0, rows), products.row_sum().transpose(), accumulates);
+    put(out, (0, rows.row_numbers()), products.row_sum(), accumulates);
 }
 
 /// `out = x × weightsᵀ` for this workgroup's rows and columns, which it adds to the grid.
@@ -83,7 +83,7 @@ fn product<E: Float, Out: Float>(
     accumulates: bool,
     weights: impl Fn(Span, Span) -> Tile<E>,
 ) {
-    let [height, width, depth] = SHAPES[tunable("shape", &[0, 1, 2]) as usize];
+    let [height, width, depth] = SHAPES[tunable("shape", &[0, 1, 2, 3]) as usize];
     let (rows, columns) = (grid(tiles(m, height)), grid(tiles(n, width)));
     let mut sum = zeros::<F32>([height, width]);
     for inner in tiles(k, depth) {

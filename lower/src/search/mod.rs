@@ -19,6 +19,7 @@ use crate::cost::{Model, Scalars, usual_scalars};
 use crate::passes;
 use movement::Movement;
 use plan::{Plan, Result, after};
+use rustc_hash::FxHashSet;
 use tilekiln_ir::placed::{Kernel, Sink};
 use tilekiln_ir::{Numerics, Schedule, Target, tile};
 
@@ -27,6 +28,8 @@ const REFINED: usize = 2;
 const PROMISING: f64 = 1.25;
 /// A later candidate must save this share of the time.
 const LEAST_GAIN: f64 = 0.015;
+/// And this, to take a plain product's prefetch away: the occupancy that it buys is seldom real.
+const GAIN_WITHOUT_PREFETCH: f64 = 0.15;
 /// The values that lowering may make for all candidates together, which bounds the search's time.
 const MOST_EFFORT: usize = 1_500_000;
 /// Plans are compared on these multiples of the benchmark's grid, so that none suits only that. Its
@@ -117,7 +120,7 @@ struct Candidate {
     /// In microseconds.
     time: f64,
     waves: f64,
-    has_async_copies: bool,
+    copied_buffers: usize,
 }
 
 impl Search<'_> {
@@ -144,7 +147,9 @@ impl Search<'_> {
                     continue;
                 };
                 let other = self.priced(divisions, best.division, movement)?;
-                best = other.filter(|it| it.time < best.time * (1.0 - LEAST_GAIN)).unwrap_or(best);
+                let is_risky = !movement.prefetches() && best.plan.is_plain_product();
+                let gain = if is_risky { GAIN_WITHOUT_PREFETCH } else { LEAST_GAIN };
+                best = other.filter(|it| it.time < best.time * (1.0 - gain)).unwrap_or(best);
             }
             refined.push(best);
         }
@@ -154,16 +159,16 @@ impl Search<'_> {
         Ok(Quickest { plan, time, waves, effort: self.effort })
     }
 
-    /// The cost model misses the queues of a busy L2, so a third stage of asynchronous copies need only
-    /// cost nothing in it. Swizzles make the room. Weights would miss what it takes from the L1 cache.
+    /// The cost model misses the queues of a busy L2, so where a plain product's operands are copied
+    /// asynchronously, a third stage need only cost nothing in it. Swizzles make the room.
     fn deepened(&mut self, divisions: &[Plan], best: Candidate) -> Result<Candidate> {
         let deeper =
             best.movement.with_third_stage().and_then(|it| it.within(&best.plan, self.schedule));
-        let suits = best.has_async_copies && best.plan.placed.tile.signature.weights.is_empty();
+        let suits = best.copied_buffers >= 2 && best.plan.is_plain_product();
         let Some(movement) = deeper.filter(|_| suits) else { return Ok(best) };
         let other = self.priced(divisions, best.division, movement)?;
         let is_free =
-            |it: &Candidate| it.has_async_copies && it.time < best.time * (1.0 + LEAST_GAIN);
+            |it: &Candidate| it.copied_buffers >= 2 && it.time < best.time * (1.0 + LEAST_GAIN);
         Ok(other.filter(is_free).unwrap_or(best))
     }
 
@@ -197,8 +202,11 @@ impl Search<'_> {
             |scale: f64| model.microseconds((model.workgroups as f64 * scale).ceil() as u64).ln();
         let mean = self.grids.iter().copied().map(on).sum::<f64>() / self.grids.len() as f64;
         let (time, waves) = (mean.exp() * plan.spilling(), model.waves());
-        let has_async_copies =
-            finished.regions().iter().any(|it| matches!(it.sink, Sink::Copy(..)));
-        Ok(Some(Candidate { division, movement, plan, time, waves, has_async_copies }))
+        let copied = finished.regions().into_iter().filter_map(|it| match it.sink {
+            Sink::Copy(buffer, _) => Some(buffer),
+            _ => None,
+        });
+        let copied_buffers = FxHashSet::from_iter(copied).len();
+        Ok(Some(Candidate { division, movement, plan, time, waves, copied_buffers }))
     }
 }

@@ -69,6 +69,10 @@ impl Movement {
         }
     }
 
+    pub fn prefetches(self) -> bool {
+        self.stages > 1
+    }
+
     pub fn with_third_stage(self) -> Option<Movement> {
         (self.stages == 2).then_some(Movement { stages: 3, swizzled: true, ..self })
     }
@@ -106,7 +110,7 @@ impl Movement {
             Ok(fits)
         };
         let (mut plan, mut choices, prefetches) =
-            (plain.clone(), plain.choices.clone(), self.stages > 1);
+            (plain.clone(), plain.choices.clone(), self.prefetches());
         (choices.policy.stages, choices.policy.swizzled) = (self.stages.max(2), self.swizzled);
         if choices.policy != plain.choices.policy {
             plan = Some(Plan::new(choices)?).filter(|it| it.shared_bytes <= bytes).unwrap_or(plan);

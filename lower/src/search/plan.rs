@@ -62,6 +62,13 @@ impl Plan {
         self.placed.bytes_in(Space::Workspace)
     }
 
+    /// Whether it is one GEMM of tensors. Weights would need the L1 cache that stages take.
+    pub fn is_plain_product(&self) -> bool {
+        let (tile, mut gemms) = (&self.choices.tile, 0);
+        tile.body.walk(&mut |inst| gemms += u32::from(matches!(inst.op, Op::Gemm { .. })));
+        gemms == 1 && tile.signature.weights.is_empty()
+    }
+
     pub fn has_gemms(&self) -> bool {
         self.choices.notes.iter().any(|notes| notes.mma.is_some())
     }
