@@ -22,6 +22,18 @@ pub struct Config {
     pub tie_word_embeddings: bool,
 }
 
+impl Config {
+    /// The channels, the MLP's hidden units, the heads, and the heads of keys.
+    pub fn widths(&self) -> [u16; 4] {
+        [
+            self.hidden_size,
+            self.intermediate_size,
+            self.num_attention_heads,
+            self.num_key_value_heads,
+        ]
+    }
+}
+
 pub struct Checkpoint {
     pub config: Config,
     pub tokenizer: Tokenizer,
@@ -56,9 +68,7 @@ fn config(file: Vec<u8>) -> Result<Config> {
         ensure!(found == wanted, "`{key}` is {found}; this program runs only {wanted}");
     }
     let config: Config = serde_json::from_value(all)?;
-    let Config {
-        hidden_size: width, num_attention_heads: heads, num_key_value_heads: shared, ..
-    } = config;
+    let [width, _, heads, shared] = config.widths();
     let divides = width.checked_rem(heads) == Some(0) && heads.checked_rem(shared) == Some(0);
     ensure!(divides, "{heads} heads and {shared} of keys do not divide a width of {width}");
     Ok(config)

@@ -60,13 +60,7 @@ impl<'a, E: Float> Network<'a, E> {
         tokens: usize,
     ) -> Result<Self> {
         let (config, device, pages) = (&checkpoint.config, &on.device, tokens.div_ceil(PAGE));
-        let [width, hidden, heads, kv_heads] = [
-            config.hidden_size,
-            config.intermediate_size,
-            config.num_attention_heads,
-            config.num_key_value_heads,
-        ]
-        .map(usize::from);
+        let [width, hidden, heads, kv_heads] = config.widths().map(usize::from);
         let (kv, vocabulary) = (width / heads * kv_heads, config.vocab_size as usize);
         let gain = |name: &str| anyhow::Ok(device.upload(checkpoint.weight(name, &[width])?)?);
         // Tensors with the same input go one below another.
@@ -117,13 +111,7 @@ impl<'a, E: Float> Network<'a, E> {
     /// For one token anywhere in the sequence, or for several at its start.
     pub fn pass(&self, tokens: usize) -> Result<Pass> {
         let (Network { on, pages, .. }, config) = (self, &self.checkpoint.config);
-        let [width, hidden, heads, kv_heads] = [
-            config.hidden_size,
-            config.intermediate_size,
-            config.num_attention_heads,
-            config.num_key_value_heads,
-        ]
-        .map(i32::from);
+        let [width, hidden, heads, kv_heads] = config.widths().map(i32::from);
         let rows = |bytes: i32| on.device.zeroed(tokens * bytes as usize);
         let (ids, positions, length, residual) = (rows(8)?, rows(8)?, rows(4)?, rows(4 * width)?);
         let [x, q, qkv, gate_up, active] =
