@@ -131,7 +131,7 @@ impl Program {
             };
             let locate = |cause| decode::locate(&self.listing, index, &cause);
             *budget = budget.checked_sub(1).ok_or_else(|| {
-                locate(Error(format!("no end after {MAX_WAVE_INSTRUCTIONS} instructions")))
+                locate(Error(format!("still looping after {MAX_WAVE_INSTRUCTIONS} instructions")))
             })?;
             wave.next += 1;
             machine.counts.record(instruction.class);

@@ -62,7 +62,7 @@ fn errors_name_their_cause() {
     fails(Rdna3, "scratch_load_b32 v1, v100, off", "lane 16: 4 bytes at offset 0x40 are outside the 64 bytes of scratch");
     fails(Rdna3, "global_store_b32 v100, v0, s[100:101] offset:-4", "not inside any allocation");
     fails(Rdna3, "s_load_b32 s4, s[0:1], 0x100", "bytes of the arguments");
-    fails(Rdna3, "s_branch 65535", "no end after");
+    fails(Rdna3, "s_branch 65535", "still looping");
     fails(Rdna3, "s_branch 100", "no instruction of this kernel");
     fails(Rdna3, "s_round_mode 0x3", "only rounding to nearest");
     assert!(launch(Rdna3, 1, 512, "s_nop 0").unwrap_err().0.contains("allows 1 to 256"));
