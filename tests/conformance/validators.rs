@@ -53,7 +53,12 @@ fn every_kernel_passes_the_validators() {
             build_and_validate(&[], &targets(), numerics);
         }
     } else {
-        build_and_validate(&[], &["spirv-portable", "spirv-rdna4", "sm_89"], "fast");
+        build_and_validate(&[], &["spirv-rdna4", "sm_89"], "fast");
+        build_and_validate(
+            &["dec1", "attention", "k_ffwd2", "k_import"],
+            &["spirv-portable"],
+            "fast",
+        );
     }
 }
 

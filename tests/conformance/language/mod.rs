@@ -102,7 +102,9 @@ fn places() -> Vec<(Where, Numerics)> {
             .flat_map(|&mode| all.iter().map(move |it| (it.clone(), mode)))
             .collect();
     }
-    let fast = [real_devices(), modelled("emu", &["sm_89", "gfx1201"])].concat();
+    // lavapipe is slow to compile these, so it takes only one of its targets.
+    let real = vec![("cpu".into(), None), ("vulkan".into(), Some("spirv-lavapipe"))];
+    let fast = [real, modelled("emu", &["sm_89", "gfx1201"])].concat();
     let exact = modelled("sim", &["sm_80"]).into_iter().map(|place| (place, Numerics::Exact));
     fast.into_iter().map(|place| (place, Numerics::Fast)).chain(exact).collect()
 }
