@@ -238,3 +238,24 @@ fn a_lane_may_have_other_rows_of_an_operand_than_of_its_product() {
     let place = &modelled("sim", &["spirv-lavapipe-known"])[0];
     assert!(run(&outer_product(), place, Numerics::Exact, &[halves(30), halves(8)])[0] == wanted);
 }
+
+#[kernel]
+fn added_to_its_product(
+    #[shape(16, 16)] a: &Tensor<F32>,
+    #[shape(16, 16)] b: &Tensor<F16>,
+    #[shape(16, 16)] out: &mut Tensor<F32>,
+) {
+    let a = a.load((.., ..)).to::<F16>().transpose();
+    out.store((.., ..), gemm(a, b.load((.., ..)), a.to::<F32>()));
+}
+
+#[test]
+fn a_view_may_be_both_a_factor_and_the_addend() {
+    let a = bytes(Element::F32, (0..256).map(|it| (it as f32).to_bits()));
+    let identity = (0..256).map(|at| Element::F16.encode(f64::from(at % 17 == 0)));
+    let inputs = [a, bytes(Element::F16, identity)];
+    let wanted = Vec::from_iter((0..256).map(|at| ((at % 16 * 32 + at / 16 * 2) as f32).to_bits()));
+    for place in modelled("sim", &targets()) {
+        assert!(run(&added_to_its_product(), &place, Numerics::Exact, &inputs)[0] == wanted);
+    }
+}

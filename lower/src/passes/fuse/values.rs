@@ -12,6 +12,12 @@ impl Fuser<'_> {
         let mut made: Vec<BufferId> = Vec::new();
         for (draft, gemm) in std::mem::take(&mut self.as_operand[value.index()]) {
             let Some(mma) = self.kernel.notes(gemm).mma.clone() else { continue };
+            // A region that makes a view for another use cannot also read it.
+            let is_also_needed = self.demands[value.index()].iter().any(|it| it.draft == draft);
+            if is_also_needed && self.graph.op(value).is_some_and(is_view) {
+                self.demand(value, Demand::new(draft, AccessMap::operand_of(gemm, Axis::Column)));
+                continue;
+            }
             // Subgroups that split the GEMM's columns each hold all of their rows.
             let storage =
                 Storage::OperandsA(self.region(draft).layout.repeated_along(Axis::Column), mma);
