@@ -25,7 +25,7 @@ pub use buffer::{Buffer, BufferId, Memory, PackedWeight, Ring, Space, Storage};
 pub use liveness::{Life, Liveness};
 pub use mma::Mma;
 pub use region::{Bounds, Inside, Interior, Read, Region, Rolled, Sink};
-pub use scalars::{carrier, in_memory, in_registers};
+pub use scalars::{carrier, in_registers};
 pub use text::parse;
 pub use verify::verify;
 

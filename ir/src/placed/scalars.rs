@@ -3,18 +3,13 @@
 use crate::lane::Scalar;
 use crate::{Element, Target};
 
-/// The scalar type of an element in a tensor.
-pub fn in_memory(element: Element) -> Scalar {
-    Scalar::of(element)
-}
-
 /// The scalar type of an element while a lane computes with it.
 pub fn carrier(target: &Target, element: Element) -> Scalar {
     let multiplies_codes = target.matrix_steps.iter().any(|step| step.operand == Element::E4M3);
     match element {
         Element::Bool => Scalar::Bool,
         Element::E4M3 if !multiplies_codes => Scalar::F16,
-        _ => in_memory(element),
+        _ => Scalar::of(element),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Code;
 use tilekiln_ir::lane::{Binary, Compare, Conversion, Op, Scalar, Type, Value};
-use tilekiln_ir::placed::{carrier, in_memory};
+use tilekiln_ir::placed::carrier;
 use tilekiln_ir::target::Halves;
 use tilekiln_ir::{Element, tile};
 
@@ -163,7 +163,7 @@ impl Code {
     }
 
     pub fn map_bitcast(&mut self, values: &[Value], from: Element, to: Element) -> Vec<Value> {
-        let (stored, scalar) = (self.recast(values, from, in_memory(from)), in_memory(to));
+        let (stored, scalar) = (self.recast(values, from, Scalar::of(from)), Scalar::of(to));
         let cast = if stored.len() > 1 && to.bytes() == 2 {
             self.in_groups(2, [&stored], |code, [pair]| code.bitcast(pair, Type::Vector(scalar, 2)))
         } else {

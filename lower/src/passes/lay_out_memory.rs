@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use tilekiln_ir::Diagnostic;
 use tilekiln_ir::lane::{Role, Scalar};
 use tilekiln_ir::layout::{Input, Layout, unit};
-use tilekiln_ir::placed::{Buffer, Kernel, Memory, Mma, Space, Storage, carrier, in_memory};
+use tilekiln_ir::placed::{Buffer, Kernel, Memory, Mma, Space, Storage, carrier};
 use tilekiln_ir::tile::Axis;
 
 /// What all banks give at once.
@@ -58,7 +58,7 @@ fn lay_out(kernel: &Kernel, buffer: &Buffer, operand: Option<Operand<'_>>) -> Op
         .chain([carrier(target, element)]);
     let mut wider = wider
         .filter(|scalar| operand.is_some_and(|it| scalar.bytes() <= it.widest_bytes.unwrap_or(4)));
-    let scalar = wider.next().unwrap_or(in_memory(element));
+    let scalar = wider.next().unwrap_or(Scalar::of(element));
     if let Some(layout) = operand.and_then(in_fragment_order).filter(|_| !target.shared_row_loads) {
         let block_bytes = layout.shape().iter().product::<u32>() * scalar.bytes();
         let strides_bytes = [layout.slots(buffer.ty.shape)[1] * block_bytes, block_bytes];

@@ -9,12 +9,12 @@
 
 use crate::analysis::graph::Graph;
 use tilekiln_ir::Diagnostic;
-use tilekiln_ir::lane::Type;
+use tilekiln_ir::lane::{Scalar, Type};
 use tilekiln_ir::layout::{Input, units};
 use tilekiln_ir::placed::{
     Block, Buffer, BufferId, Kernel, Loop, Read, Region, Ring, Sink, Space, Statement, Storage,
 };
-use tilekiln_ir::placed::{carrier, in_memory, regions, walk};
+use tilekiln_ir::placed::{carrier, regions, walk};
 use tilekiln_ir::tile::{Axis, Inst, Op, Source, Value, ValueInfo};
 
 /// What is to be prefetched.
@@ -170,7 +170,7 @@ fn pipeline(kernel: &mut Kernel, it: &mut Loop, chosen: &Chosen) {
         let is_in_order =
             memory.layout.bases(Input::Offset).iter().zip(in_vector).all(|(a, b)| *a == b);
         let is_as_stored = is_weight
-            || (memory.scalar, memory.contiguous()) == (in_memory(ty.element), Axis::Column)
+            || (memory.scalar, memory.contiguous()) == (Scalar::of(ty.element), Axis::Column)
                 && is_in_order;
         if is_as_stored && target.async_copies {
             memory.ring = Some(Ring { counter: it.counter, stages });
@@ -187,7 +187,7 @@ fn pipeline(kernel: &mut Kernel, it: &mut Loop, chosen: &Chosen) {
                     fragment.components() as u8,
                 ),
                 false => Type::Vector(
-                    in_memory(ty.element),
+                    Scalar::of(ty.element),
                     fragment.parts(Input::Register, Axis::Column) as u8,
                 ),
             };

@@ -5,7 +5,7 @@ use super::{Coordinate, Index, Point, Writer};
 use crate::code::Place;
 use tilekiln_ir::abi::ArgumentKind;
 use tilekiln_ir::lane::{Binary, Scalar, Space, Value};
-use tilekiln_ir::placed::{PackedWeight, in_memory};
+use tilekiln_ir::placed::PackedWeight;
 use tilekiln_ir::signature::Tensor;
 use tilekiln_ir::storage::Storage;
 use tilekiln_ir::tile::{self, Access, Edge, Source};
@@ -196,12 +196,12 @@ impl<'a> Writer<'a> {
             let places = self.weight_places(part, access, points);
             return (
                 Space::Global(self.field(ArgumentKind::Weights)),
-                in_memory(part.element),
+                Scalar::of(part.element),
                 places,
             );
         };
         let (space, places) = self.tensor_places(Some(load), tensor, access, points);
-        (space, in_memory(self.kernel.ty(load).element), places)
+        (space, Scalar::of(self.kernel.ty(load).element), places)
     }
 
     /// The elements of a load of a tensor or of weights, as `scalar`.

@@ -71,14 +71,14 @@ impl Writer<'_> {
         Work { space, place, element, operand, ordering }: Work,
     ) -> Value {
         let (code, scalar) = (&mut self.code, Scalar::of(element));
+        let raw = if scalar.bytes() == 2 { Scalar::B16 } else { Scalar::B32 };
         let (words, inside) = code.divide(place.offset_bytes, 4);
         let [offset_bytes, shift] = [code.scale(words, 4), code.scale(inside, 8)];
         let (offset_bytes, shift) = (code.settle(offset_bytes), code.materialise(shift));
         let address = code.address_of(space, Place { offset_bytes, ..place });
         let field = |code: &mut crate::code::Code, word| {
             let low = code.binary(Binary::Shr, word, shift);
-            let bits =
-                code.resize(&[low], if scalar.bytes() == 2 { Scalar::B16 } else { Scalar::B32 })[0];
+            let bits = code.resize(&[low], raw)[0];
             code.bitcast(bits, scalar)
         };
         let (state, [seen, pending]) =
@@ -99,8 +99,7 @@ impl Writer<'_> {
         let new = code.map_binary(function, wide, &a, &b);
         let new = code.map_convert(&new, wide, element)[0];
         let [old, new] = [old, new].map(|it| {
-            let bits =
-                code.bitcast(it, if scalar.bytes() == 2 { Scalar::B16 } else { Scalar::B32 });
+            let bits = code.bitcast(it, raw);
             code.resize(&[bits], Scalar::B32)[0]
         });
         let change = code.binary(Binary::Xor, old, new);

@@ -4,9 +4,9 @@
 
 use super::{Coordinate, Index, Point, Writer};
 use crate::code::Place;
-use tilekiln_ir::lane::{Barrier, MatrixPlace, Op, Space, Type, Value};
+use tilekiln_ir::lane::{Barrier, MatrixPlace, Op, Scalar, Space, Type, Value};
 use tilekiln_ir::layout::{Input, Layout};
-use tilekiln_ir::placed::{self, Mma, in_memory};
+use tilekiln_ir::placed::{self, Mma};
 use tilekiln_ir::tile::{self, Axis, Source};
 
 /// How a matrix lies in the scratch: the axis of its lines, the bytes from one to the next, and all its bytes.
@@ -147,7 +147,7 @@ impl Writer<'_> {
             {
                 let part = self.packed(base);
                 if base != value
-                    || (in_memory(part.element), part.layout.shape())
+                    || (Scalar::of(part.element), part.layout.shape())
                         != (scalar, size.map(u32::from))
                 {
                     return None;

@@ -2,8 +2,8 @@
 
 use super::{Block, Index, Point, Slots, Writer, fragments};
 
-use tilekiln_ir::lane::{Compare, Op, Pin, Role};
-use tilekiln_ir::placed::{BufferId, Mma, Region, Sink, Storage, in_memory};
+use tilekiln_ir::lane::{Compare, Op, Pin, Role, Scalar};
+use tilekiln_ir::placed::{BufferId, Mma, Region, Sink, Storage};
 use tilekiln_ir::tile::{self, Axis, Inst};
 
 impl<'a> Writer<'a> {
@@ -241,7 +241,7 @@ impl<'a> Writer<'a> {
         };
         let (points, element) = (self.own_points(block), self.kernel.ty(value).element);
         let values = self.broadcast(value, &points);
-        let values = self.code.recast(&values, element, in_memory(element));
+        let values = self.code.recast(&values, element, Scalar::of(element));
         let atomic = if let tile::Op::Atomic(atomic, ..) = inst.op { Some(atomic) } else { None };
         let (expected, points) =
             (atomic.and_then(|it| self.expected(it, &points)), self.owned(points));

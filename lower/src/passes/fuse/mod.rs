@@ -14,10 +14,10 @@ use super::assign_layouts;
 use crate::analysis::graph::Graph;
 use demands::Demand;
 use rustc_hash::FxHashSet;
-use tilekiln_ir::lane::Type;
+use tilekiln_ir::lane::{Scalar, Type};
 use tilekiln_ir::layout::Layout;
+use tilekiln_ir::placed::in_registers;
 use tilekiln_ir::placed::{Buffer, BufferId, Kernel, Memory, Placement, Region, Space, Storage};
-use tilekiln_ir::placed::{in_memory, in_registers};
 use tilekiln_ir::tile::{self, Value};
 use tilekiln_ir::{Diagnostic, Location};
 
@@ -134,7 +134,7 @@ impl Fuser<'_> {
     /// Dense rows, until `lay_out_memory` knows better.
     fn in_memory(&self, value: Value, space: Option<Space>) -> Storage {
         let (ty, space) = (self.kernel.ty(value), space.unwrap_or(Space::Shared));
-        let scalar = in_memory(ty.element);
+        let scalar = Scalar::of(ty.element);
         let strides_bytes = [ty.shape[1] * scalar.bytes(), scalar.bytes()];
         Storage::Memory(Memory {
             space,
