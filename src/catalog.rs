@@ -21,6 +21,7 @@ pub static BUILT_IN: LazyLock<Catalog> = LazyLock::new(|| Catalog {
     plans: tilekiln_kernels::PLANS,
     self_tests: &["matmul_f16", "matmul_e4m3"],
     embedded: Some(library),
+    pictures: None,
     tuning: Tuning::parse("the built-in tuning", TUNING).expect("the build script read this text"),
 });
 

@@ -12,6 +12,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use commands::{bench, driver_stats, export, inspect, nr};
 use std::process::ExitCode;
+use tilekiln_cli::catalog::Catalog;
 use tilekiln_cli::{cli, terminal, tuning, usage};
 use tilekiln_ir::Target;
 
@@ -35,7 +36,7 @@ enum Command {
     Nr(Box<nr::Options>),
     /// Write a plan or an NR frame as files that your own Vulkan, CUDA or HIP host can replay
     Export(Box<export::Options>),
-    /// Describe a DLL, an offload bundle, a code object, SPIR-V, a manifest or weights, or search any file
+    /// Describe a DLL, an offload bundle, a code object, SPIR-V, a manifest, a checkpoint or weights, or search any file
     Inspect(inspect::Options),
     /// Print a shell's script that completes this program's arguments
     Completions { shell: Shell },
@@ -45,7 +46,7 @@ enum Command {
 
 fn main() -> ExitCode {
     tilekiln_driver::serve_if_worker();
-    tilekiln::catalog::BUILT_IN.clone().install();
+    Catalog { pictures: Some(pictures::CODECS), ..tilekiln::catalog::BUILT_IN.clone() }.install();
     cli::status(execute(cli::parse(help::with_examples(Cli::command()))))
 }
 

@@ -4,10 +4,12 @@ use crate::compiler::verified;
 use crate::config::Config;
 use crate::folder::MANIFEST_FILE;
 use crate::{Compiler, Error, Manifest, Options, Tuning, launchers, serve_if_worker, watch};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
-use tilekiln_dsl::Kernel;
-use tilekiln_ir::Diagnostic;
+use tilekiln_dsl::__private::Built;
+use tilekiln_dsl::{Kernel, Plan};
+use tilekiln_ir::{Diagnostic, tile};
 use tilekiln_system::files;
 
 const CONFIG_FILE: &str = "tilekiln.toml";
@@ -35,6 +37,17 @@ pub fn build_script(kernels: impl IntoIterator<Item = Kernel>) {
     build_script_for_part(kernels, |_| true, Path::new(""));
 }
 
+/// As [`build_script`], with a typed launcher for each plan too. A plan's steps may name `kernels`.
+pub fn build_script_with_plans(
+    kernels: impl IntoIterator<Item = Kernel>,
+    plans: impl IntoIterator<Item = Plan>,
+) {
+    serve_if_worker();
+    let kernels: Vec<_> = kernels.into_iter().collect();
+    let plans: Vec<_> = plans.into_iter().map(|plan| plan.with_kernels(kernels.clone())).collect();
+    exit_on_error(run(&kernels, &plans, &kernels, Path::new("")));
+}
+
 /// As [`build_script`], for one of several packages that divide `kernels` among them, and share the
 /// `tilekiln.toml` and the tuning file in `folder`. This one gets those that `is_own` accepts.
 pub fn build_script_for_part(
@@ -45,25 +58,32 @@ pub fn build_script_for_part(
     serve_if_worker();
     let all: Vec<_> = kernels.into_iter().collect();
     let own: Vec<_> = all.iter().filter(|kernel| is_own(kernel)).cloned().collect();
-    if let Err(error) = run(&own, &all, folder) {
+    exit_on_error(run(&own, &[], &all, folder));
+}
+
+fn exit_on_error(outcome: Result<(), Error>) {
+    if let Err(error) = outcome {
         eprintln!("{error}");
         process::exit(1);
     }
 }
 
-fn run(kernels: &[Kernel], all: &[Kernel], settings: &Path) -> Result<(), Error> {
+fn run(listed: &[Kernel], plans: &[Plan], all: &[Kernel], settings: &Path) -> Result<(), Error> {
     let (config_file, tuning_file) = (settings.join(CONFIG_FILE), settings.join(Tuning::FILE));
     let out = env::var_os("OUT_DIR").map(PathBuf::from).ok_or_else(|| {
         Diagnostic::new("OUT_DIR is not set").with_help("call `build_script` from a build.rs")
     })?;
     let options = available(chosen_options(&config_file)?);
-    let tuning = tuning(&tuning_file, all)?;
+    let built = Error::collect(plans.iter().map(|plan| Ok(plan.build()?)))?;
+    let launched = Error::collect(listed.iter().map(verified))?;
+    let kernels = &with_those_of_plans(listed, &launched, &built);
+    let tuning = tuning(&tuning_file, &[all, kernels].concat())?;
     let compiler = Compiler::new().with_cache(cache_folder(&out)).with_tuning(tuning);
     let folder = out.join(OUTPUT_FOLDER);
     // Kernels and targets that are gone must leave no files.
     fs::remove_dir_all(&folder).ok();
     let report = compiler.build(kernels, &options, &folder)?;
-    let launchers = launchers::source(&Error::collect(kernels.iter().map(verified))?, RUST_FILE);
+    let launchers = launchers::source(&launched, &built, RUST_FILE)?;
     for (file, text) in [(RUST_FILE, embedding(&report.manifest)), (LAUNCHERS_FILE, launchers)] {
         files::write(out.join(file), text.as_bytes()).map_err(Error::unwritten)?;
     }
@@ -74,12 +94,24 @@ fn run(kernels: &[Kernel], all: &[Kernel], settings: &Path) -> Result<(), Error>
     }
     watch::optional_file(&tuning_file, &out.join(WATCHED_FOLDER));
     println!("cargo::rerun-if-changed={}", config_file.display());
-    for file in kernels.iter().flat_map(Kernel::files) {
+    for file in kernels.iter().flat_map(Kernel::files).chain(plans.iter().filter_map(Plan::file)) {
         println!("cargo::rerun-if-changed={}", file.display());
     }
     println!("cargo::rerun-if-env-changed={TARGETS_VARIABLE}");
     println!("cargo::rerun-if-env-changed=TILEKILN_LLVM");
     Ok(())
+}
+
+/// A kernel that several use is there once. Two of one name that differ both stay, and are refused later.
+fn with_those_of_plans(
+    listed: &[Kernel],
+    launched: &[tile::Kernel],
+    plans: &[Built],
+) -> Vec<Kernel> {
+    let mut seen: BTreeSet<_> = launched.iter().map(ToString::to_string).collect();
+    let new =
+        plans.iter().flat_map(|plan| &plan.kernels).filter(|(_, ir)| seen.insert(ir.to_string()));
+    listed.iter().chain(new.map(|(kernel, _)| kernel)).cloned().collect()
 }
 
 fn warn(text: &str) {

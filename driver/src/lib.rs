@@ -40,7 +40,7 @@ mod tuning;
 mod watch;
 mod worker;
 
-pub use build_script::{build_script, build_script_for_part};
+pub use build_script::{build_script, build_script_for_part, build_script_with_plans};
 pub use compiler::{Binary, Compiler, Stage};
 pub use config::Config;
 pub use error::Error;

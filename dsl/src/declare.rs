@@ -79,6 +79,8 @@ pub struct Declaration {
     synthetic_range: Option<[Expr; 2]>,
     tolerance: Option<Tolerance>,
     intended: Vec<Intent>,
+    key: Option<String>,
+    narrow: bool,
 }
 
 /// Each method that takes `self` and gives `Self` is the attribute of its name.
@@ -86,7 +88,7 @@ pub struct Declaration {
 impl Declaration {
     pub fn new(name: &str) -> Self {
         let (storage, synthetic, synthetic_range, tolerance, intended) = Default::default();
-        let (strides, offset, large) = Default::default();
+        let (strides, offset, large, key, narrow) = Default::default();
         let (scalar, extents) = (Scalar::new(name, ir::Element::I32), Some(vec![]));
         Declaration {
             scalar,
@@ -99,6 +101,8 @@ impl Declaration {
             synthetic_range,
             tolerance,
             intended,
+            key,
+            narrow,
         }
     }
 
@@ -149,6 +153,14 @@ impl Declaration {
 
     pub fn large(self) -> Self {
         Declaration { large: true, ..self }
+    }
+
+    pub fn key(self, key: &str) -> Self {
+        Declaration { key: Some(key.to_owned()), ..self }
+    }
+
+    pub fn narrow(self) -> Self {
+        Declaration { narrow: true, ..self }
     }
 
     pub fn mean(mut self, mean: impl Into<f64>) -> Self {
@@ -251,6 +263,7 @@ impl Declaration {
     pub(crate) fn add_weights(self, element: Option<ir::Element>) -> Option<u32> {
         let mut weight = signature::Weight::new(self.scalar.name, element?, vec![]);
         (weight.synthetic, weight.synthetic_range) = (self.synthetic, self.synthetic_range);
+        (weight.key, weight.narrow) = (self.key, self.narrow);
         for extent in self.extents? {
             let Some(constant @ 1..) = extent.as_constant() else {
                 let found = format!("the weight `{}` has the extent `{extent}`", weight.name);

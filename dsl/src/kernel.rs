@@ -1,12 +1,15 @@
 //! A kernel as a value: a name, and a way to build its tile IR.
 
 use crate::declare::default_case;
-use crate::descriptor::{self, Added, File, Library, Operation, Origin};
+use crate::descriptor::{
+    self, Added, Content, Entry, File, Findings, Library, Node, Operation, Origin, Settings,
+};
 use crate::phase::Phase;
 use crate::test_data::TestData;
 use crate::tuning::{Tunable, every_build};
 use crate::{Element, context};
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::mem::take;
 use std::path::{Path, PathBuf};
@@ -14,6 +17,9 @@ use std::sync::Arc;
 use tilekiln_ir::signature::Signature;
 use tilekiln_ir::tile::{self, Op};
 use tilekiln_ir::{Diagnostic, Location};
+
+/// Enough for sums over the deepest repeats, which follow one another.
+const MOST_ATTEMPTS: usize = 16;
 
 /// A kernel, ready to be compiled. A `#[kernel]` function returns one, and a descriptor makes one.
 ///
@@ -25,6 +31,9 @@ pub struct Kernel {
     body: Body,
     operations: Vec<Added>,
     specialised: Vec<(String, i32)>,
+    pub(crate) settings: Settings,
+    /// In place of its own.
+    pub(crate) bench_case: Option<BTreeMap<String, f64>>,
     pub(crate) test_data: Vec<TestData>,
 }
 
@@ -122,6 +131,8 @@ impl Kernel {
             body,
             operations: Vec::new(),
             specialised: Vec::new(),
+            settings: Settings::default(),
+            bench_case: None,
             test_data: Vec::new(),
         }
     }
@@ -142,25 +153,73 @@ impl Kernel {
     #[must_use]
     pub fn specialised(mut self, scalar: &str, value: i32) -> Kernel {
         self.specialised.push((scalar.into(), value));
-        let suffix = spelt_in_ascii(&format!("_{scalar}{value}").replace('-', "m"));
+        self.suffixed(scalar, value)
+    }
+
+    /// The descriptor with another value for a parameter: a number, `true` or `false`, the name of an
+    /// operation or a type, or any other expression. The name gains both: `linear_outputs10`.
+    #[must_use]
+    pub fn with_parameter(mut self, parameter: &str, value: impl fmt::Display) -> Kernel {
+        let place = self.location.clone();
+        let node = Node { place: place.clone(), content: Content::Text(value.to_string()) };
+        self.settings.parameters.push(Entry { key: parameter.into(), place, node });
+        self.suffixed(parameter, value)
+    }
+
+    fn suffixed(self, name: &str, value: impl fmt::Display) -> Kernel {
+        let suffix = spelt_in_ascii(&format!("_{name}{value}").replace('-', "m"));
         Kernel { name: self.name + &suffix, ..self }
+    }
+
+    pub(crate) fn file(&self) -> Option<&File> {
+        match &self.body {
+            Body::Descriptor(file) => Some(file),
+            Body::Rust(_) => None,
+        }
     }
 
     /// Its tile IR, or what is wrong with it.
     pub fn build(&self) -> Result<tile::Kernel, Vec<Diagnostic>> {
-        every_build(|tunables| self.build_marking(&mut None, tunables))
+        self.build_finding(&mut Findings::default())
+    }
+
+    pub(crate) fn build_finding(
+        &self,
+        findings: &mut Findings,
+    ) -> Result<tile::Kernel, Vec<Diagnostic>> {
+        every_build(|tunables| self.build_marking(&mut None, tunables, findings))
     }
 
     /// Its first build, with each traced tile and the end of each of a descriptor's phases marked.
     pub fn build_with_phases(&self) -> Result<(tile::Kernel, Vec<Phase>), Vec<Diagnostic>> {
         let mut phases = Some(Vec::new());
-        Ok((self.build_marking(&mut phases, &mut Vec::new())?, phases.unwrap_or_default()))
+        let kernel = self.build_marking(&mut phases, &mut Vec::new(), &mut Findings::default())?;
+        Ok((kernel, phases.unwrap_or_default()))
     }
 
+    /// Only a failed build shows that a sum is read after an outer repeat, and so must run over that too.
     fn build_marking(
         &self,
         phases: &mut Option<Vec<Phase>>,
         tunables: &mut Vec<Tunable>,
+        findings: &mut Findings,
+    ) -> Result<tile::Kernel, Vec<Diagnostic>> {
+        let mut attempts = 1..MOST_ATTEMPTS;
+        loop {
+            let before = findings.carried.clone();
+            phases.iter_mut().for_each(Vec::clear);
+            let built = self.build_once(phases, tunables, findings);
+            if built.is_ok() || findings.carried == before || attempts.next().is_none() {
+                return built;
+            }
+        }
+    }
+
+    fn build_once(
+        &self,
+        phases: &mut Option<Vec<Phase>>,
+        tunables: &mut Vec<Tunable>,
+        findings: &mut Findings,
     ) -> Result<tile::Kernel, Vec<Diagnostic>> {
         tile::check_identifier(&self.name).map_err(|error| vec![error.at(&self.location)])?;
         let mut signature = Signature::default();
@@ -170,14 +229,23 @@ impl Kernel {
                 (context.phases, context.tunables) = (phases.take(), take(tunables))
             });
             match &self.body {
+                Body::Rust(_)
+                    if let Some(Entry { place, .. }) = self.settings.parameters.first() =>
+                {
+                    let found =
+                        format!("`{}` is written in Rust, and has no parameters to set", self.name);
+                    let help = "only a descriptor has, such as `nn/linear`";
+                    context::report::<()>(Diagnostic::new(found).with_help(help).at(place));
+                }
                 Body::Rust(body) => body(),
                 Body::Descriptor(file) => {
-                    descriptor::build(file, &self.operations).unwrap_or_else(|| {
-                        context::require(
-                            context::has_failed(),
-                            Diagnostic::internal("a silent failure"),
-                        );
-                    })
+                    descriptor::build(file, &self.operations, &self.settings, findings)
+                        .unwrap_or_else(|| {
+                            context::require(
+                                context::has_failed(),
+                                Diagnostic::internal("a silent failure"),
+                            );
+                        })
                 }
             }
             self.test_data.iter().for_each(TestData::apply);
@@ -188,6 +256,9 @@ impl Kernel {
         check_outputs(&kernel, &self.body)?;
         if kernel.signature.test_cases.is_empty() {
             kernel.signature.test_cases = default_case(&kernel.signature).into_iter().collect();
+        }
+        if self.bench_case.is_some() {
+            kernel.signature.bench_case.clone_from(&self.bench_case);
         }
         if !self.specialised.is_empty() {
             tile::specialise(&mut kernel, &self.specialised)
@@ -204,7 +275,7 @@ impl fmt::Debug for Kernel {
 }
 
 /// A file's stem as a kernel's name: `my layer` is `my_layer`, and `größe` is `gruf6udfe`.
-fn spelt_in_ascii(stem: &str) -> String {
+pub(crate) fn spelt_in_ascii(stem: &str) -> String {
     let spelt = stem.chars().map(|character| match character {
         _ if character.is_ascii_alphanumeric() => character.to_string(),
         _ if character.is_ascii() => "_".to_owned(),

@@ -42,6 +42,7 @@ mod quantised;
 mod random;
 mod reductions;
 mod scans;
+mod shelf;
 mod sorting;
 mod special;
 mod suggest;
@@ -56,6 +57,7 @@ pub use context::require;
 pub use control::exits::{break_if, forever, repeat_while};
 pub use control::{Carry, Counter, Range, branch, grid, range, repeat, tiles, when};
 pub use descriptor::Operation;
+pub use descriptor::plan::Plan;
 pub use element::{
     Any, BF16, Bool, E4M3, E5M2, Element, F16, F32, Float, I8, I32, I64, Signed, U8, U16, U32,
     Unsigned,
@@ -88,8 +90,9 @@ pub mod __private {
     pub use crate::control::frozen::*;
     pub use crate::control::rewritten::*;
     pub use crate::declare::{Declaration, bench_case, formula, test_case};
-    pub use crate::descriptor::plan;
+    pub use crate::descriptor::plan::{Built, is_plan};
     pub use crate::kernel::{element_name, rust_kernel};
     pub use crate::phase::{Phase, Round};
+    pub use crate::shelf::{Shelf, specialisation};
     pub use crate::suggest::{choices, look_alike};
 }

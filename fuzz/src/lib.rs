@@ -19,12 +19,13 @@ use tilekiln_runtime::{Library, Program, Sizes};
 
 const FILE: &str = "input.toml";
 
-/// What a descriptor may extend.
+/// What a descriptor may extend, and a plan may use.
 static BASES: &[(&str, &str)] = &[
     ("parts/block.toml", include_str!("../../kernels/layers/parts/block.toml")),
     ("parts/decoder.toml", include_str!("../../kernels/layers/parts/decoder.toml")),
     ("parts/encoder.toml", include_str!("../../kernels/layers/parts/encoder.toml")),
     ("parts/merging.toml", include_str!("../../kernels/layers/parts/merging.toml")),
+    ("layers/nn/linear.toml", include_str!("../../kernels/layers/nn/linear.toml")),
 ];
 
 /// Larger weights are as valid, and only slower.
@@ -58,14 +59,14 @@ pub fn tile_ir(bytes: &[u8]) -> bool {
 
 /// A plan has errors with places, or steps whose names can be parts of files' names.
 pub fn plan(bytes: &[u8]) -> bool {
-    let (text, set) = (String::from_utf8_lossy(bytes), BTreeMap::new());
-    let plan = match tilekiln_dsl::__private::plan::read(Path::new(FILE), Some(&text), &set) {
-        Ok(plan) => plan,
+    let source = tilekiln_dsl::Plan::from_text(FILE, String::from_utf8_lossy(bytes));
+    let plan = match source.with_library(BASES).without_files().build() {
+        Ok(built) => built.plan,
         Err(errors) => return refused(errors),
     };
     assert!(!plan.steps.is_empty());
-    for name in plan.steps.iter().map(|step| &step.name).chain(&plan.inputs) {
-        tile::check_identifier(&name.text).unwrap();
+    for tensor in plan.tensors.iter().chain(plan.outputs.iter().map(|it| &it.1)) {
+        assert!(tensor.name.chars().all(|it| it.is_ascii_alphanumeric() || "_.".contains(it)));
     }
     true
 }
@@ -133,7 +134,7 @@ fn prepare(program: &Program, entry: &KernelEntry) {
     for listed in &entry.binaries {
         let Ok(binary) = program.binary(&listed.target, listed.numerics) else { continue };
         let abi = &binary.entry.abi;
-        if let Ok(packed) = pack::pack_weights(signature, abi, &weights) {
+        if let Ok(packed) = tilekiln_interpret::pack_weights(signature, abi, &weights) {
             assert_eq!(packed.len() as u64, abi.packed_weight_bytes);
         }
     }

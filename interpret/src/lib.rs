@@ -5,5 +5,7 @@
 
 pub mod simulate;
 mod tile;
+mod weights;
 
 pub use tile::*;
+pub use weights::pack_weights;

@@ -34,6 +34,10 @@ pub struct Abi {
     /// room. Most kernels have none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub table_bytes: u32,
+    /// Kernels in the tile IR's text. Each makes one more weight from the signature's, which is numbered
+    /// after those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preparations: Vec<String>,
     /// The parts of the packed weights. A weight may be there in several layouts, or in none.
     pub packed_weights: Vec<PackedWeight>,
     /// The size of the packed weights.
@@ -110,7 +114,7 @@ impl ArgumentKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PackedWeight {
-    /// The number of the signature's weight.
+    /// The number of the signature's weight, or of a prepared one.
     pub weight: u32,
     /// The type it is stored in: its own, or a wider floating-point one.
     pub element: Element,

@@ -38,6 +38,17 @@ impl Expr {
         }
     }
 
+    /// Whether it names this scalar.
+    pub fn mentions(&self, scalar: &str) -> bool {
+        match self {
+            Expr::Constant(_) => false,
+            Expr::Scalar(name) => name == scalar,
+            Expr::Add(pair) | Expr::Sub(pair) | Expr::Mul(pair) | Expr::Div(pair) => {
+                pair.iter().any(|side| side.mentions(scalar))
+            }
+        }
+    }
+
     /// Its value, if that depends on no scalar.
     pub fn as_constant(&self) -> Option<i32> {
         self.evaluate(&|_| None)

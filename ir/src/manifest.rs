@@ -8,7 +8,7 @@ use crate::abi::Abi;
 
 use crate::probe::LayoutProbe;
 use crate::signature::Signature;
-use crate::storage::Storage;
+
 use crate::target::{Family, MatrixStep};
 use crate::{Element, Numerics, Target};
 use serde::{Deserialize, Serialize};
@@ -17,8 +17,8 @@ use std::fmt;
 
 /// The newest version of the format. In version 2, a binary may need dynamic shared memory, or have
 /// a grid of its own. In version 3, it may assume layouts. In version 4, it may have a tuned grid, and
-/// a tensor may be strided or large, or hold `i8`, `i64` or E5M2.
-pub const VERSION: u32 = 4;
+/// a tensor may be strided or large, or hold `i8`, `i64` or E5M2. In version 5, it may read prepared weights.
+pub const VERSION: u32 = 5;
 
 /// The most that a binary which a manifest names may have.
 pub const LARGEST_FILE_BYTES: u64 = 256 << 20;
@@ -134,7 +134,7 @@ impl KernelEntry {
         let mut elements =
             tensors.iter().map(|it| it.element).chain(weights.iter().map(|it| it.element));
         let is_new = elements.any(|it| matches!(it, Element::I8 | Element::I64 | Element::E5M2))
-            || tensors.iter().any(|it| it.large || matches!(it.storage, Storage::Strided { .. }));
+            || tensors.iter().any(|it| it.large || it.storage.is_strided());
         self.binaries.iter().map(BinaryEntry::version).fold(if is_new { 4 } else { 1 }, u32::max)
     }
 }
@@ -201,7 +201,10 @@ impl BinaryEntry {
 
     /// The oldest version of the format that describes it.
     fn version(&self) -> u32 {
-        if self.abi.tuned_grid.is_some() || self.matrices.iter().any(|it| it.operand == Element::I8)
+        if !self.abi.preparations.is_empty() {
+            5
+        } else if self.abi.tuned_grid.is_some()
+            || self.matrices.iter().any(|it| it.operand == Element::I8)
         {
             4
         } else if !self.layouts.is_empty() {

@@ -12,7 +12,8 @@ use crate::{Diagnostic, Element, input};
 /// The most padding that may follow the last of the packed weights.
 const MOST_TRAILING_BYTES: u64 = 4096;
 
-/// The packed weights that `abi` describes, from row-major `weights` in the signature's order.
+/// The packed weights that `abi` describes, from row-major `weights` in the signature's order. The
+/// signature has gained the prepared ones.
 pub fn pack_weights(
     signature: &Signature,
     abi: &Abi,

@@ -25,6 +25,8 @@ pub struct Schedule {
     pub teams: Option<u32>,
     /// The stages of a pipelined loop.
     pub stages: Option<u32>,
+    /// Whether what follows from weights alone is computed once, when they are packed.
+    pub prepare_weights: Option<bool>,
     /// The values of the kernel's tunable constants. Unlike the rest, they may move its roundings.
     #[serde(default)]
     pub constants: BTreeMap<String, i32>,

@@ -16,6 +16,9 @@ pub const LARGE_TENSOR_BYTES_LIMIT: u64 = 1 << 40;
 /// The largest extent of one axis of a tensor, which leaves indices room to pass the edge.
 pub const LARGEST_EXTENT: i32 = 1 << 30;
 
+/// The name of a weight image in a checkpoint.
+pub const IMAGE_KEY: &str = "weights";
+
 /// Compiled code assumes that every buffer starts at a multiple of this many bytes.
 pub const BUFFER_ALIGNMENT: u32 = 16;
 
@@ -69,6 +72,12 @@ fn optional_case<'a, D: serde::Deserializer<'a>>(
 }
 
 impl Signature {
+    /// Each weight's name in a checkpoint, and then that of their image, all after `prefix`.
+    pub fn weight_names(&self, prefix: &str) -> Vec<String> {
+        let keys = self.weights.iter().map(Weight::key).chain([IMAGE_KEY]);
+        keys.map(|key| format!("{prefix}{key}")).collect()
+    }
+
     /// As `==`, but a NaN in a case equals itself.
     pub fn is_same(&self, other: &Signature) -> bool {
         self == other || format!("{self:?}") == format!("{other:?}")
@@ -197,13 +206,24 @@ pub struct Weight {
     /// For integers: the least and the greatest synthetic value, in place of `synthetic`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub synthetic_range: Option<[Expr; 2]>,
+    /// Its name in a checkpoint, if that is not `name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// Whether a checkpoint's floats may be rounded to its type.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub narrow: bool,
 }
 
 impl Weight {
+    /// Its name in a checkpoint, after any prefix.
+    pub fn key(&self) -> &str {
+        self.key.as_deref().unwrap_or(&self.name)
+    }
+
     /// A weight that is given as a row-major tensor.
     pub fn new(name: impl Into<String>, element: Element, shape: Vec<u32>) -> Self {
-        let (name, synthetic) = (name.into(), Synthetic::default());
-        Weight { name, element, shape, image: None, synthetic, synthetic_range: None }
+        let (image, synthetic, synthetic_range, key, narrow) = Default::default();
+        Weight { name: name.into(), element, shape, image, synthetic, synthetic_range, key, narrow }
     }
 
     /// The rows and columns of each of its matrices.

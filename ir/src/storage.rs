@@ -116,6 +116,21 @@ pub enum Storage {
 }
 
 impl Storage {
+    /// Whether it is a view of a flat buffer.
+    pub fn is_strided(&self) -> bool {
+        matches!(self, Storage::Strided { .. })
+    }
+
+    /// The extents of the dense tensor that an array of this shape holds.
+    pub fn extents_of(&self, stored_shape: &[u64]) -> Vec<u64> {
+        match (self, stored_shape) {
+            (Storage::Planes { .. }, [planes, between @ .., slots]) => {
+                [between, &[planes.saturating_mul(*slots)]].concat()
+            }
+            _ => stored_shape.to_vec(),
+        }
+    }
+
     /// The shape of the dense array that holds a tensor with these extents, unless it is strided.
     pub fn stored_shape(&self, extents: &[u32]) -> Vec<u32> {
         match (self, extents) {

@@ -8,7 +8,7 @@ mod nr;
 mod nr_image;
 
 use std::path::Path;
-use tilekiln_dsl::{E4M3, F16, Kernel};
+use tilekiln_dsl::{E4M3, F16, Kernel, Plan};
 
 /// The path and text of each descriptor under `layers/`.
 pub static DESCRIPTORS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/layers.rs"));
@@ -41,4 +41,11 @@ pub fn is_nr(kernel: &Kernel) -> bool {
 /// The kernel of a descriptor file that may extend a built-in one: `extends = "NAME.toml"`.
 pub fn from_descriptor_file(path: impl AsRef<Path>) -> Kernel {
     Kernel::from_descriptor_file(path).with_library(DESCRIPTORS)
+}
+
+/// The plan in a file, whose steps may name any built-in kernel, any of [`library`], and the descriptors of `nn/`.
+pub fn plan_from_file(path: impl AsRef<Path>) -> Plan {
+    Plan::from_file(path)
+        .with_kernels(all().into_iter().chain(library::all()))
+        .with_library(DESCRIPTORS)
 }

@@ -1,6 +1,6 @@
 //! Lowers the tile IR to the lane IR, for any target.
 //!
-//! [`passes`] lists the steps that make a placed kernel of a tile kernel, and `search` makes the
+//! `prepare` takes out what follows from weights alone. [`passes`] lists the steps that make a placed kernel of a tile kernel, and `search` makes the
 //! choices between them. `to_lanes` then writes one lane's part of the placed kernel, through
 //! `code`, which simplifies as it goes.
 //!
@@ -10,6 +10,7 @@ mod analysis;
 mod code;
 pub mod cost;
 pub mod passes;
+mod prepare;
 mod search;
 mod to_lanes;
 

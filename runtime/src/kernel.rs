@@ -1,10 +1,11 @@
 //! A program loaded on a device, and its weights.
 
 use crate::backend::Loaded;
+use crate::checkpoint::read_weights;
 use crate::description::target_named;
 use crate::program::Contents;
 use crate::{Api, Arguments, Buffer, Device, Error, Launch, Numerics, Program, Result, Signature};
-use crate::{LoadOptions, layouts};
+use crate::{Checkpoint, LoadOptions, layouts};
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
@@ -134,6 +135,19 @@ impl Kernel {
         Ok(PackedWeights { kernel: self.clone(), buffers })
     }
 
+    /// As [`Kernel::pack`], from the tensors of a checkpoint whose names start with `prefix`.
+    pub fn pack_from(&self, checkpoint: &Checkpoint, prefix: &str) -> Result<PackedWeights> {
+        let names = self.signature().weight_names(prefix);
+        self.pack_in_order(&read_weights(self.signature(), &names, checkpoint)?)
+    }
+
+    /// As [`Kernel::pack`], from row-major weights in the signature's order.
+    #[doc(hidden)]
+    pub fn pack_in_order(&self, weights: &[Vec<u8>]) -> Result<PackedWeights> {
+        let names = self.signature().weights.iter().map(|weight| weight.name.as_str());
+        self.pack(Weights::Tensors(&Vec::from_iter(names.zip(weights.iter().map(Vec::as_slice)))))
+    }
+
     /// Checks arguments against the signature, and makes a launch that can run any number of times.
     pub fn bind(&self, arguments: &Arguments) -> Result<Launch> {
         Launch::new(self, arguments).map_err(|error| error.about(&self.signature().name))
@@ -159,7 +173,8 @@ impl Kernel {
         let Some(abi) = &self.loaded().abi else {
             return tensors.iter().map(|bytes| self.device().upload(bytes)).collect();
         };
-        let packed = pack::pack_weights(self.signature(), abi, &tensors).map_err(Error::invalid)?;
+        let packed = tilekiln_interpret::pack_weights(self.signature(), abi, &tensors)
+            .map_err(Error::invalid)?;
         Ok(vec![self.device().upload(&packed)?])
     }
 }

@@ -35,6 +35,7 @@ mod architecture;
 mod auto;
 mod backend;
 mod buffer;
+mod checkpoint;
 mod choice;
 mod description;
 mod device;
@@ -51,6 +52,8 @@ mod layouts;
 mod library;
 mod native;
 mod options;
+#[doc(hidden)]
+pub mod plan;
 mod program;
 mod recording;
 #[cfg(feature = "emulation")]
@@ -63,6 +66,7 @@ mod workspace;
 
 pub use auto::{Auto, Choice, Rejection, RejectionKind};
 pub use buffer::Buffer;
+pub use checkpoint::Checkpoint;
 pub use choice::Listing;
 pub use description::{Api, Description};
 pub use device::Device;

@@ -83,13 +83,8 @@ impl Stream {
             )));
         }
         let adopter = device.adopter()?;
-        for buffer in cleared.iter().filter(|buffer| buffer.bytes > 0) {
-            self.keep(buffer.clone());
-            // SAFETY: whoever adopted the handle vouches for it, and the buffer is kept.
-            let added = unsafe { adopter.clear(handle, buffer.allocation()?, buffer.bytes) };
-            added.map_err(|error| error.about(device.name()))?;
-        }
-        // SAFETY: likewise.
+        cleared.iter().try_for_each(|buffer| self.clear(buffer))?;
+        // SAFETY: whoever adopted the handle vouches for it.
         let graph = recording.recorded.as_mut().and_then(|it| unsafe { it.graph_for(handle) });
         self.keep((graph.clone(), recording.launches.clone()));
         self.launches += recording.launches.len();
@@ -115,6 +110,19 @@ impl Stream {
         let writes = writes.collect::<Result<Vec<_>>>()?;
         // SAFETY: as in `launch`, and each write has been checked.
         unsafe { self.device.adopter()?.write(self.handle, &writes) }.map_err(about)
+    }
+
+    /// Fills a buffer with zeros. On Vulkan it is not adopted, and has its memory to itself.
+    pub(crate) fn clear(&mut self, buffer: &Buffer) -> Result<()> {
+        if buffer.bytes == 0 {
+            return Ok(());
+        }
+        self.keep(buffer.clone());
+        // SAFETY: whoever adopted the handle vouches for it, and the buffer is kept.
+        let added = unsafe {
+            self.device.adopter()?.clear(self.handle, buffer.allocation()?, buffer.bytes)
+        };
+        added.map_err(|error| error.about(self.device.name()))
     }
 
     /// Lets go of all that the work uses.

@@ -8,8 +8,11 @@ mod jpeg;
 mod npy;
 mod png;
 mod profile;
+mod tensors;
 #[cfg(test)]
 mod tests;
+
+pub use tensors::CODECS;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use profile::Profile;

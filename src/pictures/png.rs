@@ -90,6 +90,6 @@ pub fn encode(picture: &Picture) -> Result<Vec<u8>> {
     Ok(file)
 }
 
-fn srgb_encode(light: f32) -> f32 {
+pub fn srgb_encode(light: f32) -> f32 {
     if light <= 0.003_130_8 { 12.92 * light } else { 1.055 * light.powf(1.0 / 2.4) - 0.055 }
 }

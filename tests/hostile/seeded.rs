@@ -35,7 +35,7 @@ fn tile_ir() {
 
 #[test]
 fn plans() {
-    holds(properties::plan, &[own("fuzz/seeds/plan/pair.toml")]);
+    holds(properties::plan, &[own("fuzz/seeds/plan/groups.toml")]);
 }
 
 #[test]

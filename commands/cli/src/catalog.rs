@@ -4,11 +4,12 @@
 //! A schedule comes from the user's tuning file. Failing that, a built-in kernel has the one that
 //! `cargo build` read.
 
-use crate::files::has_extension;
+use crate::data::picture::Codecs;
 use anyhow::{Result, bail};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use tilekiln_driver::{Compiler, Options, Tuning};
+use tilekiln_dsl::__private::{Shelf, specialisation};
 use tilekiln_dsl::Kernel;
 use tilekiln_ir::{Numerics, Target, tile};
 use tilekiln_runtime::{Binary, ErrorKind, Library, Program};
@@ -32,6 +33,7 @@ pub struct Catalog {
     pub embedded: Option<fn() -> tilekiln_runtime::Result<Library>>,
     /// The schedules of those binaries.
     pub tuning: Tuning,
+    pub pictures: Option<Codecs>,
 }
 
 /// A valid kernel, ready for any device.
@@ -68,41 +70,50 @@ impl Catalog {
         user_tuning().or(&self.tuning, given)
     }
 
-    /// A kernel that has not been checked yet. `KERNEL@m=16,n=64` is specialised for those scalars.
+    /// All that is found by name.
+    pub fn shelf(&self) -> Shelf {
+        Shelf {
+            kernels: [&self.kernels[..], &self.library].concat(),
+            descriptors: self.descriptors,
+            is_closed: false,
+        }
+    }
+
+    /// A kernel that has not been checked yet.
     pub fn source(&self, name: &str) -> Result<Kernel> {
-        if let Some(kernel) = self.built_in(name).or(self.in_library(name)) {
-            return Ok(kernel.clone());
+        let (shelf, here) = (self.shelf(), Path::new(""));
+        if let Some(kernel) = shelf.find(name, here)? {
+            return Ok(kernel);
         }
-        let path = Path::new(name);
-        if let Some((plain, values)) = specialisation(name, Path::new("")) {
-            return specialised(self.source(plain)?, values);
-        }
-        if !path.exists() && path.extension().is_none() && path.components().count() < 2 {
-            let names = self
-                .kernels
-                .iter()
-                .chain(&self.library)
-                .map(Kernel::name)
-                .collect::<Vec<_>>()
-                .join(", ");
+        let path = Path::new(specialisation(name, here).map_or(name, |it| it.0));
+        if !path.exists()
+            && path.extension().is_none()
+            && path.parent().is_some_and(|it| it == "" || it == "nn")
+        {
+            let names =
+                shelf.kernels.iter().map(Kernel::name).chain(shelf.shipped().map(|it| it.0));
+            let (name, names) = (path.display(), Vec::from_iter(names).join(", "));
             let plans = self.plans.iter().filter_map(|plan| Path::new(plan.0).file_stem());
             let mut plans = plans.map(|name| name.to_string_lossy()).collect::<Vec<_>>().join(", ");
             if !plans.is_empty() {
-                plans.insert_str(0, "\n`run` and `check` also take a plan: ");
+                plans.insert_str(0, "\nmost commands also take a plan: ");
             }
             bail!(
                 "there is no kernel `{name}`; give the path of a descriptor, or one of: {names}{plans}"
             );
         }
-        Ok(self.descriptor(path))
+        // Building it says why it cannot be read.
+        Ok(shelf.descriptor(path))
     }
 
-    /// The kernel of a descriptor file, which may extend a built-in one. If it is a built-in
-    /// kernel's file, it has that kernel's added operations.
-    pub fn descriptor(&self, path: &Path) -> Kernel {
-        let kernel = Kernel::from_descriptor_file(path).with_library(self.descriptors);
-        let same = self.kernels.iter().find(|listed| listed.is_read_from(path));
-        same.into_iter().fold(kernel, Kernel::with_operations_of)
+    /// A kernel of a plan, with its binaries if it is a built-in one.
+    pub fn entry_of(&self, ir: tile::Kernel) -> Result<Entry> {
+        tile::verify(&ir).map_err(tilekiln_driver::Error::from)?;
+        let built_in =
+            self.built_in(&ir.signature.name).map(|it| self.find(it.name())).transpose()?;
+        Ok(built_in
+            .filter(|it| it.ir.to_string() == ir.to_string())
+            .unwrap_or_else(|| Entry::of(ir)))
     }
 
     /// The kernels of these names, or with no names, every built-in one.
@@ -134,10 +145,6 @@ impl Catalog {
         self.kernels.iter().find(|kernel| kernel.name() == name)
     }
 
-    pub fn in_library(&self, name: &str) -> Option<&Kernel> {
-        self.library.iter().find(|kernel| kernel.name() == name)
-    }
-
     fn binaries(&self) -> Result<Option<Library>> {
         Ok(self.embedded.map(|library| library()).transpose()?)
     }
@@ -157,25 +164,6 @@ impl Catalog {
         }
         Ok(entry)
     }
-}
-
-/// The two sides of `KERNEL@VALUES`, unless the name is that of a file in `folder`.
-pub fn specialisation<'a>(name: &'a str, folder: &Path) -> Option<(&'a str, &'a str)> {
-    let is_file = folder.join(name).exists() || has_extension(Path::new(name), "toml");
-    name.rsplit_once('@').filter(|it| !is_file && !it.1.contains(['/', '\\']))
-}
-
-/// The kernel for `values` such as `m=16,n=64`.
-pub fn specialised(kernel: Kernel, values: &str) -> Result<Kernel> {
-    let plain = kernel.name().to_owned();
-    values.split(',').try_fold(kernel, |kernel, setting| {
-        let parsed =
-            setting.split_once('=').and_then(|it| Some((it.0.trim(), it.1.trim().parse().ok()?)));
-        let Some((scalar, value)) = parsed else {
-            bail!("`{setting}` is not a name and a whole number, as in `{plain}@m=16,n=64`");
-        };
-        Ok(kernel.specialised(scalar, value))
-    })
 }
 
 /// The kernel's verified tile IR.
@@ -258,9 +246,9 @@ mod tests {
         let catalog = Catalog { kernels: listed.collect(), ..Catalog::default() };
         let printed = |kernel: &Kernel| kernel.build().unwrap().to_string();
         for (path, listed) in paths.iter().zip(&catalog.kernels) {
-            assert_eq!(printed(&catalog.descriptor(path)), printed(listed));
+            assert_eq!(printed(&catalog.shelf().descriptor(path)), printed(listed));
         }
-        let errors = catalog.descriptor(&paths[2]).build().unwrap_err();
+        let errors = catalog.shelf().descriptor(&paths[2]).build().unwrap_err();
         assert_eq!(errors[0].message, "unknown operation `act`");
     }
 }

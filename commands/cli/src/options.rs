@@ -101,7 +101,7 @@ fn numerics_parser() -> impl TypedValueParser<Value = Numerics> {
 
 #[derive(Args)]
 pub struct Settings {
-    /// Set a scalar argument; several may be joined by commas
+    /// Set a scalar argument, or a plan's parameter; several may be joined by commas
     #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = setting)]
     set: Vec<(String, f64)>,
 }
@@ -124,10 +124,10 @@ impl Inputs {
 /// Data from files, in place of synthetic data. The command has [`Inputs`] too.
 #[derive(Args)]
 pub struct Files {
-    /// A folder of in_NAME.npy, or a .safetensors file [default: seeded synthetic inputs]
+    /// A folder of in_NAME.npy, a .safetensors file or a picture [default: seeded synthetic inputs]
     #[arg(long = "in", value_name = "PATH")]
     pub input: Option<PathBuf>,
-    /// Take the weights from this folder or .safetensors file [default: as the inputs]
+    /// Take the weights from this folder or checkpoint [default: as the inputs]
     #[arg(long, value_name = "PATH")]
     pub weights: Option<PathBuf>,
 }

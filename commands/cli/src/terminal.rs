@@ -72,6 +72,14 @@ pub fn time(seconds: f64) -> String {
     format!("{:.2?}", Duration::from_secs_f64(seconds))
 }
 
+/// In decimal units.
+pub fn size(bytes: u64) -> String {
+    match [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")].into_iter().find(|unit| bytes as f64 >= unit.0) {
+        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit),
+        None => format!("{bytes} bytes"),
+    }
+}
+
 /// What is being done, outermost first, and the columns that the line of it fills.
 static DOING: Mutex<(Vec<String>, usize)> = Mutex::new((Vec::new(), 0));
 

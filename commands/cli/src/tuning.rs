@@ -36,7 +36,9 @@ impl File {
         let beside = self.path().with_file_name(".").read_dir().into_iter().flatten().flatten();
         let beside = beside.map(|file| file.path());
         let files = beside.filter(|path| has_extension(path, "toml"));
-        let plain = |name| catalog::specialisation(name, Path::new("")).map_or(name, |it| it.0);
+        let plain = |name| {
+            tilekiln_dsl::__private::specialisation(name, Path::new("")).map_or(name, |it| it.0)
+        };
         let files = kernels.iter().map(|name| PathBuf::from(plain(name.as_str()))).chain(files);
         let described: Vec<_> = files.map(Kernel::from_descriptor_file).collect();
         let names: Vec<_> = described.iter().chain(&catalog().kernels).map(Kernel::name).collect();
@@ -46,7 +48,10 @@ impl File {
                 names.iter().filter_map(|name| entry.strip_prefix(name)?.strip_prefix('_'));
             rests.any(|rest| rest.ends_with(|it: char| it.is_ascii_digit()))
         };
-        let others = Tuning::default().or(&tuning, |entry| !is_specialised(entry));
+        // A plan's step names its kernel by a hash of its parameters.
+        let is_hash = |part: &str| part.len() == 8 && part.bytes().all(|it| it.is_ascii_hexdigit());
+        let others = Tuning::default()
+            .or(&tuning, |entry| !is_specialised(entry) && !entry.split('_').any(is_hash));
         for unknown in others.check_kernels(&names).err().iter().flat_map(|e| e.diagnostics()) {
             let help = unknown.help.as_deref().and_then(|help| help.split_once(" Allowed:"));
             let guess = help.map_or("this command does not use its schedule", |(guess, _)| guess);

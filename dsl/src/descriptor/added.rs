@@ -70,10 +70,7 @@ impl sealed::Parameter for i32 {
 
 impl sealed::Parameter for bool {
     fn from_datum(datum: &Datum) -> Option<Self> {
-        match *datum {
-            Datum::Truth(truth) => Some(truth),
-            _ => datum.wrong("`true` or `false`"),
-        }
+        datum.truth()
     }
 }
 

@@ -1,7 +1,7 @@
 //! A descriptor's scalars, tensors, weights, grid and cases.
 
 use super::datum::{Datum, element_names, tile};
-use super::document::{Node, every};
+use super::document::{Node, choose, every, refuse_at};
 use super::files::item_with_keys;
 use super::phases::Counting;
 use super::scope::Scope;
@@ -22,21 +22,37 @@ pub fn declare_all(scope: &mut Scope<'_>) {
         [("scalar", scalar), ("tensor", tensor), ("weight", weight), ("grid", axis)];
     for (list, read) in readers {
         for item in root.items(list) {
+            let when = item.get("when").filter(|_| ["tensor", "weight"].contains(&list));
+            if when.and_then(|when| scope.read(when, Datum::truth)) == Some(false) {
+                scope.absent.extend(item.name());
+                continue;
+            }
             let value = at(&item.place, || read(scope, item));
             item.name().into_iter().for_each(|name| scope.bind(name, value.clone()));
         }
     }
 }
 
-fn element(item: &Node) -> Option<Element> {
-    item.required("type")?.choice("type", &element_names())
+/// A type's name, or a parameter that holds one.
+fn element(scope: &mut Scope<'_>, item: &Node) -> Option<Element> {
+    let (node, names) = (item.required("type")?, element_names());
+    let mut name = node.text()?;
+    if names.iter().all(|known| known.0 != name)
+        && let Some(value) = scope.parameter(name, &node.place)
+    {
+        name = match value? {
+            Datum::Operation(name) => name,
+            other => return at(&node.place, || other.wrong("a type")),
+        };
+    }
+    choose(&node.place, "type", name, &names)
 }
 
 fn scalar(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
-    item_with_keys(item, &["type", "minimum", "maximum", "multiple_of", "group"])?;
+    item_with_keys(item, &["type", "minimum", "maximum", "multiple_of", "group", "leading"])?;
     let (name, typed) = (item.name()?, item.get("type").is_some());
     let (mut declaration, element) = match typed {
-        true => (Declaration::new(name), element(item)?),
+        true => (Declaration::new(name), element(scope, item)?),
         false => (Declaration::extent(name), Element::I32),
     };
     if let Some(minimum) = item.get("minimum") {
@@ -47,6 +63,9 @@ fn scalar(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
     }
     if let Some(factor) = item.get("multiple_of") {
         declaration = declaration.multiple_of(scope.read(factor, Datum::whole)?);
+    }
+    if item.flag("leading")? {
+        scope.findings.leading.push(name.to_owned());
     }
     if let Some(group) = item.get("group") {
         declaration = declaration.group(group.text()?);
@@ -93,9 +112,10 @@ fn tensor(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
         "strides",
         "offset",
         "large",
+        "when",
     ];
     item_with_keys(item, &keys)?;
-    let (element, mut declaration) = (element(item), buffer(scope, item)?);
+    let (element, mut declaration) = (element(scope, item), buffer(scope, item)?);
     if let Some(planes) = item.get("planes") {
         let bits = scope.read(planes, |bits| every(bits.list()?.iter().map(Datum::whole)))?;
         declaration = declaration.planes(&bits);
@@ -124,9 +144,20 @@ fn tensor(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
 }
 
 fn weight(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {
-    item_with_keys(item, &[&["type", "shape", "synthetic"][..], &super::image::KEYS].concat())?;
-    let element = element(item);
-    Some(Datum::Buffer(Source::Weight(buffer(scope, item)?.add_weights(element)?), vec![]))
+    let keys = ["type", "shape", "synthetic", "key", "narrow", "when"];
+    item_with_keys(item, &[&keys[..], &super::image::KEYS].concat())?;
+    if let (Some(when), Some(_)) = (item.get("when"), scope.root.get("weight_image")) {
+        let found = "a weight in an image cannot depend on a condition";
+        return refuse_at(&when.place, found, "remove `when`, or `weight_image`");
+    }
+    let (element, mut declaration) = (element(scope, item), buffer(scope, item)?);
+    if let Some(key) = item.get("key") {
+        declaration = declaration.key(key.text()?);
+    }
+    if item.flag("narrow")? {
+        declaration = declaration.narrow();
+    }
+    Some(Datum::Buffer(Source::Weight(declaration.add_weights(element)?), vec![]))
 }
 
 fn axis(scope: &mut Scope<'_>, item: &Node) -> Option<Datum> {

@@ -23,6 +23,9 @@ pub fn binary(sign: &str, operands: [Datum; 2]) -> Option<Datum> {
         (_, [Datum::Number(_), Datum::Number(_)]) => on_numbers(sign, &operands),
         ("&" | "&&", &[Datum::Truth(a), Datum::Truth(b)]) => Some(Datum::Truth(a && b)),
         ("|" | "||", &[Datum::Truth(a), Datum::Truth(b)]) => Some(Datum::Truth(a || b)),
+        ("==" | "!=", [Datum::Operation(a), Datum::Operation(b)]) => {
+            Some(Datum::Truth((a == b) == (sign == "==")))
+        }
         ("+", [Datum::Span(span), offset] | [offset, Datum::Span(span)]) => {
             shifted(*span + offset.typed::<I32>()?)
         }

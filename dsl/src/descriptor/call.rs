@@ -28,14 +28,22 @@ struct Callee<'a> {
 }
 
 /// A user's operation hides a built-in one, so that no later release changes what it means.
-fn find<'a>(added: &'a [Added], name: &str, place: &Location) -> Option<Callee<'a>> {
+fn all(added: &[Added]) -> impl Iterator<Item = Callee<'_>> {
     let added = added.iter().rev();
     let added = added.map(|o| Callee { name: o.name, parameters: &o.parameters, run: &*o.run });
     let own =
         OPERATIONS.iter().map(|o| Callee { name: o.name, parameters: o.parameters, run: &o.run });
-    let all = added.chain(own);
-    let found = all.clone().find(|operation| operation.name == name);
-    found.or_else(|| unknown(place, "operation", name, all.map(|operation| operation.name)))
+    added.chain(own)
+}
+
+/// The name of an operation, if there is one.
+pub fn named(added: &[Added], name: &str) -> Option<&'static str> {
+    all(added).map(|operation| operation.name).find(|own| *own == name)
+}
+
+fn find<'a>(added: &'a [Added], name: &str, place: &Location) -> Option<Callee<'a>> {
+    let found = all(added).find(|operation| operation.name == name);
+    found.or_else(|| unknown(place, "operation", name, all(added).map(|operation| operation.name)))
 }
 
 /// Checks the names in one table of `defaults`, whether or not its operation is called.
@@ -49,6 +57,12 @@ pub fn call(
     arguments: &[Argument],
     place: &Location,
 ) -> Option<Datum> {
+    let stands_for = named(scope.added, name).is_none().then(|| scope.parameter(name, place));
+    let name = match stands_for.flatten() {
+        Some(Some(Datum::Operation(name))) => name,
+        Some(other) => return other?.wrong("an operation"),
+        None => name,
+    };
     let operation = find(scope.added, name, place)?;
     scope.called.insert(operation.name);
     let parameters = operation.parameters;

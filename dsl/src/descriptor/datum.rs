@@ -34,6 +34,8 @@ pub enum Datum {
     Tiles(Rc<Datum>, i32),
     /// A repeat of this count whose phases are written out.
     Unrolled(i32),
+    /// What a parameter holds that names an operation, or by its conversion, a type.
+    Operation(&'static str),
 }
 
 /// A tile as a datum, unless it is poisoned.
@@ -67,6 +69,7 @@ impl Datum {
             Datum::Span(_) => "a span of indices".to_owned(),
             Datum::Index(_) => "an index with an edge rule".to_owned(),
             Datum::List(..) => "a list".to_owned(),
+            Datum::Operation(name) => format!("the operation `{name}`"),
             Datum::Fold(_) => "a stage of a sum".to_owned(),
             Datum::Tiles(..) | Datum::Unrolled(_) => "a repeat's range".to_owned(),
         };
@@ -77,6 +80,13 @@ impl Datum {
         match *self {
             Datum::Number(number) => Some(number),
             _ => self.wrong("a number that is known at build time"),
+        }
+    }
+
+    pub fn truth(&self) -> Option<bool> {
+        match *self {
+            Datum::Truth(truth) => Some(truth),
+            _ => self.wrong("`true` or `false`"),
         }
     }
 

@@ -153,6 +153,11 @@ impl Node {
         entries.iter().find(|entry| entry.key == key).map(|entry| &entry.node)
     }
 
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
+        let Content::Table(entries) = &mut self.content else { return None };
+        entries.iter_mut().find(|entry| entry.key == key).map(|entry| &mut entry.node)
+    }
+
     pub fn required(&self, key: &str) -> Option<&Node> {
         self.table()?;
         let missing = || format!("this table has no `{key}`");

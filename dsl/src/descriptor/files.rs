@@ -95,7 +95,7 @@ impl File {
         let tree = self.document(read)?;
         check_version(&tree, "descriptor")?;
         if let (Some(step), None) = (tree.get("step"), tree.get("phase")) {
-            let help = "`run`, `check` and `export` take a plan; here, name one of its kernels";
+            let help = "name one of its kernels";
             return refuse_at(&step.place, "this is a plan, and not one kernel", help);
         }
         check_misplaced(&tree)?;

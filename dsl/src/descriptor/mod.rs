@@ -19,30 +19,38 @@ mod phases;
 pub mod plan;
 mod quantised;
 mod scope;
+mod settings;
 mod syntax;
 
 pub(crate) use added::Added;
 pub use added::Operation;
+pub(crate) use document::{Content, Entry, Node};
 pub(crate) use files::{File, Library, Origin};
+pub(crate) use settings::{Findings, Settings};
 
 use crate::{context, declare};
-use document::{Entry, every};
+use document::every;
 use files::{LISTS, Merged};
 use scope::{Kind, Scope};
 
-/// Builds the kernel that `file` describes.
-pub(crate) fn build(file: &File, added: &[Added]) -> Option<()> {
-    let Merged { root, overrides } = file.load(&mut Vec::new())?;
+/// Builds the kernel that `file` describes. If it fails and `findings.carried` has grown, it may not the
+/// next time.
+pub(crate) fn build(
+    file: &File,
+    added: &[Added],
+    settings: &Settings,
+    findings: &mut Findings,
+) -> Option<()> {
+    let Merged { mut root, overrides } = file.load(&mut Vec::new())?;
+    settings.apply(&mut root)?;
     context::at(&root.place, || {
-        let mut scope = Scope::new(&root, added);
+        let mut scope = Scope::new(&root, added, settings);
+        scope.findings.carried.clone_from(&findings.carried);
         let defaults =
             every(root.entries("defaults").iter().map(|of| call::check_defaults(added, of)));
         declare_names(&mut scope).and(defaults)?;
-        if let Some(summary) = root.get("summary").and_then(|summary| summary.text()) {
-            let summary = summary.replace(char::is_control, " ");
-            let line = summary.split_whitespace().collect::<Vec<_>>().join(" ");
-            context::update(|context| context.builder.signature.summary = line);
-        }
+        let summary = summary(&root);
+        context::update(|context| context.builder.signature.summary = summary);
         arguments::declare_all(&mut scope);
         for case in root.items("test_case") {
             arguments::case(&mut scope, case, declare::test_case);
@@ -54,8 +62,31 @@ pub(crate) fn build(file: &File, added: &[Added]) -> Option<()> {
         phases::run_all(&mut scope);
         overrides::check(&scope, &overrides);
         check_unused(&mut scope);
+        *findings = scope.findings;
+        for phase in scope.read_too_late {
+            *findings.carried.entry(phase).or_default() += 1;
+        }
         Some(())
     })
+}
+
+/// A file's summary, on one line.
+fn summary(root: &Node) -> String {
+    let text = root.get("summary").and_then(Node::text).unwrap_or_default();
+    text.replace(char::is_control, " ").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The first tensor that `file` declares and only reads.
+pub(crate) fn first_input(file: &File) -> Option<String> {
+    let root = file.load(&mut Vec::new())?.root;
+    let tensor = root.items("tensor").iter().find(|item| item.flag("output") == Some(false))?;
+    tensor.name().map(str::to_owned)
+}
+
+/// Whether `file`, or one that it extends, has this parameter.
+pub(crate) fn has_parameter(file: &File, name: &str) -> bool {
+    let merged = file.load(&mut Vec::new());
+    merged.is_some_and(|it| it.root.entries("parameters").iter().any(|entry| entry.key == name))
 }
 
 /// Where `file`, or one that it extends, declares a tensor.
@@ -90,6 +121,9 @@ fn declare_names(scope: &mut Scope<'_>) -> Option<()> {
 /// Reports mistakes in what nothing reads.
 fn check_unused(scope: &mut Scope<'_>) {
     let root = scope.root;
+    for name in std::mem::take(&mut scope.absent) {
+        scope.bind(name, None);
+    }
     for Entry { key, place, .. } in
         root.entries("parameters").iter().chain(root.entries("definitions"))
     {

@@ -4,7 +4,7 @@ use super::arithmetic::{binary, finite};
 use super::call::Call;
 use super::datum::{Datum, element_names, tile, unified};
 use super::document::every;
-use super::{along, memory, quantised};
+use super::{along, memory, quantised, settings};
 use crate::context::refuse;
 
 use crate::{self as dsl, Any, Bool, Edge, Fold, I32, Tile, U32};
@@ -94,6 +94,9 @@ operations! {
     forever() => |_| Some(Datum::Number(i32::MAX.into()));
     break_if(condition) => break_if;
     tunable(candidates) => tunable;
+    inferred(otherwise) => settings::inferred;
+    given(name) => settings::given;
+    identity(x) => |call| call.get("x", |x| Some(x.clone()));
     unrolled(count) => |call| call.get("count", Datum::whole).map(Datum::Unrolled);
 
     transpose(x) => |call| tile(call.get("x", Datum::tile)?.transpose());

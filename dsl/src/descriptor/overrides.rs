@@ -62,7 +62,10 @@ impl Override {
             for (name, place) in names(tree, section) {
                 let is_new = !inherited.contains(name);
                 // A later file may well replace what read an item of this one.
-                if is_last || is_new && section != "defaults" && !words.contains(name) {
+                let is_own = is_new && words.contains(name);
+                // And only some values of the parameters may need one of these.
+                let is_optional = is_own && ["parameters", "definitions"].contains(&section);
+                if is_last && !is_optional || is_new && section != "defaults" && !is_own {
                     let (name, place) = (name.to_owned(), place.clone());
                     all.push(Override { section, what, name, place, is_new });
                 }
@@ -81,7 +84,7 @@ impl Override {
             // It holds its place in the image, or in the arguments that hosts pass.
             "weight" if root.get("weight_image").is_some() => true,
             "scalar" | "tensor" | "weight" | "grid" if !self.is_new => true,
-            _ => scope.needed.contains(&self.name),
+            _ => scope.needed.contains(&self.name) || scope.absent.contains(&*self.name),
         }
     }
 }

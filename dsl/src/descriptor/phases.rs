@@ -50,6 +50,8 @@ struct Phase<'a> {
     node: &'a Node,
     /// Its repeats' counters and ranges, outermost first.
     repeats: Vec<(&'a str, &'a Node)>,
+    /// How many of them start it anew from its `initial` value. It is carried over the others.
+    restarts: usize,
     /// Whether its keys are sound. If not, it is poison to later phases.
     sound: bool,
     allowed: FastMath,
@@ -63,7 +65,7 @@ pub fn flags(names: &Node) -> Option<FastMath> {
 
 pub fn run_all(scope: &mut Scope<'_>) -> Option<()> {
     let root = scope.root;
-    let phases = every(root.items("phase").iter().map(|node| Phase::read(root, node)))?;
+    let phases = every(root.items("phase").iter().map(|node| Phase::read(scope, node)))?;
     if phases.is_empty() {
         return refuse_at(&root.place, "this descriptor has no phase", "add a `[[phase]]`");
     }
@@ -72,7 +74,7 @@ pub fn run_all(scope: &mut Scope<'_>) -> Option<()> {
 }
 
 impl<'a> Phase<'a> {
-    fn read(root: &'a Node, node: &'a Node) -> Option<Phase<'a>> {
+    fn read(scope: &Scope<'a>, node: &'a Node) -> Option<Phase<'a>> {
         let keys = ["repeat", "initial", "gemm", "value", "epilogue", "allow"];
         let sound = item_with_keys(node, &keys).is_some();
         let counters = match node.get("repeat") {
@@ -84,7 +86,7 @@ impl<'a> Phase<'a> {
             let allowed = format!("repeats nest at most {DEEPEST_REPEAT} deep");
             return refuse_at(&extra.place, "this repeat is nested too deeply", allowed);
         }
-        let declared = root.entries("repeats");
+        let declared = scope.root.entries("repeats");
         let repeats = every(counters.iter().map(|counter| {
             let name = counter.text()?;
             let found = declared.iter().find(|entry| entry.key == name).map(|e| (name, &e.node));
@@ -97,7 +99,10 @@ impl<'a> Phase<'a> {
             return refuse_at(&initial.place, found, "add a `repeat`, or remove `initial`");
         }
         let allowed = node.get("allow").map_or(Some(FastMath::NONE), flags)?;
-        Some(Phase { name: node.name()?, node, repeats, sound, allowed })
+        let name = node.name()?;
+        let restarts =
+            repeats.len().saturating_sub(1 + scope.findings.carried.get(name).unwrap_or(&0));
+        Some(Phase { name, node, repeats, restarts, sound, allowed })
     }
 
     fn counter(&self, depth: usize) -> Option<&'a str> {
@@ -209,16 +214,17 @@ impl<'b> Loop<'_, 'b> {
         self.phases.iter().filter(|phase| phase.repeats.len() == self.depth + 1)
     }
 
-    /// Those of them that pass a value from round to round.
-    fn carried(&self) -> impl Iterator<Item = (&str, &Node)> {
-        self.own().filter_map(|phase| Some((phase.name, phase.node.get("initial")?)))
+    /// The phases that pass a value from round to round, each with its `initial`.
+    fn carried(&self) -> impl Iterator<Item = (&Phase<'b>, &'b Node)> {
+        let passing = self.phases.iter().filter(|phase| phase.restarts <= self.depth);
+        passing.filter_map(|phase| Some((phase, phase.node.get("initial")?)))
     }
 
     fn run(&self, scope: &mut Scope<'b>, over: &Node) {
         scope.needed.insert(self.counter.to_owned());
-        let starts = self.own().filter_map(|phase| {
-            let initial = phase.node.get("initial")?;
-            Some(with_flags(phase.allowed, || scope.value(initial)))
+        let starts = self.carried().map(|(phase, initial)| match phase.restarts == self.depth {
+            true => with_flags(phase.allowed, || scope.value(initial)),
+            false => scope.latest(phase.name),
         });
         let mut values: Carried = starts.collect();
         match scope.value(over) {
@@ -235,7 +241,11 @@ impl<'b> Loop<'_, 'b> {
             range => {
                 let counting = range.and_then(|range| at(&over.place, || Counting::of(&range)));
                 // A flag on a loop only lets it carry what a phase with that flag gives.
-                let allowed = self.own().fold(FastMath::NONE, |all, phase| all | phase.allowed);
+                let carried = self.carried().map(|(phase, _)| phase);
+                let allowed = self
+                    .own()
+                    .chain(carried)
+                    .fold(FastMath::NONE, |all, phase| all | phase.allowed);
                 scope.loops += 1;
                 let last = at(&self.phases[0].node.place, || {
                     with_flags(allowed, || self.looped(scope, counting, &values))
@@ -244,21 +254,28 @@ impl<'b> Loop<'_, 'b> {
                 values = last.unwrap_or_else(|| vec![None; values.len()]);
             }
         }
-        self.bind(scope, values);
+        self.bind(scope, values, |phase| phase.restarts < self.depth);
+        scope
+            .inner_sums
+            .extend(self.carried().map(|it| it.0).filter(|it| it.restarts > 0).map(|it| it.name));
         // What a broken phase was meant to carry is unknown, so its readers stay silent.
         self.phases.iter().filter(|phase| !phase.sound).for_each(|p| scope.bind(p.name, None));
     }
 
-    fn bind(&self, scope: &mut Scope<'_>, values: Carried) {
-        self.carried().zip(values).for_each(|((name, _), value)| scope.bind(name, value));
+    fn bind(&self, scope: &mut Scope<'b>, values: Carried, is_between: impl Fn(&Phase) -> bool) {
+        for ((phase, _), value) in self.carried().zip(values) {
+            scope.bind(phase.name, value);
+            scope.between_repeats.remove(phase.name);
+            scope.between_repeats.extend(is_between(phase).then_some(phase.name));
+        }
     }
 
     fn round(&self, scope: &mut Scope<'b>, counter: Option<Datum>, values: Carried) -> Carried {
         scope.nested(|scope| {
             scope.bind(self.counter, counter);
-            self.bind(scope, values);
+            self.bind(scope, values, |phase| phase.repeats.len() > self.depth + 1);
             run(scope, self.phases, self.depth + 1);
-            self.carried().map(|(name, initial)| scope.look_up(name, &initial.place)).collect()
+            self.carried().map(|(phase, _)| scope.latest(phase.name)).collect()
         })
     }
 
@@ -277,8 +294,8 @@ impl<'b> Loop<'_, 'b> {
             let results = self.round(scope, counter, initial.clone());
             every(results.into_iter().map(|result| result?.tile()?.ty()))
         })?;
-        let starts = self.carried().zip(initial).zip(types).map(|(((name, node), value), ty)| {
-            at(&node.place, || start(name, value.as_ref()?, ty))
+        let starts = self.carried().zip(initial).zip(types).map(|(((phase, node), value), ty)| {
+            at(&node.place, || start(phase.name, value.as_ref()?, ty))
         });
         let (starts, Counting { count, length }) = (every(starts)?, counting?);
         let last = trace_loop(range(count), starts, |number, tiles| {

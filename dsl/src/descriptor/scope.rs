@@ -6,6 +6,7 @@
 use super::added::Added;
 use super::datum::Datum;
 use super::document::{Node, every, refuse_at};
+use super::settings::{Findings, Settings};
 use super::syntax::{Form, Term};
 use super::{arithmetic, call};
 use crate::context::{self, refuse};
@@ -41,6 +42,16 @@ type Frame = BTreeMap<String, Option<Datum>>;
 pub struct Scope<'a> {
     pub root: &'a Node,
     pub(crate) added: &'a [Added],
+    pub settings: &'a Settings,
+    pub findings: Findings,
+    /// The tensors and weights whose `when` is false.
+    pub absent: BTreeSet<&'a str>,
+    /// The carried phases that have run, and are in a repeat that they are not carried over.
+    pub inner_sums: BTreeSet<&'a str>,
+    /// Those of them that were read after such a repeat.
+    pub read_too_late: BTreeSet<String>,
+    /// The phases that are carried over nested repeats, while evaluation is between those.
+    pub between_repeats: BTreeSet<&'a str>,
     declared: BTreeMap<&'a str, (Kind<'a>, &'a Location)>,
     /// One for each open repeat.
     bound: Vec<Frame>,
@@ -63,12 +74,19 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub(crate) fn new(root: &'a Node, added: &'a [Added]) -> Self {
+    pub(crate) fn new(root: &'a Node, added: &'a [Added], settings: &'a Settings) -> Self {
+        let (findings, absent, inner_sums, read_too_late, between_repeats) = Default::default();
         let (declared, pending, used, needed, called, phase) = Default::default();
         let (bound, known) = (vec![Frame::new()], vec![Frame::new()]);
         Scope {
             root,
             added,
+            settings,
+            findings,
+            absent,
+            inner_sums,
+            read_too_late,
+            between_repeats,
             declared,
             bound,
             known,
@@ -221,6 +239,23 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// What a phase holds by now, whoever may read it.
+    pub fn latest(&self, phase: &str) -> Option<Datum> {
+        self.bound.iter().rev().find_map(|frame| frame.get(phase).cloned())?
+    }
+
+    /// The value of a parameter, if there is one of this name.
+    pub fn parameter(&mut self, name: &str, place: &Location) -> Option<Option<Datum>> {
+        self.is_parameter(name).then(|| {
+            self.needed.insert(name.to_owned());
+            self.look_up(name, place)
+        })
+    }
+
+    fn is_parameter(&self, name: &str) -> bool {
+        matches!(self.declared.get(name), Some((Kind::Parameter(_), _)))
+    }
+
     pub fn look_up(&mut self, name: &str, place: &Location) -> Option<Datum> {
         let find =
             |frames: &[Frame]| frames.iter().rev().find_map(|frame| frame.get(name).cloned());
@@ -232,6 +267,11 @@ impl<'a> Scope<'a> {
             {
                 return side;
             }
+            None if self.defining().is_some_and(|it| self.is_parameter(it))
+                && let Some(operation) = call::named(self.added, name) =>
+            {
+                return Some(Datum::Operation(operation));
+            }
             None => {
                 let choices = suggest::choices(name, self.declared.keys());
                 let help = format!("{choices}; or declare it, in `scalar` or `[parameters]`");
@@ -242,16 +282,27 @@ impl<'a> Scope<'a> {
             let allowed = "parameters and definitions cannot read phases: make it a phase";
             return refuse(format!("`{user}` depends on `{name}`"), allowed);
         }
+        if self.between_repeats.contains(name) {
+            let found = format!("`{name}` is read between its repeats, and also after them");
+            return refuse(
+                found,
+                "give the outer repeat a phase of its own, which adds this one up",
+            );
+        }
         if let Some(value) = find(&self.bound).or_else(|| find(&self.known)) {
             return value;
         }
         let allowed = match kind {
             Kind::Parameter(node) => return self.define(name, node, true),
             Kind::Definition(node) => return self.define(name, node, false),
+            Kind::Argument if self.absent.contains(name) => {
+                "its `when` is false: read it on one side of a `select` by that condition"
+            }
             Kind::Argument => "scalars, tensors, weights and the grid are declared in that order",
             Kind::Counter => "only phases whose `repeat` names a counter can read it",
             Kind::Phase if name == IT => "it is the result so far, in an epilogue",
             Kind::Phase => {
+                self.read_too_late.extend(self.inner_sums.contains(name).then(|| name.to_owned()));
                 "a phase is read by later ones; one in a repeat needs an `initial` value to be \
                  read by the next round, or after the repeat"
             }
@@ -266,7 +317,9 @@ impl<'a> Scope<'a> {
         }
         self.pending.push(name.to_owned());
         let convert = |datum: &Datum| match datum {
-            Datum::Number(_) | Datum::Truth(_) | Datum::List(..) => Some(datum.clone()),
+            Datum::Number(_) | Datum::Truth(_) | Datum::List(..) | Datum::Operation(_) => {
+                Some(datum.clone())
+            }
             _ if parameter => datum.wrong("a build-time value (move the rest to `definitions`)"),
             Datum::Tile(tile) => Some(Datum::Tile(tile.named(name))),
             _ => Some(datum.clone()),

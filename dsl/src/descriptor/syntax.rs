@@ -130,7 +130,11 @@ fn token<'a>(text: &'a str, first: char, place: &Location) -> Option<(Token<'a>,
         check_range(written, number, place)?;
         return Some((Token::Number(number), written.len()));
     }
-    if let length @ 1.. = word_length(text) {
+    if let mut length @ 1.. = word_length(text) {
+        // A plan's tensors have dotted names.
+        while let Some(more @ 1..) = text[length..].strip_prefix('.').map(word_length) {
+            length += 1 + more;
+        }
         return Some((Token::Name(&text[..length]), length));
     }
     let signs = OPERATORS.into_iter().flatten().chain(&PUNCTUATION);

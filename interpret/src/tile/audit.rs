@@ -9,7 +9,6 @@ use super::machine::Machine;
 use super::memory::Memory;
 use super::{Interpreter, Launch};
 use std::collections::BTreeSet;
-use tilekiln_ir::storage::Storage;
 use tilekiln_ir::tile::{Block, Op, Source, Value};
 use tilekiln_ir::{Diagnostic, Location};
 
@@ -187,7 +186,7 @@ impl Watch {
             let racing =
                 elements.clone().enumerate().filter(|it| it.1.iter().any(|part| part.races));
             // A view has gaps.
-            let is_dense = !matches!(declared[number].storage, Storage::Strided { .. });
+            let is_dense = !declared[number].storage.is_strided();
             TensorAudit {
                 race: race.map(|race| Race { element: race.element / parts, ..race }),
                 racing: racing.map(|it| it.0).collect(),

@@ -53,6 +53,8 @@ pub struct Kernel {
     pub buffers: Vec<Buffer>,
     /// The parts of the packed weights.
     pub packed_weights: Vec<PackedWeight>,
+    /// The kernels that make the last weights of `tile` from the others. The text form leaves them out.
+    pub preparations: Arc<[tile::Kernel]>,
     /// What each subgroup has at the start of shared memory, to pass cooperative matrices through.
     pub scratch_bytes: u32,
     /// The program, once the kernel is fused.
@@ -235,6 +237,7 @@ impl Kernel {
             notes,
             buffers,
             packed_weights,
+            preparations: Arc::default(),
             scratch_bytes,
             body,
         }

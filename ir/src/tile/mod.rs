@@ -68,6 +68,9 @@ pub struct Type {
 }
 
 impl Type {
+    /// An `i32` scalar.
+    pub const INDEX: Type = Type { element: Element::I32, shape: SCALAR };
+
     /// A tile's type.
     pub fn new(element: Element, shape: Shape) -> Type {
         Type { element, shape }
@@ -162,5 +165,47 @@ impl Kernel {
     /// What the operation that defines `value` is allowed.
     pub fn allowed(&self, value: Value) -> FastMath {
         self.values[value.index()].allowed
+    }
+
+    /// Whether what the tensor of this number holds before a launch can matter.
+    pub fn reads(&self, tensor: usize) -> bool {
+        let (mut found, mut exchanged) = (false, Vec::new());
+        self.body.walk(&mut |inst| match inst.op {
+            Op::Atomic(Atomic { update: Update::Exchange, expected: None, .. }, n, ..)
+                if n as usize == tensor =>
+            {
+                exchanged.push(inst.results[0]);
+            }
+            Op::Load(Source::Tensor(n), _) | Op::Atomic(_, n, ..) => {
+                found |= n as usize == tensor;
+            }
+            _ => {}
+        });
+        if found || exchanged.is_empty() {
+            return found;
+        }
+        // An exchange whose result nobody reads is a store.
+        self.body.walk(&mut |inst| {
+            let yields =
+                inst.op.blocks().into_iter().flat_map(|block| block.yields.iter().copied());
+            found |= yields.chain(inst.op.operands()).any(|value| exchanged.contains(&value));
+        });
+        found
+    }
+
+    /// Removes the [pure](Op::is_pure) operations whose results nothing reads.
+    pub fn remove_unused(&mut self) {
+        fn sweep(block: &mut Block, is_read: &mut [bool]) {
+            block.yields.iter().for_each(|value| is_read[value.index()] = true);
+            block.insts.reverse();
+            block.insts.retain_mut(|inst| {
+                let stays = !inst.op.is_pure() || is_read[inst.results[0].index()];
+                inst.op.blocks_mut().into_iter().for_each(|inner| sweep(inner, is_read));
+                inst.op.operands().iter().for_each(|value| is_read[value.index()] |= stays);
+                stays
+            });
+            block.insts.reverse();
+        }
+        sweep(&mut self.body, &mut vec![false; self.values.len()]);
     }
 }

@@ -371,6 +371,14 @@ impl Access {
 }
 
 impl Op {
+    /// Whether all that it does is to give one result.
+    pub fn is_pure(&self) -> bool {
+        !matches!(
+            self,
+            Op::Store(..) | Op::Atomic(..) | Op::For { .. } | Op::Break(_) | Op::If { .. }
+        )
+    }
+
     /// The values that it reads, not counting those read inside its blocks.
     pub fn operands_mut(&mut self) -> Vec<&mut Value> {
         match self {

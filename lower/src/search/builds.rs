@@ -2,6 +2,7 @@
 
 use super::plan::{Plan, Result};
 use super::{LEAST_GAIN, Quickest};
+use crate::prepare::prepare;
 use std::collections::BTreeSet;
 use tilekiln_ir::placed::Kernel;
 use tilekiln_ir::{Diagnostic, Numerics, Schedule, Target, tile};
@@ -38,9 +39,13 @@ pub(super) fn allowed(
     let alone = |build: &tile::Kernel| {
         let mut build = build.clone();
         build.tuning.alternatives.clear();
-        Kernel::new(build, target, numerics)
+        if schedule.prepare_weights == Some(false) {
+            return Ok(Kernel::new(build, target, numerics));
+        }
+        let (build, preparations) = prepare(build, numerics)?;
+        Ok(Kernel { preparations: preparations.into(), ..Kernel::new(build, target, numerics) })
     };
-    Ok(builds.into_iter().map(alone).collect())
+    builds.into_iter().map(alone).collect()
 }
 
 /// A build that is past a limit of the target is passed over, unless all are.

@@ -118,10 +118,8 @@ impl<'a> Writer<'a> {
             places.sort_by_key(|&place| slot_bits[place as usize]);
             extents[last] = Index::fixed(1 << places.len());
         }
-        let (space, is_strided) = (
-            Space::Global(self.field(ArgumentKind::Tensor(number))),
-            matches!(tensor.storage, Storage::Strided { .. }),
-        );
+        let (space, is_strided) =
+            (Space::Global(self.field(ArgumentKind::Tensor(number))), tensor.storage.is_strided());
         let mut steps = self.strides(tensor).unwrap_or_else(|| extents.clone());
         // What makes rows start on a vector: the last extent, or all the other strides and the offset.
         for (axis, step) in steps.iter_mut().enumerate() {

@@ -42,6 +42,7 @@ pub fn abi(kernel: &Kernel) -> Result<Abi, Diagnostic> {
     if tiles != [None; 3] || items > 1 {
         abi.grid = [0, 1, 2].map(|axis| signature.grid.get(axis)?.as_constant()?.try_into().ok());
     }
+    abi.preparations = kernel.preparations.iter().map(ToString::to_string).collect();
     for part in &kernel.packed_weights {
         let layout = part.layout.stored().expect("the verifier has checked the layout");
         abi.packed_weights.push(PackedWeight::new(

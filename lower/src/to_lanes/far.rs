@@ -73,7 +73,7 @@ impl Writer<'_> {
         guard: Value,
     ) -> Place {
         let (code, bytes, last) = (&mut self.code, tensor.element.bytes(), indices.len() - 1);
-        let is_strided = matches!(tensor.storage, Storage::Strided { .. });
+        let is_strided = tensor.storage.is_strided();
         let mut near = Index::ZERO;
         if !is_strided || steps[last] == Index::fixed(1) {
             near = std::mem::replace(&mut indices[last], Index::ZERO);

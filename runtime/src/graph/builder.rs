@@ -69,6 +69,20 @@ impl GraphBuilder {
         self.outputs.push(port);
     }
 
+    /// As [`GraphBuilder::output`], after the buffer's last launch. If it is transient, it has the memory of
+    /// those that ended before it began.
+    pub(crate) fn result(&mut self, port: Port) {
+        if let Some(place) = self.place(&port.buffer) {
+            self.buffers[place].life.iter_mut().for_each(|life| life[1] = liveness::AFTER_THE_RUN);
+        }
+        self.outputs.push(port);
+    }
+
+    /// Has any buffer filled with zeros before each run.
+    pub(crate) fn clear(&mut self, buffer: &Buffer) {
+        self.cleared.push(buffer.clone());
+    }
+
     /// Adds a launch, which sees what the earlier ones wrote. Its workspace, if it needs one,
     /// becomes a transient buffer.
     pub fn push(&mut self, mut launch: Launch) -> Result<()> {
@@ -111,8 +125,9 @@ impl GraphBuilder {
         for launch in &mut self.launches {
             launch.place().map_err(|error| error.about(&launch.kernel.signature().name))?;
         }
+        let has_run = self.cleared.iter().any(|buffer| self.place(buffer).is_none());
         let GraphBuilder { device, launches, inputs, outputs, cleared, .. } = self;
-        Ok(Graph { recording: device.record(launches)?, inputs, outputs, cleared, has_run: false })
+        Ok(Graph { recording: device.record(launches)?, inputs, outputs, cleared, has_run })
     }
 
     fn add(&mut self, bytes: usize, is_transient: bool) -> Result<Buffer> {

@@ -3,15 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+/// The end of an output's life. Such a buffer fills its allocation, so a host may put its own in that place.
+pub(crate) const AFTER_THE_RUN: usize = usize::MAX;
+
 /// A buffer to be given memory.
 #[derive(Clone, Copy)]
-pub(super) struct Request {
+pub(crate) struct Request {
     pub bytes: usize,
     /// The first and the last launch that use it, or `None` if it needs an allocation to itself.
     pub life: Option<[usize; 2]>,
 }
 
-pub(super) struct Assignment {
+pub(crate) struct Assignment {
     /// The size of each allocation.
     pub allocation_bytes: Vec<usize>,
     /// The allocation of each request.
@@ -19,7 +22,7 @@ pub(super) struct Assignment {
 }
 
 /// The largest buffers come first, and each takes the smallest allocation that is free for its life.
-pub(super) fn assign(requests: &[Request]) -> Assignment {
+pub(crate) fn assign(requests: &[Request]) -> Assignment {
     let mut order: Vec<usize> = (0..requests.len()).collect();
     order.sort_by_key(|&request| Reverse(requests[request].bytes));
     let (mut allocation_bytes, mut allocations) = (Vec::new(), vec![0; requests.len()]);
@@ -31,7 +34,8 @@ pub(super) fn assign(requests: &[Request]) -> Assignment {
             let is_free = |lives: &BTreeMap<usize, usize>| {
                 lives.range(..=last).next_back().is_none_or(|(_, &end)| end < first)
             };
-            match shared.iter_mut().rfind(|(_, lives)| is_free(lives)) {
+            let fits = |other: usize| last != AFTER_THE_RUN || allocation_bytes[other] == bytes;
+            match shared.iter_mut().rfind(|(other, lives)| fits(*other) && is_free(lives)) {
                 Some((free, lives)) => {
                     lives.insert(first, last);
                     allocation = *free;

@@ -5,10 +5,10 @@
 //! launches' addresses.
 
 mod builder;
-mod liveness;
+pub(crate) mod liveness;
 
 use crate::backend::host_bytes;
-use crate::{Buffer, Element, Launch, Recording, Report, Result, Stream};
+use crate::{Buffer, Element, Error, Launch, Recording, Report, Result, Stream};
 pub use builder::GraphBuilder;
 use tilekiln_ir::storage::Storage;
 
@@ -35,6 +35,7 @@ pub struct Graph {
     pub(crate) inputs: Vec<Port>,
     pub(crate) outputs: Vec<Port>,
     pub(crate) cleared: Vec<Buffer>,
+    /// Whether the cleared buffers may hold anything but zeros.
     has_run: bool,
 }
 
@@ -86,6 +87,30 @@ impl Graph {
         // Even the first time, since the caller may submit these commands again.
         self.has_run = true;
         stream.replay_after_clearing(&mut self.recording, &self.cleared)
+    }
+
+    /// As [`Graph::enqueue`], with the second buffer of each pair in the place of the first. They have one
+    /// size, and one that is written overlaps no other.
+    #[doc(hidden)]
+    pub fn enqueue_replacing(
+        &self,
+        stream: &mut Stream,
+        pairs: &[(&Buffer, &Buffer)],
+    ) -> Result<()> {
+        if pairs.iter().any(|(old, new)| old.bytes != new.bytes || !old.device.is(&new.device)) {
+            return Err(Error::invalid("a buffer is replaced by one of another size or device"));
+        }
+        let other =
+            |old: &Buffer| pairs.iter().find(|it| it.0.identity() == old.identity()).map(|it| it.1);
+        let mut launches = self.launches().to_vec();
+        for launch in
+            launches.iter_mut().filter(|it| it.tensors.iter().any(|old| other(old).is_some()))
+        {
+            launch.tensors.iter_mut().for_each(|old| *old = other(old).unwrap_or(old).clone());
+            launch.place()?;
+        }
+        self.cleared.iter().try_for_each(|old| stream.clear(other(old).unwrap_or(old)))?;
+        stream.launch(&launches)
     }
 
     fn clear(&mut self) -> Result<()> {

@@ -5,7 +5,6 @@ use crate::{Api, Arguments, Auto, Buffer, Device, Error, Kernel, Launch, Library
 use crate::{PackedWeights, Result, Sizes};
 use std::collections::BTreeMap;
 use tilekiln_ir::expr::Expr;
-use tilekiln_ir::storage::Storage;
 use tilekiln_ir::{signature, tile};
 
 /// A loaded kernel whose signature is that of its generated module.
@@ -17,8 +16,8 @@ pub struct Launcher {
 
 /// A tensor, whose type rustc has checked.
 pub struct Given<'a> {
-    buffer: &'a Buffer,
-    extents: &'a [usize],
+    pub(super) buffer: &'a Buffer,
+    pub(super) extents: &'a [usize],
 }
 
 impl<'a> Given<'a> {
@@ -99,8 +98,7 @@ impl Launcher {
     ) -> Result<()> {
         let mut sources = String::new();
         // A strided tensor is a view of what is given, whose own extents say nothing.
-        let is_dense =
-            |declared: &signature::Tensor| !matches!(declared.storage, Storage::Strided { .. });
+        let is_dense = |declared: &signature::Tensor| !declared.storage.is_strided();
         for &(declared, given) in pairs.iter().filter(|pair| is_dense(pair.0)) {
             if declared.extents.len() != given.extents.len() {
                 return Err(wrong_extents(declared, given, ""));

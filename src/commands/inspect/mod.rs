@@ -1,5 +1,6 @@
 //! `tilekiln inspect`: reads a file, and prints what `tilekiln-inspect` finds in it.
 
+mod checkpoint;
 mod input;
 mod manifest;
 mod ours;
@@ -23,7 +24,7 @@ const VERSION: u32 = 1;
 #[derive(Args)]
 #[command(group(ArgGroup::new("scan").multiple(true).conflicts_with_all(["all", "kernel", "target", "compare"])))]
 pub struct Options {
-    /// The file, or a folder with a manifest.json. It is only read
+    /// The file, or a folder with a manifest.json or a checkpoint. It is only read
     file: PathBuf,
     /// List every row of every table, and each kernel's arguments
     #[arg(long, conflicts_with = "json")]
@@ -100,6 +101,12 @@ struct Loading {
 
 pub fn execute(options: &Options, tuning: &tuning::File) -> Result<()> {
     options.refuse_unused()?;
+    if options.part.is_whole()
+        && options.scan.request().is_empty()
+        && checkpoint::is_at(&options.file)
+    {
+        return checkpoint::list(options);
+    }
     let is_folder = options.file.is_dir();
     let path = &if is_folder { options.file.join("manifest.json") } else { options.file.clone() };
     let file = printable(path.as_os_str().as_encoded_bytes());

@@ -35,7 +35,7 @@ use tilekiln_interpret::Interpreter;
 use tilekiln_interpret::simulate;
 use tilekiln_ir::Schedule;
 use tilekiln_ir::tile::{FastMath, Kernel};
-use tilekiln_ir::{Diagnostic, Numerics, Target, lane, pack};
+use tilekiln_ir::{Diagnostic, Numerics, Target, lane};
 use tilekiln_lower::lower;
 
 /// Every tensor of a case after a run, in the signature's order.
@@ -147,8 +147,11 @@ pub fn run_scheduled(
 /// Packs a case's weights for its lowered kernel, and runs that in the simulator.
 pub fn run_lowered(case: &Case, function: &lane::Function) -> Result<Outputs, String> {
     case.run_with(|tensors| -> Result<(), Diagnostic> {
-        let packed =
-            pack::pack_weights(&case.kernel.signature, &function.abi, &case.weight_slices())?;
+        let packed = tilekiln_interpret::pack_weights(
+            &case.kernel.signature,
+            &function.abi,
+            &case.weight_slices(),
+        )?;
         let grid = function.abi.launched_grid(&case.kernel.signature, &case.scalars)?;
         simulate::run(function, grid, &case.scalars, tensors, &packed)
     })

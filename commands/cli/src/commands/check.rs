@@ -3,7 +3,7 @@
 use super::warnings;
 use crate::catalog::catalog;
 use crate::options::{Format, Modes, target_named};
-use crate::plan::Plan;
+use crate::plan;
 use crate::terminal::{self, Progress};
 use crate::usage;
 use anyhow::{Result, ensure};
@@ -70,8 +70,11 @@ fn check(
     targets: &[tilekiln_driver::Options],
     warned: &mut Vec<Diagnostic>,
 ) -> Result<()> {
-    let kernels = match Plan::find(name, &Default::default())? {
-        Some(plan) => plan.steps.into_iter().map(|step| step.entry).collect(),
+    let kernels = match plan::find(name) {
+        Some(plan) => {
+            let kernels = plan::build(&plan, &Default::default())?.kernels.into_iter();
+            kernels.map(|(_, ir)| catalog().entry_of(ir)).collect::<Result<_>>()?
+        }
         None => vec![catalog().find(name)?],
     };
     let mut found = Vec::new();

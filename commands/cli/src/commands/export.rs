@@ -4,8 +4,7 @@ mod folder;
 
 use crate::data::source::Sources;
 use crate::options::{Inputs, Mode, target_named};
-use crate::plan::Plan;
-use crate::plan::graph::Binder;
+use crate::plan::{self, Plan};
 use crate::terminal::{self, Progress};
 use anyhow::{Result, bail};
 use folder::NewFolder;
@@ -21,7 +20,7 @@ pub struct Options {
     /// What the inputs start as: a folder of in_NAME.npy, or a .safetensors file [default: seeded]
     #[arg(long = "in", value_name = "PATH", conflicts_with = "seed")]
     input: Option<PathBuf>,
-    /// Take the weights from this folder or .safetensors file [default: as the inputs]
+    /// Take the weights from this folder or checkpoint [default: as the inputs]
     #[arg(long, value_name = "PATH")]
     weights: Option<PathBuf>,
     #[command(flatten)]
@@ -73,13 +72,14 @@ impl Destination {
 
 pub fn execute(options: &Options) -> Result<()> {
     let (name, seed) = (&options.plan, options.inputs.seed);
-    let Some(plan) = Plan::find(name, &options.inputs.scalars(None))? else {
+    let Some(plan) = plan::find(name) else {
         bail!("`{name}` is no built-in plan or plan file; for one kernel's binaries, use `build`");
     };
     let sources = Sources::open(options.input.as_deref(), options.weights.as_deref())?;
-    options.destination.write(sources.weights.is_none(), |device, options| {
+    let plan = Plan::open(&plan, options.inputs.scalars(None), sources, seed)?;
+    options.destination.write(plan.sources.weights.is_none(), |device, options| {
         let _progress = Progress::show(format_args!("exporting {name}"));
-        let (graph, _) = Binder { device, options, sources, seed, traces: false }.bind(&plan)?;
-        Ok((graph, format!("The plan {name} ({})", terminal::settings(&plan.parameters))))
+        let graph = plan.bind(device, &options, false)?.graph;
+        Ok((graph, format!("The plan {name} ({})", terminal::settings(&plan.shapes.parameters()))))
     })
 }

@@ -1,23 +1,29 @@
 //! Reads a case from a user's files.
 
+use super::Case;
+use super::picture::Form;
 use super::source::{Source, Stored};
-use super::{Case, infer};
 use crate::options::Scalars;
 use anyhow::{Context, Result, bail, ensure};
 use tilekiln_ir::signature::{Scalar, Signature, Tensor};
-use tilekiln_ir::storage::Storage;
-use tilekiln_ir::{Element, input, pack};
-
-/// The name of the array that holds a weight image.
-const IMAGE: &str = "weights";
+use tilekiln_ir::{infer, input};
+use tilekiln_runtime::plan::Arrays;
 
 /// `set` comes before the scalars' arrays, and those before the inputs' shapes. An output starts as
 /// zeros, unless it has an array too. The case has no weights yet.
 pub fn case(signature: &Signature, source: &Source, set: Scalars) -> Result<Case> {
-    let arrays = signature.tensors.iter().map(|tensor| {
-        let is_read = !tensor.writable || source.has(&tensor.name);
-        is_read.then(|| source.read(&tensor.name)).transpose()
-    });
+    let inputs =
+        Vec::from_iter(signature.tensors.iter().filter(|it| !it.writable).map(|it| &*it.name));
+    let arrays =
+        signature.tensors.iter().map(|Tensor { name, element, extents, writable, .. }| {
+            let channels = extents.last().and_then(|last| u32::try_from(last.as_constant()?).ok());
+            match writable {
+                true => source.has(name).then(|| source.read(name)).transpose(),
+                false => source
+                    .input(name, Form { element: *element, axes: extents.len(), channels }, &inputs)
+                    .map(Some),
+            }
+        });
     let arrays = arrays.collect::<Result<Vec<_>>>()?;
     let scalars = scalars(signature, source, &arrays, set)?;
     let sizes = super::sizes(signature, &scalars)?;
@@ -25,7 +31,7 @@ pub fn case(signature: &Signature, source: &Source, set: Scalars) -> Result<Case
     let mut case = Case { scalars, sizes, tensors: Vec::new(), weights: Vec::new() };
     for (number, (tensor, array)) in signature.tensors.iter().zip(arrays).enumerate() {
         let bytes = match array {
-            Some(array) if is_strided(tensor) => {
+            Some(array) if tensor.storage.is_strided() => {
                 viewed(array, tensor, case.sizes.tensor_bytes[number])
             }
             Some(array) => {
@@ -38,10 +44,6 @@ pub fn case(signature: &Signature, source: &Source, set: Scalars) -> Result<Case
         case.tensors.push(bytes.with_context(|| format!("{place} (with {scalars})"))?);
     }
     Ok(case)
-}
-
-fn is_strided(tensor: &Tensor) -> bool {
-    matches!(tensor.storage, Storage::Strided { .. })
 }
 
 /// The array of which a strided tensor is a view. It may have any shape.
@@ -81,7 +83,9 @@ fn scalars(
     }
     let mut shapes = Vec::new();
     for (tensor, array) in signature.tensors.iter().zip(arrays) {
-        let Some(shape) = array.as_ref().filter(|_| !is_strided(tensor)).map(Stored::shape) else {
+        let Some(shape) =
+            array.as_ref().filter(|_| !tensor.storage.is_strided()).map(Stored::shape)
+        else {
             continue;
         };
         let axes = tensor.storage.stored_shape(&vec![0; tensor.extents.len()]).len();
@@ -96,14 +100,4 @@ fn scalars(
         bail!("scalar `{name}` has no value; give `--set {name}=VALUE`, or {place}");
     }
     Ok(known)
-}
-
-/// Each weight row-major, from the image or from an array of its own.
-pub fn weights(signature: &Signature, source: &Source) -> Result<Vec<Vec<u8>>> {
-    let separate = || signature.weights.iter().any(|weight| source.has(&weight.name));
-    if let Some(bytes) = signature.weight_image_bytes.filter(|_| source.has(IMAGE) || !separate()) {
-        let image = source.bytes(IMAGE, Element::U8, &[bytes as u32])?;
-        return Ok(pack::unpack_image(signature, &image)?);
-    }
-    signature.weights.iter().map(|w| source.bytes(&w.name, w.element, &w.shape)).collect()
 }

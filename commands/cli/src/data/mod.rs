@@ -2,9 +2,9 @@
 
 pub mod compare;
 pub mod folder;
-mod infer;
+
 pub mod npy;
-mod safetensors;
+pub mod picture;
 pub mod source;
 pub mod supply;
 pub mod synthetic;
@@ -13,7 +13,7 @@ use crate::options::Scalars;
 use anyhow::{Context, Result};
 use tilekiln_ir::signature::{Signature, Tensor};
 use tilekiln_ir::storage::Storage;
-use tilekiln_runtime::{Arguments, Buffer, Device, Kernel, Launch, Sizes, Weights};
+use tilekiln_runtime::{Arguments, Buffer, Device, Kernel, Launch, Sizes};
 
 const MOST_SOFTWARE_WORKGROUPS: u64 = 64;
 
@@ -96,7 +96,6 @@ pub fn launch(
     for (tensor, buffer) in signature.tensors.iter().zip(buffers) {
         arguments = arguments.tensor(&tensor.name, buffer);
     }
-    let names = signature.weights.iter().map(|weight| weight.name.as_str());
-    let weights: Vec<_> = names.zip(weights.iter().map(Vec::as_slice)).collect();
-    Ok(kernel.bind(&arguments.weights(&kernel.pack(Weights::Tensors(&weights))?))?)
+
+    Ok(kernel.bind(&arguments.weights(&kernel.pack_in_order(weights)?))?)
 }

@@ -33,7 +33,7 @@ pub struct Array {
     /// The header's code for its type, such as `<f2`.
     pub code: String,
     pub shape: Vec<u64>,
-    bytes: Vec<u8>,
+    pub(super) bytes: Vec<u8>,
 }
 
 /// What comes before a file's data.
@@ -85,6 +85,12 @@ impl Array {
             bytes = from_fortran_order(&bytes, &shape, element_bytes)?;
         }
         Ok(Array { code: code.replace('>', "<"), shape, bytes })
+    }
+
+    /// Its type as safetensors names it, if that is one of NumPy's floats.
+    pub fn float_type(&self) -> Option<&'static str> {
+        let types = [("<f2", "F16"), ("<f4", "F32"), ("<f8", "F64")];
+        types.into_iter().find(|it| it.0 == self.code).map(|it| it.1)
     }
 
     /// Its bytes, if it has this type and shape.

@@ -1,43 +1,39 @@
-//! Arrays by name, from a folder of `in_NAME.npy` files or from one `.safetensors` file. Nothing
-//! is converted, and an array that nothing asks for is ignored.
+//! Arrays by name: from a folder of `in_NAME.npy` files and pictures, from a checkpoint, or from one
+//! picture. Only weights are converted, and an array that nothing asks for is ignored.
 
 use super::npy::{self, Array};
-use super::safetensors::Archive;
-use crate::files::has_extension;
+use super::picture::{self, Form, Pixels};
 use anyhow::{Context, Result, bail, ensure};
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use tilekiln_dsl::__private::choices;
 use tilekiln_ir::Element;
-
-const DTYPES: &[(Element, &str)] = &[
-    (Element::U8, "U8"),
-    (Element::U16, "U16"),
-    (Element::U32, "U32"),
-    (Element::I8, "I8"),
-    (Element::I32, "I32"),
-    (Element::I64, "I64"),
-    (Element::E5M2, "F8_E5M2"),
-    (Element::E4M3, "F8_E4M3"),
-    (Element::F16, "F16"),
-    (Element::BF16, "BF16"),
-    (Element::F32, "F32"),
-];
+use tilekiln_ir::signature::Weight;
+use tilekiln_runtime::plan::{Arrays, convert, dtype, missing};
+use tilekiln_runtime::{Checkpoint, Error, ErrorKind};
 
 #[derive(Clone)]
 pub struct Source {
     path: PathBuf,
-    file: Option<Rc<Archive>>,
-    /// What goes before every name.
-    prefix: String,
+    kind: Kind,
+    /// The first picture that was read. One that is written takes its colour profile.
+    pub picture: OnceCell<Rc<Pixels>>,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Folder,
+    Checkpoint(Rc<Checkpoint>),
+    Picture,
 }
 
 pub enum Stored {
     Npy(Array),
-    Safetensor { dtype: String, shape: Vec<u64>, bytes: Vec<u8> },
+    Typed { dtype: String, shape: Vec<u64>, bytes: Vec<u8> },
 }
 
 /// Where arrays come from, if they are not synthetic.
+#[derive(Default)]
 pub struct Sources {
     pub inputs: Option<Source>,
     pub weights: Option<Source>,
@@ -52,84 +48,138 @@ impl Sources {
     }
 }
 
+/// The names of a folder's `in_NAME.npy` files.
+fn arrays_in(folder: &Path) -> Vec<String> {
+    let files = folder.read_dir().into_iter().flatten().flatten().map(|file| file.path());
+    let files = files.filter(|path| crate::files::has_extension(path, "npy"));
+    files
+        .filter_map(|path| Some(path.file_stem()?.to_str()?.strip_prefix("in_")?.to_owned()))
+        .collect()
+}
+
 impl Source {
     pub fn open(path: &Path) -> Result<Source> {
-        let (shown, mut file) = (path.display(), None);
-        if !path.is_dir() {
-            let is_named = has_extension(path, "safetensors");
-            ensure!(is_named, "{shown} is not a folder or a .safetensors file");
-            file = Some(Rc::new(Archive::open(path)?));
-        }
-        Ok(Source { path: path.to_owned(), file, prefix: String::new() })
+        let kind = if Checkpoint::is_at(path) && arrays_in(path).is_empty() {
+            Kind::Checkpoint(Checkpoint::open(path)?.into())
+        } else if path.is_dir() {
+            Kind::Folder
+        } else {
+            let shown = path.display();
+            ensure!(
+                picture::is_named(path),
+                "{shown} is not a folder or a .safetensors file, or a picture"
+            );
+            Kind::Picture
+        };
+        Ok(Source { path: path.to_owned(), kind, picture: OnceCell::new() })
     }
 
-    /// The arrays whose names start with `step` and a dot.
-    pub fn of_step(&self, step: &str) -> Source {
-        Source { prefix: format!("{step}."), ..self.clone() }
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        match &self.file {
-            Some(file) => file.tensors.contains_key(&self.key(name)),
-            None => self.npy_path(name).exists(),
-        }
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        if let Kind::Checkpoint(checkpoint) = &self.kind { Some(checkpoint) } else { None }
     }
 
     /// Where the array is, or should be.
     pub fn place(&self, name: &str) -> String {
-        match self.file {
-            Some(_) => format!("`{}` in {}", self.key(name), self.path.display()),
-            None => self.npy_path(name).display().to_string(),
+        match &self.kind {
+            Kind::Checkpoint(checkpoint) => format!("`{name}` in {}", checkpoint.path().display()),
+            _ => {
+                self.picture_path(name).unwrap_or_else(|| self.npy_path(name)).display().to_string()
+            }
         }
     }
 
     pub fn read(&self, name: &str) -> Result<Stored> {
-        let Some(file) = self.file.as_deref() else {
+        let Kind::Checkpoint(checkpoint) = &self.kind else {
             return Ok(Stored::Npy(Array::read(&self.npy_path(name))?));
         };
-        let key = self.key(name);
-        let Some(info) = file.tensors.get(&key) else {
-            let hint =
-                choices(&key, file.tensors.keys().map(|name| name.escape_debug().to_string()))
-                    .replace("llowed:", "vailable:");
-            bail!("{} has no tensor `{key}`; {hint}", self.path.display());
-        };
-        let bytes = file.data(info).with_context(|| self.place(name))?;
-        let dtype = info.dtype.escape_debug().take(32).collect();
-        Ok(Stored::Safetensor { dtype, shape: info.shape.clone(), bytes })
+        let (dtype, shape, _) = checkpoint.describe(name)?;
+        Ok(Stored::Typed { dtype, shape: shape.into(), bytes: checkpoint.read(name)? })
     }
 
-    /// The bytes of an array that must have this type and shape.
-    pub fn bytes(&self, name: &str, element: Element, shape: &[u32]) -> Result<Vec<u8>> {
-        self.read(name)?.into_bytes(element, shape).with_context(|| self.place(name))
+    /// As `read`, for one of the inputs `all`. It may be a picture, which then takes this form.
+    pub fn input(&self, name: &str, form: Form, all: &[&str]) -> Result<Stored> {
+        let Some(path) = self.picture_path(name) else { return self.read(name) };
+        ensure!(
+            all.len() == 1 || !matches!(self.kind, Kind::Picture),
+            "a picture is one input, but there are {}; give a folder with in_NAME.png or in_NAME.npy for each",
+            all.join(", ")
+        );
+        let pixels = Rc::new(picture::read(&path)?);
+        self.picture.get_or_init(|| pixels.clone());
+        pixels.to_array(form).with_context(|| format!("{} as `{name}`", path.display()))
     }
 
-    fn key(&self, name: &str) -> String {
-        format!("{}{name}", self.prefix)
+    fn picture_path(&self, name: &str) -> Option<PathBuf> {
+        let ends =
+            picture::EXTENSIONS.iter().flat_map(|end| [(*end).to_owned(), end.to_uppercase()]);
+        match self.kind {
+            Kind::Picture => Some(self.path.clone()),
+            Kind::Folder if !self.has(name) => ends
+                .map(|end| self.path.join(format!("in_{name}.{end}")))
+                .find(|path| path.exists()),
+            _ => None,
+        }
     }
 
     fn npy_path(&self, name: &str) -> PathBuf {
-        let paths =
-            ["npy", "NPY"].map(|end| self.path.join(format!("in_{}.{end}", self.key(name))));
+        let paths = ["npy", "NPY"].map(|end| self.path.join(format!("in_{name}.{end}")));
         paths.iter().find(|path| path.exists()).unwrap_or(&paths[0]).clone()
+    }
+
+    fn npy_weight(&self, name: &str, weight: &Weight) -> Result<Vec<u8>> {
+        let (shown, present) = (self.path.display(), || arrays_in(&self.path));
+        ensure!(
+            !matches!(self.kind, Kind::Picture),
+            "{shown} holds no weights; give them with --weights"
+        );
+        if !self.has(name) {
+            let absent = missing(&shown.to_string(), name, present().iter().map(String::as_str));
+            bail!("{}: {absent}", self.place(name));
+        }
+        let array = Array::read(&self.npy_path(name))?;
+        let read = match array.float_type().filter(|_| weight.element.is_float()) {
+            Some(found) => {
+                convert(weight, found, &array.shape.clone(), || Ok(array.bytes)).map_err(Into::into)
+            }
+            None => array.into_bytes(weight.element, &weight.shape),
+        };
+        read.with_context(|| self.place(name))
+    }
+}
+
+impl Arrays for Source {
+    fn has(&self, name: &str) -> bool {
+        self.checkpoint()
+            .map_or_else(|| self.npy_path(name).exists(), |checkpoint| checkpoint.has(name))
+    }
+
+    fn weight(&self, name: &str, weight: &Weight) -> tilekiln_runtime::Result<Vec<u8>> {
+        let invalid = |error| Error::new(ErrorKind::Invalid, format_args!("{error:#}"));
+        match self.checkpoint() {
+            Some(checkpoint) => checkpoint.weight(name, weight),
+            None => self.npy_weight(name, weight).map_err(invalid),
+        }
     }
 }
 
 impl Stored {
     pub fn shape(&self) -> &[u64] {
         match self {
-            Stored::Npy(Array { shape, .. }) | Stored::Safetensor { shape, .. } => shape,
+            Stored::Npy(Array { shape, .. }) | Stored::Typed { shape, .. } => shape,
         }
     }
 
     /// Its bytes, if it has this type and shape.
     pub fn into_bytes(self, element: Element, wanted: &[u32]) -> Result<Vec<u8>> {
-        let (dtype, shape, bytes) = match self {
+        let (found, shape, bytes) = match self {
             Stored::Npy(array) => return array.into_bytes(element, wanted),
-            Stored::Safetensor { dtype, shape, bytes } => (dtype, shape, bytes),
+            Stored::Typed { dtype, shape, bytes } => (dtype, shape, bytes),
         };
-        let needed = DTYPES.iter().find(|pair| pair.0 == element).map_or("BOOL", |p| p.1);
-        ensure!(dtype == needed, "its type is {dtype}, but the kernel takes {needed}");
+        ensure!(
+            found == dtype(element),
+            "its type is {found}, but the kernel takes {}",
+            dtype(element)
+        );
         let wanted: Vec<u64> = wanted.iter().map(|&extent| extent.into()).collect();
         let hint = if shape.iter().rev().eq(&wanted) { "; transpose it" } else { "" };
         ensure!(shape == wanted, "its shape is {shape:?}, but the kernel takes {wanted:?}{hint}");
@@ -138,16 +188,15 @@ impl Stored {
 
     /// Its elements, as the values of scalars.
     pub fn numbers(&self) -> Result<Vec<f64>> {
-        let (dtype, bytes) = match self {
+        let (found, bytes) = match self {
             Stored::Npy(array) => return array.numbers(),
-            Stored::Safetensor { dtype, bytes, .. } => (dtype, bytes),
+            Stored::Typed { dtype, bytes, .. } => (dtype.as_str(), bytes),
         };
-        match (dtype.as_str(), DTYPES.iter().find(|pair| pair.1 == dtype)) {
-            (_, Some(&(element, _))) => Ok(npy::decode(element, bytes).collect()),
-
+        match (found, Element::ALL.iter().find(|&&it| it != Element::Bool && dtype(it) == found)) {
+            (_, Some(&element)) => Ok(npy::decode(element, bytes).collect()),
             ("U64", _) => Ok(npy::decode_wide(bytes, |bytes| u64::from_le_bytes(bytes) as f64)),
             ("F64", _) => Ok(npy::decode_wide(bytes, f64::from_le_bytes)),
-            _ => bail!("its type is {dtype}; use I32, I64, F32 or F64"),
+            _ => bail!("its type is {found}; use I32, I64, F32 or F64"),
         }
     }
 }

@@ -5,64 +5,58 @@ use crate::options::Scalars;
 use anyhow::{Context, Result};
 use std::io;
 use tilekiln_ir::expr::Expr;
-use tilekiln_ir::signature::Synthetic;
+use tilekiln_ir::signature::{Signature, Synthetic, Tensor};
 use tilekiln_ir::{Element, input, tile};
+
+/// Four uniform numbers of 16 bits add up to fewer sums than this.
+const SUMS: usize = 1 << 18;
 
 /// Synthetic weights, and synthetic values in every tensor that the kernel reads. A pure output
 /// is all ones, which is NaN in every floating-point type.
 pub fn case(kernel: &tile::Kernel, scalars: Scalars, seed: u64) -> Result<Case> {
     let signature = &kernel.signature;
     let sizes = super::sizes(signature, &scalars)?;
-    let stream = |number: usize| mix(mix(seed) ^ number as u64);
-    let spread = |name: &str, bell, range| {
-        Spread::new(bell, range, &scalars).with_context(|| {
-            format!("the synthetic range of `{name}` overflows or divides by zero")
-        })
-    };
-    let tensors = signature.tensors.iter().zip(&sizes.tensor_bytes).enumerate();
-    let tensors = tensors.map(|(number, (tensor, &bytes))| {
-        if tensor.writable && !reads(kernel, number) {
-            return Ok(input::filled(0xff, bytes)?);
+    let tensors = sizes.tensor_bytes.iter().enumerate().map(|(number, &bytes)| {
+        if signature.tensors[number].writable && !kernel.reads(number) {
+            return input::filled(0xff, bytes).context(signature.name.clone());
         }
-        let spread = spread(&tensor.name, tensor.synthetic, &tensor.synthetic_range)?;
-        Ok(values(tensor.element, bytes, spread, stream(2 * number))?)
+        tensor(signature, number, bytes, &scalars, seed)
     });
-    let weights = signature.weights.iter().enumerate().map(|(number, weight)| {
-        let factors = weight.shape.iter().copied().chain([weight.element.bytes()]);
-        let bytes = factors.map(|factor| factor as usize).product();
-        let spread = spread(&weight.name, weight.synthetic, &weight.synthetic_range)?;
-        Ok(values(weight.element, bytes, spread, stream(2 * number + 1))?)
-    });
-    let tensors = tensors.collect::<Result<_>>().with_context(|| signature.name.clone())?;
-    let weights = weights.collect::<Result<_>>().with_context(|| signature.name.clone())?;
-    Ok(Case { tensors, weights, scalars, sizes })
+    let tensors = tensors.collect::<Result<_>>()?;
+    Ok(Case { tensors, weights: weights(signature, &scalars, seed)?, scalars, sizes })
 }
 
-/// Whether what the tensor of this number holds before a launch can matter.
-pub fn reads(kernel: &tile::Kernel, tensor: usize) -> bool {
-    let (mut found, mut exchanged) = (false, Vec::new());
-    kernel.body.walk(&mut |inst| match inst.op {
-        tile::Op::Atomic(
-            tile::Atomic { update: tile::Update::Exchange, expected: None, .. },
-            n,
-            ..,
-        ) if n as usize == tensor => {
-            exchanged.push(inst.results[0]);
-        }
-        tile::Op::Load(tile::Source::Tensor(n), _) | tile::Op::Atomic(_, n, ..) => {
-            found |= n as usize == tensor;
-        }
-        _ => {}
+/// One of a case's tensors.
+pub fn tensor(
+    signature: &Signature,
+    number: usize,
+    bytes: usize,
+    scalars: &Scalars,
+    seed: u64,
+) -> Result<Vec<u8>> {
+    let Tensor { name, element, synthetic, synthetic_range, .. } = &signature.tensors[number];
+    let spread = Spread::new(*synthetic, synthetic_range, scalars).with_context(|| overflow(name));
+    let made =
+        spread.and_then(|spread| Ok(values(*element, bytes, spread, stream(seed, 2 * number))?));
+    made.with_context(|| signature.name.clone())
+}
+
+/// A case's weights.
+pub fn weights(signature: &Signature, scalars: &Scalars, seed: u64) -> Result<Vec<Vec<u8>>> {
+    let all = signature.weights.iter().enumerate().map(|(number, weight)| {
+        let spread = Spread::new(weight.synthetic, &weight.synthetic_range, scalars);
+        let spread = spread.with_context(|| overflow(&weight.name))?;
+        Ok(values(weight.element, weight.bytes() as usize, spread, stream(seed, 2 * number + 1))?)
     });
-    if found || exchanged.is_empty() {
-        return found;
-    }
-    // An exchange whose result nobody reads is a store.
-    kernel.body.walk(&mut |inst| {
-        let yields = inst.op.blocks().into_iter().flat_map(|block| block.yields.iter().copied());
-        found |= yields.chain(inst.op.operands()).any(|value| exchanged.contains(&value));
-    });
-    found
+    all.collect::<Result<_>>().with_context(|| signature.name.clone())
+}
+
+fn overflow(name: &str) -> String {
+    format!("the synthetic range of `{name}` overflows or divides by zero")
+}
+
+fn stream(seed: u64, number: usize) -> u64 {
+    mix(mix(seed) ^ number as u64)
 }
 
 #[derive(Clone, Copy)]
@@ -83,23 +77,44 @@ impl Spread {
     fn draw(self, random: u64) -> f64 {
         match self {
             Spread::Uniform { least, count } => f64::from(least) + (random % count) as f64,
-            Spread::Bell(Synthetic { mean, amplitude, nan_share, .. }) => {
-                // Four uniform numbers add up to a bell from -2 to 2.
-                let sum: f64 = (0..4).map(|part| f64::from((random >> (16 * part)) as u16)).sum();
-                let is_nan = (mix(random) as f64) < nan_share * 2f64.powi(64);
-                if is_nan { f64::NAN } else { mean + amplitude * (sum / 65535.0 - 2.0) }
-            }
+            Spread::Bell(bell) if (mix(random) as f64) < bell.nan_share * 2f64.powi(64) => f64::NAN,
+            Spread::Bell(bell) => on_bell(bell, sum(random)),
         }
     }
 }
 
+fn sum(random: u64) -> usize {
+    let pairs = (random & 0x0000_ffff_0000_ffff) + (random >> 16 & 0x0000_ffff_0000_ffff);
+    (pairs as u32 + (pairs >> 32) as u32) as usize
+}
+
+/// The sums make a bell from -2 to 2.
+fn on_bell(Synthetic { mean, amplitude, .. }: Synthetic, sum: usize) -> f64 {
+    mean + amplitude * (sum as f64 / 65535.0 - 2.0)
+}
+
 fn values(element: Element, bytes: usize, spread: Spread, stream: u64) -> io::Result<Vec<u8>> {
-    let mut values = input::filled(0, bytes)?;
-    for (place, index) in values.chunks_exact_mut(element.bytes() as usize).zip(0..) {
-        let value = spread.draw(mix(stream.wrapping_add(index)));
-        element.write(place, value);
+    let (mut values, size) = (input::filled(0, bytes)?, element.bytes() as usize);
+    match spread {
+        // Rounding is most of the work, so a large tensor has each sum rounded once.
+        Spread::Bell(bell) if bell.nan_share == 0.0 && bytes / size > 2 * SUMS && size <= 4 => {
+            let table = Vec::from_iter((0..SUMS).map(|sum| element.encode(on_bell(bell, sum))));
+            let fill = [look_up::<1>, look_up::<2>, look_up::<4>][size.ilog2() as usize];
+            fill(&mut values, &table, stream);
+        }
+        _ => {
+            for (place, index) in values.chunks_exact_mut(size).zip(0..) {
+                element.write(place, spread.draw(mix(stream.wrapping_add(index))));
+            }
+        }
     }
     Ok(values)
+}
+
+fn look_up<const SIZE: usize>(values: &mut [u8], table: &[u32], stream: u64) {
+    for (place, index) in values.as_chunks_mut::<SIZE>().0.iter_mut().zip(0..) {
+        place.copy_from_slice(&table[sum(mix(stream.wrapping_add(index)))].to_le_bytes()[..SIZE]);
+    }
 }
 
 /// SplitMix64's output function.
@@ -125,6 +140,15 @@ mod tests {
         };
         assert_eq!(drawn(3.0), [-2, -1, 0, 1, 2, 3]);
         assert_eq!(drawn(-9.0), [-2]);
+    }
+
+    #[test]
+    fn a_large_tensor_starts_as_a_small_one_does() {
+        for element in [Element::E4M3, Element::F16, Element::F32] {
+            let made =
+                |bytes| values(element, bytes, Spread::Bell(Synthetic::default()), 7).unwrap();
+            assert!(made(12 * SUMS).starts_with(&made(4000)));
+        }
     }
 
     #[test]

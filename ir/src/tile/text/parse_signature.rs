@@ -73,6 +73,8 @@ fn tensor(text: &mut Cursor) -> Result<Tensor> {
 fn weight(text: &mut Cursor) -> Result<Weight> {
     let (name, element) = name_and_element(text)?;
     let mut weight = Weight::new(name, element, list(text, "[]", Cursor::number)?);
+    weight.key = text.string()?;
+    weight.narrow = text.eat("narrow");
     if text.eat("at") {
         let offsets_bytes = list(text, "()", Cursor::number)?;
         let bit = |text: &mut Cursor| Ok(Bit(text.axis()?, text.number()?));

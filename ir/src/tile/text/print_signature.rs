@@ -10,8 +10,7 @@ pub fn signature(f: &mut Formatter, signature: &Signature) -> Result {
     let Signature { name, summary, scalars, tensors, weights, grid, .. } = signature;
     write!(f, "kernel {name}")?;
     if !summary.is_empty() {
-        let escaped = summary.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-        write!(f, " \"{escaped}\"")?;
+        string(f, summary)?;
     }
     scalars.iter().try_for_each(|item| scalar(f, item))?;
     tensors.iter().try_for_each(|item| tensor(f, item))?;
@@ -28,6 +27,10 @@ pub fn signature(f: &mut Formatter, signature: &Signature) -> Result {
         write!(f, "\n  {word} ({})", join(values))?;
     }
     writeln!(f)
+}
+
+fn string(f: &mut Formatter, text: &str) -> Result {
+    write!(f, " \"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
 fn scalar(f: &mut Formatter, scalar: &Scalar) -> Result {
@@ -70,8 +73,13 @@ fn tensor(f: &mut Formatter, tensor: &Tensor) -> Result {
 }
 
 fn weight(f: &mut Formatter, weight: &Weight) -> Result {
-    let Weight { name, element, shape, image, synthetic: values, synthetic_range } = weight;
+    let Weight { name, element, shape, image, synthetic: values, synthetic_range, key, narrow } =
+        weight;
     write!(f, "\n  weight {name}: {element}[{}]", join(shape))?;
+    key.iter().try_for_each(|key| string(f, key))?;
+    if *narrow {
+        f.write_str(" narrow")?;
+    }
     if let Some(place) = image {
         write!(f, " at({})", join(&place.offsets_bytes))?;
         if !place.layout.bits.is_empty() {

@@ -1,6 +1,8 @@
 //! `tilekiln explain`.
 
+mod drawing;
 mod layout;
+mod plan;
 
 use crate::catalog::{self, catalog};
 use crate::options::{Format, Mode, Scalars, Settings, target_named};
@@ -13,12 +15,13 @@ use std::collections::BTreeMap;
 use tilekiln_driver::{Error, Location, Numerics};
 use tilekiln_ir::placed::{self, Space};
 use tilekiln_ir::signature::{Signature, Weight};
+use tilekiln_ir::target::Gpu;
 use tilekiln_ir::{Element, tile};
 use tilekiln_runtime::Sizes;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A built-in name, or the path of a descriptor
+    /// A built-in name, or the path of a descriptor or a plan
     kernel: String,
     /// Also show where this target keeps each tile
     #[arg(long)]
@@ -26,6 +29,12 @@ pub struct Options {
     /// Only draw, as SVG, which lane and register hold each element of this tile on the target
     #[arg(long, value_name = "TILE", requires = "target", conflicts_with_all = ["json", "set"])]
     layout: Option<String>,
+    /// Estimate a plan's steps on this GPU [default: that of --target, or rtx4090]
+    #[arg(long, conflicts_with = "target", value_parser = super::stats::gpu_parser())]
+    gpu: Option<&'static Gpu>,
+    /// Only draw a plan, as SVG, with each step's share of the time and the memory in use
+    #[arg(long, conflicts_with = "json")]
+    svg: bool,
     #[command(flatten)]
     mode: Mode,
     #[command(flatten)]
@@ -102,13 +111,17 @@ enum Home {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
+    if let Some(source) = crate::plan::find(&options.kernel) {
+        return plan::execute(&source, options);
+    }
+    usage::refuse(&["gpu", "svg"], "on a kernel, which has `stats --gpu` and `--layout`")?;
     if options.target.is_none() {
         usage::refuse(&["numerics", "tuning"], "without --target, since nothing is compiled")?;
     }
     let kernel = catalog().source(&options.kernel)?;
     let ir = catalog::tile_ir(&kernel)?;
     if let (Some(tile), Some(target)) = (&options.layout, &options.target) {
-        return terminal::print(layout::draw(&plan(&ir, target, options)?, tile)?);
+        return terminal::print(layout::draw(&placed(&ir, target, options)?, tile)?);
     }
     let signature = &ir.signature;
     let scalars = options.settings.scalars(crate::data::bench_case(signature));
@@ -145,7 +158,7 @@ fn stored(weight @ Weight { name, element, shape, image, .. }: &Weight) -> Store
     Stored { name, element: *element, shape, bytes: weight.bytes(), offsets_bytes }
 }
 
-fn plan(ir: &tile::Kernel, name: &str, options: &Options) -> Result<placed::Kernel> {
+fn placed(ir: &tile::Kernel, name: &str, options: &Options) -> Result<placed::Kernel> {
     let (target, numerics) = (target_named(name)?, options.mode.numerics);
     // This refuses numerics that no binary has.
     tilekiln_driver::Options::new(name, numerics)?;
@@ -155,7 +168,7 @@ fn plan(ir: &tile::Kernel, name: &str, options: &Options) -> Result<placed::Kern
 }
 
 fn schedule(ir: &tile::Kernel, name: &str, options: &Options) -> Result<Schedule> {
-    let kernel = plan(ir, name, options)?;
+    let kernel = placed(ir, name, options)?;
     let tiles = kernel.buffers.iter().map(|buffer| {
         let home = match buffer.memory().map(|memory| memory.space) {
             None => Home::Registers { words: buffer.registers() },

@@ -1,23 +1,25 @@
 //! `tilekiln run`.
 
+mod labels;
 mod plan;
+mod results;
 
 use super::Origin;
 use crate::catalog::catalog;
+use crate::data;
 use crate::data::supply::Supply;
-use crate::data::{self, npy};
 use crate::options::{Files, Format, Inputs, Mode, Placement, Scalars};
 use crate::phases::trace;
-use crate::plan::Plan;
+
 use crate::terminal::{self, Progress};
 use crate::usage;
 use anyhow::{Context, Result};
 use serde::Serialize;
-use sha2::{Digest, Sha256};
+
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use tilekiln_ir::{Element, tile};
-use tilekiln_system::files::Outputs;
+use std::path::PathBuf;
+
+use results::{Output, Results, listing};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -25,12 +27,18 @@ pub struct Options {
     kernel: String,
     #[command(flatten)]
     files: Files,
-    /// Write out_NAME.npy to this folder
-    #[arg(long, value_name = "DIR")]
+    /// Write out_NAME.npy to this folder, or the one output to this .png, .jpg or .exr
+    #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     /// Also write trace_NAME.npy for each phase and traced tile, or for each intermediate tensor of a plan
     #[arg(long, requires = "out")]
     trace: bool,
+    /// Start a plan's states from this folder's state_NAME.npy, where it has them, and write them back
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Name the integers of a plan's small outputs by this file: one name to a line, or JSON with `id2label`
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
     #[command(flatten)]
     placement: Placement,
     #[command(flatten)]
@@ -44,10 +52,6 @@ pub struct Options {
 impl Options {
     fn seed(&self) -> Option<u64> {
         self.files.input.is_none().then_some(self.inputs.seed)
-    }
-
-    fn supply<'k>(&self, kernels: impl Iterator<Item = &'k tile::Kernel>) -> Result<Supply<'_>> {
-        Supply::open((&self.files, &self.inputs), kernels)
     }
 
     fn source(&self) -> String {
@@ -67,83 +71,16 @@ struct Report {
     trace: Vec<Output>,
 }
 
-#[derive(Serialize)]
-struct Output {
-    name: String,
-    element: Element,
-    shape: Vec<u32>,
-    sha256: String,
-    /// How many of its elements are NaN, and how many are infinite.
-    nan: usize,
-    infinite: usize,
-}
-
-impl Output {
-    /// Empty if all of its elements are finite.
-    fn not_finite(&self) -> String {
-        let counts = [(self.nan, "NaN"), (self.infinite, "infinite")];
-        let counts = counts.iter().filter(|pair| pair.0 > 0);
-        counts.map(|(count, kind)| format!("{count} {kind}")).collect::<Vec<_>>().join(" and ")
-    }
-}
-
-/// A run's arrays, on their way to files and into the report.
-#[derive(Default)]
-struct Results<'a> {
-    folder: Option<&'a Path>,
-    files: Outputs,
-    outputs: Vec<Output>,
-    trace: Vec<Output>,
-}
-
-impl<'a> Results<'a> {
-    fn new(options: &'a Options) -> Self {
-        Results { folder: options.out.as_deref(), ..Results::default() }
-    }
-
-    fn add(
-        &mut self,
-        is_trace: bool,
-        name: &str,
-        element: Element,
-        shape: Vec<u32>,
-        bytes: &[u8],
-    ) -> Result<()> {
-        let (kind, list) =
-            if is_trace { ("trace", &mut self.trace) } else { ("out", &mut self.outputs) };
-        if let Some(folder) = self.folder {
-            let path = folder.join(format!("{kind}_{name}.npy"));
-            self.files.add_parts(path, &[&npy::header(element, &shape), bytes])?;
-        }
-        let sha256 = format!("{:x}", Sha256::digest(bytes));
-        let (mut nan, mut infinite) = (0, 0);
-        for value in npy::decode(element, if element.is_float() { bytes } else { &[] }) {
-            nan += usize::from(value.is_nan());
-            infinite += usize::from(value.is_infinite());
-        }
-        list.push(Output { name: name.into(), element, shape, sha256, nan, infinite });
-        Ok(())
-    }
-
-    /// The outputs, and the trace.
-    fn finish(self) -> Result<(Vec<Output>, Vec<Output>)> {
-        self.files.finish()?;
-        for output in self.outputs.iter().filter(|output| output.nan + output.infinite > 0) {
-            let all: u64 = output.shape.iter().copied().map(u64::from).product();
-            let (name, counts) = (&output.name, output.not_finite());
-            terminal::print_warning(format_args!("`{name}` has {counts} among its {all} elements"));
-        }
-        Ok((self.outputs, self.trace))
-    }
-}
-
 pub fn execute(options: &Options) -> Result<()> {
-    if let Some(plan) = Plan::find(&options.kernel, &options.inputs.scalars(None))? {
+    if let Some(plan) = crate::plan::find(&options.kernel) {
         return plan::execute(&plan, options);
     }
+    usage::refuse(&["state", "labels"], "on a kernel; it is for a plan")?;
     let entry = catalog().find(&options.kernel)?;
-    let (signature, supply) =
-        (entry.program.signature(), options.supply([&*entry.ir].into_iter())?);
+    let (signature, supply) = (
+        entry.program.signature(),
+        Supply::open((&options.files, &options.inputs), [&*entry.ir].into_iter())?,
+    );
     let mut case = supply.case(&entry.ir, signature.test_cases.first())?;
     let (program, arrays) = if options.trace {
         trace::traced(&catalog().source(&options.kernel)?, &mut case)
@@ -154,6 +91,14 @@ pub fn execute(options: &Options) -> Result<()> {
     if arrays.is_empty() {
         usage::refuse(&["trace"], "on a kernel that has no tile to trace")?;
     }
+    let outputs = data::outputs(signature).map(|number| {
+        (
+            &*signature.tensors[number].name,
+            signature.tensors[number].element,
+            case.stored_shape(signature, number),
+        )
+    });
+    let mut results = Results::new(options, &supply.sources, outputs.collect())?;
     let device = options.placement.open_for(options.mode.numerics)?;
     let progress = Progress::show(format_args!("running {} on {}", signature.name, device.name()));
     let kernel = device.load(&program, &options.placement.load_options(options.mode.numerics))?;
@@ -161,7 +106,7 @@ pub fn execute(options: &Options) -> Result<()> {
     let seconds = bound.launch.run()?.time.as_secs_f64();
     drop(progress);
 
-    let (mut results, mut written) = (Results::new(options), BTreeMap::new());
+    let mut written = BTreeMap::new();
     for number in data::outputs(program.signature()) {
         written.insert(number, bound.buffers[number].download().context(signature.name.clone())?);
     }
@@ -176,16 +121,6 @@ pub fn execute(options: &Options) -> Result<()> {
     let (origin, seed) = (Origin::of(&kernel), options.seed());
     let report = Report { origin, seed, scalars: case.scalars, seconds, outputs, trace };
     options.format.print(&report, text(&report, options))
-}
-
-fn listing(outputs: &[Output], trace: &[Output]) -> String {
-    let row = |label: &str, output: &Output| {
-        let ty = format!("{} {:?}", output.element, output.shape);
-        let digest = format!("sha256 {}", &output.sha256[..16]);
-        [format!("  {label}{}", output.name), ty, digest, output.not_finite()]
-    };
-    let traced = trace.iter().map(|output| row("trace ", output));
-    terminal::table(outputs.iter().map(|output| row("", output)).chain(traced))
 }
 
 fn text(report: &Report, options: &Options) -> String {

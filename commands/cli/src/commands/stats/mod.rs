@@ -8,7 +8,9 @@ use crate::catalog::{Entry, catalog};
 use crate::data::Case;
 use crate::data::supply::Supply;
 use crate::options::{Files, Format, Inputs, Mode, Scalars, targets_named};
+use crate::plan::{self, Alike, Plan};
 use crate::terminal::{self, Progress};
+use crate::usage;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use estimate::Estimate;
@@ -22,7 +24,7 @@ use tilekiln_runtime::{Binary, Device, LoadOptions};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Built-in names, or paths of descriptors [default: every built-in kernel]
+    /// Built-in names, paths of descriptors, or one plan [default: every built-in kernel]
     kernels: Vec<String>,
     /// Targets joined by commas, or `all`
     #[arg(long, required_unless_present = "gpu", value_delimiter = ',')]
@@ -43,6 +45,9 @@ pub struct Options {
 #[derive(Serialize)]
 struct Report {
     kernel: String,
+    /// Those of a plan that have this kernel and the same scalars.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<String>,
     target: &'static str,
     numerics: Numerics,
     binary_bytes: usize,
@@ -70,7 +75,7 @@ struct Executed {
     global_written_bytes: f64,
 }
 
-fn gpu_parser() -> impl TypedValueParser<Value = &'static Gpu> {
+pub(super) fn gpu_parser() -> impl TypedValueParser<Value = &'static Gpu> {
     let named =
         |name: String| Gpu::all().iter().find(|gpu| gpu.name == name).unwrap_or(&Gpu::all()[0]);
     PossibleValuesParser::new(Gpu::all().iter().map(|gpu| gpu.name)).map(named)
@@ -79,6 +84,9 @@ fn gpu_parser() -> impl TypedValueParser<Value = &'static Gpu> {
 pub fn execute(options: &Options) -> Result<()> {
     let targets =
         options.gpu.map_or_else(|| targets_named(&options.target), |gpu| Ok(vec![gpu.target()]))?;
+    if let Some(plan) = plan::among(&options.kernels)? {
+        return of_plan(&plan, &targets, options);
+    }
     let (entries, mut reports) = (catalog().find_all(&options.kernels)?, Vec::new());
     let supply =
         Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
@@ -89,7 +97,9 @@ pub fn execute(options: &Options) -> Result<()> {
             .then(|| supply.case(&entry.ir, entry.ir.signature.test_cases.first()))
             .transpose()?;
         for target in &targets {
-            let report = measure(entry, case.as_ref(), target, options)?;
+            let usual = || supply.scalars(crate::data::bench_case(&entry.ir.signature));
+            let scalars = case.as_ref().map_or_else(usual, |case| case.scalars.clone());
+            let report = measure(entry, scalars, case.as_ref(), target, options)?;
             options.format.print_early(text(&report, target))?;
             reports.push(report);
         }
@@ -97,19 +107,70 @@ pub fn execute(options: &Options) -> Result<()> {
     options.format.print(&reports, "")
 }
 
+/// One report for the steps that are alike. Counting a whole network would take the emulator hours, so
+/// each kernel is counted on its own test case, unless `--in` gives the plan's inputs.
+fn of_plan(
+    source: &tilekiln_dsl::Plan,
+    targets: &[&'static Target],
+    options: &Options,
+) -> Result<()> {
+    let (plan, mut reports) =
+        (Plan::with_options(source, &options.files, &options.inputs)?, Vec::new());
+    let mut add = |Alike { entry, sizes, steps }: &Alike, case: Option<&Case>| {
+        targets.iter().try_for_each(|target| {
+            let scalars = case.map_or(&sizes.scalars, |case| &case.scalars).clone();
+            let steps = steps.iter().map(|&at| plan.steps()[at].name.clone()).collect();
+            let report = Report { steps, ..measure(entry, scalars, case, target, options)? };
+            options.format.print_early(text(reports.push_mut(report), target))
+        })
+    };
+    let distinct = plan.distinct();
+    if options.files.input.is_some() {
+        plan.each_case(|at, case| {
+            distinct.iter().filter(|it| it.steps[0] == at).try_for_each(|it| add(it, Some(case)))
+        })?;
+    } else {
+        usage::refuse(
+            &["weights"],
+            "on a plan without --in, whose kernels are counted on their test cases",
+        )?;
+        for alike in &distinct {
+            let (ir, supply) =
+                (&alike.entry.ir, Supply::seeded(Scalars::new(), options.inputs.seed));
+            let stated = ir.signature.test_cases.first().or(Some(&alike.sizes.scalars));
+            add(
+                alike,
+                options.gpu.is_none().then(|| supply.case(ir, stated)).transpose()?.as_ref(),
+            )?;
+        }
+    }
+    let times = reports
+        .iter()
+        .filter_map(|it| Some(it.estimate.as_ref()?.microseconds * it.steps.len() as f64));
+    let (time, memory) =
+        (terminal::time(times.sum::<f64>() / 1e6), terminal::size(plan.shapes.memory().peak_bytes));
+    let time = options
+        .gpu
+        .map(|gpu| format!(", and an estimated {time} on {}", gpu.name))
+        .unwrap_or_default();
+    let (name, steps, kernels) = (source.name(), plan.steps().len(), plan.entries.len());
+    options.format.print(
+        &reports,
+        format!("{name}: {steps} launches of {kernels} kernels, {memory} of tensors{time}\n"),
+    )
+}
+
 /// Counts on a case, if there is one.
 fn measure(
     entry: &Entry,
+    scalars: Scalars,
     case: Option<&Case>,
     target: &'static Target,
     options: &Options,
 ) -> Result<Report> {
     let (signature, numerics) = (entry.program.signature(), options.mode.numerics);
     let _progress = Progress::show(format_args!("measuring {} on {}", signature.name, target.name));
-    let scalars = match case {
-        Some(case) => case.scalars.clone(),
-        None => options.inputs.scalars(crate::data::bench_case(signature)),
-    };
+
     let sizes = crate::data::sizes(signature, &scalars)?;
     let binary = entry.program.binary(target.name, numerics)?;
     let workgroups = binary
@@ -128,6 +189,7 @@ fn measure(
     let registers = Registers::of(target, &binary.bytes)?;
     Ok(Report {
         kernel: signature.name.clone(),
+        steps: Vec::new(),
         target: target.name,
         numerics,
         binary_bytes: binary.bytes.len(),
@@ -169,6 +231,9 @@ fn text(report: &Report, target: &Target) -> String {
          {workgroup_lanes} lanes, {shared_bytes} shared bytes, {barriers} barriers\n  {registers}\n",
         target.name, report.binary_bytes,
     );
+    if !report.steps.is_empty() {
+        text += &format!("  for {}\n", report.steps.join(", "));
+    }
     let settings = terminal::settings(&report.scalars);
     if let Some(Executed { instructions, global_read_bytes, global_written_bytes, .. }) =
         &report.per_workgroup

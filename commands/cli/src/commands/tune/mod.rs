@@ -5,20 +5,22 @@ mod report;
 mod search;
 mod timing;
 
-use crate::catalog::catalog;
+use crate::catalog::{Entry, catalog};
 use crate::data::supply::Supply;
 use crate::options::{Files, Format, Inputs, Mode, Placement, target_named};
+use crate::plan::{self, Plan};
 use crate::usage;
 use anyhow::{Context, Result, ensure};
 use report::Report;
 use search::Search;
 use std::path::Path;
 use tilekiln_ir::Target;
+use tilekiln_runtime::plan::StepSizes;
 use tilekiln_runtime::{Api, Device, Program};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Built-in names, or paths of descriptors [default: every built-in kernel]
+    /// Built-in names, paths of descriptors, or one plan [default: every built-in kernel]
     kernels: Vec<String>,
     /// Timed launches of each schedule [default: about half a second's worth, and at least 15]
     #[arg(long, value_parser = clap::value_parser!(u16).range(timing::LEAST_TELLING_RUNS..))]
@@ -39,9 +41,7 @@ pub struct Options {
 }
 
 pub fn execute(options: &Options, path: &Path) -> Result<()> {
-    let entries = catalog().find_all(&options.kernels)?;
-    let supply =
-        Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
+    let (entries, supplies) = subjects(options)?;
     let device = options.placement.open()?;
     if device.description().api == Api::Emulator {
         usage::refuse(&["runs"], "on `emu:`, where schedules are estimated and not timed")?;
@@ -58,10 +58,10 @@ pub fn execute(options: &Options, path: &Path) -> Result<()> {
     );
 
     let mut searches = Vec::new();
-    for entry in &entries {
+    for (entry, supply) in entries.iter().zip(supplies.iter().cycle()) {
         let target = target_of(&entry.program, &device, options)?;
         tilekiln_driver::Options::new(target.name, options.mode.numerics)?.check_tools()?;
-        let outcome = Search { entry, supply: &supply, device: &device, target, options }.run()?;
+        let outcome = Search { entry, supply, device: &device, target, options }.run()?;
         options.format.print_early(&outcome)?;
         ensure!(
             outcome.chosen.is_some(),
@@ -82,6 +82,29 @@ pub fn execute(options: &Options, path: &Path) -> Result<()> {
     options
         .format
         .print(&Report { file: path.to_string_lossy().into(), written, searches }, summary)
+}
+
+/// The kernels, and one supply for all or one for each. A plan's are tuned at the sizes of their largest steps.
+fn subjects(options: &Options) -> Result<(Vec<Entry>, Vec<Supply>)> {
+    let Some(source) = plan::among(&options.kernels)? else {
+        let entries = catalog().find_all(&options.kernels)?;
+        let supply =
+            Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
+        return Ok((entries, vec![supply]));
+    };
+    usage::refuse(&["weights"], "on a plan, whose kernels are tuned on synthetic data")?;
+    let plan = Plan::with_options(&source, &options.files, &options.inputs)?;
+    let mut largest: Vec<Option<&StepSizes>> = vec![None; plan.entries.len()];
+    for (step, sizes) in plan.steps().iter().zip(&plan.shapes.steps) {
+        let bytes = |it: &&StepSizes| it.sizes.tensor_bytes.iter().sum::<usize>();
+        largest[step.kernel] = largest[step.kernel].into_iter().chain([&**sizes]).max_by_key(bytes);
+    }
+    let supplies = largest
+        .iter()
+        .flatten()
+        .map(|it| Supply::seeded(it.scalars.clone(), options.inputs.seed))
+        .collect();
+    Ok((plan.entries, supplies))
 }
 
 /// The target that other commands will load for a kernel.

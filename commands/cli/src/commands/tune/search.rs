@@ -23,7 +23,7 @@ const LEAST_GAIN: f64 = 0.03;
 
 pub struct Search<'a> {
     pub entry: &'a Entry,
-    pub supply: &'a Supply<'a>,
+    pub supply: &'a Supply,
     pub device: &'a Device,
     pub target: &'static Target,
     pub options: &'a Options,
@@ -54,7 +54,7 @@ impl Search<'_> {
             .case(ir, if estimates { signature.test_cases.first() } else { timed_case })?;
         // Nothing runs at these sizes, so they need no data.
         let scalars = match estimates && !self.supply.has_inputs() {
-            true => self.options.inputs.scalars(crate::data::bench_case(signature)),
+            true => self.supply.scalars(crate::data::bench_case(signature)),
             false => case.scalars.clone(),
         };
         crate::data::sizes(signature, &scalars)?;

@@ -2,13 +2,12 @@
 //! there is nothing to compare. Each fails a check, unless the output declares it as intended.
 
 use super::{Reference, coordinates};
-use crate::data::{self, Case, npy, synthetic};
+use crate::data::{self, Case, npy};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use std::fmt;
 use tilekiln_interpret::{Audit, IdleLoop, Interpreter, Race};
 use tilekiln_ir::signature::Intent;
-use tilekiln_ir::storage::Storage;
 use tilekiln_ir::{Location, tile};
 
 #[derive(Clone, Serialize)]
@@ -109,10 +108,8 @@ fn mistakes(ir: &tile::Kernel, case: &Case, audit: &Audit) -> Vec<Finding> {
         }
         // An output that the kernel reads is updated in place.
         // A strided one has gaps.
-        let is_dense = !matches!(ir.signature.tensors[number].storage, Storage::Strided { .. });
-        if let Some(element) =
-            tensor.unwritten.filter(|_| is_dense && !synthetic::reads(ir, number))
-        {
+        let is_dense = !ir.signature.tensors[number].storage.is_strided();
+        if let Some(element) = tensor.unwritten.filter(|_| is_dense && !ir.reads(number)) {
             let message = place(element) + " is never written";
             found.extend(finding(ir, (Intent::Unwritten, number), message, None));
         }

@@ -8,13 +8,16 @@ mod tests;
 use crate::catalog::{Entry, catalog};
 use crate::data::compare::{Difference, Mismatch, default_tolerance};
 use crate::data::supply::Supply;
-use crate::data::{self, Case, synthetic};
+use crate::data::{self, Case};
 use crate::options::{Files, Format, Inputs, Modes, Placement, Scalars};
+use crate::plan::{self, Plan};
 use crate::terminal::{self, Progress};
 use anyhow::{Context, Result, ensure};
 use audit::Finding;
 use locate::Divergence;
 use serde::Serialize;
+use std::collections::BTreeSet;
+use tilekiln_ir::plan::Step;
 use tilekiln_ir::signature::Tolerance;
 use tilekiln_ir::{Element, Numerics, Target, tile};
 use tilekiln_runtime::{Api, Device, Kernel, LoadOptions};
@@ -24,7 +27,7 @@ const GUARD: [u8; 256] = [0xff; 256];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Built-in names, or paths of descriptors [default: every built-in kernel]
+    /// Built-in names, paths of descriptors, or one plan [default: every built-in kernel]
     kernels: Vec<String>,
     #[command(flatten)]
     placement: Placement,
@@ -38,10 +41,19 @@ pub struct Options {
     format: Format,
 }
 
+struct Subject<'a> {
+    entry: &'a Entry,
+    source: &'a tilekiln_dsl::Kernel,
+    step: Option<&'a str>,
+}
+
 /// One kernel, in one mode, on one test case.
 #[derive(Serialize)]
 struct Check {
     kernel: String,
+    /// Of a plan, the first that has this kernel and these scalars.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    step: Option<String>,
     device: String,
     target: Option<&'static str>,
     numerics: Numerics,
@@ -74,22 +86,46 @@ pub(super) struct Reference {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
-    let (entries, meant) = (catalog().find_all(&options.kernels)?, options.modes.of_interpreter());
-    let supply =
-        Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
-    let device = options.placement.open_for(meant)?;
+    let (meant, mut checks) = (options.modes.of_interpreter(), Vec::new());
+    let plan = plan::among(&options.kernels)?;
+    let plan =
+        plan.map(|it| Plan::with_options(&it, &options.files, &options.inputs)).transpose()?;
+    let kernels = plan.is_none().then(|| {
+        let entries = catalog().find_all(&options.kernels)?;
+        let supply =
+            Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
+        anyhow::Ok((entries, supply))
+    });
+    let (kernels, device) = (kernels.transpose()?, options.placement.open_for(meant)?);
     let on_cpu = device.description().api == Api::Cpu;
     ensure!(
         on_cpu || meant != Numerics::Vendor,
         "only the `cpu` device has `vendor` numerics; use it, or `exact` or `fast`"
     );
     let modes = if on_cpu { vec![meant] } else { options.modes.all() };
-    let mut checks = Vec::new();
-    for (entry, source) in entries.iter().zip(catalog().sources(&options.kernels)?) {
-        let references = references(entry, cases(entry, &supply, &options.inputs)?, meant)?;
-        for &numerics in &modes {
-            checks.extend(verify((entry, &source), &references, &device, numerics, options)?);
+    let mut check = |subject: Subject, cases| {
+        let references = references(subject.entry, cases, meant)?;
+        modes.iter().try_for_each(|&numerics| {
+            verify(&subject, &references, &device, numerics, options)
+                .map(|more| checks.extend(more))
+        })
+    };
+    if let Some((entries, supply)) = &kernels {
+        for (entry, source) in entries.iter().zip(&catalog().sources(&options.kernels)?) {
+            check(Subject { entry, source, step: None }, cases(entry, supply)?)?;
         }
+    } else if let Some(plan) = &plan {
+        // Errors add up along a network, so each step is judged on the interpreter's inputs to it.
+        let firsts = BTreeSet::from_iter(plan.distinct().iter().map(|alike| alike.steps[0]));
+        plan.each_case(|at, case| {
+            let Step { name, kernel, .. } = &plan.steps()[at];
+            let subject = Subject {
+                entry: &plan.entries[*kernel],
+                source: &plan.kernels[*kernel],
+                step: Some(name),
+            };
+            if firsts.contains(&at) { check(subject, vec![case.clone()]) } else { Ok(()) }
+        })?;
     }
     let failed = checks.iter().filter(|check| check.error.is_some()).count();
     let (all, name, product) = (checks.len(), device.name(), &device.description().name);
@@ -100,14 +136,14 @@ pub fn execute(options: &Options) -> Result<()> {
 }
 
 /// The case in the user's files, or else the kernel's test cases with what the user has set, each once.
-fn cases(entry: &Entry, supply: &Supply, inputs: &Inputs) -> Result<Vec<Case>> {
+fn cases(entry: &Entry, supply: &Supply) -> Result<Vec<Case>> {
     if supply.has_inputs() {
         return Ok(vec![supply.case(&entry.ir, None)?]);
     }
     let mut cases: Vec<Case> = Vec::new();
     let stated = &entry.program.signature().test_cases;
     for number in 0..stated.len().max(1) {
-        let scalars = inputs.scalars(stated.get(number));
+        let scalars = supply.scalars(stated.get(number));
         if cases.iter().all(|case| case.scalars != scalars) {
             cases.push(supply.synthetic(&entry.ir, scalars, cases.len() as u64)?);
         }
@@ -125,9 +161,7 @@ pub(super) fn references(
         Device::open("cpu")?.load(&entry.program, &LoadOptions::new().numerics(numerics))?;
     let references = cases.into_iter().map(|mut case| {
         // All ones is NaN, so an element that a device leaves out differs.
-        for number in
-            data::outputs(&entry.ir.signature).filter(|&n| !synthetic::reads(&entry.ir, n))
-        {
+        for number in data::outputs(&entry.ir.signature).filter(|&n| !entry.ir.reads(n)) {
             case.tensors[number].fill(0xff);
         }
         let (findings, racing) = Default::default();
@@ -139,7 +173,7 @@ pub(super) fn references(
 }
 
 fn verify(
-    (entry, source): (&Entry, &tilekiln_dsl::Kernel),
+    &Subject { entry, source, step }: &Subject,
     references: &[Reference],
     device: &Device,
     numerics: Numerics,
@@ -160,6 +194,7 @@ fn verify(
             outcome.and_then(|kernel| compare(&entry.ir, &kernel, reference, &mut outputs));
         let mut check = Check {
             kernel: name.into(),
+            step: step.map(str::to_owned),
             device: device.name().into(),
             target: kernel.as_ref().ok().and_then(Kernel::target),
             numerics,
@@ -299,7 +334,11 @@ fn coordinates(index: usize, shape: &[u32]) -> Vec<usize> {
 fn text(check: &Check) -> String {
     let (target, settings) =
         (check.target.unwrap_or(&check.device), terminal::settings(&check.scalars));
-    let subject = format!("{} {target} {} {settings}", check.kernel, check.numerics);
+    let subject = format!(
+        "{} {target} {} {settings}",
+        check.step.as_ref().unwrap_or(&check.kernel),
+        check.numerics
+    );
     if let Some(error) = &check.error {
         return format!("FAIL  {subject}\n    {error}\n");
     }

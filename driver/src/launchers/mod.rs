@@ -1,27 +1,43 @@
-//! Writes the Rust of `tilekiln_runtime::include_launchers!`: a module for each verified kernel.
+//! Writes the Rust of `tilekiln_runtime::include_launchers!`: a module for each verified kernel, and each plan.
 //!
 //! Names are identifiers, which verification has checked, and are written raw. All other text of a
 //! user's goes in as a string literal.
 
+mod plan;
+
 use std::collections::BTreeSet;
+use tilekiln_dsl::__private::Built;
 use tilekiln_ir::expr::Expr;
 use tilekiln_ir::signature::{Signature, Tensor};
-use tilekiln_ir::storage::Storage;
-use tilekiln_ir::{Element, tile};
+use tilekiln_ir::{Diagnostic, Element, tile};
 
 const RUNTIME: &str = "::tilekiln_runtime";
 const EMBEDDED: &str = "__tilekiln";
 
 /// `embedding` is the file that defines `MANIFEST` and `FILES`, beside the one that gets this text.
-pub(crate) fn source(kernels: &[tile::Kernel], embedding: &str) -> String {
-    let mut names = Names::of(kernels.iter().map(|kernel| &kernel.signature.name));
+pub(crate) fn source(
+    kernels: &[tile::Kernel],
+    plans: &[Built],
+    embedding: &str,
+) -> Result<String, Diagnostic> {
+    let all =
+        kernels.iter().map(|it| &it.signature.name).chain(plans.iter().map(|it| &it.plan.name));
+    let mut seen = BTreeSet::new();
+    if let Some(name) = all.clone().find(|name| !seen.insert(*name)) {
+        let found = Diagnostic::new(format!("two kernels or plans are named `{name}`"));
+        return Err(found.with_help("rename the plan's file"));
+    }
+    let mut names = Names::of(all);
     let embedded = names.fresh(EMBEDDED);
     let modules = kernels.iter().map(|kernel| {
         let name = names.spell(&kernel.signature.name);
         module(kernel, &name, &embedded)
     });
-    let modules: String = modules.collect();
-    format!(
+    let mut modules: String = modules.collect();
+    for built in plans {
+        modules += &plan::module(built, &names.spell(&built.plan.name), &embedded)?;
+    }
+    Ok(format!(
         "#[allow(dead_code)]
 mod {embedded} {{
     use ::std::sync::LazyLock;
@@ -39,7 +55,7 @@ pub fn best_device() -> {RUNTIME}::Result<{RUNTIME}::Device> {{
     {RUNTIME}::typed::best_device(&{embedded}::LIBRARY)
 }}
 {modules}"
-    )
+    ))
 }
 
 /// The names of one Rust scope.
@@ -134,7 +150,7 @@ pub mod {module} {{
 
 fn arguments(signature: &Signature) -> String {
     let Signature { scalars, tensors, .. } = signature;
-    let is_strided = |tensor: &Tensor| matches!(tensor.storage, Storage::Strided { .. });
+    let is_strided = |tensor: &Tensor| tensor.storage.is_strided();
     let is_extent = |name: &String| {
         let extent = Expr::Scalar(name.clone());
         tensors.iter().any(|tensor| !is_strided(tensor) && tensor.extents.contains(&extent))
@@ -229,6 +245,11 @@ fn weights(signature: &Signature) -> String {
         /// Puts weights on the device in this kernel's layout, for any number of launches.
         pub fn pack(&self, weights: Weights<'_>) -> Result<Packed> {{
             self.0.kernel.pack({RUNTIME}::Weights::Tensors(&[{given}])).map(Packed)
+        }}
+
+        /// As [`Kernel::pack`], from the tensors of a checkpoint whose names start with `prefix`.
+        pub fn pack_from(&self, checkpoint: &{RUNTIME}::Checkpoint, prefix: &str) -> Result<Packed> {{
+            self.0.kernel.pack_from(checkpoint, prefix).map(Packed)
         }}
 {image}    }}
 "

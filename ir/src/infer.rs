@@ -1,9 +1,10 @@
 //! Finds scalars from the shapes of a kernel's inputs.
 
-use crate::options::Scalars;
-use tilekiln_ir::expr::Expr;
-use tilekiln_ir::signature::Tensor;
-use tilekiln_ir::storage::Storage;
+use crate::expr::Expr;
+use crate::signature::Tensor;
+use crate::storage::Storage;
+
+type Scalars = std::collections::BTreeMap<String, f64>;
 
 /// Adds the scalars that the stored shapes decide. It checks nothing: the caller compares every
 /// shape with what the scalars then give.
@@ -47,7 +48,7 @@ fn solve<'a>(formula: &'a Expr, result: f64, known: &Scalars) -> Option<(&'a str
 #[cfg(test)]
 mod tests {
     use super::*;
-    use tilekiln_ir::Element;
+    use crate::Element;
 
     #[test]
     fn formulas_are_solved_once_their_other_scalars_are_known() {

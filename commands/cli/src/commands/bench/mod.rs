@@ -1,5 +1,7 @@
 //! `tilekiln bench`.
 
+mod plan;
+
 use super::Origin;
 use crate::catalog::{Entry, catalog};
 use crate::data::supply::Supply;
@@ -19,7 +21,7 @@ const MOST_RUNS: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Built-in names, or paths of descriptors [default: every built-in kernel]
+    /// Built-in names, paths of descriptors, or one plan [default: every built-in kernel]
     pub kernels: Vec<String>,
     /// Timed launches [default: about a second's worth, and at least 3]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
@@ -52,6 +54,9 @@ struct Report {
 }
 
 pub fn execute(options: &Options) -> Result<()> {
+    if let Some(plan) = crate::plan::among(&options.kernels)? {
+        return plan::execute(&plan, options);
+    }
     let entries = catalog().find_all(&options.kernels)?;
     let supply =
         Supply::for_kernels((&options.files, &options.inputs), &options.kernels, &entries)?;
