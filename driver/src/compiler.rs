@@ -18,7 +18,7 @@ use tilekiln_system::cache::Cache;
 pub struct Compiler {
     pub(crate) cache: Option<Cache>,
     pub(crate) jobs: usize,
-    pub(crate) worker: Option<PathBuf>,
+    pub(crate) worker: Option<worker::Worker>,
     pub(crate) tuning: Tuning,
 }
 
@@ -96,6 +96,13 @@ impl Compiler {
     #[must_use]
     pub fn with_cache(self, folder: impl Into<PathBuf>) -> Compiler {
         Compiler { cache: Some(Cache::new(folder.into())), ..self }
+    }
+
+    /// Runs LLVM in this program, which calls `serve_as_worker`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_worker(self, program: PathBuf, arguments: Vec<String>) -> Compiler {
+        Compiler { worker: Some(worker::Worker { program, arguments }), ..self }
     }
 
     /// Compiles each kernel with the schedule that `tuning` gives its name, if there is one.

@@ -50,4 +50,4 @@ pub use tilekiln_codegen_amdgcn::Resources;
 pub use tilekiln_ir::manifest::{BinaryEntry, KernelEntry, Manifest};
 pub use tilekiln_ir::{Diagnostic, Location, Numerics};
 pub use tuning::Tuning;
-pub use worker::serve_if_worker;
+pub use worker::{serve_as_worker, serve_if_worker};

@@ -13,7 +13,7 @@ use crate::{Options, Stage};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{self, Command, Stdio};
 use std::sync::OnceLock;
 use std::{env, thread};
@@ -39,6 +39,13 @@ struct Request<'a> {
     stage: Option<Stage>,
 }
 
+/// How a worker is started.
+#[derive(Clone, Debug)]
+pub struct Worker {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+}
+
 type Refusal = (Location, String, Option<String>);
 
 /// Lets a [`Compiler`](crate::Compiler) run LLVM in copies of this program. Call it first in `main`.
@@ -51,6 +58,12 @@ pub fn serve_if_worker() {
         PROGRAM.get_or_init(|| env::current_exe().ok());
         return;
     }
+    serve_as_worker();
+}
+
+/// Compiles one kernel and exits, for a program that [`Compiler::with_worker`](crate::Compiler::with_worker) names.
+#[doc(hidden)]
+pub fn serve_as_worker() -> ! {
     let (status, reply) = match serve() {
         Ok(product) => (0, product.encode()),
         Err(Diagnostic { location, message, help, .. }) => {
@@ -63,8 +76,8 @@ pub fn serve_if_worker() {
 }
 
 /// The program that serves as a worker, if this one has offered to.
-pub fn program() -> Option<PathBuf> {
-    PROGRAM.get()?.clone()
+pub fn program() -> Option<Worker> {
+    Some(Worker { program: PROGRAM.get()?.clone()?, arguments: Vec::new() })
 }
 
 fn serve() -> Result<Product, Diagnostic> {
@@ -81,7 +94,7 @@ fn serve() -> Result<Product, Diagnostic> {
     Job { kernel: &request.kernel, options: &options, stage: request.stage }.run()
 }
 
-pub fn run(program: &Path, job: &Job<'_>) -> Result<Product, Diagnostic> {
+pub fn run(worker: &Worker, job: &Job<'_>) -> Result<Product, Diagnostic> {
     let request = Request {
         kernel: Cow::Borrowed(job.kernel),
         target: job.options.target.name.into(),
@@ -90,8 +103,8 @@ pub fn run(program: &Path, job: &Job<'_>) -> Result<Product, Diagnostic> {
         stage: job.stage,
     };
     let request = serde_json::to_string(&request).map_err(Diagnostic::internal)? + "\n";
-    let output = exchange(program, request.as_bytes()).map_err(|cause| {
-        Diagnostic::new(format!("cannot run {} as a worker: {cause}", program.display()))
+    let output = exchange(worker, request.as_bytes()).map_err(|cause| {
+        Diagnostic::new(format!("cannot run {} as a worker: {cause}", worker.program.display()))
     })?;
     let reply = match output.status.code() {
         Some(0) => Product::decode(&output.stdout).map(Ok),
@@ -113,9 +126,14 @@ pub fn run(program: &Path, job: &Job<'_>) -> Result<Product, Diagnostic> {
     })
 }
 
-fn exchange(program: &Path, request: &[u8]) -> io::Result<process::Output> {
+fn exchange(Worker { program, arguments }: &Worker, request: &[u8]) -> io::Result<process::Output> {
     let mut command = Command::new(program);
-    command.arg(ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .args(arguments)
+        .arg(ARGUMENT)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = command.spawn()?;
     let mut input = child.stdin.take();
     thread::scope(|scope| {
@@ -133,7 +151,7 @@ mod tests {
     use tilekiln_dsl::Kernel;
 
     fn error_with(worker: &str) -> String {
-        let compiler = Compiler { worker: Some(worker.into()), ..Compiler::new() };
+        let compiler = Compiler::new().with_worker(worker.into(), Vec::new());
         let kernel = Kernel::from_descriptor_file("tests/user/scale.toml");
         let compile = |target| compiler.compile(&kernel, &Options::new(target, Numerics::Fast)?);
         assert!(compile("sm_89").is_ok(), "PTX needs no worker");

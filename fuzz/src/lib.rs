@@ -9,8 +9,6 @@ mod inspect;
 
 pub use inspect::{inspect, weights};
 
-use std::collections::BTreeMap;
-use std::path::Path;
 use tilekiln_cli::data::npy::{self, Array};
 use tilekiln_driver::{Config, Error, KernelEntry, Manifest, Tuning};
 use tilekiln_dsl::Kernel;

@@ -71,6 +71,11 @@ pub(crate) trait Adopter {
         Ok(())
     }
 
+    /// Waits for the work of every stream.
+    fn wait_for_streams(&self) -> Result<()> {
+        Err(Error::unsupported("the caller submits this device's work, and so waits for it"))
+    }
+
     /// # Safety
     /// `stream` is as `Device::adopt_stream` requires, and the launches outlive the work.
     unsafe fn launch(&self, stream: u64, launches: &[Launch]) -> Result<()>;

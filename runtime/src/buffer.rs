@@ -65,7 +65,8 @@ impl Buffer {
     }
 
     /// Zero on a device that has no addresses, and for a buffer without memory.
-    pub(crate) fn address(&self) -> u64 {
+    #[doc(hidden)]
+    pub fn address(&self) -> u64 {
         self.memory.get().map_or(0, |allocation| allocation.address())
     }
 

@@ -143,7 +143,8 @@ impl Device {
     }
 
     /// A new buffer of unspecified contents.
-    pub(crate) fn allocate(&self, bytes: usize) -> Result<Buffer> {
+    #[doc(hidden)]
+    pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
         self.check_allocation(bytes)?;
         let allocation = self.backend.allocate(bytes).map_err(|error| error.about(&self.name))?;
         Ok(Buffer::new(self, allocation.into(), bytes))

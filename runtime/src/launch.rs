@@ -129,6 +129,18 @@ impl Launch {
         Ok(launch)
     }
 
+    /// Whether it has an argument table, which binding it anew allocates.
+    #[doc(hidden)]
+    pub fn has_table(&self) -> bool {
+        self.table.is_some()
+    }
+
+    /// Whether it has a workspace.
+    #[doc(hidden)]
+    pub fn has_workspace(&self) -> bool {
+        self.workspace.is_some()
+    }
+
     pub(crate) fn workspace_bytes(&self) -> usize {
         self.kernel.binary_abi().map_or(0, |abi| self.partition(abi).workspace_bytes)
     }

@@ -26,6 +26,12 @@ pub struct Stream {
 }
 
 impl Device {
+    /// Waits for the work of every CUDA or HIP stream.
+    #[doc(hidden)]
+    pub fn wait_for_streams(&self) -> Result<()> {
+        self.adopter()?.wait_for_streams().map_err(|error| error.about(self.name()))
+    }
+
     /// Adopts a `VkCommandBuffer`, a `CUstream` or a `hipStream_t`. For the last two, 0 is the
     /// default stream, and a stream may be capturing a graph.
     ///
@@ -113,8 +119,11 @@ impl Stream {
     }
 
     /// Fills a buffer with zeros. On Vulkan it is not adopted, and has its memory to itself.
-    pub(crate) fn clear(&mut self, buffer: &Buffer) -> Result<()> {
-        if buffer.bytes == 0 {
+    #[doc(hidden)]
+    pub fn clear(&mut self, buffer: &Buffer) -> Result<()> {
+        if !buffer.device.is(&self.device) {
+            return Err(Error::invalid("the buffer to clear is on another device"));
+        } else if buffer.bytes == 0 {
             return Ok(());
         }
         self.keep(buffer.clone());

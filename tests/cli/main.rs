@@ -2,14 +2,18 @@
 
 mod authoring;
 mod auto;
+mod checkpoints;
 mod counts;
 mod errors;
 mod files;
 mod library;
 mod manual;
+mod networks;
+mod nn;
 mod phases;
 mod placement;
 mod plans;
+mod prepared;
 mod reports;
 mod safetensors;
 mod schema;

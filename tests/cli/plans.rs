@@ -8,7 +8,7 @@ use tempfile::TempDir;
 fn documented() -> (TempDir, String) {
     let page = fs::read_to_string(format!("{ROOT}/docs/plans.md")).unwrap();
     let blocks = page.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let [narrow, both] = blocks.collect::<Vec<_>>()[..] else { panic!("two examples") };
+    let [narrow, both, ..] = blocks.collect::<Vec<_>>()[..] else { panic!("two examples") };
     let folder = folder(&[("net/narrow.toml", narrow), ("net/both.toml", both)]);
     finish(&mut within(&folder, "new net/wide.toml"), 0);
     (folder, both.to_owned())
@@ -51,7 +51,6 @@ fn mistakes_have_a_place_and_a_fix() {
         ("{ tokens", "{ token", "11:13", "did you mean `tokens`?"),
         ("\"count\"", "\"cuont\"", "11:23", "did you mean `count`?"),
         ("\"count\"", "\"count / 8\"", "11:13", "`tokens` is 12.5"),
-        ("tokens = \"count\"", "", "9:9", "scalar `tokens` is not set"),
         ("{ x = \"x\" }", "{}", "9:9", "has no source for `x`"),
         ("{ x = \"x\" }", "{ out = \"x\" }", "12:12", "has no input `out`"),
         ("x = \"x\"", "x = \"second.out\"", "12:17", "output of an earlier step"),

@@ -60,7 +60,7 @@ fn wrong_names_types_and_shapes_are_named() {
     let folder = folder(&[("sum.toml", SUM)]);
     let run = |path| within(&folder, &format!("run sum.toml --device cpu --weights {path}"));
     for (change, words) in [
-        ("t['halff'] = t.pop('half')", "has no tensor `half`; did you mean `halff`?"),
+        ("t['halff'] = t.pop('half')", "has no tensor `half`; the nearest is `halff`"),
         (
             "t['brain'] = t['half']",
             "`brain` in all.safetensors: its type is F16, but the kernel takes BF16",

@@ -1,4 +1,4 @@
-//! The JSON Schema says what the parser says, and accepts every descriptor that is shipped.
+//! The JSON Schema says what the parser says, and accepts every descriptor and plan that is shipped.
 
 use super::{ROOT, finish, folder, text, within};
 use serde_json::Value;
@@ -25,11 +25,14 @@ fn accepts(root: &Value, schema: &Value, value: &Value) -> bool {
     keywords.iter().all(|(keyword, rule)| {
         let list = || rule.as_array().map_or(std::slice::from_ref(rule), Vec::as_slice).iter();
         match keyword.as_str() {
-            "$schema" | "title" | "description" | "definitions" => true,
+            "$schema" | "title" | "description" | "definitions" | "examples" => true,
+            "anyOf" => list().any(|choice| accepts(root, choice, value)),
             "$ref" => accepts(root, root.pointer(&rule.as_str().unwrap()[1..]).unwrap(), value),
             "type" => list().any(has_type),
             "enum" => list().any(|choice| choice == value),
-            "required" => list().all(|key| value.get(key.as_str().unwrap()).is_some()),
+            "required" => {
+                !value.is_object() || list().all(|key| value.get(key.as_str().unwrap()).is_some())
+            }
             "items" => value.as_array().into_iter().flatten().all(|v| accepts(root, rule, v)),
             "properties" => entries().all(|(k, v)| declared(k).is_none_or(|s| accepts(root, s, v))),
             "additionalProperties" => {
@@ -50,38 +53,40 @@ fn descriptors(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
-fn every_shipped_descriptor_is_accepted() {
+fn every_shipped_file_is_accepted() {
     let schema = schema();
     let is_valid = |text: &str| accepts(&schema, &schema, &toml::from_str(text).unwrap());
-    let folders = ["kernels/layers", "examples", "commands/cli/schema"]
-        .map(|name| Path::new(ROOT).join(name));
+    let folders =
+        ["kernels", "examples", "commands/cli/schema"].map(|name| Path::new(ROOT).join(name));
     let paths: Vec<_> = folders.iter().flat_map(|folder| descriptors(folder)).collect();
     assert!(paths.len() > 11);
     for path in paths {
         assert!(is_valid(&fs::read_to_string(&path).unwrap()), "{}", path.display());
     }
-    for wrong in ["phases = []", "tensor = [{ name = 'x', type = 'f64' }]", "grid = [{}]"] {
+    for wrong in
+        ["phases = []", "tensor = [{ name = 'x', type = 1 }]", "grid = [{}]", "step = [{}]"]
+    {
         assert!(!is_valid(&format!("version = 1\n{wrong}")), "{wrong}");
     }
 }
 
 /// For each closed list in the schema, a descriptor that names `zzzz` there.
 const PROBES: &[(&str, &str)] = &[
-    ("", "zzzz = 1"),
-    ("/properties/scalar/items", "scalar = [{ name = 's', zzzz = 1 }]"),
-    ("/properties/tensor/items", "tensor = [{ name = 't', zzzz = 1 }]"),
-    ("/properties/weight/items", "weight = [{ name = 'w', zzzz = 1 }]"),
-    ("/properties/grid/items", "grid = [{ name = 'g', zzzz = 1 }]"),
-    ("/properties/phase/items", "phase = [{ name = 'p', zzzz = 1 }]"),
-    ("/properties/phase/items/properties/gemm", "defaults.gemm.zzzz = 1"),
+    ("/definitions/descriptor", "zzzz = 1"),
+    ("/definitions/descriptor/properties/scalar/items", "scalar = [{ name = 's', zzzz = 1 }]"),
+    ("/definitions/descriptor/properties/tensor/items", "tensor = [{ name = 't', zzzz = 1 }]"),
+    ("/definitions/descriptor/properties/weight/items", "weight = [{ name = 'w', zzzz = 1 }]"),
+    ("/definitions/descriptor/properties/grid/items", "grid = [{ name = 'g', zzzz = 1 }]"),
+    ("/definitions/descriptor/properties/phase/items", "phase = [{ name = 'p', zzzz = 1 }]"),
+    ("/definitions/descriptor/properties/phase/items/properties/gemm", "defaults.gemm.zzzz = 1"),
     ("/definitions/allow/items", "allow = ['zzzz']"),
-    ("/properties/weight_image", "weight_image.zzzz = 1"),
+    ("/definitions/descriptor/properties/weight_image", "weight_image.zzzz = 1"),
     (
-        "/properties/layouts/additionalProperties",
+        "/definitions/descriptor/properties/layouts/additionalProperties",
         "weight_image = {}\nlayouts.l.zzzz = 1\nweight = [{ name = 'w', type = 'f16', shape = [1], layout = 'l' }]",
     ),
     (
-        "/properties/tensor/items/properties/tolerance",
+        "/definitions/descriptor/properties/tensor/items/properties/tolerance",
         "tensor = [{ name = 't', type = 'f16', shape = [1], tolerance.zzzz = 1 }]",
     ),
     (
@@ -89,17 +94,32 @@ const PROBES: &[(&str, &str)] = &[
         "tensor = [{ name = 't', type = 'f16', shape = [1], synthetic.zzzz = 1 }]",
     ),
     (
-        "/properties/tensor/items/properties/type",
+        "/definitions/descriptor/properties/tensor/items/properties/type",
         "tensor = [{ name = 't', type = 'zzzz', shape = [1] }]",
     ),
     (
-        "/properties/tensor/items/properties/intended/items",
+        "/definitions/descriptor/properties/tensor/items/properties/intended/items",
         "tensor = [{ name = 't', type = 'f16', shape = [1], intended = ['zzzz'] }]",
     ),
     (
-        "/properties/weight/items/properties/type",
+        "/definitions/descriptor/properties/weight/items/properties/type",
         "weight = [{ name = 'w', type = 'zzzz', shape = [1] }]",
     ),
+    ("/definitions/plan", "zzzz = 1\nstep = [{ name = 's' }]"),
+    ("/definitions/steps/items", "step = [{ name = 's', zzzz = 1 }]"),
+    (
+        "/definitions/plan/properties/group/additionalProperties",
+        "step = [{ name = 's' }]\ngroup.g.zzzz = 1",
+    ),
+    (
+        "/definitions/plan/properties/inputs/items",
+        "step = [{ name = 's' }]\ninputs = [{ name = 'x', zzzz = 1 }]",
+    ),
+    (
+        "/definitions/plan/properties/state/additionalProperties",
+        "step = [{ name = 's' }]\nstate.s.zzzz = 1",
+    ),
+    ("/definitions/element", "step = [{ name = 's' }]\nstate.s = { type = 'zzzz', shape = [1] }"),
 ];
 
 #[test]
@@ -116,10 +136,15 @@ fn its_keys_and_types_are_the_parsers() {
         let parsers: BTreeSet<_> = allowed.split(", ").filter(|name| !is_refused(name)).collect();
         let part = schema.pointer(pointer).unwrap();
         let keys = part["properties"].as_object().into_iter().flatten().map(|(key, _)| &**key);
-        let choices = part["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let choices = ["enum", "examples"]
+            .into_iter()
+            .filter_map(|key| part[key].as_array())
+            .flatten()
+            .filter_map(Value::as_str);
         assert_eq!(keys.chain(choices).collect::<BTreeSet<_>>(), parsers, "{pointer}");
     }
     let closed = schema.to_string().matches("\"additionalProperties\":false").count();
-    let tables = PROBES.iter().filter(|probe| schema.pointer(probe.0).unwrap()["enum"].is_null());
+    let tables =
+        PROBES.iter().filter(|probe| schema.pointer(probe.0).unwrap()["properties"].is_object());
     assert_eq!(closed, tables.count());
 }

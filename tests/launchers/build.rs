@@ -63,5 +63,6 @@ fn main() {
     let names = ["match", "self", "self_", "__tilekiln", "std", "f32"].map(awkward);
     let integers = [evens::<U8>(), evens::<U16>(), evens::<U32>(), evens::<I32>()];
     let floats = [evens::<E4M3>(), evens::<F16>(), evens::<BF16>(), evens::<F32>()];
-    tilekiln_driver::build_script(names.into_iter().chain(integers).chain(floats).chain([stray()]));
+    let kernels = names.into_iter().chain(integers).chain(floats).chain([stray()]);
+    tilekiln_driver::build_script_with_plans(kernels, [Plan::from_file("network.toml")]);
 }

@@ -26,9 +26,9 @@ pub enum Command {
     Check(check::Options),
     /// Write a small descriptor to start from
     New(new::Options),
-    /// Print the JSON Schema of descriptors, for editors
+    /// Print the JSON Schema of descriptors and plans, for editors
     Schema,
-    /// Show a kernel's phases, FLOPs and weights, and where a target keeps its tiles
+    /// Show a kernel's phases, weights and tiles, or a plan's steps, time and memory
     Explain(explain::Options),
     /// Run a kernel or a plan, on files or on synthetic inputs
     Run(run::Options),

@@ -89,16 +89,18 @@ impl Graph {
         stream.replay_after_clearing(&mut self.recording, &self.cleared)
     }
 
-    /// As [`Graph::enqueue`], with the second buffer of each pair in the place of the first. They have one
-    /// size, and one that is written overlaps no other.
+    /// As [`Graph::enqueue`], with the second buffer of each pair in the place of the first. None is
+    /// smaller, and one that is written overlaps no other.
     #[doc(hidden)]
     pub fn enqueue_replacing(
         &self,
         stream: &mut Stream,
         pairs: &[(&Buffer, &Buffer)],
     ) -> Result<()> {
-        if pairs.iter().any(|(old, new)| old.bytes != new.bytes || !old.device.is(&new.device)) {
-            return Err(Error::invalid("a buffer is replaced by one of another size or device"));
+        if pairs.iter().any(|(old, new)| old.bytes > new.bytes || !old.device.is(&new.device)) {
+            return Err(Error::invalid(
+                "a buffer is replaced by one that is smaller, or of another device",
+            ));
         }
         let other =
             |old: &Buffer| pairs.iter().find(|it| it.0.identity() == old.identity()).map(|it| it.1);

@@ -102,6 +102,7 @@ functions! {
         set_words: "cuMemsetD32Async" | "hipMemsetD32Async" (u64, c_uint, usize, Handle) -> c_int;
         set_bytes: "cuMemsetD8Async" | "hipMemsetD8Async" (u64, u8, usize, Handle) -> c_int;
         wait: "cuStreamSynchronize" | "hipStreamSynchronize" (Handle) -> c_int;
+        wait_for_all: "cuCtxSynchronize" | "hipDeviceSynchronize" () -> c_int;
         create_event: "cuEventCreate" | "hipEventCreateWithFlags" (*mut Handle, c_uint) -> c_int;
         record_event: "cuEventRecord" | "hipEventRecord" (Handle, Handle) -> c_int;
         elapsed: "cuEventElapsedTime" | "hipEventElapsedTime" (*mut f32, Handle, Handle) -> c_int;

@@ -109,6 +109,11 @@ impl Backend for Native {
 }
 
 impl Adopter for Native {
+    fn wait_for_streams(&self) -> Result<()> {
+        // SAFETY: the call takes nothing.
+        self.queue.context.with(|driver| unsafe { call!(driver.common.wait_for_all,) })
+    }
+
     unsafe fn launch(&self, stream: u64, launches: &[Launch]) -> Result<()> {
         queue::add(&self.queue.context.enter()?, Handle(stream as usize), launches)
     }

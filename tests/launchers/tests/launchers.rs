@@ -2,7 +2,7 @@
 
 use tilekiln_launcher_tests as gpu;
 use tilekiln_runtime::typed::{E4M3, Tensor, bf16, f16};
-use tilekiln_runtime::{Device, ErrorKind, Result};
+use tilekiln_runtime::{Checkpoint, Device, ErrorKind, Result};
 
 #[test]
 fn every_element_type_goes_there_and_back() -> Result<()> {
@@ -138,6 +138,62 @@ fn no_index_takes_a_kernel_outside_its_buffers() -> Result<()> {
         for (found, wanted) in results(name)?.iter().zip(&wanted) {
             assert!(found == wanted, "{name} differs with {:?}", found.0);
         }
+    }
+    Ok(())
+}
+
+fn checkpoint() -> Result<Checkpoint> {
+    let entry = |n: usize| {
+        format!(
+            r#""layers.{n}.scale.weight":{{"dtype":"F16","shape":[1],"data_offsets":[{},{}]}}"#,
+            2 * n,
+            2 * n + 2
+        )
+    };
+    let (header, data) =
+        (format!("{{{},{}}}", entry(0), entry(1)), [2, 3].map(|n: u8| f16::from(n).to_le_bytes()));
+    let path = format!("{}/network.safetensors", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::write(
+        &path,
+        [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data.concat()].concat(),
+    )
+    .unwrap();
+    Checkpoint::open(path)
+}
+
+#[test]
+fn a_plan_has_a_launcher_for_any_size() -> Result<()> {
+    use gpu::network::{Arguments, Parameters};
+    let checkpoint = checkpoint()?;
+    for name in ["cpu", "emu:gfx1201", "vulkan"] {
+        let device = Device::open(name)?;
+        let x = Tensor::upload(&device, &[1.0, 9.0, 2.0, 9.0, 3.0, 9.0], &[6])?;
+        let (mut before, mut y) = (Tensor::zeros(&device, &[3])?, Tensor::zeros(&device, &[3])?);
+        let r#type = &mut Tensor::zeros(&device, &[1, 3])?;
+
+        let network = gpu::network::load(&device)?;
+        let weights = &network.pack(&checkpoint)?;
+        network.launch(Arguments { x: &x, before: &mut before, y: &mut y, r#type, weights })?;
+
+        assert_eq!(
+            (y.download()?, r#type.download()?),
+            (vec![6.0, 12.0, 18.0], vec![1.0, 2.0, 3.0])
+        );
+        let arguments = Arguments { x: &x, before: &mut before, y: &mut y, r#type, weights };
+        let mut graph = network.bind_with(arguments, Parameters { gain: 1.0 })?;
+        graph.run()?;
+        graph.run()?;
+        assert_eq!(y.download()?, [126.0, 252.0, 378.0]);
+
+        let (short, same) = (&mut Tensor::zeros(&device, &[2])?, &mut y.reshaped(&[3])?);
+        let error = network
+            .launch(Arguments { x: &x, before: &mut before, y: short, r#type, weights })
+            .unwrap_err();
+        assert_eq!(error.to_string(), "network: `y` has the extents [2], but the plan gives [3]");
+        let error = network
+            .launch(Arguments { x: &x, before: same, y: &mut y, r#type, weights })
+            .unwrap_err();
+        assert!(error.to_string().contains("shares a buffer"), "{error}");
     }
     Ok(())
 }

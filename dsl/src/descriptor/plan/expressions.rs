@@ -141,7 +141,10 @@ impl Wiring<'_> {
         self.spend(1, place)?;
         let content = match value {
             Value::Word(word) => {
-                return Some(Node { place: word.1.clone(), content: Content::Text(word.0.clone()) });
+                return Some(Node {
+                    place: word.1.clone(),
+                    content: Content::Text(word.0.clone()),
+                });
             }
             Value::List(items) => Content::List(
                 self.deeper(place, |this| every(items.iter().map(|it| this.node(it, place))))?,

@@ -93,10 +93,6 @@ export! { Cuda, machine:
         give(context, machine.stack().last().map_or(0, |&number| FIRST_CONTEXT + number as u64))
     }
 
-    fn cuCtxSynchronize() {
-        machine.wait()
-    }
-
     fn cuCtxSetCurrent(context: u64) {
         let number = (context != 0).then(|| retained(machine, context)).transpose()?;
         machine.stack().pop();

@@ -89,6 +89,10 @@ export_both! { machine:
         machine.idle_stream(stream).and_then(|()| machine.wait())
     }
 
+    fn cuCtxSynchronize | hipDeviceSynchronize() {
+        machine.wait()
+    }
+
     fn cuEventCreate | hipEventCreateWithFlags(event: *mut u64, flags: u32) {
         require(flags <= 3, Code::VALUE, "only the flags for blocking and timing are played")?;
         give(event, machine.create(Object::Event(None))?)

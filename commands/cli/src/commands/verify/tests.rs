@@ -1,6 +1,7 @@
 //! The check must fail on kernels and binaries that are wrong on purpose.
 
 use super::*;
+use crate::data::synthetic;
 use crate::phases::trace::traced;
 use tilekiln_dsl::{E4M3, F16, F32, Float, I32, Tensor, column_numbers, gemm, grid, kernel, range};
 use tilekiln_dsl::{row_numbers, scalar, select, span, tiles, trace, when};
