@@ -26,6 +26,7 @@ const COMMANDS: &[&str] = &[
     "emit my.toml --stage tile",
     "explain dec1 --target gfx1201",
     "run my.toml --out results --trace",
+    "run nn/resize@filter=bicubic --set images=1,height=8,width=8,to_height=64,to_width=64 --out large.png",
     "run matmul_f16 --set m=100,n=60,k=32 --device cpu",
     "verify my.toml",
     "verify matmul_f16 --device emu:gfx1201",

@@ -19,7 +19,8 @@ pub fn choices<S: AsRef<str>>(found: &str, allowed: impl IntoIterator<Item = S>)
     }
 }
 
-fn nearest<'a>(found: &str, allowed: &'a [String]) -> Option<&'a String> {
+/// The choice that `found` is a misspelling of, if there is one.
+pub fn nearest<'a>(found: &str, allowed: &'a [String]) -> Option<&'a String> {
     let (found, reach) = (found.to_lowercase(), found.len().div_ceil(3));
     let alike = allowed.iter().filter(|name| name.len().abs_diff(found.len()) <= reach.min(16));
     let distances = alike.map(|name| (strsim::osa_distance(&found, &name.to_lowercase()), name));

@@ -85,6 +85,7 @@ def in_new_process(*arguments, **variables):
         cwd=Path(__file__).parent,
         capture_output=True,
         text=True,
+        check=False,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

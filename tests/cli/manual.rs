@@ -65,6 +65,7 @@ fn workplace() -> TempDir {
     let (layer, new) =
         (blocks("docs/descriptors.md", "toml"), read("commands/cli/schema/new.toml"));
     let folder = folder(&[("feed_forward.toml", &layer[0]), ("my_layer.toml", &new)]);
+    fs::write(folder.path().join("upscale.toml"), &blocks("docs/plans.md", "toml")[2]).unwrap();
     let inputs = blocks("docs/cli.md", "sh").into_iter().find(|block| block.starts_with("python3"));
     let script = inputs.unwrap().split_once("\ntilekiln").unwrap().0.to_owned();
     finish(Command::new("sh").args(["-c", &script]).current_dir(&folder), 0);
@@ -92,6 +93,16 @@ fn the_commands_in_the_manual_succeed() {
     let scripts = pages.iter().flat_map(|page| blocks(page, "sh"));
     let count: usize = scripts.map(|script| run_examples(&script, &folder)).sum();
     assert!(count >= 15, "{count}");
+}
+
+#[test]
+fn the_layers_page_names_each_layer_and_its_example_runs() {
+    let page = read("docs/layers.md");
+    for line in text("kernels --nn").lines().filter_map(|line| line.strip_prefix("nn/")) {
+        assert!(page.contains(&format!("`{}`", line.split(' ').next().unwrap())), "{line}");
+    }
+    let folder = folder(&[("gate.toml", &blocks("docs/layers.md", "toml")[0])]);
+    finish(&mut within(&folder, "verify gate.toml --device cpu"), 0);
 }
 
 #[test]

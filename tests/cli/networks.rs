@@ -206,6 +206,17 @@ assert len(np.unique(first)) > 20 and 0.5 < first.max() <= 1 and np.array_equal(
 }
 
 #[test]
+fn an_entry_that_an_embedding_lacks_is_nan() {
+    let folder = folder(&[]);
+    numpy(
+        &folder,
+        "np.save('in_x.npy', np.array([0, 100, 99, -1], 'i4')); np.save('in_weight.npy', np.ones((100, 32), 'f4'))",
+    );
+    finish(&mut within(&folder, "run nn/embedding --device cpu --in . --out ."), 0);
+    numpy(&folder, "assert np.isnan(np.load('out_out.npy')).mean(1).tolist() == [0, 1, 0, 1]");
+}
+
+#[test]
 fn classes_are_named() {
     let folder = with_plan("step = [{ name = 'top', kernel = 'nn/top_k', parameters.k = 2 }]");
     numpy(
@@ -270,6 +281,15 @@ fn mistakes_and_excesses_are_refused() {
         (step("kernel = 'linear', parameters.outputs = 2"), "such as `nn/linear`"),
         (step("kernel = 'nn/max_pool'"), "write `reshape(x, [...])`"),
         (step("kernel = 'nn/self_attention'"), "(for the step `a`, at net.toml:4:"),
+        (step("kernel = 'nn/embedding'"), "`entries` is not set"),
+        (step("kernel = 'nn/activation', parameters.activation = 'SiLU'"), "the operation `silu`"),
+        (step("kernel = 'nn/group_norm', parameters.groups = 3"), "`channels` is 4; `groups` is 3"),
+        (
+            step(
+                "kernel = 'nn/add', inputs = { x = 'reshape(x, [2, 3, 2])', y = 'reshape(x, [3, 2, 2])' }",
+            ),
+            "starts with the extents [3, 2], but the step's first input with [2, 3]",
+        ),
         (affine("repeat = 1") + "state.s = { type = 'f32', shape = [1] }", "never changes"),
     ] {
         fails(&mut within(&with_plan(&rest), "check net.toml"), 1, words);

@@ -86,7 +86,7 @@ fn a_manifest_that_lies() {
         refused(manifest.to_string().as_bytes(), cause);
     };
     let (binaries, first) = ("/kernels/0/binaries", &manifest["kernels"][0]["binaries"][0]);
-    lies("/version", 5.into(), "its format is version 5");
+    lies("/version", 99.into(), "its format is version 99");
     lies(binaries, vec![first.clone(); 2].into(), "another has the same target and mode");
     lies(binaries, vec![first.clone(); 257].into(), "more than the limit of 256 binaries");
     lies("/kernels/0/binaries/0/file", "../file".into(), "is not one of its own files");

@@ -252,7 +252,7 @@ fn a_tensors_name_cannot_act_on_the_terminal() {
     let folder = Folder::new();
     let header = br#"{"\u001b[2Jy": {"dtype": "U8", "shape": [0], "data_offsets": [0, 0]}}"#;
     folder.write("h.safetensors", [&header.len().to_le_bytes()[..], header].concat());
-    folder.refuses("run tiny.toml --device cpu --in h.safetensors", r"available: \u{1b}[2Jy");
+    folder.refuses("run tiny.toml --device cpu --in h.safetensors", r"the nearest is `\u{1b}[2Jy`");
 }
 
 #[test]

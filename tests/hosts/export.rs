@@ -175,8 +175,8 @@ phase = [{{ name = 'y', value = 'x[rows] + 1.0', epilogue = ['store(out[rows])']
     fs::write(folder.join("chain.toml"), plan).unwrap();
     numpy(folder, "np.save('in_x.npy', np.arange(192, dtype='f4').reshape(24, 8))");
     finish(&mut tilekiln(folder, "export chain.toml --in . --target spirv-portable --out e"), 0);
-    // The input, the output, two that alternate, and the one that is partly written.
-    assert_eq!(read(&folder.join("e"))["buffers"].as_array().unwrap().len(), 5);
+    // The input, two that alternate and of which one ends as the output, and the one that is partly written.
+    assert_eq!(read(&folder.join("e"))["buffers"].as_array().unwrap().len(), 4);
     finish(&mut replay(folder, "e next s7.out=found"), 0);
     finish(&mut tilekiln(folder, "run chain.toml --in . --device cpu --out ."), 0);
     same(folder, &[("found", "out_s7.out.npy")]);

@@ -153,7 +153,9 @@ REFERENCES = {
     ),
     "batch_norm": lambda get, x, activation: ACTIVATIONS[activation](batch_norm(x, get)),
     "group_norm": group_norm,
-    "attention": lambda get, **p: attention(**p),
+    "attention": lambda get, mask, **p: attention(
+        bias=np.where(mask[:, None, None], 0, -np.inf), **p
+    ),
     "self_attention": lambda get, x, heads, **p: attention(
         *np.split(x, 3, -1), heads, causal(x.shape[1], x.shape[1])
     ),
@@ -204,7 +206,11 @@ CASES = [
     ("rms_norm", {"x": (5, 300)}, {}),
     ("batch_norm", IMAGE, {"activation": "leaky_relu"}),
     ("group_norm", IMAGE, {"groups": 4, "activation": "silu"}),
-    ("attention", {"q": (2, 9, 48), "k": (2, 70, 48), "v": (2, 70, 48)}, {"heads": 2}),
+    (
+        "attention",
+        {"q": (2, 9, 48), "k": (2, 70, 48), "v": (2, 70, 48), "mask": (2, 70)},
+        {"heads": 2},
+    ),
     ("self_attention", {"x": (1, 70, 96)}, {"heads": 2, "causal": True}),
     ("swin_block", {"x": (2, 8, 12, 24)}, {"heads": 2, "window": 4, "shift": 2, "hidden": 40}),
     ("pixel_shuffle", {"x": (2, 3, 5, 27)}, {"factor": 3}),
@@ -244,6 +250,8 @@ def write(folder):
         for tensor, shape in shapes.items():
             is_float = element.startswith("f")
             array = random.standard_normal(shape) if is_float else random.integers(0, 256, shape)
+            if tensor == "mask":
+                element, array = "i64", array > 0
             np.save(folder / f"in_{name}_{tensor}.npy", array.astype(TYPES[element]))
             arrays[tensor] = array.astype(TYPES[element]).astype("f8")
             inputs.append(table({"name": f"{name}_{tensor}", "type": element, "shape": shape}))

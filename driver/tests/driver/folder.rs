@@ -87,7 +87,7 @@ fn a_manifest_that_is_not_ours_is_never_replaced() {
         r#"{"manifest_version": 3, "name": "An extension", "version": "1.0"}"#,
         r#"{"version": 1, "kernels": [], "author": "another program"}"#,
         r#"{"version": 1, "kernels": ["python3"]}"#,
-        r#"{"version": 5, "kernels": []}"#,
+        r#"{"version": 99, "kernels": []}"#,
         "",
     ] {
         fs::write(&path, text).unwrap();

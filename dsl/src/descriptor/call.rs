@@ -41,6 +41,12 @@ pub fn named(added: &[Added], name: &str) -> Option<&'static str> {
     all(added).map(|operation| operation.name).find(|own| *own == name)
 }
 
+/// Help for a name in a parameter, which may have been meant as an operation.
+pub fn nearest(added: &[Added], name: &str) -> Option<String> {
+    let names = Vec::from_iter(all(added).map(|operation| operation.name.to_owned()));
+    crate::suggest::nearest(name, &names).map(|it| format!("did you mean the operation `{it}`?"))
+}
+
 fn find<'a>(added: &'a [Added], name: &str, place: &Location) -> Option<Callee<'a>> {
     let found = all(added).find(|operation| operation.name == name);
     found.or_else(|| unknown(place, "operation", name, all(added).map(|operation| operation.name)))

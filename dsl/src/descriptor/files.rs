@@ -16,7 +16,8 @@ const MOST_ITEMS: usize = 4096;
 /// Lists of named items, whose order matters.
 pub const LISTS: [&str; 5] = ["scalar", "tensor", "weight", "grid", "phase"];
 /// Tables, whose order does not.
-const TABLES: [&str; 5] = ["parameters", "definitions", "layouts", "repeats", "defaults"];
+const TABLES: [&str; 6] =
+    ["parameters", "requires", "definitions", "layouts", "repeats", "defaults"];
 const OTHER_KEYS: [&str; 7] =
     ["version", "extends", "summary", "allow", "weight_image", "test_case", "bench_case"];
 

@@ -49,6 +49,7 @@ pub(crate) fn build(
         let defaults =
             every(root.entries("defaults").iter().map(|of| call::check_defaults(added, of)));
         declare_names(&mut scope).and(defaults)?;
+        settings::check_requirements(&mut scope)?;
         let summary = summary(&root);
         context::update(|context| context.builder.signature.summary = summary);
         arguments::declare_all(&mut scope);

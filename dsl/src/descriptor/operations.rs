@@ -96,6 +96,7 @@ operations! {
     tunable(candidates) => tunable;
     inferred(otherwise) => settings::inferred;
     given(name) => settings::given;
+    required(otherwise) => settings::required;
     identity(x) => |call| call.get("x", |x| Some(x.clone()));
     unrolled(count) => |call| call.get("count", Datum::whole).map(Datum::Unrolled);
 

@@ -267,14 +267,22 @@ impl<'a> Scope<'a> {
             {
                 return side;
             }
-            None if self.defining().is_some_and(|it| self.is_parameter(it))
+            None if (self.defining().is_some_and(|it| self.is_parameter(it))
+                || super::datum::element_names().iter().any(|it| it.0 == name))
                 && let Some(operation) = call::named(self.added, name) =>
             {
                 return Some(Datum::Operation(operation));
             }
             None => {
                 let choices = suggest::choices(name, self.declared.keys());
-                let help = format!("{choices}; or declare it, in `scalar` or `[parameters]`");
+                let mut help = format!("{choices}; or declare it, in `scalar` or `[parameters]`");
+                if self.defining().is_some_and(|it| self.is_parameter(it))
+                    && !help.starts_with("did you")
+                {
+                    let other =
+                        || format!("{help}; or name a type, or an operation such as `relu`");
+                    help = call::nearest(self.added, name).unwrap_or_else(other);
+                }
                 return refuse_at(place, format!("unknown name `{name}`"), help);
             }
         };

@@ -3,6 +3,7 @@
 use super::call::Call;
 use super::datum::Datum;
 use super::document::{Content, Entry, Node, every, refuse_at, unknown};
+use super::scope::Scope;
 use super::syntax::Form;
 use crate::context::refuse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -74,6 +75,38 @@ pub fn inferred(call: &mut Call) -> Option<Datum> {
     let Some((value, text)) = found else { return call.get("otherwise", |it| Some(it.clone())) };
     call.scope.findings.answers.insert(format!("{name}={text}"));
     Some(value)
+}
+
+/// A value that serves alone, and that a plan's step must replace.
+pub fn required(call: &mut Call) -> Option<Datum> {
+    call.scope.findings.has_asked = true;
+    match call.scope.defining() {
+        Some(name) if !call.scope.settings.given.is_empty() => {
+            refuse(format!("`{name}` is not set"), "add it to the step's `parameters`")
+        }
+        _ => call.get("otherwise", |it| Some(it.clone())),
+    }
+}
+
+/// Reports the first condition of `requires` that fails, with the values of the parameters that it names.
+pub fn check_requirements(scope: &mut Scope<'_>) -> Option<()> {
+    for Entry { key, place, node } in scope.root.entries("requires") {
+        let condition = Node { place: place.clone(), content: Content::Text(key.clone()) };
+        let help = node.text()?;
+        if scope.read(&condition, Datum::truth)? {
+            continue;
+        }
+        let words = BTreeSet::from_iter(key.split(|c: char| c != '_' && !c.is_alphanumeric()));
+        let values =
+            words.into_iter().filter_map(|name| match scope.parameter(name, place)?? {
+                Datum::Number(number) => Some(format!("`{name}` is {number}")),
+                Datum::Operation(operation) => Some(format!("`{name}` is {operation}")),
+                _ => None,
+            });
+        let found = [format!("`{key}` does not hold")].into_iter().chain(values);
+        return refuse_at(place, Vec::from_iter(found).join("; "), help);
+    }
+    Some(())
 }
 
 /// Whether the caller names this tensor, or this first part of weights' keys.

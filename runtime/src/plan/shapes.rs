@@ -5,7 +5,7 @@ use crate::graph::liveness::{self, AFTER_THE_RUN, Request};
 use crate::{Error, Program, Result, Sizes};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use tilekiln_ir::plan::{Plan, Role, Tensor};
+use tilekiln_ir::plan::{Formula, Plan, Role, Tensor};
 use tilekiln_ir::signature::LARGEST_EXTENT;
 
 /// A plan whose numbers are all known, and within their kernels' limits.
@@ -98,7 +98,15 @@ impl Shapes {
             let Tensor { name, extents, .. } = &plan.tensors[*at];
             let wanted: Vec<f64> = extents.iter().map(|it| values[it.0 as usize]).collect();
             if !found.iter().map(|&it| it as f64).eq(wanted.iter().copied()) {
-                let wanted = Vec::from_iter(wanted.iter().map(f64::to_string)).join(", ");
+                let shown = extents.iter().zip(wanted).map(|(extent, value)| {
+                    match plan.formulas[extent.0 as usize] {
+                        Formula::Variable(at) if found.len() != extents.len() => {
+                            plan.variables[at as usize].0.clone()
+                        }
+                        _ => value.to_string(),
+                    }
+                });
+                let wanted = Vec::from_iter(shown).join(", ");
                 return Err(Error::invalid(format_args!(
                     "`{name}` has the extents {found:?}, but the plan takes [{wanted}]"
                 )));

@@ -35,7 +35,7 @@ fn a_manifest_runs_from_its_folder_or_embedded_unless_it_is_damaged() {
         // SAFETY: our compiler wrote these binaries.
         count_to_three(unsafe { Library::open(folder) })
     };
-    refused(changed("\"version\": 1", "\"version\": 5"), Unsupported, "its format is version 5");
+    refused(changed("\"version\": 1", "\"version\": 99"), Unsupported, "its format is version 99");
     refused(changed("\"kernels\"", "kernels"), Invalid, "manifest.json: key must be a string");
     refused(changed("\"numbers\"", "\"other\""), Invalid, "no kernel `numbers`; there are: other");
     refused(

@@ -64,10 +64,18 @@ impl Source {
         } else if path.is_dir() {
             Kind::Folder
         } else {
-            let shown = path.display();
+            let is = |ends: &[&str]| ends.iter().any(|end| crate::files::has_extension(path, end));
+            let fix = if is(&["npy"]) {
+                "; give its folder, with the file named in_NAME.npy"
+            } else if is(&["pt", "pth", "bin", "ckpt"]) {
+                "; save PyTorch's tensors with `safetensors.torch.save_file`"
+            } else {
+                ""
+            };
             ensure!(
                 picture::is_named(path),
-                "{shown} is not a folder or a .safetensors file, or a picture"
+                "{} is not a folder or a .safetensors file, or a picture{fix}",
+                path.display()
             );
             Kind::Picture
         };

@@ -204,7 +204,8 @@ impl Wiring<'_> {
             if let (Some(name), Some((outer, _))) =
                 (leading(variant, tensor), self.split(source, variant, tensor))
             {
-                scalars.axes.entry(name.clone()).or_insert(outer);
+                let first = scalars.axes.entry(name.clone()).or_insert(outer.clone());
+                self.check_leading(source, &places[1], [outer, first.clone()])?;
             }
             let merged = self.merged(source, variant, tensor);
             match self.tensors.shape(&merged) {
@@ -245,6 +246,35 @@ impl Wiring<'_> {
             scalars.values.insert(name.clone(), number);
         }
         Some(scalars)
+    }
+
+    /// Tensors whose leading axes are merged must have the same ones, and not only the same product.
+    fn check_leading(
+        &mut self,
+        source: &Source,
+        place: &Location,
+        [own, first]: [Vec<Number>; 2],
+    ) -> Option<()> {
+        let (name, one) =
+            (self.tensors.slots[source.tensor].name.clone(), self.numbers.constant(1.0));
+        let axis = |axes: &[Number], back| axes.iter().rev().nth(back).copied().unwrap_or(one);
+        if (0..own.len().max(first.len())).all(|back| {
+            self.numbers.require([axis(&own, back), axis(&first, back)], || {
+                format!("a leading axis of `{name}`")
+            })
+        }) {
+            return Some(());
+        }
+        let [own, first] = [own, first]
+            .map(|axes| Vec::from_iter(self.numbers.all(&axes).into_iter().map(|it| it as u64)));
+        let found = format!(
+            "`{name}` starts with the extents {own:?}, but the step's first input with {first:?}"
+        );
+        refuse_at(
+            place,
+            found,
+            "change a source, or `reshape` one if its elements are in the right order",
+        )
     }
 
     /// A size of an input that is only named becomes a parameter of the plan.

@@ -168,8 +168,9 @@ fn text(report: &Report) -> String {
     });
     let settings = Some(terminal::settings(&report.parameters)).filter(|it| !it.is_empty());
     format!(
-        "{}: {}\n{}\n{}\n{}\n{}\n",
+        "{}{}{}\n{}\n{}\n{}\n{}\n",
         report.plan,
+        if report.summary.is_empty() { "" } else { ": " },
         report.summary,
         settings.map(|it| format!("With {it}.\n")).unwrap_or_default(),
         titled(["tensor", "stored as", ""], ports),

@@ -129,11 +129,12 @@ fn text(report: &Report, options: &Options) -> String {
     });
     let all = || format!("  {}\n", Origin { kernel: "all".into(), ..steps[0].origin.clone() });
     format!(
-        "{plan}: {} on {}: {} for {} launches\n{}{}{}",
+        "{plan}: {} on {}: {} for {} launch{}\n{}{}{}",
         terminal::settings(parameters),
         options.source(),
         terminal::time(*seconds),
         steps.len(),
+        if steps.len() == 1 { "" } else { "es" },
         if steps.len() > MOST_LISTED { all() } else { terminal::table(rows) },
         super::listing(outputs, trace),
         String::from_iter(outputs.iter().map(Output::elements))
