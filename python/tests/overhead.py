@@ -30,8 +30,8 @@ for library, make in [("NumPy", lambda it: it), ("PyTorch", torch.from_numpy)]:
     measure(f"kernel, {library}, cpu", tilekiln.load(kernel, "cpu"), x=make(x), y=make(x), a=2.0)
     measure(f"plan, {library}, cpu", tilekiln.load(plan, "cpu", network_weights()), x=make(tokens))
 if "TILEKILN_CUDA_DRIVER" in os.environ:
-    import cuda
+    import stand_in
 
     layer = tilekiln.load(kernel, "cuda")
-    own = layer(x=cuda.Array(x), y=cuda.Array(x), a=1.0)
+    own = layer(x=stand_in.Array(x), y=stand_in.Array(x), a=1.0)
     measure("kernel, its own tensors, cuda", layer, x=own, y=own, a=2.0)

@@ -23,7 +23,7 @@ def made(name, *arguments):
 
 
 call("cuInit", 0)
-call("cuCtxSetCurrent", made("cuDevicePrimaryCtxRetain", 0))
+call("cuCtxSetCurrent", made("cuDevicePrimaryCtxRetain", made("cuDeviceGet", 0)))
 
 
 class Header(c.Structure):
