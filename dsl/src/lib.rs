@@ -90,7 +90,7 @@ pub mod __private {
     pub use crate::control::frozen::*;
     pub use crate::control::rewritten::*;
     pub use crate::declare::{Declaration, bench_case, formula, test_case};
-    pub use crate::descriptor::plan::{Built, is_plan};
+    pub use crate::descriptor::plan::Built;
     pub use crate::kernel::{element_name, rust_kernel};
     pub use crate::phase::{Phase, Round};
     pub use crate::shelf::{Shelf, specialisation};

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 use tilekiln_driver::{Compiler, Options, Tuning};
-use tilekiln_dsl::__private::{Shelf, is_plan};
+use tilekiln_dsl::__private::Shelf;
 use tilekiln_dsl::Plan;
 use tilekiln_ir::{Numerics, Target, tile};
 use tilekiln_runtime::plan::read_weights;
@@ -169,13 +169,7 @@ impl Loader {
 }
 
 fn find_plan(source: &Path) -> Option<Plan> {
-    let plan = match tilekiln_kernels::PLANS
-        .iter()
-        .find(|it| Path::new(it.0).file_stem() == Some(source.as_os_str()))
-    {
-        Some(&(path, text)) => Plan::from_text(path, text),
-        None => is_plan(source).then(|| Plan::from_file(source))?,
-    };
+    let plan = Plan::find(source, tilekiln_kernels::PLANS)?;
     Some(plan.with_kernels(SHELF.kernels.clone()).with_library(SHELF.descriptors))
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use std::time::Instant;
 use tilekiln::nr::{Frame, Network, Settings, Size, Timing};
 use tilekiln_cli::commands::Origin;
-use tilekiln_cli::commands::bench::{measure, rate, spread};
+use tilekiln_cli::commands::bench::{Spread, measure, rate};
 use tilekiln_cli::options::Format;
 use tilekiln_cli::terminal::{self, Progress};
 
@@ -19,9 +19,8 @@ struct Report {
     /// By the host's clock: loading the kernels, packing the weights and the first frame.
     first_frame_seconds: f64,
     runs: usize,
-    median_seconds: f64,
-    least_seconds: f64,
-    most_seconds: f64,
+    #[serde(flatten)]
+    spread: Spread,
     flops: u64,
     teraflops_per_second: f64,
     kernels: Vec<Share>,
@@ -32,9 +31,8 @@ struct Report {
 struct Share {
     kernel: String,
     launches: usize,
-    median_seconds: f64,
-    least_seconds: f64,
-    most_seconds: f64,
+    #[serde(flatten)]
+    spread: Spread,
 }
 
 pub fn execute(
@@ -59,26 +57,18 @@ pub fn execute(
         let counts = |timing: &&Timing| kernel.is_none_or(|kernel| kernel == timing.kernel);
         let sum =
             |frame: &Vec<Timing>| frame.iter().filter(counts).map(|it| it.time.as_secs_f64()).sum();
-        spread(frames.iter().map(sum).collect())
+        Spread::of(frames.iter().map(sum).collect())
     };
     let mut kernels: Vec<Share> = Vec::new();
     for Timing { kernel, .. } in first {
         match kernels.iter_mut().find(|share| share.kernel == kernel) {
             Some(share) => share.launches += 1,
             None => {
-                let [least_seconds, median_seconds, most_seconds] = times(Some(&kernel));
-                kernels.push(Share {
-                    kernel,
-                    launches: 1,
-                    median_seconds,
-                    least_seconds,
-                    most_seconds,
-                });
+                kernels.push(Share { spread: times(Some(&kernel)), kernel, launches: 1 });
             }
         }
     }
-    let ([least_seconds, median_seconds, most_seconds], geometry) =
-        (times(None), session.geometry());
+    let (spread, geometry) = (times(None), session.geometry());
     let flops = geometry.flops();
     let report = Report {
         origin,
@@ -86,11 +76,9 @@ pub fn execute(
         field: geometry.field.to_string(),
         first_frame_seconds,
         runs: frames.len(),
-        median_seconds,
-        least_seconds,
-        most_seconds,
+        spread,
         flops,
-        teraflops_per_second: flops as f64 / median_seconds.max(1e-9) / 1e12,
+        teraflops_per_second: flops as f64 / spread.median_seconds.max(1e-9) / 1e12,
         kernels,
     };
     format.print(&report, text(&report))
@@ -100,22 +88,17 @@ fn text(report: &Report) -> String {
     let Report { origin, size, field, runs, .. } = report;
     let head = ["kernel", "launches", "median", "least", "most", "share"].map(String::from);
     let rows = report.kernels.iter().map(|it| {
-        let [median, least, most] =
-            [it.median_seconds, it.least_seconds, it.most_seconds].map(terminal::time);
-        let share = format!("{:.1}%", 100.0 * it.median_seconds / report.median_seconds.max(1e-9));
+        let [median, least, most] = it.spread.shown();
+        let share = format!(
+            "{:.1}%",
+            100.0 * it.spread.median_seconds / report.spread.median_seconds.max(1e-9)
+        );
         [it.kernel.clone(), it.launches.to_string(), median, least, most, share]
     });
     let table = terminal::table([head].into_iter().chain(rows));
-    let [median, least, most, first] = [
-        report.median_seconds,
-        report.least_seconds,
-        report.most_seconds,
-        report.first_frame_seconds,
-    ]
-    .map(terminal::time);
+    let (times, first) = (report.spread.text(*runs), terminal::time(report.first_frame_seconds));
     format!(
-        "{origin}\n{table}a frame of {size} (field {field}): median {median} ({least} to {most} in \
-         {runs} runs), {}\nloading and the first frame: {first}\n",
+        "{origin}\n{table}a frame of {size} (field {field}): {times}, {}\nloading and the first frame: {first}\n",
         rate(report.teraflops_per_second)
     )
 }

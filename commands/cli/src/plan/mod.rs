@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use tilekiln_driver::Error;
-use tilekiln_dsl::__private::{Built, is_plan};
+use tilekiln_dsl::__private::Built;
 use tilekiln_dsl::Kernel;
 use tilekiln_ir::plan::{self, Role, Step};
 use tilekiln_runtime::Program;
@@ -40,11 +40,7 @@ pub struct Alike<'a> {
 
 /// The built-in plan of this name, or the plan at this path.
 pub fn find(name: &str) -> Option<tilekiln_dsl::Plan> {
-    let is_named = |path: &str| Path::new(path).file_stem().is_some_and(|stem| stem == name);
-    let plan = match catalog().plans.iter().find(|plan| is_named(plan.0)) {
-        Some(&(path, text)) => tilekiln_dsl::Plan::from_text(path, text),
-        None => is_plan(Path::new(name)).then(|| tilekiln_dsl::Plan::from_file(name))?,
-    };
+    let plan = tilekiln_dsl::Plan::find(Path::new(name), catalog().plans)?;
     Some(plan.with_kernels(catalog().shelf().kernels).with_library(catalog().descriptors))
 }
 

@@ -57,6 +57,15 @@ impl Plan {
         Plan::new(path.as_ref(), Origin::Given(text.into()))
     }
 
+    /// The one of `built_in` that has this name, or else the plan at this path, if the file is one.
+    #[doc(hidden)]
+    pub fn find(name: &Path, built_in: Library) -> Option<Plan> {
+        match built_in.iter().find(|it| Path::new(it.0).file_stem() == Some(name.as_os_str())) {
+            Some(&(path, text)) => Some(Plan::from_text(path, text)),
+            None => is_plan(name).then(|| Plan::from_file(name)),
+        }
+    }
+
     fn new(path: &Path, origin: Origin) -> Plan {
         let name = spelt_in_ascii(&path.file_stem().unwrap_or_default().to_string_lossy());
         let file = File { path: path.to_owned(), origin, library: &[] };
@@ -133,7 +142,7 @@ impl Plan {
 }
 
 /// Whether this is a TOML file with keys that a plan has and a descriptor has not.
-pub fn is_plan(path: &Path) -> bool {
+fn is_plan(path: &Path) -> bool {
     let has_steps = |root: Node| ["step", "steps", "inputs"].iter().any(|k| root.get(k).is_some());
     let file = Plan::from_file(path).file;
     path.is_file() && reading(&file, |root| Some(has_steps(root))).unwrap_or(false)

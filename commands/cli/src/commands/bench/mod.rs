@@ -46,9 +46,8 @@ struct Report {
     /// By the host's clock, with loading: some drivers compile at load, and some at launch.
     first_launch_seconds: f64,
     runs: usize,
-    median_seconds: f64,
-    least_seconds: f64,
-    most_seconds: f64,
+    #[serde(flatten)]
+    spread: Spread,
     flops: u64,
     teraflops_per_second: f64,
 }
@@ -88,18 +87,15 @@ fn bench(entry: &Entry, supply: &Supply, device: &Device, options: &Options) -> 
     let first_launch_seconds = (loading + start.elapsed()).as_secs_f64();
 
     let times = measure(options.runs, || Ok(launch.run()?.time.as_secs_f64()))?;
-    let runs = times.len();
-    let [least_seconds, median_seconds, most_seconds] = spread(times);
+    let (runs, spread) = (times.len(), Spread::of(times));
     Ok(Report {
         origin: Origin::of(&kernel),
         scalars: case.scalars,
         first_launch_seconds,
         runs,
-        median_seconds,
-        least_seconds,
-        most_seconds,
+        spread,
         flops,
-        teraflops_per_second: flops as f64 / median_seconds.max(1e-9) / 1e12,
+        teraflops_per_second: flops as f64 / spread.median_seconds.max(1e-9) / 1e12,
     })
 }
 
@@ -120,11 +116,31 @@ pub fn measure<T>(runs: Option<u16>, mut run: impl FnMut() -> Result<T>) -> Resu
     Ok(outcomes)
 }
 
-/// The least, the median and the greatest of at least one time.
-pub fn spread(mut times: Vec<f64>) -> [f64; 3] {
-    times.sort_by(f64::total_cmp);
-    let runs = times.len();
-    [times[0], (times[(runs - 1) / 2] + times[runs / 2]) / 2.0, times[runs - 1]]
+/// The median, the least and the greatest of at least one time.
+#[derive(Clone, Copy, Serialize)]
+pub struct Spread {
+    pub median_seconds: f64,
+    pub least_seconds: f64,
+    pub most_seconds: f64,
+}
+
+impl Spread {
+    pub fn of(mut times: Vec<f64>) -> Spread {
+        times.sort_by(f64::total_cmp);
+        let runs = times.len();
+        let median_seconds = (times[(runs - 1) / 2] + times[runs / 2]) / 2.0;
+        Spread { median_seconds, least_seconds: times[0], most_seconds: times[runs - 1] }
+    }
+
+    /// The three times as a terminal shows them.
+    pub fn shown(self) -> [String; 3] {
+        [self.median_seconds, self.least_seconds, self.most_seconds].map(terminal::time)
+    }
+
+    pub fn text(self, runs: usize) -> String {
+        let [median, least, most] = self.shown();
+        format!("median {median} ({least} to {most} in {runs} runs)")
+    }
 }
 
 /// Three significant digits, from a software driver's rate to a GPU's.
@@ -139,16 +155,9 @@ pub fn rate(teraflops_per_second: f64) -> String {
 fn text(report: &Report) -> String {
     let Report { origin, runs, .. } = report;
     let rate = rate(report.teraflops_per_second);
-    let [median, least, most, first] = [
-        report.median_seconds,
-        report.least_seconds,
-        report.most_seconds,
-        report.first_launch_seconds,
-    ]
-    .map(terminal::time);
+    let (times, first) = (report.spread.text(*runs), terminal::time(report.first_launch_seconds));
     format!(
-        "{origin}\n  {}: median {median} ({least} to {most} in {runs} runs), \
-         {rate}\n  loading and the first launch: {first}\n",
+        "{origin}\n  {}: {times}, {rate}\n  loading and the first launch: {first}\n",
         terminal::settings(&report.scalars)
     )
 }

@@ -1,6 +1,6 @@
 //! `tilekiln bench PLAN`.
 
-use super::{Options, measure, spread};
+use super::{Options, Spread, measure};
 use crate::commands::Origin;
 use crate::options::Scalars;
 use crate::plan::Plan;
@@ -19,9 +19,8 @@ struct Report<'a> {
     first_run_seconds: f64,
     /// Whole runs, by the host's clock.
     runs: usize,
-    median_seconds: f64,
-    least_seconds: f64,
-    most_seconds: f64,
+    #[serde(flatten)]
+    spread: Spread,
     tensor_bytes: u64,
     steps: Vec<Step<'a>>,
 }
@@ -53,17 +52,16 @@ pub fn execute(source: &tilekiln_dsl::Plan, options: &Options) -> Result<()> {
     let steps = plan.steps().iter().enumerate().map(|(at, step)| Step {
         name: &step.name,
         kernel: &plan.shapes.plan.kernels[step.kernel],
-        median_seconds: spread(timed.iter().map(|run| run[at].time.as_secs_f64()).collect())[1],
+        median_seconds: Spread::of(timed.iter().map(|run| run[at].time.as_secs_f64()).collect())
+            .median_seconds,
     });
-    let (runs, [least_seconds, median_seconds, most_seconds]) = (whole.len(), spread(whole));
+
     let report = Report {
         origin: Origin { kernel: source.name().into(), ..Origin::of(graph.launches()[0].kernel()) },
         parameters: plan.shapes.parameters(),
         first_run_seconds,
-        runs,
-        median_seconds,
-        least_seconds,
-        most_seconds,
+        runs: whole.len(),
+        spread: Spread::of(whole),
         tensor_bytes: plan.shapes.memory().peak_bytes,
         steps: steps.collect(),
     };
@@ -72,21 +70,14 @@ pub fn execute(source: &tilekiln_dsl::Plan, options: &Options) -> Result<()> {
 
 fn text(report: &Report) -> String {
     let Report { origin, runs, steps, .. } = report;
-    let [median, least, most, first] = [
-        report.median_seconds,
-        report.least_seconds,
-        report.most_seconds,
-        report.first_run_seconds,
-    ]
-    .map(terminal::time);
+    let (times, first) = (report.spread.text(*runs), terminal::time(report.first_run_seconds));
     let all: f64 = steps.iter().map(|step| step.median_seconds).sum();
     let rows = steps.iter().map(|Step { name, kernel, median_seconds }| {
         let share = format!("{:4.1}%", 100.0 * median_seconds / all.max(1e-12));
         [format!("    {name}"), (*kernel).into(), terminal::time(*median_seconds), share]
     });
     format!(
-        "{origin}\n{}  {}: median {median} ({least} to {most} in {runs} runs), in {} of tensors\n  \
-         loading and the first run: {first}\n",
+        "{origin}\n{}  {}: {times}, in {} of tensors\n  loading and the first run: {first}\n",
         terminal::table(rows),
         terminal::settings(&report.parameters),
         terminal::size(report.tensor_bytes)

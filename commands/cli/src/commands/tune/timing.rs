@@ -1,6 +1,6 @@
 //! Times several launches against each other, and tells a gain from noise.
 
-use crate::commands::bench::{WARM_UP, spread};
+use crate::commands::bench::{Spread, WARM_UP};
 use anyhow::Result;
 use serde::Serialize;
 use std::time::{Duration, Instant};
@@ -25,7 +25,7 @@ pub struct Timed {
 
 impl Timed {
     pub fn new(seconds: Vec<f64>) -> Timed {
-        let [least_seconds, median_seconds, most_seconds] = spread(seconds.clone());
+        let Spread { median_seconds, least_seconds, most_seconds } = Spread::of(seconds.clone());
         Timed { runs: seconds.len(), median_seconds, least_seconds, most_seconds, seconds }
     }
 
